@@ -1,0 +1,14 @@
+"""Settings of the demo."""
+
+from pydantic import Field
+
+from openclaw.config.section import Section
+
+
+class DemoConfig(Section):
+    persona: str = "prose"
+    """The simulated person: the name of a shipped persona."""
+    conversations: int = Field(24, ge=1)
+    """The most conversations to hold. The demo stops sooner once the person is content."""
+    seed: int = 0
+    """Seeds the order of the questions and the sampling."""

@@ -1,0 +1,33 @@
+"""The whole configuration."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from openclaw.config.demo import DemoConfig
+from openclaw.config.engine import EngineConfig
+from openclaw.config.gateway import GatewayConfig, SessionConfig
+from openclaw.config.judge import JudgeConfig
+from openclaw.config.model import ModelConfig
+from openclaw.config.ray import RayConfig
+from openclaw.config.section import Section
+from openclaw.config.train import TeacherConfig, TrainConfig
+
+
+def _absolute(path: Path) -> Path:
+    return path.expanduser().absolute()
+
+
+class Config(Section):
+    data_dir: Annotated[Path, AfterValidator(_absolute)] = Field(Path("openclaw-data"), validate_default=True)
+    """Holds the ledger, `shards/`, `versions/` and `logs/`. Created with mode 0700."""
+    model: ModelConfig = ModelConfig()
+    gateway: GatewayConfig = GatewayConfig()
+    session: SessionConfig = SessionConfig()
+    engine: EngineConfig = EngineConfig()
+    judge: JudgeConfig = JudgeConfig()
+    teacher: TeacherConfig = TeacherConfig()
+    train: TrainConfig = TrainConfig()
+    ray: RayConfig = RayConfig()
+    demo: DemoConfig = DemoConfig()

@@ -1,0 +1,49 @@
+"""What every group of settings has in common."""
+
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
+
+
+class Section(BaseModel):
+    """Read-only, closed to unknown keys, and documented by the string under each field."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        use_attribute_docstrings=True,
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        hide_input_in_errors=True,
+    )
+
+
+def _http_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("expected a URL such as http://127.0.0.1:8000")
+    return url.rstrip("/")
+
+
+def _engine_url(url: str) -> str:
+    if url.endswith("/v1"):
+        raise ValueError("leave out the /v1")
+    return url
+
+
+def _listed(value: Any) -> Any:
+    if value is None:
+        return ()
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value if isinstance(value, list | tuple) else [value]
+
+
+OneOrMore = BeforeValidator(_listed)
+"""Lets a list setting be given as one value, or as several with commas between them."""
+
+Url = Annotated[str, AfterValidator(_http_url)]
+EngineUrl = Annotated[Url, AfterValidator(_engine_url)]
+Key = Annotated[SecretStr | None, BeforeValidator(lambda key: None if key in (None, "") else key)]
+Gpus = Annotated[tuple[Annotated[int, Field(ge=0)], ...], OneOrMore]

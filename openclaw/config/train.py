@@ -1,0 +1,107 @@
+"""Settings of the trainer and its teacher."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from openclaw.config.section import EngineUrl, Gpus, Key, Section
+
+Method = Literal["rl", "opd", "combine", "topk_select", "distill"]
+
+
+class LoraConfig(Section):
+    rank: int = Field(16, ge=1, le=512)
+    """Rank of the adapter, which covers every linear projection."""
+    alpha: int = Field(32, ge=1)
+    """The adapter is scaled by `alpha / rank`."""
+
+
+class LossConfig(Section):
+    rl_weight: float = Field(1.0, ge=0)
+    """Weight of the reward term in `combine` and `topk_select`."""
+    opd_weight: float = Field(1.0, ge=0)
+    """Weight of the teacher term in `combine` and `topk_select`."""
+    kl_weight: float = Field(0.0, ge=0)
+    """Weight of a KL penalty to the base model, under any method."""
+    clip_low: float = Field(0.2, gt=0, lt=1)
+    """PPO clips the ratio below at `1 - clip_low`."""
+    clip_high: float = Field(0.28, gt=0)
+    """PPO clips the ratio above at `1 + clip_high`."""
+    importance_cap: float = Field(2.0, ge=1)
+    """Truncation of the importance weights that correct for an older sampler."""
+    opd_top_k: int = Field(0, ge=0)
+    """Above 0, `opd` is the reverse KL over the teacher's top K and one bucket for the tail."""
+    select_k: int = Field(4, ge=1)
+    """K of `topk_select`."""
+    selection: Literal["shortest", "token_optimal", "sequence_optimal"] = "sequence_optimal"
+    """How `topk_select` chooses among hints."""
+    support: Literal["student", "teacher", "overlap"] = "student"
+    """Whose top K `topk_select` sums over."""
+
+
+class TrainConfig(Section):
+    method: Method = "distill"
+    """The loss, and the rule for which turns it takes."""
+    backend: Literal["local", "verl"] = "local"
+    """`local` trains on one device, `verl` in FSDP2 workers on Ray."""
+    batch_size: int = Field(4, ge=1)
+    """Turns in a full batch."""
+    quiet_s: float = Field(15, ge=0)
+    """A partial batch trains once no turn has become ready for this long."""
+    passes: int = Field(2, ge=1)
+    """Optimizer updates on each batch."""
+    lr: float = Field(3e-4, gt=0)
+    """Learning rate of AdamW."""
+    weight_decay: float = Field(0.1, ge=0)
+    """Weight decay of AdamW."""
+    grad_clip: float = Field(1.0, gt=0)
+    """Limit on the gradient's norm."""
+    max_tokens: int = Field(8192, ge=2)
+    """Longest prompt plus reply to train on. A longer turn is excluded, never cut."""
+    max_staleness: int = Field(8, ge=0)
+    """A turn sampled more versions ago than this is excluded, unless you rated it yourself."""
+    max_gap: float | None = Field(None, gt=0)
+    """Largest mean gap between trainer's and engine's log-probabilities. Unset, it follows the precision."""
+    quantize: Literal["none", "nf4"] = "none"
+    """`nf4` holds the trainer's frozen weights in 4 bits (QLoRA). The engine still serves `model.dtype`."""
+    checkpoint_above: int = Field(1024, ge=0)
+    """Turns with more tokens than this recompute their activations instead of keeping them."""
+    logit_chunk: int = Field(128, ge=1)
+    """Reply positions whose logits are in memory at once."""
+    gpus: Gpus = ()
+    """Cards of the trainer."""
+    seed: int = 0
+    """Seeds a fresh adapter."""
+    lora: LoraConfig = LoraConfig()
+    loss: LossConfig = LossConfig()
+
+
+class TeacherConfig(Section):
+    url: EngineUrl | None = None
+    """An engine, without `/v1`, whose model shares our tokenizer. Unset, the frozen base model teaches."""
+    model: str | None = None
+    """The model to ask at `url` (unset, the first that it lists), or to launch."""
+    api_key: Key = None
+    """Key of the external teacher. Also `OPENCLAW_RL_TEACHER_API_KEY`."""
+    launch: bool = False
+    """Serve `model` as a further engine on this machine."""
+    gpus: Gpus = ()
+    """Cards of a launched teacher."""
+    top_k: int = Field(20, ge=1)
+    """Tokens that a served teacher reports at each position. vLLM allows up to its `--max-logprobs`."""
+    max_tokens: int = Field(8192, ge=2)
+    """Longest input that a served teacher is sent. A longer turn is excluded."""
+    concurrency: int = Field(2, ge=1)
+    """Requests in flight to a served teacher."""
+
+    @property
+    def served(self) -> bool:
+        return self.launch or self.url is not None
+
+    @model_validator(mode="after")
+    def _one_teacher(self) -> Self:
+        if self.launch and (self.url or not self.model):
+            raise ValueError("teacher.launch needs teacher.model and no teacher.url")
+        if self.model and not self.served:
+            raise ValueError("teacher.model needs teacher.url or teacher.launch=true")
+        return self

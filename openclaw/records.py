@@ -1,0 +1,250 @@
+"""The vocabulary that the stages share."""
+
+import re
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Literal, NotRequired, TypedDict, TypeVar, cast
+
+BASE = "base"
+"""The name of the version that has no adapter."""
+
+Json = dict[str, Any]
+NextRole = Literal["user", "tool"]
+FinishReason = Literal["stop", "length"]
+
+
+class FunctionCall(TypedDict):
+    name: str
+    arguments: Json
+
+
+class ToolCall(TypedDict):
+    id: str
+    type: Literal["function"]
+    function: FunctionCall
+
+
+class Message(TypedDict):
+    """A message in the form that chat templates take, whichever API carried it."""
+
+    role: Literal["system", "user", "assistant", "tool"]
+    content: str
+    reasoning_content: NotRequired[str]
+    tool_calls: NotRequired[list[ToolCall]]
+    tool_call_id: NotRequired[str]
+
+
+class TurnState(StrEnum):
+    """Where a captured turn is. The status adds up the first three as `waiting`."""
+
+    OPEN = "open"
+    """Waits for a next state."""
+    JUDGING = "judging"
+    """Has a next state and waits for a verdict."""
+    SEALING = "sealing"
+    """Has a final verdict and waits to be written to a shard."""
+    READY = "ready"
+    TRAINED = "trained"
+    EXCLUDED = "excluded"
+
+
+class Exclusion(StrEnum):
+    """Why a captured turn is not trained on. It stays in its shard."""
+
+    UNJUDGED = "unjudged"
+    """Its session ended or expired with no next state."""
+    NO_SIGNAL = "no_signal"
+    """The verdict holds nothing that the method can learn from."""
+    NO_ROOM = "no_room"
+    """The client thought its window full and asked for a single token."""
+    TOO_LONG = "too_long"
+    """Longer than `train.max_tokens`. A prompt is never cut."""
+    STALE = "stale"
+    """Sampled more than `train.max_staleness` versions ago."""
+    NON_FINITE = "non_finite"
+    """Its step gave a loss or gradient that is not finite."""
+    REJECTED = "rejected"
+    """The version that its step made failed the checks before promotion."""
+    CORRUPT = "corrupt"
+    """Its shard cannot be read."""
+
+
+class Drop(StrEnum):
+    """Why a request left no turn."""
+
+    SIDE_TURN = "side_turn"
+    REFUSED = "refused"
+    """It got a 4xx answer."""
+    ENGINE_ERROR = "engine_error"
+    ABORTED = "aborted"
+    """The engine ended the generation early."""
+    DISCONNECTED = "disconnected"
+    MISALIGNED = "misaligned"
+    """The engine's ids and log-probabilities did not line up."""
+    STORE_ERROR = "store_error"
+
+
+class Link(StrEnum):
+    """How a turn's session was found."""
+
+    EXPLICIT = "explicit"
+    """`X-Session-Id` or `session_id`."""
+    AFFINITY = "affinity"
+    """A client's own session header."""
+    CACHE_KEY = "cache_key"
+    """`prompt_cache_key`."""
+    PROMPT = "prompt"
+    """An id that the client writes into its prompt."""
+    HISTORY = "history"
+    """The history holds a reply that we served."""
+    NEW = "new"
+    """Nothing matched, so it opens a session."""
+    AMBIGUOUS = "ambiguous"
+    """Several replies matched, so none gets the feedback."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sampling:
+    """The settings in force for one generation. All of them are sent to the engine, every time."""
+
+    max_tokens: int
+    temperature: float = 1.0
+    top_p: float = 1.0
+    top_k: int = 0
+    """0 keeps every token."""
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    seed: int | None = None
+    stop: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """One prompt as served and its reply, with the ids and log-probabilities that the engine gave."""
+
+    turn_id: str
+    session_id: str
+    turn_index: int
+    created_at: float
+    model: str
+    tokenizer: str
+    """A fingerprint of the vocabulary that the ids belong to."""
+    policy_version: str
+    prompt_ids: list[int]
+    response_ids: list[int]
+    response_logprobs: list[float]
+    """Before temperature, truncation and penalties."""
+    sampling: Sampling
+    finish_reason: FinishReason
+    messages: list[Message]
+    raw_reply: str
+    reply: Message
+    request: str
+    """The person's last words, without what the client added."""
+    request_index: int | None
+    """The user message that holds `request`, and that a hint is appended to."""
+    tools: list[Json] = field(default_factory=list)
+    template_args: Json = field(default_factory=dict)
+    malformed_call: bool = False
+    link: Link = Link.NEW
+    parent_id: str | None = None
+    """The turn whose reply this prompt continues."""
+    duration_s: float = 0.0
+    profile: str = "default"
+
+
+@dataclass(frozen=True, slots=True)
+class NextState:
+    """What the person or the tools said after a reply."""
+
+    role: NextRole
+    text: str
+
+
+class Source(StrEnum):
+    """Who gave a verdict."""
+
+    JUDGE = "judge"
+    FEEDBACK = "feedback"
+    """The person, through `/v1/feedback`."""
+    PARSER = "parser"
+    """The reply held a tool call that could not be read."""
+    NONE = "none"
+    """Nobody: the turn is unjudged."""
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    reward: float
+    votes: tuple[int, ...] = ()
+    hints: tuple[str, ...] = ()
+    source: Source = Source.JUDGE
+
+
+UNJUDGED = Verdict(0.0, source=Source.NONE)
+
+
+@dataclass(frozen=True, slots=True)
+class JudgedTurn:
+    """One row of a shard."""
+
+    turn: Turn
+    next_state: NextState | None
+    verdict: Verdict
+    revision: int = 0
+    """Rises when explicit feedback replaces the verdict."""
+
+
+@dataclass(frozen=True, slots=True)
+class ServedTeacher:
+    """What a served teacher said of a reply under one hint."""
+
+    reply_logprobs: list[float]
+    top: list[dict[int, float]]
+    """At each reply position, its likeliest tokens and their log-probabilities."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """A turn as a training backend sees it."""
+
+    turn_id: str
+    prompt_ids: list[int]
+    response_ids: list[int]
+    sampler_logprobs: list[float]
+    reward: float
+    teacher_prompts: tuple[list[int], ...] = ()
+    """One prompt for each hint, shortest hint first. Empty means that there is no teacher term."""
+    served_teachers: tuple[ServedTeacher, ...] = ()
+    """One for each teacher prompt when the teacher is external."""
+    staleness: int = 0
+    """How many versions lie between the one that sampled it and the one being trained."""
+
+
+@dataclass(frozen=True, slots=True)
+class Version:
+    """An immutable adapter, with the optimizer state that made it."""
+
+    name: str
+    parent: str
+    depth: int
+    """Steps since the base."""
+    created_at: float
+    method: str
+    turns: int
+    metrics: dict[str, float]
+
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_T = TypeVar("_T")
+
+
+def well_formed(value: _T) -> _T:
+    """Replace the halves of surrogate pairs, which JSON can carry and UTF-8 cannot, at any depth."""
+    if isinstance(value, str):
+        return cast(_T, _SURROGATE.sub("\ufffd", value))
+    if isinstance(value, dict):
+        return cast(_T, {well_formed(key): well_formed(item) for key, item in value.items()})
+    if isinstance(value, list | tuple):
+        return cast(_T, [well_formed(item) for item in value])
+    return value

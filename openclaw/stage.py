@@ -1,0 +1,68 @@
+"""The inside of a stage's process: `python -m openclaw.<stage>` calls `run_stage`.
+
+The supervisor writes the settings as one line of JSON to the stage's standard input, which keeps keys out of
+arguments and files, and holds that pipe open. When the pipe closes, the supervisor is gone, however it died,
+and the stage follows it.
+"""
+
+import asyncio
+import json
+import logging
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from pydantic import SecretStr
+
+from openclaw.config import Config
+from openclaw.errors import UserError
+
+EXIT_USER_ERROR = 78
+"""The exit status of a stage that a retry cannot help. Its log ends with the message."""
+
+GRACE_S = 10.0
+"""How long a stage has to stop by itself."""
+
+StageMain = Callable[[Config], Awaitable[None]]
+"""Runs until it is cancelled, and cleans up in `finally`."""
+
+
+def encode_config(config: Config) -> bytes:
+    def plain(value: object) -> str:
+        return value.get_secret_value() if isinstance(value, SecretStr) else str(value)
+
+    return json.dumps(config.model_dump(), default=plain).encode() + b"\n"
+
+
+def run_stage(main: StageMain) -> None:
+    config = Config.model_validate_json(sys.stdin.buffer.readline())
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    logging.getLogger("openclaw").setLevel(logging.INFO)
+    threading.Thread(target=_follow_supervisor, daemon=True).start()
+    try:
+        asyncio.run(_until_signal(main, config))
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr, flush=True)
+        sys.exit(EXIT_USER_ERROR)
+
+
+async def _until_signal(main: StageMain, config: Config) -> None:
+    task = asyncio.ensure_future(main(config))
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+    with suppress(asyncio.CancelledError):
+        await task
+
+
+def _follow_supervisor() -> None:
+    while os.read(0, 4096):
+        pass
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(GRACE_S)
+    if os.getpgrp() == os.getpid():
+        os.killpg(0, signal.SIGKILL)
+    os._exit(1)

@@ -1,0 +1,44 @@
+"""What the stages tell the status: alerts, counters and notes."""
+
+import time
+from typing import Any
+
+from openclaw.store import serial
+from openclaw.store.ledger import Ledger
+
+
+class Health:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+
+    def alert(self, name: str, message: str) -> None:
+        """Show a sentence in the status until `clear(name)`. It must hold no key and no conversation text."""
+        self._ledger.execute(
+            "INSERT INTO alerts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET message = excluded.message",
+            name,
+            message,
+            time.time(),
+        )
+
+    def clear(self, name: str) -> None:
+        if self._ledger.value("SELECT 1 FROM alerts WHERE name = ?", name):
+            self._ledger.execute("DELETE FROM alerts WHERE name = ?", name)
+
+    def alerts(self) -> dict[str, str]:
+        return dict(self._ledger.execute("SELECT name, message FROM alerts ORDER BY since").fetchall())
+
+    def count(self, kind: str, name: str, n: int = 1) -> None:
+        self._ledger.execute(
+            "INSERT INTO counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET n = n + excluded.n", kind, name, n
+        )
+
+    def counts(self, kind: str) -> dict[str, int]:
+        return dict(
+            self._ledger.execute("SELECT name, n FROM counts WHERE kind = ? AND n > 0", kind).fetchall()
+        )
+
+    def set_note(self, name: str, value: Any) -> None:
+        self._ledger.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", name, serial.dumps(value).decode())
+
+    def note(self, name: str) -> Any:
+        return serial.loads(self._ledger.value("SELECT value FROM notes WHERE name = ?", name))

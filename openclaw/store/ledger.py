@@ -1,0 +1,67 @@
+"""The SQLite ledger: everything that changes, shared by all the stages."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from openclaw.errors import UserError
+
+MIGRATIONS = [Path(__file__).with_name("schema.sql")]
+"""Script `n` takes a ledger from format `n` to `n + 1`. A released script is never edited."""
+
+
+class Ledger:
+    """One connection for each thread, in WAL mode, so that readers never wait for a writer."""
+
+    def __init__(self, path: Path, *, durable: bool = True) -> None:
+        """Without `durable`, a commit survives any crash of ours, though not a loss of power."""
+        self._path = path
+        self._durable = durable
+        self._local = threading.local()
+        try:
+            self._migrate()
+        except sqlite3.DatabaseError as error:
+            if isinstance(error, sqlite3.OperationalError) and "locked" in str(error):
+                raise
+            raise UserError(f"Cannot open the ledger {path}: {error}.") from error
+
+    def execute(self, sql: str, *parameters: Any) -> sqlite3.Cursor:
+        return self._connection().execute(sql, parameters)
+
+    def value(self, sql: str, *parameters: Any) -> Any:
+        """The first column of the first row, or None."""
+        row = self.execute(sql, *parameters).fetchone()
+        return None if row is None else row[0]
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing. Inside another transaction it becomes part of that one."""
+        connection = self._connection()
+        if connection.in_transaction:
+            yield
+            return
+        connection.execute("BEGIN IMMEDIATE")
+        with connection:
+            yield
+
+    def _connection(self) -> sqlite3.Connection:
+        connection: sqlite3.Connection | None = getattr(self._local, "connection", None)
+        if connection is None:
+            connection = sqlite3.connect(self._path, timeout=10, isolation_level=None)
+            connection.row_factory = sqlite3.Row
+            connection.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'NORMAL'}")
+            self._local.connection = connection
+        return connection
+
+    def _migrate(self) -> None:
+        found = self.value("PRAGMA user_version")
+        if found > len(MIGRATIONS):
+            raise UserError(f"{self._path} has format {found}, from a newer release. Upgrade openclaw-rl.")
+        self.execute("PRAGMA journal_mode = WAL")
+        for number, script in enumerate(MIGRATIONS[found:], found + 1):
+            self._connection().executescript(
+                f"BEGIN IMMEDIATE; {script.read_text()}; PRAGMA user_version = {number}; COMMIT"
+            )

@@ -1,0 +1,76 @@
+"""What holds only while processes live: their addresses and their locks, under `<data_dir>/run`."""
+
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from openclaw.errors import UserError
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str
+    key: str | None = field(default=None, repr=False)
+
+
+class Runtime:
+    """The kernel drops a lock when its holder dies, so no crash leaves a stale lock or address."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    @contextmanager
+    def hold(self, name: str, *, wait_s: float = 2) -> Iterator[None]:
+        """Be the only live `name` on this `data_dir`."""
+        deadline = time.monotonic() + wait_s
+        with (self._folder / f"{name}.lock").open("a") as file:
+            while not _try_lock(file.fileno(), fcntl.LOCK_EX):
+                if time.monotonic() > deadline:
+                    raise UserError(
+                        f"Another {name} is running on {self._folder.parent}. Stop it, or set another data_dir."
+                    )
+                time.sleep(0.05)
+            yield
+
+    def is_held(self, name: str) -> bool:
+        try:
+            with (self._folder / f"{name}.lock").open() as file:
+                return not _try_lock(file.fileno(), fcntl.LOCK_SH)
+        except FileNotFoundError:
+            return False
+
+    @contextmanager
+    def announce(self, name: str, address: Address) -> Iterator[None]:
+        """Let other processes find this server for as long as the block runs."""
+        path = self._folder / f"{name}.json"
+        draft = path.with_suffix(f".{os.getpid()}.tmp")
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            json.dump(asdict(address), file)
+            file.flush()
+            draft.rename(path)
+            try:
+                yield
+            finally:
+                path.unlink(missing_ok=True)
+
+    def find(self, name: str) -> Address | None:
+        """Where the live server of that name listens."""
+        try:
+            with (self._folder / f"{name}.json").open() as file:
+                return None if _try_lock(file.fileno(), fcntl.LOCK_SH) else Address(**json.load(file))
+        except FileNotFoundError:
+            return None
+
+
+def _try_lock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,25 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from openclaw.config.loading import KEY_VARIABLES
+from openclaw.store import Store
+from tests.support import models
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+for variable in [*KEY_VARIABLES.values(), "PREFECT_API_URL"]:
+    os.environ.pop(variable, None)
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "data")
+
+
+@pytest.fixture(scope="session")
+def tiny_model():
+    return models.tiny_model()
