@@ -152,10 +152,10 @@ class Turns:
         )
         return self._shards.load([turn_id for (turn_id,) in rows.fetchall()])
 
-    def last_ready_at(self) -> float | None:
-        """When the newest ready turn became so."""
-        since: float | None = self._ledger.value("SELECT max(due_at) FROM turns WHERE state = 'ready'")
-        return since
+    def batch_due(self, size: int, quiet_s: float) -> bool:
+        """Whether a full batch is ready, or a partial one that nothing has joined for `quiet_s`."""
+        newest = self._ledger.value("SELECT max(due_at) FROM turns WHERE state = 'ready'")
+        return newest is not None and (self.counts().ready >= size or time.time() - newest >= quiet_s)
 
     def mark_trained(self, turns: Sequence[JudgedTurn], version: str) -> None:
         self._consume(turns, TurnState.TRAINED, "", version)

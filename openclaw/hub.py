@@ -1,0 +1,41 @@
+"""Find a model's files, asking the hub only for those that are not on this machine yet."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from openclaw.errors import UserError
+
+_TEXT_FILES = ["*.json", "*.jinja", "*.txt", "*.model"]
+
+
+def model_folder(name: str, *, weights: bool) -> Path:
+    """The folder with the model's tokenizer and configuration, and with `weights` those too."""
+    if Path(name).is_dir():
+        return Path(name)
+    import httpx
+    from huggingface_hub import snapshot_download
+
+    patterns = [*_TEXT_FILES, "*.safetensors"] if weights else _TEXT_FILES
+    with suppress(OSError, ValueError):
+        folder = Path(snapshot_download(name, allow_patterns=patterns, local_files_only=True))
+        if _is_complete(folder, weights):
+            return folder
+    try:
+        return Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns=["*/*"]))
+    except (OSError, ValueError, httpx.HTTPError) as error:
+        raise UserError(
+            f"The model {name} is not a folder, and it cannot be downloaded: {str(error).splitlines()[0]}"
+        ) from error
+
+
+def _is_complete(folder: Path, weights: bool) -> bool:
+    needed = {"config.json", "tokenizer.json", "tokenizer_config.json"}
+    index = folder / "model.safetensors.index.json"
+    if weights:
+        needed |= (
+            set(json.loads(index.read_text())["weight_map"].values())
+            if index.exists()
+            else {"model.safetensors"}
+        )
+    return all((folder / name).exists() for name in needed)
