@@ -1,0 +1,1 @@
+"""The trainer: ready turns in, a published version out."""

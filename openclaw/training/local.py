@@ -1,0 +1,75 @@
+"""The `local` backend: one process, one device."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+import torch
+
+from openclaw.config import Config
+from openclaw.records import Sample
+from openclaw.training.backend import ADAM_BETAS
+from openclaw.training.checkpoint import Checkpoint
+from openclaw.training.metrics import Means
+from openclaw.training.objective import Objective
+from openclaw.training.policy import Policy
+
+
+class LocalBackend:
+    def __init__(self, config: Config) -> None:
+        self._config = config.train
+        self._device = config.model.device
+        self._policy = Policy(config)
+        self._adapter = self._policy.adapter()
+        self._optimizer = torch.optim.AdamW(
+            self._adapter.values(), self._config.lr, ADAM_BETAS, weight_decay=self._config.weight_decay
+        )
+        self._batch: list[Objective] = []
+
+    def state(self) -> Checkpoint:
+        return Checkpoint(
+            self._policy.adapter_config(),
+            {name: parameter.detach().to("cpu", copy=True) for name, parameter in self._adapter.items()},
+            {
+                f"{name}/{moment}": value.to("cpu", copy=True)
+                for name, parameter in self._adapter.items()
+                for moment, value in self._optimizer.state[parameter].items()
+            },
+        )
+
+    @torch.no_grad()
+    def restore(self, state: Checkpoint) -> None:
+        for name, parameter in self._adapter.items():
+            parameter.copy_(state.adapter[name])
+        self._optimizer.state.clear()
+        for key, value in state.optimizer.items():
+            name, moment = key.split("/")
+            device = "cpu" if moment == "step" else self._device
+            self._optimizer.state[self._adapter[name]][moment] = value.to(device, copy=True)
+
+    def begin(self, samples: Sequence[Sample]) -> None:
+        self._batch = [Objective(self._policy, sample, self._config) for sample in samples]
+
+    def train_pass(self) -> dict[str, float]:
+        means = Means()
+        self._optimizer.zero_grad()
+        for objective in self._batch:
+            (objective.loss(means) / len(self._batch)).backward()  # type: ignore[no-untyped-call]
+        norm = torch.nn.utils.clip_grad_norm_(self._adapter.values(), self._config.grad_clip)
+        self._optimizer.step()
+        return means.result() | {"grad_norm": norm.item()}
+
+    def score(self, prompt_ids: list[int], reply_ids: list[int], *, frozen: bool = False) -> list[float]:
+        with self._policy.frozen() if frozen else nullcontext():
+            return self._policy.score(prompt_ids, reply_ids)
+
+    def take_card(self) -> None:
+        self._policy.to(self._device)
+
+    def free_card(self) -> None:
+        self._batch = []
+        self._optimizer.zero_grad()
+        self._policy.to("cpu")
+        torch.cuda.empty_cache()
+
+    def close(self) -> None:
+        self._batch = []
