@@ -1,0 +1,41 @@
+"""Remember the ids of recent stretches of text, since most of a prompt was in the one before it."""
+
+import threading
+from array import array
+from collections import OrderedDict
+from collections.abc import Sequence
+from sys import getsizeof
+
+
+class SegmentCache:
+    """Least recently used, and bounded by memory because a segment may be a word or a megabyte."""
+
+    def __init__(self, max_bytes: int = 8 << 20) -> None:
+        self.size = 0
+        self._max_bytes = max_bytes
+        self._entries: OrderedDict[str, Sequence[int]] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def get(self, text: str) -> Sequence[int] | None:
+        with self._lock:
+            ids = self._entries.get(text)
+            if ids is not None:
+                self._entries.move_to_end(text)
+            return ids
+
+    def put(self, text: str, ids: Sequence[int]) -> None:
+        packed = array("I", ids)
+        cost = _cost(text, packed)
+        with self._lock:
+            # One huge tool result must not push out everybody's system prompt.
+            if cost > self._max_bytes // 4 or text in self._entries:
+                return
+            self._entries[text] = packed
+            self.size += cost
+            while self.size > self._max_bytes:
+                self.size -= _cost(*self._entries.popitem(last=False))
+
+
+def _cost(text: str, ids: Sequence[int]) -> int:
+    # Not getsizeof(text): that grows once Python has cached the string's UTF-8 form.
+    return len(text) * (1 if text.isascii() else 4) + getsizeof(ids) + 150
