@@ -58,7 +58,7 @@ class TrainConfig(Section):
     """Limit on the gradient's norm."""
     max_tokens: int = Field(8192, ge=2)
     """Longest prompt plus reply to train on. A longer turn is excluded, never cut."""
-    max_staleness: int = Field(8, ge=0)
+    max_staleness: int = Field(32, ge=0)
     """A turn sampled more versions ago than this is excluded, unless you rated it yourself."""
     max_gap: float | None = Field(None, gt=0)
     """Largest mean gap between trainer's and engine's log-probabilities. Unset, it follows the precision."""

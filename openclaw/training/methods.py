@@ -1,10 +1,11 @@
 """Which turns each method takes, and with which hints. Its loss is in `losses.py`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import assert_never
 
 from openclaw.config.train import Method
-from openclaw.records import Verdict
+from openclaw.records import Sample, Verdict
 
 MAX_HINTS = 3
 
@@ -36,3 +37,8 @@ def dispatch(method: Method, verdict: Verdict) -> Signal:
             return Signal(hints=longest) if longest else Signal(reward=max(verdict.reward, 0.0))
         case _:
             assert_never(method)
+
+
+def teaches(method: Method, samples: Sequence[Sample]) -> bool:
+    """Approved turns only hold `distill` in place. Alone they have no gradient, and Adam would amplify noise."""
+    return method != "distill" or any(sample.teacher_prompts for sample in samples)

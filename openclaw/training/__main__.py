@@ -1,0 +1,26 @@
+"""The trainer stage."""
+
+import os
+
+from openclaw.config import Config
+from openclaw.engine.cards import visible_cards
+from openclaw.stage import run_stage
+from openclaw.store import Store
+
+
+async def main(config: Config) -> None:
+    os.environ.update(visible_cards(config.train.gpus))  # before torch is imported
+    from openclaw.training.trainer import Trainer
+
+    store = Store(config.data_dir)
+    with store.runtime.hold("trainer"):
+        trainer = Trainer(config, store)
+        try:
+            await trainer.open()
+            await trainer.run()
+        finally:
+            await trainer.close()
+
+
+run_stage(main)
+os._exit(0)  # do not wait for a step in flight: nothing of it is committed

@@ -1,0 +1,64 @@
+"""From ready turns to the samples of a step, or to the reason why a turn cannot be one."""
+
+from dataclasses import dataclass, field
+
+from openclaw.codec import Codec
+from openclaw.config import Config
+from openclaw.records import Exclusion, JudgedTurn, Sample, Source
+from openclaw.store import Store
+from openclaw.training.methods import dispatch
+from openclaw.training.teacher import hinted_prompt
+
+
+@dataclass(frozen=True)
+class Batch:
+    turns: list[JudgedTurn] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+
+
+def next_batch(store: Store, codec: Codec, config: Config, version: str) -> Batch | None:
+    """The batch that is due for training `version`, if any. Turns that cannot be in one are excluded on the way."""
+    train = config.train
+    while store.turns.batch_due(train.batch_size, train.quiet_s):
+        batch, ready = Batch(), store.turns.ready(train.batch_size)
+        for judged in ready:
+            sample = to_sample(judged, codec, config, _staleness(store, judged.turn.policy_version, version))
+            if isinstance(sample, Exclusion):
+                store.turns.exclude([judged], sample)
+            else:
+                batch.turns.append(judged)
+                batch.samples.append(sample)
+        if ready and batch.turns == ready:
+            return batch
+    return None
+
+
+def to_sample(judged: JudgedTurn, codec: Codec, config: Config, staleness: int) -> Sample | Exclusion:
+    turn = judged.turn
+    signal = dispatch(config.train.method, judged.verdict)
+    if not signal:
+        return Exclusion.NO_SIGNAL
+    if staleness > config.train.max_staleness and judged.verdict.source is not Source.FEEDBACK:
+        return Exclusion.STALE
+    if len(turn.prompt_ids) + len(turn.response_ids) > config.train.max_tokens:
+        return Exclusion.TOO_LONG
+    teacher_prompts = tuple(hinted_prompt(codec, turn, hint) for hint in signal.hints)
+    teacher_limit = config.teacher.max_tokens if config.teacher.served else config.train.max_tokens
+    if any(len(prompt) + len(turn.response_ids) > teacher_limit for prompt in teacher_prompts):
+        return Exclusion.TOO_LONG
+    return Sample(
+        turn.turn_id,
+        turn.prompt_ids,
+        turn.response_ids,
+        turn.response_logprobs,
+        signal.reward,
+        teacher_prompts,
+        staleness=staleness,
+    )
+
+
+def _staleness(store: Store, sampler: str, trained: str) -> int:
+    """0 only for the very version being trained, whose log-probabilities the trainer must reproduce."""
+    if sampler == trained:
+        return 0
+    return max(1, abs(store.versions.depth(trained) - store.versions.depth(sampler)))

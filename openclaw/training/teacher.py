@@ -1,0 +1,71 @@
+"""The teacher sees a turn's own messages with the hint added, and scores the reply's stored ids."""
+
+import asyncio
+from dataclasses import replace
+
+from openclaw.codec import Codec
+from openclaw.config.train import TeacherConfig
+from openclaw.engine.client import EngineClient
+from openclaw.errors import UserError
+from openclaw.records import Message, Sample, ServedTeacher, Turn
+from openclaw.store import Store
+from openclaw.store.runtime import Address
+
+
+def hinted_prompt(codec: Codec, turn: Turn, hint: str) -> list[int]:
+    messages: list[Message] = list(turn.messages)
+    if turn.request_index is None:
+        messages.append({"role": "user", "content": hint})
+    else:
+        request = messages[turn.request_index]
+        messages[turn.request_index] = {**request, "content": f"{request['content']}\n\n{hint}"}
+    return codec.encode_prompt(messages, turn.tools, template_args=turn.template_args)
+
+
+class TeacherClient:
+    """A teacher that is served by an engine of its own."""
+
+    def __init__(self, config: TeacherConfig, store: Store, codec: Codec) -> None:
+        key = config.api_key.get_secret_value() if config.api_key else None
+        self.engine = EngineClient(
+            Address(config.url, key) if config.url else lambda: store.runtime.find("teacher-engine")
+        )
+        self._config = config
+        self._codec = codec
+        self._slots = asyncio.Semaphore(config.concurrency)
+
+    async def annotate(self, samples: list[Sample]) -> list[Sample]:
+        """The samples with the teacher's scores under each of their hints."""
+        if not any(sample.teacher_prompts for sample in samples):
+            return samples
+        model = (self._config.url and self._config.model) or (await self.engine.info()).model
+        await self._check_tokenizer(model)
+        calls = [
+            [
+                asyncio.create_task(self._score(model, prompt, sample.response_ids))
+                for prompt in sample.teacher_prompts
+            ]
+            for sample in samples
+        ]
+        await asyncio.gather(*(call for own in calls for call in own), return_exceptions=True)
+        return [
+            replace(sample, served_teachers=tuple(call.result() for call in own))
+            for sample, own in zip(samples, calls, strict=True)
+        ]
+
+    async def _score(self, model: str, prompt_ids: list[int], reply_ids: list[int]) -> ServedTeacher:
+        async with self._slots:
+            scores = await self.engine.score(
+                model, prompt_ids + reply_ids, len(prompt_ids), self._config.top_k
+            )
+        return ServedTeacher([score.logprob for score in scores], [score.top for score in scores])
+
+    async def _check_tokenizer(self, model: str) -> None:
+        """Another vocabulary would score the ids without complaint, so see how it spells its own ids."""
+        prompt = self._codec.encode_text("One, two, three, four,")
+        body = {"model": model, "prompt": prompt, "max_tokens": 4, "temperature": 0, "return_token_ids": True}
+        choice = (await self.engine.complete(body))["choices"][0]
+        if choice["text"].strip() not in self._codec.decode(choice["token_ids"]):
+            raise UserError(
+                f"The teacher {model} has another tokenizer than the served model. Choose one of its family."
+            )

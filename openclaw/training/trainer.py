@@ -1,0 +1,159 @@
+"""The trainer's loop: take a batch, update, check the result in the engine, publish."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from openclaw.codec import Codec
+from openclaw.config import Config
+from openclaw.engine.client import EngineError, EngineUnavailable
+from openclaw.engine.remote import replica_clients
+from openclaw.errors import UserError
+from openclaw.records import Exclusion, Version
+from openclaw.store import STORE_ERRORS, Store
+from openclaw.training.agreement import Probe, max_gap
+from openclaw.training.backend import NonFiniteError
+from openclaw.training.batches import Batch, next_batch
+from openclaw.training.learner import Learner, Update
+from openclaw.training.methods import teaches
+from openclaw.training.progress import Progress
+from openclaw.training.teacher import TeacherClient
+
+log = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
+_POLL_S = 0.25
+_RETRY_S = 2.0
+_STORE_RETRY_S = 30.0
+_REFUSALS = 3
+"""An engine that answers with an error this often in a row is set up wrongly, not busy."""
+_ATTEMPTS_BEFORE_ALERT = 15
+
+
+class Trainer:
+    """The caller holds the `trainer` lock of the store."""
+
+    def __init__(self, config: Config, store: Store) -> None:
+        self._config = config
+        self._store = store
+        self._progress = Progress(store.health, config.train)
+        self._codec = Codec.load(config.model)
+        self._probe = Probe.build(self._codec)
+        self._learner = Learner(config, store, self._probe)
+        self._teacher = TeacherClient(config.teacher, store, self._codec) if config.teacher.served else None
+
+    async def open(self) -> None:
+        self._store.versions.discard_candidate()
+        await self._patiently("engine", self._learner.open)
+        self._progress.enter("idle")
+
+    async def close(self) -> None:
+        await self._learner.close()
+        if self._teacher:
+            await self._teacher.engine.close()
+
+    async def run(self) -> None:
+        """Train until cancelled. What only the user can fix stops training, and leaves the turns ready."""
+        while True:
+            try:
+                if not await self.step():
+                    await asyncio.sleep(_POLL_S)
+            except UserError as error:
+                log.error("Training has stopped: %s", error)
+                self._progress.halt(str(error))
+                await self.close()
+                await asyncio.Event().wait()
+            except STORE_ERRORS as error:
+                log.error("The step could not be stored: %s", error)
+                with suppress(*STORE_ERRORS):
+                    self._store.health.alert("trainer_store", f"An update could not be stored ({error}).")
+                await asyncio.sleep(_STORE_RETRY_S)
+
+    async def step(self) -> bool:
+        """Consume the batch that is due. False if none is."""
+        parent = self._store.versions.current()
+        batch = next_batch(self._store, self._codec, self._config, parent)
+        if batch is None:
+            return False
+        if not teaches(self._config.train.method, batch.samples):
+            self._store.turns.exclude(batch.turns, Exclusion.NO_SIGNAL)
+            self._progress.skipped(
+                "its turns were all approved, and `distill` changes nothing without a hint"
+            )
+            return True
+        try:
+            self._progress.enter("training")
+            await self._train(parent, batch)
+        finally:
+            self._store.versions.discard_candidate()
+            self._progress.enter("idle")
+        return True
+
+    async def _train(self, parent: str, batch: Batch) -> None:
+        started = time.monotonic()
+        samples = batch.samples
+        if teacher := self._teacher:
+            samples = await self._patiently("teacher", lambda: teacher.annotate(batch.samples))
+        try:
+            update = await self._patiently("engine", lambda: self._learner.update(parent, samples))
+        except NonFiniteError as error:
+            self._reject(batch, Exclusion.NON_FINITE, str(error))
+            return
+
+        self._progress.enter("publishing")
+        versions = self._store.versions
+        with versions.write_candidate(parent) as (name, folder):
+            update.state.save(folder)
+        if objection := await self._patiently("engine", lambda: self._objection(name, update)):
+            self._reject(batch, Exclusion.REJECTED, objection)
+            return
+        metrics = update.metrics | {"seconds": time.monotonic() - started}
+        depth = versions.depth(parent) + 1
+        version = Version(name, parent, depth, time.time(), self._config.train.method, len(samples), metrics)
+        with self._store.ledger.transaction():
+            versions.publish(version, batch.turns)
+            self._progress.published(version)
+        log.info(
+            "Published %s from %d turns: %s", name, len(samples), {k: round(v, 5) for k, v in metrics.items()}
+        )
+
+    async def _objection(self, name: str, update: Update) -> str | None:
+        async with replica_clients(self._store) as replicas:
+            for replica in replicas:
+                if objection := await self._probe.objection(
+                    replica, name, update.probe_scores, update.base_probe_scores, max_gap(self._config)
+                ):
+                    return objection
+        return None
+
+    def _reject(self, batch: Batch, reason: Exclusion, why: str) -> None:
+        log.warning("A step of %d turns was rejected: %s", len(batch.turns), why)
+        with self._store.ledger.transaction():
+            self._store.turns.exclude(batch.turns, reason)
+            self._progress.rejected(why)
+
+    async def _patiently(self, server: str, call: Callable[[], Awaitable[_T]]) -> _T:
+        """Wait out a server that is down, for as long as it takes, and say so in the status."""
+        outages = refusals = 0
+        while True:
+            try:
+                result = await call()
+            except EngineUnavailable as error:
+                outages += 1
+                if outages == _ATTEMPTS_BEFORE_ALERT:
+                    self._store.health.alert(
+                        "trainer_waiting", f"The trainer is waiting for the {server}: {error}"
+                    )
+            except EngineError as error:
+                refusals += 1
+                if refusals == _REFUSALS:
+                    raise UserError(
+                        f"The {server} refuses the trainer: {error} Run `openclaw-rl doctor`."
+                    ) from error
+            else:
+                self._store.health.clear("trainer_waiting")
+                return result
+            await asyncio.sleep(_RETRY_S)
