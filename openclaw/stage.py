@@ -11,10 +11,11 @@ import logging
 import os
 import signal
 import sys
+import textwrap
 import threading
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from pydantic import SecretStr
 
@@ -39,14 +40,24 @@ def encode_config(config: Config) -> bytes:
 
 
 def run_stage(main: StageMain) -> None:
+    with supervised() as config:
+        asyncio.run(_until_signal(main, config))
+
+
+@contextmanager
+def supervised(grace_s: float = GRACE_S) -> Iterator[Config]:
+    """Read the settings, follow the supervisor, and tell it of a `UserError`."""
     config = Config.model_validate_json(sys.stdin.buffer.readline())
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("openclaw").setLevel(logging.INFO)
-    threading.Thread(target=_follow_supervisor, daemon=True).start()
+    if os.getsid(0) == os.getpid():
+        _take_group_along()
+    threading.Thread(target=_follow_supervisor, args=(grace_s,), daemon=True).start()
     try:
-        asyncio.run(_until_signal(main, config))
+        yield config
     except UserError as error:
-        print(f"error: {error}", file=sys.stderr, flush=True)
+        # The indent tells the rest of the message from whatever libraries print on their way out.
+        print("\nerror: " + textwrap.indent(str(error), "  ").lstrip(), file=sys.stderr, flush=True)
         sys.exit(EXIT_USER_ERROR)
 
 
@@ -58,11 +69,18 @@ async def _until_signal(main: StageMain, config: Config) -> None:
         await task
 
 
-def _follow_supervisor() -> None:
+def _follow_supervisor(grace_s: float) -> None:
     while os.read(0, 4096):
         pass
     os.kill(os.getpid(), signal.SIGTERM)
-    time.sleep(GRACE_S)
-    if os.getpgrp() == os.getpid():
-        os.killpg(0, signal.SIGKILL)
+    time.sleep(grace_s)
     os._exit(1)
+
+
+def _take_group_along() -> None:
+    """Leave a shell that kills our process group once we are gone, so that not even SIGKILL strands a vLLM."""
+    read_end, _held_until_exit = os.pipe()
+    script = "trap '' INT TERM HUP; read _; kill -s KILL 0"
+    actions = [(os.POSIX_SPAWN_DUP2, read_end, 0)]
+    os.posix_spawn("/bin/sh", ["sh", "-c", script], {}, file_actions=actions)
+    os.close(read_end)

@@ -1,0 +1,1 @@
+"""Prefect flows. They supervise, and are never in the path of a request."""

@@ -1,0 +1,53 @@
+"""The online loop.
+
+    client ⇄ gateway ⇄ engine ◀──────── load adapter ──┐
+                │ turn                                 │
+                ▼                                      │
+             ledger ⇄ scorer ⇄ judge                publish
+                │ turn with its verdict                ▲
+                ▼                                      │
+             shards ───────▶ trainer ⇄ teacher ──▶ version
+
+The stages meet only in the store and at the engine, so they start together and are retried one by one.
+"""
+
+from contextlib import suppress
+
+from prefect import flow
+from prefect.client.schemas import State
+from prefect.futures import wait
+from prefect.states import Cancelled
+from prefect.task_runners import ThreadPoolTaskRunner
+
+from openclaw.config import load_config
+from openclaw.supervisor.arguments import reveal
+from openclaw.supervisor.signals import interruptible
+from openclaw.supervisor.stages import LOOP
+from openclaw.supervisor.supervisor import supervise
+from tasks.stages import engine, gateway, judge_engine, scorer, teacher_engine, trainer
+
+
+@flow(name="openclaw-rl", task_runner=ThreadPoolTaskRunner(max_workers=8), retries=0, persist_result=False)
+def online(arguments: list[str] | None = None) -> State[None]:
+    """Serve the model, judge its replies by what comes next, and train on them, until stopped.
+
+    Args:
+        arguments: Config names or YAML paths, then `key=value` overrides. Give keys in the environment.
+    """
+    config = load_config(reveal(arguments or []))
+    stages = [gateway, scorer, trainer]
+    if config.engine.kind != "external":
+        stages.append(engine)
+    if config.judge.launch:
+        stages.append(judge_engine)
+    if config.teacher.launch:
+        stages.append(teacher_engine)
+
+    runs = []
+    try:
+        with suppress(KeyboardInterrupt), interruptible(), supervise(config, LOOP) as supervisor:
+            runs = [stage.submit(supervisor) for stage in stages]
+            supervisor.watch()
+    finally:
+        wait(runs)
+    return Cancelled(message="Stopped on request.")

@@ -1,0 +1,66 @@
+"""Which stages there are, and how to tell that they serve."""
+
+import http.client
+from collections.abc import Sequence
+from contextlib import closing
+
+from openclaw.config import Config
+from openclaw.config.gateway import GatewayConfig
+from openclaw.store import Store
+
+MODULES = {
+    "engine": ("openclaw.engine",),
+    "judge-engine": ("openclaw.engine", "judge"),
+    "teacher-engine": ("openclaw.engine", "teacher"),
+    "gateway": ("openclaw.gateway",),
+    "scorer": ("openclaw.scoring",),
+    "trainer": ("openclaw.training",),
+}
+ENGINES = ("engine", "judge-engine", "teacher-engine")
+LOOP = ("engine", "gateway", "scorer", "trainer")
+CHAT = ("engine", "gateway")
+"""What a client needs. It can do without the others."""
+
+
+def stages_for(config: Config, names: Sequence[str]) -> list[str]:
+    """`names` without an engine that is external, and with the further engines that they ask."""
+    wanted = {*names}
+    if "scorer" in names:
+        wanted.add("judge-engine")
+    if "trainer" in names:
+        wanted.add("teacher-engine")
+    launched = {
+        "engine": config.engine.kind != "external",
+        "judge-engine": config.judge.launch,
+        "teacher-engine": config.teacher.launch,
+    }
+    return [name for name in MODULES if name in wanted and launched.get(name, True)]
+
+
+def crash_alert(name: str) -> str:
+    """The name of the alert that a stage was restarted a short while ago."""
+    return f"{name}_restarted"
+
+
+def failure_alert(name: str) -> str:
+    """The name of the alert that a stage has ended for good, and that chat goes on without it."""
+    return f"{name}_ended"
+
+
+def gateway_url(gateway: GatewayConfig) -> str:
+    """Where a client on this machine finds the gateway."""
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(gateway.host, gateway.host)
+    return f"http://[{host}]:{gateway.port}" if ":" in host else f"http://{host}:{gateway.port}"
+
+
+def is_serving(config: Config, store: Store) -> bool:
+    """Whether this `data_dir`'s gateway would serve a request."""
+    if store.runtime.find("gateway") is None:
+        return False
+    authority = gateway_url(config.gateway).removeprefix("http://")
+    try:
+        with closing(http.client.HTTPConnection(authority, timeout=5)) as connection:
+            connection.request("GET", "/healthz")
+            return connection.getresponse().status == 200
+    except (OSError, http.client.HTTPException):
+        return False
