@@ -1,0 +1,1 @@
+"""Simulated people, and the demo that they take part in."""
