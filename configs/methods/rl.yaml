@@ -1,0 +1,5 @@
+# PPO on the reward alone. With only complaints to go by, it can teach a model to refuse: see docs/methods.md.
+train:
+  method: rl
+  lr: 1.0e-4
+  passes: 1
