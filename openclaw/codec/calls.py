@@ -15,7 +15,7 @@ MAX_DEPTH = 32
 """How deeply a call's arguments may nest."""
 
 _STRING_SYNTAX = re.compile(r'\\.|"', re.DOTALL)
-_FUNCTION = re.compile(r"\s*<function=([^<>\n]+)>\s*(.*)</function>\s*", re.DOTALL)
+_FUNCTION = re.compile(r"\s*<function=([^<>\n]+)>\s*+(.*)</function>\s*", re.DOTALL)
 _PARAMETER = re.compile(r"<parameter=([^<>\n]+)>\n?(.*?)\n?</parameter>\s*(?=<parameter=|\Z)", re.DOTALL)
 _PYTHON_CONSTANTS = {"True": "true", "False": "false", "None": "null"}
 _JSON_TYPES = {
@@ -74,7 +74,7 @@ def read_llama_call(text: str, start: int, tools: Sequence[Json]) -> tuple[ToolC
 def resembles_call(text: str, tools: Sequence[Json]) -> bool:
     """Llama's calls have no tag, so this is all that tells a broken one from an answer in JSON."""
     name = re.search(r"""["']name["']\s*:\s*["']([^"']*)""", text)
-    return bool(name and (name[1] in _schemas(tools) or re.search(r"""["']parameters["']\s*:""", text)))
+    return bool(name and (name[1] in _schemas(tools) or re.search(r"""["']parameters["']\s*:\s*\{""", text)))
 
 
 def _from_object(value: Any) -> ToolCall:

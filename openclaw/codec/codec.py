@@ -9,7 +9,7 @@ from openclaw.codec.jinja import TemplateError
 from openclaw.codec.markup import THINK, THINK_END
 from openclaw.codec.reply import ReplyParser
 from openclaw.codec.template import ChatTemplate
-from openclaw.codec.vocabulary import Vocabulary
+from openclaw.codec.vocabulary import Vocabulary, without_marks
 from openclaw.config.model import ModelConfig
 from openclaw.errors import UserError
 from openclaw.records import Json, Message, well_formed
@@ -60,7 +60,7 @@ class Codec:
             raise TemplateError("This model does not support tools: its chat template has no known format.")
         template = self._with_tools if tools else self._plain
         marked = template.render(messages, tools, template_args or {})
-        if prefill and _opens_reasoning(marked[-_TAIL:]):
+        if prefill and _opens_reasoning(without_marks(marked[-_TAIL:])):
             marked += self._vocabulary.mark(f"\n{THINK_END}\n\n")
         return self._vocabulary.encode_marked(marked + well_formed(prefill))
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from openclaw.codec import history
 from openclaw.codec.calls import ToolFormat
 from openclaw.codec.jinja import TemplateError, compile_template, render
-from openclaw.codec.vocabulary import MARK, Vocabulary
+from openclaw.codec.vocabulary import MARK, Vocabulary, without_marks
 from openclaw.errors import UserError
 from openclaw.records import Json, Message, ToolCall, well_formed
 
@@ -57,7 +57,7 @@ class ChatTemplate:
                 "Set model.chat_template to a copy that writes the token whole."
             )
 
-        called = self._try([_USER, _CALLING, _RESULT], [_TOOL]).replace(MARK, "")
+        called = without_marks(self._try([_USER, _CALLING, _RESULT], [_TOOL]))
         self._shows_calls = "probe_value" in called
         self.shows_tools = "probe_description" in self._try([_SYSTEM, _USER], [_TOOL]) + called
         formats = (name for name, pattern in _CALL_AS_WRITTEN.items() if re.search(pattern, called))

@@ -14,6 +14,8 @@ from tokenizers import Tokenizer, decoders, pre_tokenizers
 from openclaw.codec.cache import SegmentCache
 
 MARK = "\ud800"
+_MARK_END = "\ud801"
+"""Keeps the text after a token from making a longer token of it."""
 
 _FALLBACK_BYTE = re.compile(r"<0x([0-9A-F]{2})>")
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
@@ -44,7 +46,7 @@ class Vocabulary:
 
     def mark(self, trusted: str) -> str:
         """Make each added token's string in `trusted` encode as that token."""
-        return self._control.sub(lambda token: MARK + token[0], trusted)
+        return self._control.sub(lambda token: MARK + token[0] + _MARK_END, trusted)
 
     def unmarked_tokens(self, marked: str) -> set[str]:
         """The added tokens whose strings would stay text."""
@@ -52,7 +54,7 @@ class Vocabulary:
 
     def encode_marked(self, marked: str) -> list[int]:
         parts = self._boundary.split(marked)
-        texts = [text.replace(MARK, "") for text in parts[::2]]
+        texts = [without_marks(text) for text in parts[::2]]
         tokens = [self._added_ids[token.removeprefix(MARK)] for token in parts[1::2]]
         for index, id_ in enumerate(tokens):
             if self._added[id_].lstrip:
@@ -98,6 +100,10 @@ class Vocabulary:
             return [id_]
         model = self._text_only.model
         return [piece.id for char in self._added[id_].content for piece in model.tokenize(char)]
+
+
+def without_marks(marked: str) -> str:
+    return marked.replace(MARK, "").replace(_MARK_END, "")
 
 
 def _without_added_tokens(tokenizer: Tokenizer) -> tuple[Tokenizer, str]:
