@@ -20,4 +20,4 @@ class ModelConfig(Section):
     chat_template: Path | None = None
     """A Jinja file to use instead of the model's own template."""
     tool_format: Literal["auto", "json", "xml", "llama", "none"] = "auto"
-    """How the model writes tool calls. `auto` finds it from the chat template."""
+    """How the model writes tool calls. `auto` finds it from the chat template; `none` refuses tools."""
