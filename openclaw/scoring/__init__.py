@@ -1,0 +1,1 @@
+"""Turn what came after a reply into a verdict on it: the judges, and the stage that runs them."""
