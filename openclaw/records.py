@@ -73,6 +73,8 @@ class Drop(StrEnum):
     """Why a request left no turn."""
 
     SIDE_TURN = "side_turn"
+    PREFILLED = "prefilled"
+    """The client wrote the start of the reply, so no teacher could be shown the same prompt."""
     REFUSED = "refused"
     """It got a 4xx answer."""
     ENGINE_ERROR = "engine_error"
@@ -182,6 +184,7 @@ class Verdict:
 
 
 UNJUDGED = Verdict(0.0, source=Source.NONE)
+MALFORMED_CALL = Verdict(-1.0, source=Source.PARSER)
 
 
 @dataclass(frozen=True, slots=True)

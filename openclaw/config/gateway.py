@@ -1,10 +1,11 @@
 """Settings of the gateway and its sessions."""
 
-from typing import Self
+from pathlib import Path
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from openclaw.config.section import Key, Section
+from openclaw.config.section import Key, OneOrMore, Section
 
 LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 
@@ -18,6 +19,12 @@ class GatewayConfig(Section):
     """Key that clients must send. Also `OPENCLAW_RL_API_KEY`."""
     temperature: float = Field(0.7, ge=0, le=2)
     """Temperature of a request that names none."""
+    keepalive_s: float = Field(5, gt=0)
+    """A stream with nothing to send gets an empty data frame this often."""
+    max_body_mb: float = Field(8, gt=0)
+    """A larger request body, in MiB, gets 413."""
+    max_requests: int = Field(512, ge=1)
+    """Requests in flight. One more gets 429."""
 
     @model_validator(mode="after")
     def _open_host_needs_key(self) -> Self:
@@ -32,3 +39,5 @@ class GatewayConfig(Section):
 class SessionConfig(Section):
     idle_s: float = Field(1800, gt=0)
     """A session ends after this long with no request. Its last turn waits until then, restarts included."""
+    client_profiles: Annotated[tuple[Path, ...], OneOrMore] = ()
+    """YAML files of patterns that add to the built-in client profile. See docs/clients.md."""

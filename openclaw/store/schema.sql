@@ -9,6 +9,22 @@ CREATE TABLE sessions (
 );
 CREATE INDEX sessions_open ON sessions (last_seen) WHERE closed_at IS NULL;
 
+-- Digests by which a later request is matched to the reply that it continues. They go when the session ends.
+CREATE TABLE replies (
+    seq INTEGER PRIMARY KEY,
+    turn_id TEXT NOT NULL UNIQUE,
+    session_id TEXT NOT NULL,
+    scope TEXT NOT NULL,                 -- the session, or the conversation that several session ids share
+    digest BLOB NOT NULL,
+    trail BLOB NOT NULL,                 -- one digest for each step that led to the reply
+    call_id TEXT,
+    faulty INTEGER NOT NULL,             -- it holds a tool call that could not be read
+    contested INTEGER NOT NULL DEFAULT 0 -- an expired session had the same reply after the same steps
+);
+CREATE INDEX replies_by_digest ON replies (digest, scope);
+CREATE INDEX replies_by_call ON replies (call_id) WHERE call_id IS NOT NULL;
+CREATE INDEX replies_by_session ON replies (session_id);
+
 -- One row for each captured turn, for ever. Its state is the trainer's data position.
 CREATE TABLE turns (
     seq INTEGER PRIMARY KEY,

@@ -1,0 +1,1 @@
+"""The gateway: three chat APIs over one request, token-exact capture, and the linking of feedback."""

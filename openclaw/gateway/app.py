@@ -1,0 +1,118 @@
+"""The routes."""
+
+import asyncio
+import uuid
+
+from fastapi import FastAPI
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import ASGIApp
+
+from openclaw.gateway.body import parse_body, read_bytes
+from openclaw.gateway.control import Control, read_control
+from openclaw.gateway.errors import ApiError
+from openclaw.gateway.exchange import MODEL, SIDE_MODEL, ChatRequest, Reply
+from openclaw.gateway.feedback import give_feedback
+from openclaw.gateway.generation import Generation, Services, encode
+from openclaw.gateway.guards import Guards
+from openclaw.gateway.responding import ReplyResponse, error_response, json_response
+from openclaw.gateway.transcript import Transcript, read_transcript
+from openclaw.gateway.wire.apis import APIS, MESSAGES, api_of
+from openclaw.records import BASE, Drop, Json
+from openclaw.store import STORE_ERRORS
+
+
+def create_app(services: Services) -> ASGIApp:
+    routes = _Routes(services)
+    app = FastAPI(
+        openapi_url=None,
+        redirect_slashes=False,
+        exception_handlers={ApiError: _refused, HTTPException: _no_route},
+    )
+    for path in APIS:
+        app.add_route(path, routes.generate, ["POST"])
+    app.add_route("/v1/messages/count_tokens", routes.count_tokens, ["POST"])
+    app.add_route("/v1/feedback", routes.feedback, ["POST"])
+    app.add_route("/v1/models", routes.models)
+    app.add_route("/healthz", routes.health)
+    app.add_route("/api/status", routes.status)
+    return Guards(app, services.config.gateway, services.books)
+
+
+class _Routes:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._settings = services.config.gateway
+        self._books = services.books
+
+    async def generate(self, http: Request) -> Response:
+        api, profile = APIS[http.scope["path"]], self._services.profile
+
+        def read(body: Json) -> tuple[ChatRequest, Transcript, Control]:
+            request = api.parse(body)
+            transcript = read_transcript(request.messages, profile)
+            return request, transcript, read_control(http.headers, body, request, transcript, profile)
+
+        try:
+            request, transcript, control = await asyncio.to_thread(read, await self._body(http))
+            version = await self._version(request)
+        except ApiError:
+            self._books.drop(Drop.REFUSED)
+            raise
+        reply = Reply(api.id_prefix + uuid.uuid4().hex, request, version)
+        generation = Generation(self._services, transcript, control, reply)
+        events = api.events(reply) if request.stream else None
+        return ReplyResponse(api, reply, generation.run, events, self._settings.keepalive_s)
+
+    async def count_tokens(self, http: Request) -> Response:
+        request = await asyncio.to_thread(MESSAGES.parse, await self._body(http))
+        return json_response({"input_tokens": len(await encode(self._services.codec, request))})
+
+    async def feedback(self, http: Request) -> Response:
+        return json_response(await give_feedback(self._books, await self._body(http)))
+
+    async def models(self, _: Request) -> Response:
+        """Has the fields of both OpenAI's list and Anthropic's. It needs no key, so it names no version."""
+        names = [MODEL, SIDE_MODEL, f"{MODEL}@{BASE}"]
+        common = {"object": "model", "type": "model", "owned_by": MODEL, "max_model_len": self._books.window}
+        dates = {"created": 0, "created_at": "1970-01-01T00:00:00Z"}
+        cards = [{"id": name, "display_name": name, **common, **dates} for name in names]
+        return json_response(
+            {"object": "list", "data": cards, "has_more": False, "first_id": names[0], "last_id": names[-1]}
+        )
+
+    async def health(self, _: Request) -> Response:
+        if not self._services.door.healthy:
+            raise ApiError(503, "The engine is not ready.", code="engine_unavailable")
+        return json_response({"status": "ok"})
+
+    async def status(self, _: Request) -> Response:
+        return json_response(await self._books.status())
+
+    async def _body(self, http: Request) -> Json:
+        return await asyncio.to_thread(parse_body, await read_bytes(http, self._settings.max_body_mb))
+
+    async def _version(self, request: ChatRequest) -> str:
+        """Read once, so that one reply comes from one version whatever is published meanwhile."""
+        if (pinned := request.pinned_version) is None:
+            return await self._books.current_version()
+        try:
+            known = await self._books.has_version(pinned)
+        except STORE_ERRORS as error:
+            raise ApiError(503, f"The versions cannot be read ({error}).", code="store_error") from error
+        if not known:
+            raise ApiError(404, f"There is no version {pinned!r}.", code="model_not_found", param="model")
+        return pinned
+
+
+async def _refused(http: Request, error: ApiError) -> Response:
+    return error_response(api_of(http.scope["path"]), error)
+
+
+async def _no_route(http: Request, error: HTTPException) -> Response:
+    message = (
+        f"There is no route {http.method} {http.scope['path']}. Chat is at POST {', '.join(APIS)}: "
+        "the base URL ends in /v1 for OpenAI clients, and has no /v1 for Anthropic clients."
+    )
+    return await _refused(http, ApiError(error.status_code, message, code="unknown_url"))

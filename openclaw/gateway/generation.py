@@ -1,0 +1,199 @@
+"""One request's way through the gateway: link it, encode it, generate, and commit its turn."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import aclosing
+from dataclasses import dataclass
+
+from openclaw.codec import Codec, TemplateError
+from openclaw.codec.reply import Call, Delta, ReplyParser
+from openclaw.config import Config
+from openclaw.engine.client import EngineError, EngineUnavailable
+from openclaw.engine.door import Door
+from openclaw.gateway.bookkeeper import Bookkeeper
+from openclaw.gateway.control import Control
+from openclaw.gateway.errors import ApiError, ContextOverflowError, unsupported
+from openclaw.gateway.exchange import ChatRequest, Reply
+from openclaw.gateway.linking import Placement
+from openclaw.gateway.profile import Profile
+from openclaw.gateway.transcript import Transcript, mark_of
+from openclaw.records import Drop, Exclusion, Sampling, Turn
+
+Emit = Callable[[Delta], None]
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    config: Config
+    codec: Codec
+    door: Door
+    books: Bookkeeper
+    profile: Profile
+
+
+async def encode(codec: Codec, request: ChatRequest) -> list[int]:
+    if request.tools and not codec.supports_tools:
+        raise unsupported("tools", "this model's chat template has no known tool format")
+    try:
+        return await asyncio.to_thread(
+            codec.encode_prompt,
+            request.messages,
+            request.tools,
+            template_args=request.template_args,
+            prefill=request.prefill,
+        )
+    except TemplateError as error:
+        raise ApiError(400, str(error), code="invalid_prompt") from error
+
+
+class Generation:
+    """Ends in exactly one of two ways: a committed turn, or a counted reason why there is none."""
+
+    def __init__(self, services: Services, transcript: Transcript, control: Control, reply: Reply) -> None:
+        self._services = services
+        self._request = reply.request
+        self._transcript = transcript
+        self._control = control
+        self._reply = reply
+        self._drop: Drop | None = Drop.DISCONNECTED
+        self._ids: list[int] = []
+        self._logprobs: list[float] = []
+        self._called = False
+
+    async def run(self, emit: Emit) -> None:
+        """Pass the reply to `emit` as it comes. Once this returns, the last byte may go out."""
+        books = self._services.books
+        try:
+            placement = await books.receive(self._control, self._transcript.held)
+            try:
+                await self._serve(placement, emit)
+            finally:
+                if self._control.done:
+                    await books.close_session(placement.session_id)
+        except ApiError:
+            self._drop = Drop.REFUSED
+            raise
+        except EngineError as error:
+            self._drop = error.drop
+            raise _for_client(error) from error
+        finally:
+            if self._drop:
+                books.drop(self._drop)
+
+    async def _serve(self, placement: Placement, emit: Emit) -> None:
+        services, request, reply = self._services, self._request, self._reply
+        prompt_ids = await encode(services.codec, request)
+        reply.prompt_tokens = len(prompt_ids)
+        window = services.books.window = await services.door.max_context()
+        if len(prompt_ids) >= window:
+            raise ContextOverflowError(window, len(prompt_ids))
+        sampling = self._sampling(room=window - len(prompt_ids))
+        parser = await self._generate(prompt_ids, sampling, placement.scope, emit)
+        if self._control.side or request.prefill:
+            self._drop = Drop.SIDE_TURN if self._control.side else Drop.PREFILLED
+            return
+        turn = self._turn(placement, prompt_ids, sampling, parser)
+        self._warn_of(turn)
+        self._drop = None
+        exclusion = Exclusion.NO_ROOM if request.max_tokens == 1 else None
+        mark = mark_of(reply.message, self._transcript.trail)
+        await services.books.capture(turn, placement.scope, mark, exclusion)
+
+    def _sampling(self, room: int) -> Sampling:
+        request = self._request
+        default_temperature = self._services.config.gateway.temperature
+        only_likeliest = request.top_p == 0  # clients send it, and engines refuse it
+        return Sampling(
+            max_tokens=min(request.max_tokens or room, room),
+            temperature=default_temperature if request.temperature is None else request.temperature,
+            top_p=request.top_p or 1.0,
+            top_k=1 if only_likeliest else max(request.top_k or 0, 0),
+            presence_penalty=request.presence_penalty,
+            frequency_penalty=request.frequency_penalty,
+            seed=request.seed,
+            stop=request.stop,
+        )
+
+    async def _generate(
+        self, prompt_ids: list[int], sampling: Sampling, scope: str, emit: Emit
+    ) -> ReplyParser:
+        codec, reply = self._services.codec, self._reply
+        parser = codec.reply_parser(prompt_ids, self._request.tools, sampling.stop)
+        chunks = self._services.door.stream(
+            reply.version, prompt_ids, sampling, stop_ids=codec.stop_ids, session=scope
+        )
+        async with aclosing(chunks):
+            async for chunk in chunks:
+                self._ids += chunk.ids
+                self._logprobs += chunk.logprobs
+                self._pass_on(parser.feed(chunk.ids), emit)
+                if parser.stop_string is not None:
+                    break
+                reply.finish_reason = chunk.finish_reason or "stop"
+        self._pass_on(parser.finish(), emit)
+        reply.completion_tokens = len(self._ids)
+        reply.stop_string = parser.stop_string
+        reply.message = parser.message
+        if self._called and not self._request.parallel_calls:
+            del reply.message["tool_calls"][1:]
+        return parser
+
+    def _pass_on(self, deltas: list[Delta], emit: Emit) -> None:
+        for delta in deltas:
+            if isinstance(delta, Call):
+                if self._called and not self._request.parallel_calls:
+                    continue
+                self._called = True
+            emit(delta)
+
+    def _turn(
+        self, placement: Placement, prompt_ids: list[int], sampling: Sampling, parser: ReplyParser
+    ) -> Turn:
+        request, reply = self._request, self._reply
+        cut_by_client = reply.finish_reason == "length" or reply.stop_string is not None
+        return Turn(
+            turn_id=reply.id,
+            session_id=placement.session_id,
+            turn_index=0,  # the ledger numbers it
+            created_at=reply.created_at,
+            model=self._services.config.model.name,
+            tokenizer=self._services.codec.fingerprint,
+            policy_version=reply.version,
+            prompt_ids=prompt_ids,
+            response_ids=self._ids,
+            response_logprobs=self._logprobs,
+            sampling=sampling,
+            finish_reason=reply.finish_reason,
+            messages=request.messages,
+            raw_reply=parser.raw,
+            reply=reply.message,
+            request=self._transcript.request,
+            request_index=self._transcript.request_index,
+            tools=request.tools,
+            template_args=request.template_args,
+            malformed_call=parser.malformed_call and not cut_by_client,
+            link=placement.link,
+            parent_id=placement.parent_id,
+            duration_s=time.time() - reply.created_at,
+        )
+
+    def _warn_of(self, turn: Turn) -> None:
+        """Both leave a chat that works while nothing is learned. The next sound turn clears the alert."""
+        books, limit = self._services.books, self._services.config.train.max_tokens
+        too_long = (
+            f"A prompt of {len(turn.prompt_ids)} tokens is too long to train on: train.max_tokens is "
+            f"{limit}. Raise it, or shorten the client's prompt (see `openclaw-rl connect`)."
+        )
+        no_room = (
+            "The client asked for a single token, as it does when it thinks that its window is full. Such "
+            "turns are not trained on. Give it the context window that `openclaw-rl connect` prints."
+        )
+        books.alert("long_prompts", too_long if len(turn.prompt_ids) >= limit else None)
+        books.alert("no_room", no_room if self._request.max_tokens == 1 else None)
+
+
+def _for_client(error: EngineError) -> ApiError:
+    if isinstance(error, EngineUnavailable):
+        return ApiError(503, str(error), code="engine_unavailable")
+    return ApiError(400 if error.status == 400 else 502, str(error), code=error.drop.value)

@@ -1,0 +1,52 @@
+"""The gateway's life: the door, the HTTP server and the housekeeping, started and stopped together."""
+
+import asyncio
+from contextlib import closing
+
+from openclaw.codec import Codec
+from openclaw.config import Config
+from openclaw.engine.client import EngineError
+from openclaw.engine.door import Door
+from openclaw.engine.serving import LOOPBACK, bind, serve, url_of
+from openclaw.gateway.app import create_app
+from openclaw.gateway.bookkeeper import Bookkeeper
+from openclaw.gateway.generation import Services
+from openclaw.gateway.profile import Profile
+from openclaw.store import Store
+from openclaw.store.runtime import Address
+
+TIDY_EVERY_S = 1.0
+
+
+async def run_gateway(config: Config) -> None:
+    profile = Profile.load(config.session.client_profiles)
+    store = Store(config.data_dir, durable=False)
+    with store.runtime.hold("gateway"):
+        codec = await asyncio.to_thread(Codec.load, config.model)
+        await asyncio.to_thread(store.shards.reconcile)
+        with bind(config.gateway.host, config.gateway.port) as sock, closing(Bookkeeper(store)) as books:
+            url = url_of(sock).replace("//0.0.0.0:", f"//{LOOPBACK}:").replace("//[::]:", "//[::1]:")
+            key = config.gateway.api_key.get_secret_value() if config.gateway.api_key else None
+            try:
+                async with Door(config, store) as door, asyncio.TaskGroup() as tasks:
+                    tasks.create_task(_keep_house(books, config.session.idle_s))
+                    tasks.create_task(_learn_window(books, door))
+                    with store.runtime.announce("gateway", Address(url, key)):
+                        await serve(create_app(Services(config, codec, door, books, profile)), sock)
+            finally:
+                await books.tidy(config.session.idle_s)
+
+
+async def _keep_house(books: Bookkeeper, idle_s: float) -> None:
+    while True:
+        await books.tidy(idle_s)
+        await asyncio.sleep(TIDY_EVERY_S)
+
+
+async def _learn_window(books: Bookkeeper, door: Door) -> None:
+    """`openclaw-rl connect` needs it before any request has come."""
+    while books.window is None:
+        try:
+            books.window = await door.max_context()
+        except EngineError:
+            await asyncio.sleep(TIDY_EVERY_S)
