@@ -21,7 +21,7 @@ from openclaw.store import Store
 
 @asynccontextmanager
 async def open_judge(config: Config, store: Store, *, hints: bool) -> AsyncIterator[Judge]:
-    """`store` is where our own engines announce themselves. `hints` says whether to pay for asking for them."""
+    """`store` is where our own engines announce themselves. `hints` says whether they are worth a question."""
     settings = config.judge
     if settings.url is not None:
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:

@@ -44,7 +44,7 @@ class ReasoningJudge:
         return tuple(dict.fromkeys(filter(None, hints)))
 
     async def _ask(self, question: str, case: Case) -> list[str]:
-        """Nothing tells us an external judge's window, so a prompt that it rejects is halved until it fits."""
+        """An external judge's window is unknown, so a prompt that it rejects is halved until it fits."""
         shown = case.shortened(self._config.max_chars)
         while True:
             try:

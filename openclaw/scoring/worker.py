@@ -94,7 +94,7 @@ class Worker:
         except JudgeDown as error:
             outage = self._outage = self._outage or Outage()
             outage.extend(error)
-            # The turn may be the cause, so it goes behind the others, but not for long: more likely it is not.
+            # The turn may be the cause, so it goes behind the others. Likely it is not, so only briefly.
             longest_s = 0.0 if isinstance(error, JudgeMisconfigured) else 2 * error.longest_pause_s
             await self._defer(waiting, error, longest_s, alert=outage.length_s >= error.patience_s)
         except JudgeError as error:
