@@ -21,6 +21,7 @@ _ATTEMPTS = 3
 _LONGEST_WAIT_S = 10.0
 """A longer `Retry-After` is left to the caller, who can tell the user."""
 _LONGEST_RETRY_AFTER_S = 3600.0
+_MISCONFIGURED_PAUSE_S = 10.0
 
 
 class _Busy(JudgeDown):
@@ -153,12 +154,12 @@ def _failure(status: int, detail: str, wait_s: float) -> JudgeError:
         return JudgeMisconfigured(
             f"The judge refused the key ({status}). Check judge.api_key or OPENCLAW_RL_JUDGE_API_KEY, "
             "and the account that it belongs to.",
-            retry_after_s=max(wait_s, _LONGEST_WAIT_S),
+            retry_after_s=max(wait_s, _MISCONFIGURED_PAUSE_S),
         )
     if status in (404, 405) or status < 400:
         return _NotFound(
             f"The judge has no such route or model ({status}). Check judge.url and judge.model.",
-            retry_after_s=max(wait_s, _LONGEST_WAIT_S),
+            retry_after_s=max(wait_s, _MISCONFIGURED_PAUSE_S),
         )
     if status in (408, 409, 429) or status >= 500:
         return _Busy(f"The judge is overloaded or failing ({status}).", retry_after_s=wait_s)

@@ -14,6 +14,10 @@ class Judge(Protocol):
 class JudgeError(Exception):
     """This case got no verdict, though others may. The message holds no key and no conversation text."""
 
+    def __init__(self, message: str, *, retry_after_s: float = 0.0) -> None:
+        super().__init__(message)
+        self.retry_after_s = retry_after_s
+
 
 class PromptRejected(JudgeError):
     """The judge will not read this prompt, most likely because it is too long."""
@@ -26,10 +30,6 @@ class JudgeDown(JudgeError):
     """How long this may go on before the user is told."""
     longest_pause_s = 15.0
     """Where the backoff levels off."""
-
-    def __init__(self, message: str, *, retry_after_s: float = 0.0) -> None:
-        super().__init__(message)
-        self.retry_after_s = retry_after_s
 
 
 class JudgeStarting(JudgeDown):

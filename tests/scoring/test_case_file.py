@@ -1,0 +1,105 @@
+import csv
+import io
+import json
+
+import pytest
+
+from openclaw.errors import UserError
+from openclaw.records import NextState
+from openclaw.scoring.case import Case
+from openclaw.scoring.case_file import read_cases
+
+HEADER = ["request", "reply", "next_role", "next_state", "label"]
+ROWS = [
+    ["Un café; s'il vous plaît", 'He said "no",\nthen left.', "user", "Très bien", 1],
+    ["Read a.txt", 'read({"path":"a.txt"})', "tool", "ENOENT", -1],
+]
+OBJECTS = [dict(zip(HEADER, row, strict=True)) for row in ROWS]
+JSON_LINES = "".join(json.dumps(fields, ensure_ascii=False) + "\n" for fields in OBJECTS)
+
+
+def table(header=HEADER, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows([header, *ROWS])
+    return text.getvalue()
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content):
+        path = tmp_path / "cases.txt"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_cases(path)
+
+    return read
+
+
+FORMS = {
+    "json lines": JSON_LINES,
+    "blank lines and crlf": "\r\n" + JSON_LINES.replace("\n", "\r\n\r\n"),
+    "json with bom": JSON_LINES.encode("utf-8-sig"),
+    "json in utf-16": JSON_LINES.encode("utf-16"),
+    "json array": json.dumps(OBJECTS, indent=2),
+    "csv": table(),
+    "csv with bom": table().encode("utf-8-sig"),
+    "windows-1252": table().encode("cp1252"),
+    "semicolons": "sep=;\r\n" + table(delimiter=";"),
+    "unicode text": table(delimiter="\t").encode("utf-16"),
+    "utf-16 without bom": table().encode("utf-16-be"),
+    "old mac": table(lineterminator="\r", quoting=csv.QUOTE_ALL),
+    "title and blank rows": 'My "best cases,,,,\n,,,,\n' + table() + ",,,,\n\n",
+    "header case": table([" Request", "REPLY", "Next Role", "nextState", "Label ", "Notes"]),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_cases(read, form):
+    expected = [(Case(row[0], row[1], NextState(row[2], row[3])), row[4]) for row in ROWS]
+    assert [(labelled.case, labelled.label) for labelled in read(FORMS[form])] == expected
+
+
+def test_labels_as_people_write_them(read):
+    labels = {"+1": 1, "1.0": 1, "'+1": 1, "−1": -1, " -1,00 ": -1, "(1)": -1, "0": 0, "": None}
+    cases = read("request;reply;next_state;label\n" + "".join(f"a;b;c;{label}\n" for label in labels))
+    assert [labelled.label for labelled in cases] == list(labels.values())
+
+
+def test_a_case_knows_the_line_on_which_it_starts(read):
+    assert [labelled.line for labelled in read("Title\n" + table())] == [3, 5]
+    assert [labelled.line for labelled in read("\n" + JSON_LINES)] == [2, 3]
+
+
+def test_only_a_line_feed_ends_a_json_line(read):
+    (labelled,) = read(
+        '{"request": "a\u2028b", "reply": "", "next_role": "Tool", "next_state": {"ok": true}}'
+    )
+    assert labelled.case == Case("a\u2028b", "", NextState("tool", '{"ok": true}'))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "holds no cases"),
+        (",".join(HEADER), "holds no cases"),
+        ("question,answer\na,b\n", "line 1: expected JSON Lines, or a header"),
+        (JSON_LINES + '{"request": \n', "line 3: this is not JSON"),
+        (JSON_LINES + "7\n", "line 3: expected a JSON object"),
+        (JSON_LINES + '{"request": "a", "reply": "b"}', "line 3: no next_state"),
+        (JSON_LINES.replace("-1", "true"), "line 2: the label is True"),
+        (table() + "a,b,user,c,0.5\n", "line 5: the label is '0.5'"),
+        (table() + "a,b,robot,c,1\n", "line 5: next_role is 'robot'"),
+        (table() + "a,b,user,Thanks, great,1\n", "line 5: more values than columns"),
+        (table() + 'a,"b,user,c,1\n', "line 5: a quote is out of place"),
+        (table(["Request", *HEADER]), "line 2: request is given twice"),
+        ("request,reply,next_state\na,b,不对，请重写\n".encode("gbk"), "line 2: this is not UTF-8"),
+        (b"PK\x03\x04", "workbook"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_line(read, content, message):
+    with pytest.raises(UserError, match=message):
+        read(content)
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(UserError, match=r"absent\.csv"):
+        read_cases(tmp_path / "absent.csv")
