@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from openclaw.config.section import EngineUrl, Gpus, Key, OneOrMore, Section
 
@@ -19,7 +19,7 @@ class EngineConfig(Section):
     python: str | None = None
     """The interpreter that has vLLM. Unset, ours."""
     args: Annotated[tuple[str, ...], OneOrMore] = ()
-    """Further command-line arguments for vLLM."""
+    """Further command-line arguments for the vLLM that serves `model.name`. They override ours."""
     gpus: Gpus = ()
     """Cards of an engine that we launch. Several mean tensor parallelism."""
     gpu_memory: float = Field(0.85, gt=0, le=1)
@@ -28,8 +28,17 @@ class EngineConfig(Section):
     """Put the engine to sleep during each step. `auto`: when vLLM and the trainer share a card."""
     max_hold_s: float = Field(300, gt=0)
     """How long a request waits for a sleeping or restarting engine before it gets 503."""
+    timeout_s: float = Field(600, gt=0)
+    """How long the engine may be silent on a request, as it is while it reads a long prompt on a CPU."""
     startup_s: float = Field(1800, gt=0)
     """How long an engine that we launch may take to give its first token."""
+
+    @field_validator("args")
+    @classmethod
+    def _address_is_ours(cls, args: tuple[str, ...]) -> tuple[str, ...]:
+        if {"--host", "--port", "--uds"} & {arg.partition("=")[0] for arg in args}:
+            raise ValueError("a launched engine is on a free loopback port; run your own and set engine.url")
+        return args
 
     @model_validator(mode="after")
     def _url_goes_with_external(self) -> Self:

@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import aclosing, asynccontextmanager
 from pathlib import PurePath
 from typing import Self
+from urllib.parse import urlsplit
 
 import aiohttp
 import orjson
@@ -99,6 +100,10 @@ class EngineClient:
         """A plain completion, unchecked."""
         return _parse(await self._call("POST", "/v1/completions", body))
 
+    async def probe(self, model: str) -> None:
+        """HTTP can answer while generation hangs, so only a generated token shows that an engine works."""
+        await self.generate(model, [1], _ONE_TOKEN)
+
     async def check_health(self) -> None:
         await self._call("GET", "/health")
 
@@ -138,6 +143,10 @@ class EngineClient:
             self._session = aiohttp.ClientSession(connector=connector, timeout=self._timeout)
         headers = {"Content-Type": "application/json"}
         if address.key:
+            if not address.key.isprintable() or urlsplit(address.url).username:
+                raise EngineError(
+                    "The key has a control character, or the URL holds a second login.", status=401
+                )
             headers["Authorization"] = f"Bearer {address.key}"
         data = None if body is None else orjson.dumps(body)
         try:

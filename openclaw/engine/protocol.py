@@ -107,13 +107,23 @@ def read_scores(answer: Json, ids: Sequence[int], start: int, top_k: int) -> lis
     return scores
 
 
-def read_info(listing: Json) -> EngineInfo:
-    """The first model that is not an adapter."""
+def read_info(listing: Json, wanted: str | None = None) -> EngineInfo:
+    """The first model that is not an adapter, or the `wanted` one, which may be served under another name."""
     try:
-        card = next(card for card in listing["data"] if not card.get("parent"))
-        return EngineInfo(str(card["id"]), int(card["max_model_len"]))
-    except (StopIteration, LookupError, TypeError, ValueError, AttributeError) as error:
+        cards = [card for card in listing["data"] if not card.get("parent")]
+        if wanted is not None:
+            named = [card for card in cards if card["id"] == wanted or card.get("root") == wanted]
+            if not named and len({card.get("root") or card["id"] for card in cards}) > 1:
+                raise EngineError("The engine serves several models, and none of them is model.name.")
+            cards = named or cards
+        return EngineInfo(str(cards[0]["id"]), int(cards[0]["max_model_len"]))
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise EngineError("The engine lists no model with a `max_model_len`.") from error
+
+
+def read_adapters(listing: Json) -> set[str]:
+    """Of a listing that `read_info` has accepted."""
+    return {str(card.get("id")) for card in listing["data"] if card.get("parent")}
 
 
 def error_body(error: EngineError) -> Json:

@@ -1,0 +1,168 @@
+"""One forward pass for many sequences, laid end to end in a single row.
+
+The linear layers see all tokens at once, which is what makes a batch cheap. Attention is done for each
+sequence against its own keys and values, so nothing is padded and no cache is copied between steps.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, groupby
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface, PreTrainedModel
+
+from openclaw.engine.builtin.adapters import AdaptedLayers, Adapter
+from openclaw.errors import UserError
+
+_ATTENTION = "openclaw_packed"
+_LAYER_TYPES = {"attention", "full_attention", "sliding_attention"}
+
+
+@dataclass(frozen=True)
+class Segment:
+    """The next tokens of one sequence."""
+
+    ids: Sequence[int]
+    start: int
+    kv: Tensor
+    """[layer, key or value, head, position, dimension], filled up to `start`. The pass fills in `ids`."""
+    adapter: Adapter | None = None
+    outputs: int = 1
+    """How many of the last positions need logits."""
+
+
+class PackedModel:
+    def __init__(self, model: PreTrainedModel) -> None:
+        self._model = model
+        self._device = model.device
+        config = model.config.get_text_config()
+        heads = config.num_attention_heads
+        self._layers: int = config.num_hidden_layers
+        self._kv_heads: int = getattr(config, "num_key_value_heads", None) or heads
+        self._head_size: int = getattr(config, "head_dim", None) or config.hidden_size // heads
+        self.vocab_size: int = config.vocab_size
+        self.bytes_per_token = self.new_kv(1).nbytes
+        self.adapted = AdaptedLayers(model)
+        self._switch_attention()
+
+    def new_kv(self, tokens: int) -> Tensor:
+        shape = (self._layers, 2, self._kv_heads, tokens, self._head_size)
+        return torch.empty(shape, dtype=self._model.dtype, device=self._device)
+
+    @torch.inference_mode()
+    def logprobs(self, segments: Sequence[Segment]) -> Sequence[Tensor]:
+        """For each segment, [outputs, vocabulary] on the CPU. Neighbours with one adapter share its work."""
+        ends = list(accumulate(len(segment.ids) for segment in segments))
+        placed = [(one, slice(end - len(one.ids), end)) for one, end in zip(segments, ends, strict=True)]
+        wanted = [row for one, rows in placed for row in range(rows.stop - one.outputs, rows.stop)]
+        spans = []
+        for adapter, group in groupby(placed, key=lambda pair: pair[0].adapter):
+            neighbours = [rows for _, rows in group]
+            if adapter is not None:
+                spans.append((adapter, slice(neighbours[0].start, neighbours[-1].stop)))
+        self.adapted.spans = spans
+        try:
+            logits = self._model(
+                input_ids=self._tensor([[id_ for one in segments for id_ in one.ids]]),
+                position_ids=self._tensor([[one.start + i for one in segments for i in range(len(one.ids))]]),
+                logits_to_keep=self._tensor(wanted or [0]),
+                use_cache=False,
+                packed=[_Attention(one, rows) for one, rows in placed],
+            ).logits[0, : len(wanted)]
+        finally:
+            self.adapted.spans = ()
+        result: Sequence[Tensor] = logits.float().log_softmax(-1).cpu().split([s.outputs for s in segments])
+        return result
+
+    def leave_device(self) -> None:
+        nn.Module.to(self._model, "cpu")
+        if self._device.type == "cuda":
+            torch.cuda.empty_cache()
+
+    def return_to_device(self) -> None:
+        nn.Module.to(self._model, self._device)
+
+    def _tensor(self, values: Sequence[Any]) -> Tensor:
+        return torch.tensor(values, device=self._device)
+
+    @torch.inference_mode()
+    def _switch_attention(self) -> None:
+        """Prove on a few tokens that this architecture gives the same numbers when it is packed."""
+        config = self._model.config.get_text_config()
+        refusal = UserError(
+            f"The built-in engine cannot serve {type(self._model).__name__}: it needs plain attention in "
+            "every layer, as Llama and Qwen3 have. Use engine.kind=vllm, or another model."
+        )
+        rope = getattr(config, "rope_parameters", None) or {}
+        if (
+            set(getattr(config, "layer_types", None) or ()) - _LAYER_TYPES
+            or rope.get("rope_type") == "longrope"
+        ):
+            raise refusal
+        ids = list(range(10, 18))
+        plain = self._model(input_ids=self._tensor([ids]), use_cache=False).logits[0, 4:]
+        AttentionInterface.register(_ATTENTION, _attend)
+        self._model.set_attn_implementation(_ATTENTION)
+        kv = self.new_kv(len(ids))
+        try:
+            self.logprobs([Segment(ids[:4], 0, kv)])
+            _, packed = self.logprobs([Segment([1], 0, self.new_kv(1)), Segment(ids[4:], 4, kv, outputs=4)])
+        except (RuntimeError, TypeError, IndexError, AttributeError) as error:
+            raise refusal from error
+        gap = (packed - plain.float().log_softmax(-1).cpu()).abs().mean()
+        if not gap < (1e-3 if self._model.dtype == torch.float32 else 0.5):
+            raise refusal
+
+
+class _Attention:
+    """One segment's attention, with what is the same in every layer worked out once."""
+
+    def __init__(self, segment: Segment, rows: slice) -> None:
+        self._rows = rows
+        self._start = segment.start
+        self._end = segment.start + len(segment.ids)
+        self._seen = segment.kv[:, :, :, : self._end]
+        self._new = self._seen[:, :, :, self._start :]
+        self._masks: dict[int | None, Tensor] = {}
+
+    def __call__(
+        self, layer: int, query: Tensor, kv: Tensor, scale: float | None, window: int | None
+    ) -> Tensor:
+        self._new[layer] = kv[:, :, self._rows]
+        keys, values = self._seen[layer].split(1)
+        query = query[:, :, self._rows]
+        if query.shape[2] == 1 and window is None:
+            # Heads that share keys pose as positions of one head, so the keys are read once.
+            grouped = query.reshape(1, keys.shape[1], -1, query.shape[3])
+            return scaled_dot_product_attention(grouped, keys, values, scale=scale).reshape(query.shape)
+        if window not in self._masks:
+            self._masks[window] = self._mask(query, window)
+        mask = self._masks[window]
+        return scaled_dot_product_attention(query, keys, values, mask, scale=scale, enable_gqa=True)
+
+    def _mask(self, like: Tensor, window: int | None) -> Tensor:
+        blocked = like.new_full((self._end - self._start, self._end), -torch.inf)
+        future = blocked.triu(self._start + 1)
+        return future if window is None else future + blocked.tril(self._start - window)
+
+
+def _attend(
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: None,
+    *,
+    packed: Sequence[_Attention],
+    scaling: float | None = None,
+    sliding_window: int | None = None,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    kv = torch.cat([key, value])
+    parts = [
+        attend(module.layer_idx, query, kv, scaling, sliding_window).transpose(1, 2) for attend in packed
+    ]
+    return torch.cat(parts, dim=1), None

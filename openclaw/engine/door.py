@@ -1,0 +1,106 @@
+"""The doorkeeper. It lives in the gateway's process, and every request for the engine passes it."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
+from contextlib import AsyncExitStack
+from functools import partial
+from typing import Any, Self
+
+from openclaw.config import Config
+from openclaw.engine import names
+from openclaw.engine.admission import Admission
+from openclaw.engine.client import Chunk, EngineClient
+from openclaw.engine.door_routes import door_routes
+from openclaw.engine.json_app import json_app
+from openclaw.engine.replica import Replica, State
+from openclaw.engine.serving import LOOPBACK, bind, serve, url_of
+from openclaw.engine.watch import watch
+from openclaw.records import Sampling
+from openclaw.store import Store
+from openclaw.store.runtime import Address
+
+log = logging.getLogger(__name__)
+
+
+class Door:
+    """Use it with `async with`, which returns at once: callers are held until an engine is ready."""
+
+    def __init__(self, config: Config, store: Store) -> None:
+        self._store = store
+        self._launched = not config.engine.url
+        self._admission = Admission(config.engine.max_hold_s)
+        self._replicas = [
+            Replica(find, config, store, self._admission.notify) for find in _finders(config, store)
+        ]
+        self._tasks: list[asyncio.Task[None]] = []
+        self._cleanup = AsyncExitStack()
+
+    async def __aenter__(self) -> Self:
+        async with AsyncExitStack() as stack:
+            sock = stack.enter_context(bind(LOOPBACK, 0))
+            address = Address(url_of(sock), secrets.token_urlsafe())
+            for replica in self._replicas:
+                await stack.enter_async_context(replica.client)
+            stack.push_async_callback(self._stop_tasks)
+            stack.enter_context(self._store.runtime.announce(names.DOOR, address))
+            self._start(serve(json_app(door_routes(self._replicas, self._admission), address.key), sock))
+            for number, replica in enumerate(self._replicas, 1):
+                alert = "engine" if number == 1 else f"engine-{number}"
+                self._start(watch(replica, self._store, alert, launched=self._launched))
+            self._cleanup = stack.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._cleanup.aclose()
+
+    @property
+    def healthy(self) -> bool:
+        """A request would be served, or held through a planned sleep."""
+        serving = any(r.state is not State.DOWN and r.failure is None for r in self._replicas)
+        return serving and not any(task.done() for task in self._tasks)
+
+    async def max_context(self) -> int:
+        """The smallest window among the live replicas."""
+        await self._admission.hold_until(self._windows)
+        return min(self._windows())
+
+    def stream(
+        self,
+        version: str,
+        prompt_ids: Sequence[int],
+        sampling: Sampling,
+        *,
+        stop_ids: Sequence[int] = (),
+        session: str | None = None,
+    ) -> AsyncGenerator[Chunk, None]:
+        def call(client: EngineClient, model: str) -> AsyncGenerator[Chunk, None]:
+            return client.stream(model, prompt_ids, sampling, stop_ids=stop_ids)
+
+        return self._admission.run(self._replicas, version, call, session)
+
+    def _windows(self) -> list[int]:
+        return [replica.info.max_context for replica in self._replicas if replica.state is not State.DOWN]
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        task.add_done_callback(_report_crash)
+        self._tasks.append(task)
+
+    async def _stop_tasks(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+
+def _finders(config: Config, store: Store) -> list[Callable[[], Address | None]]:
+    if not config.engine.url:
+        return [partial(store.runtime.find, names.ENGINE)]
+    key = config.engine.api_key.get_secret_value() if config.engine.api_key else None
+    return [partial(Address, url, key) for url in config.engine.url]
+
+
+def _report_crash(task: asyncio.Task[None]) -> None:
+    if not task.cancelled():
+        log.error("A part of the door has stopped.", exc_info=task.exception())

@@ -1,0 +1,150 @@
+"""The engine stage: start a server, announce it once it has given a token, and end if it dies or hangs."""
+
+import asyncio
+import logging
+import os
+import secrets
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from openclaw.config import Config
+from openclaw.engine import names
+from openclaw.engine.cards import visible_cards
+from openclaw.engine.client import EngineClient, EngineError, EngineUnavailable
+from openclaw.engine.json_app import json_app
+from openclaw.engine.plan import Plan, make_plan
+from openclaw.engine.replica import PROBE_AFTER_S
+from openclaw.engine.serving import LOOPBACK, bind, serve, url_of
+from openclaw.engine.vllm import VllmExited, require_vllm, run_vllm
+from openclaw.errors import UserError
+from openclaw.hub import model_folder
+from openclaw.store import STORE_ERRORS, Store
+from openclaw.store.runtime import Address
+
+log = logging.getLogger(__name__)
+
+_T = TypeVar("_T")
+_POLL_S = 0.2
+
+
+class EngineLost(Exception):
+    """It worked, and then died or hung. The stage ends with this so that it is started again."""
+
+
+async def run_engine(config: Config, role: str | None = None) -> None:
+    plan = make_plan(config, role)
+    store = Store(config.data_dir)
+    with store.runtime.hold(plan.name):
+        while plan.serves_policy and store.runtime.is_held(names.CARD):
+            await asyncio.sleep(_POLL_S)
+        log.info("Starting %s with %s.", plan.model.name, "vLLM" if plan.vllm else "the built-in engine")
+        address, serving = await (_start_vllm if plan.vllm else _start_builtin)(config, plan)
+        server = asyncio.create_task(serving)
+        try:
+            async with EngineClient(address, read_timeout_s=config.engine.timeout_s) as client:
+                await _await_start(server, client, config)
+                if plan.serves_policy:
+                    store.health.set_note(names.HUNG, None)
+                with store.runtime.announce(plan.name, address):
+                    log.info("The engine is ready at %s.", address.url)
+                    hang = _door_finds_hang(store, address) if plan.serves_policy else _probes_fail(client)
+                    await _first_of(asyncio.shield(server), hang)
+                raise EngineLost("The engine has stopped generating.")
+        except VllmExited as error:
+            raise EngineLost(f"vLLM has died: {error}") from None
+        finally:
+            server.cancel()
+            await asyncio.wait([server])
+
+
+async def _start_builtin(config: Config, plan: Plan) -> tuple[Address, Coroutine[Any, Any, None]]:
+    if plan.model.device == "cuda" and len(plan.gpus) > 1:
+        raise UserError("The built-in engine uses one card. Name one, or install vLLM to use several.")
+    os.environ.update(visible_cards(plan.gpus))
+    # Imported here, so that a stage that only watches vLLM does not hold PyTorch in memory.
+    from openclaw.engine.builtin.engine import Engine
+    from openclaw.engine.builtin.routes import routes
+
+    engine = await _in_background(lambda: Engine.load(plan.model))
+    sock = bind(LOOPBACK, 0)
+    address = Address(url_of(sock), secrets.token_urlsafe())
+    return address, _first_of(engine.run(), serve(json_app(routes(engine), address.key), sock))
+
+
+async def _start_vllm(config: Config, plan: Plan) -> tuple[Address, Coroutine[Any, Any, None]]:
+    await require_vllm(config)
+    folder = await _in_background(lambda: model_folder(plan.model.name, weights=True))
+    with bind(LOOPBACK, 0) as sock:
+        address = Address(url_of(sock), secrets.token_urlsafe())
+    return address, run_vllm(config, plan, folder.absolute(), address)
+
+
+async def _await_start(server: asyncio.Task[None], client: EngineClient, config: Config) -> None:
+    async def first_token() -> None:
+        while True:
+            with suppress(EngineUnavailable):
+                return await client.probe((await client.info()).model)
+            await asyncio.sleep(_POLL_S)
+
+    try:
+        async with asyncio.timeout(config.engine.startup_s):
+            await _first_of(asyncio.shield(server), first_token())
+    except TimeoutError:
+        raise UserError(
+            f"The engine gave no token within {config.engine.startup_s:g} s. Raise engine.startup_s."
+        ) from None
+    except VllmExited as error:
+        raise UserError(f"vLLM could not start: {error}") from None
+    except EngineError as error:
+        raise UserError(f"The engine started, but it cannot generate: {error}") from None
+
+
+async def _door_finds_hang(store: Store, address: Address) -> None:
+    """Only the door may probe this engine, because only the door knows when it is asleep."""
+    while True:
+        await asyncio.sleep(1)
+        with suppress(*STORE_ERRORS):
+            if store.health.note(names.HUNG) == address.url:
+                return
+
+
+async def _probes_fail(client: EngineClient) -> None:
+    failures = 0
+    while failures < 2:
+        await asyncio.sleep(PROBE_AFTER_S)
+        try:
+            await client.probe((await client.info()).model)
+            failures = 0
+        except EngineError:
+            failures += 1
+
+
+async def _first_of(*works: Awaitable[None]) -> None:
+    """End as the first of them ends, and stop the others."""
+    tasks = [asyncio.ensure_future(work) for work in works]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        for task in done:
+            task.result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+
+async def _in_background(work: Callable[[], _T]) -> _T:
+    """Like `to_thread`, but a stage that is told to stop does not wait for a download to end."""
+    future: Future[_T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:  # noqa: BLE001 (the caller gets it)
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(future)

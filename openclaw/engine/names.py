@@ -1,0 +1,10 @@
+"""What the engine's processes call the things that they share through the store."""
+
+ENGINE = "engine"
+"""The lock and the address of the launched engine."""
+DOOR = "door"
+"""The address of the door."""
+CARD = "training-step"
+"""The lock that the trainer holds for as long as the engine must sleep."""
+HUNG = "hung_engine"
+"""A note with the URL of the launched engine, once the door has found that it no longer generates."""

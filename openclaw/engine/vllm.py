@@ -1,0 +1,144 @@
+"""vLLM as a child process. It is never imported, so it may live in an environment of its own."""
+
+import asyncio
+import os
+import re
+import shutil
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from openclaw.config import Config
+from openclaw.engine.cards import visible_cards
+from openclaw.engine.plan import Plan
+from openclaw.engine.serving import LOOPBACK
+from openclaw.engine.window import context_window
+from openclaw.errors import UserError
+from openclaw.store.runtime import Address
+
+_LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+"""The values that `--max-lora-rank` takes."""
+_STOP_S = 5
+_TETHER = 'exec 3<&0; (read _ <&3; kill -s KILL 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
+"""Runs a command, and kills its whole process group when our end of the pipe closes, however we died."""
+_ERROR_LINE = re.compile(r"\b(\w*(?:Error|Exception)|error): .*|No module named .*")
+_WRAPPER_ERRORS = ("Engine core initialization failed", "WorkerProc initialization failed")
+
+
+class VllmExited(Exception):
+    """The message is the last error in its log."""
+
+
+def find_python(config: Config) -> str:
+    python = shutil.which(Path(config.engine.python or sys.executable).expanduser())
+    if python is None:
+        raise UserError(f"engine.python is {config.engine.python}, which is not a program that can be run.")
+    return str(Path(python).absolute())
+
+
+async def require_vllm(config: Config) -> None:
+    """Asked before the weights are downloaded, since that can take an hour."""
+    python = find_python(config)
+    code = "import importlib.util, sys; sys.exit(importlib.util.find_spec('vllm') is None)"
+    check = await asyncio.create_subprocess_exec(python, "-c", code, stdin=asyncio.subprocess.DEVNULL)
+    if await check.wait():
+        raise UserError(
+            f"vLLM is not installed for {python}. Install the `vllm` extra, set engine.python to an "
+            "interpreter that has it, or set engine.kind=builtin."
+        )
+
+
+def arguments(config: Config, plan: Plan, folder: Path, address: Address) -> list[str]:
+    options = {
+        "model": folder,
+        "served-model-name": plan.model.name,
+        "host": LOOPBACK,
+        "port": urlsplit(address.url).port,
+        "dtype": plan.model.dtype,
+        "max-model-len": context_window(plan.model),
+        "max-logprobs": max(20, config.teacher.top_k),
+        "max-num-batched-tokens": 2048,  # scoring a prompt holds the logits of this many positions
+        "generation-config": "vllm",
+    }
+    flags = ["enable-prefix-caching", "enable-prompt-tokens-details", "no-enable-log-requests"]
+    flags.append("disable-uvicorn-access-log")
+    if plan.model.device == "cuda":
+        options["gpu-memory-utilization"] = config.engine.gpu_memory
+        options["tensor-parallel-size"] = len(plan.gpus) or 1
+    else:
+        flags.append("enforce-eager")
+    if plan.serves_policy:
+        options["max-lora-rank"] = next(rank for rank in _LORA_RANKS if rank >= config.train.lora.rank)
+        options["max-loras"] = 3  # the current version, the one before it, and the candidate
+        flags += ["enable-lora", "enable-sleep-mode"] if config.engine.sleep is True else ["enable-lora"]
+    ours = [f"--{name}={value}" for name, value in options.items()] + [f"--{flag}" for flag in flags]
+    return [*ours, *config.engine.args] if plan.serves_policy else ours
+
+
+def environment(config: Config, plan: Plan, address: Address) -> dict[str, str]:
+    defaults = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
+    if plan.model.device == "cpu":
+        defaults["VLLM_CPU_KVCACHE_SPACE"] = "2"  # in GiB; unset, it takes most of the machine's memory
+    ours = {
+        "VLLM_API_KEY": address.key or "",
+        "VLLM_ALLOW_RUNTIME_LORA_UPDATING": str(int(plan.serves_policy)),
+        "VLLM_SERVER_DEV_MODE": str(int(plan.serves_policy and config.engine.sleep is True)),
+        "VLLM_HOST_IP": LOOPBACK,
+        "VLLM_NO_USAGE_STATS": "1",
+        "DO_NOT_TRACK": "1",
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+        "HF_HUB_OFFLINE": "1",
+        # It runs tools that were installed beside it, such as ninja.
+        "PATH": os.pathsep.join([str(Path(find_python(config)).parent), *os.get_exec_path()]),
+    }
+    return defaults | dict(os.environ) | visible_cards(plan.gpus) | ours
+
+
+async def run_vllm(config: Config, plan: Plan, folder: Path, address: Address) -> None:
+    """Runs until it is cancelled, or raises `VllmExited`. Either way none of vLLM's processes is left."""
+    command = [find_python(config), "-m", "vllm.entrypoints.openai.api_server"]
+    process = await asyncio.create_subprocess_exec(
+        *["/bin/sh", "-c", _TETHER, "vllm", *command, *arguments(config, plan, folder, address)],
+        env=environment(config, plan, address),
+        cwd=config.data_dir / "run",  # so that no file of the user's shadows a module
+        stdin=asyncio.subprocess.PIPE,
+        stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.STDOUT,
+        start_new_session=True,
+    )
+    assert process.stdout is not None
+    copying = asyncio.create_task(_copy_log(process.stdout))
+    try:
+        await _exit_of(process)
+    finally:
+        try:
+            with suppress(ProcessLookupError, TimeoutError):
+                process.terminate()
+                await asyncio.wait_for(_exit_of(process), _STOP_S)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+        await process.wait()
+    raise VllmExited(await copying or f"it exited with status {process.returncode}")
+
+
+async def _exit_of(process: asyncio.subprocess.Process) -> None:
+    """`wait` would also wait for the pipes, which a worker that outlives the server keeps open."""
+    while process.returncode is None:
+        await asyncio.sleep(0.1)
+
+
+async def _copy_log(output: asyncio.StreamReader) -> str | None:
+    """Pass its output on to our log, and return the last line that names a cause."""
+    cause, rest = None, b""
+    while data := await output.read(1 << 16):
+        with suppress(OSError):  # a full disk must not stop the engine
+            os.write(2, data)
+        *lines, rest = (rest + data).split(b"\n")
+        for line in lines:
+            found = _ERROR_LINE.search(line.decode(errors="replace"))
+            if found and not any(wrapper in found[0] for wrapper in _WRAPPER_ERRORS):
+                cause = found[0][:500]
+    return cause
