@@ -78,7 +78,7 @@ def _follow_supervisor(grace_s: float) -> None:
 
 
 def _take_group_along() -> None:
-    """Leave a shell that kills our process group once we are gone, so that not even SIGKILL strands a vLLM."""
+    """Leave a shell that kills our process group once we are gone, so not even SIGKILL strands a vLLM."""
     read_end, _held_until_exit = os.pipe()
     script = "trap '' INT TERM HUP; read _; kill -s KILL 0"
     actions = [(os.POSIX_SPAWN_DUP2, read_end, 0)]

@@ -6,6 +6,10 @@ import sys
 import typer
 
 from openclaw.cli.common import report_error
+from openclaw.cli.connect import connect
+from openclaw.cli.demo import demo
+from openclaw.cli.doctor import doctor
+from openclaw.cli.judge import judge
 from openclaw.cli.serve import capture, up
 from openclaw.cli.status import status
 from openclaw.errors import UserError
@@ -18,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # its tracebacks can show locals, and so keys
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (up, capture, status):
+for command in (demo, up, capture, connect, status, doctor, judge):
     app.command()(command)
 
 

@@ -11,7 +11,7 @@ from openclaw.errors import UserError
 
 
 class _Console(Console):
-    """Prose for people. Under `--json` it goes to standard error, and standard output is owed one document."""
+    """Prose for people. Under `--json` it goes to stderr, and stdout is owed one document."""
 
     owes_json = False
 

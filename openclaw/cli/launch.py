@@ -19,7 +19,7 @@ from openclaw.supervisor.environment import quiet_environment
 from openclaw.supervisor.logs import Log
 from openclaw.supervisor.prepare import prepare, wait_until_gone
 from openclaw.supervisor.signals import uninterrupted
-from openclaw.supervisor.stages import LOOP, MODULES, gateway_url, is_serving, stages_for
+from openclaw.supervisor.stages import LOOP, MODULES, is_serving, local_url, stages_for
 from openclaw.supervisor.supervisor import FLOW_GRACE_S, StageFailed, supervise
 
 
@@ -52,9 +52,7 @@ def online_flow(arguments: list[str], config: Config) -> Iterator[Running]:
                 raise UserError(_why_it_ended(status, log))
 
         try:
-            news = _wait_until_serving(config, store, check)
-            ui = store.runtime.find("flow")
-            yield Running(gateway_url(config.gateway), ui.url if ui else None, check, news)
+            yield _wait_until_serving(config, store, check)
         finally:
             with uninterrupted():
                 stop([flow], FLOW_GRACE_S)
@@ -64,7 +62,7 @@ def online_flow(arguments: list[str], config: Config) -> Iterator[Running]:
 
 @contextmanager
 def stages(config: Config, names: Sequence[str]) -> Iterator[Running]:
-    """Run these stages, and the further engines that they ask, without Prefect. Enters once chat is served."""
+    """Run these stages and the engines that they ask, without Prefect. Enters once chat is served."""
     store = Store(config.data_dir)
     with store.runtime.hold("openclaw-rl"), supervise(config, names) as supervisor:
         for name in stages_for(config, names):
@@ -76,10 +74,10 @@ def stages(config: Config, names: Sequence[str]) -> Iterator[Running]:
             except StageFailed as failure:
                 raise failure.with_log_tail() from None
 
-        yield Running(gateway_url(config.gateway), None, check, _wait_until_serving(config, store, check))
+        yield _wait_until_serving(config, store, check)
 
 
-def _wait_until_serving(config: Config, store: Store, check: Callable[[], None]) -> News:
+def _wait_until_serving(config: Config, store: Store, check: Callable[[], None]) -> Running:
     console.print(f"Starting {config.model.name}. Logs are in {config.data_dir / 'logs'}.", markup=False)
     news = News(store)
     while not is_serving(config, store):
@@ -87,7 +85,8 @@ def _wait_until_serving(config: Config, store: Store, check: Callable[[], None])
         news.print()
         time.sleep(POLL_S)
     check()
-    return news
+    ui = store.runtime.find("flow")
+    return Running(local_url(config.gateway.host, config.gateway.port), ui.url if ui else None, check, news)
 
 
 def _why_it_ended(status: int, log: Log) -> str:

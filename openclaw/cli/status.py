@@ -42,7 +42,7 @@ def _show(document: "Json") -> None:
     console.print(document["summary"], style="bold", markup=False, end="\n\n")
     for label, value in rows.items():
         console.print(f"{label:<25}{value}", markup=False)
-    for name, sentence in _alerts(document).items():
+    for name, sentence in warnings_in(document).items():
         console.print(f"\nAlert ({name}): {sentence}", style="yellow", markup=False)
 
 
@@ -51,5 +51,13 @@ def _tally(counts: dict[str, int]) -> str:
     return f"{sum(counts.values())} ({parts})" if counts else "0"
 
 
-def _alerts(document: "Json") -> dict[str, str]:
-    return dict(document["alerts"])
+def warnings_in(document: "Json") -> dict[str, str]:
+    """The alerts, and a word on turns that were too long, which outlasts the gateway's alert about them."""
+    warnings = dict(document["alerts"])
+    if too_long := document["turns"]["excluded"].get("too_long"):
+        warnings.setdefault(
+            "too_long",
+            f"{too_long} of the turns were too long to train on. Raise train.max_tokens, or shorten the "
+            "client's prompt: `openclaw-rl connect` shows how for OpenClaw.",
+        )
+    return warnings

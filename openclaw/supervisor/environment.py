@@ -62,7 +62,7 @@ def _defaults(config: Config) -> dict[str, str]:
 
 
 def _private_home(data_dir: Path) -> Path:
-    """Ray asks cloud metadata addresses where it runs, whatever the settings, unless its home has this file."""
+    """Whatever its settings, Ray asks cloud metadata addresses where it runs, unless home has this file."""
     home = data_dir / "home"
     home.mkdir(mode=0o700, exist_ok=True)
     if not (bootstrap := home / "ray_bootstrap_config.yaml").exists():

@@ -1,4 +1,4 @@
-"""The process in which a command runs a flow: `python -m openclaw.supervisor.flow_host MODULE:FLOW PARAMETERS`.
+"""The process in which a command runs a flow. Its arguments are `module:flow` and the parameters as JSON.
 
 It is the parent of our Prefect server, so the server is still there when the flow reports its last state.
 """

@@ -122,7 +122,7 @@ class PrefectServer:
                     self._api.post(f"/{kind}/{run['id']}/set_state", json=crashed)
 
     def _let_it_record(self) -> None:
-        """The server writes the states of tasks in batches, and loses the last batch if it is stopped early."""
+        """The server writes the states of tasks in batches, and would lose the last one."""
         deadline = time.monotonic() + 5
         with suppress(httpx.HTTPError):
             while time.monotonic() < deadline:

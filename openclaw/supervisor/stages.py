@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import closing
 
 from openclaw.config import Config
-from openclaw.config.gateway import GatewayConfig
 from openclaw.store import Store
 
 MODULES = {
@@ -47,17 +46,17 @@ def failure_alert(name: str) -> str:
     return f"{name}_ended"
 
 
-def gateway_url(gateway: GatewayConfig) -> str:
-    """Where a client on this machine finds the gateway."""
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(gateway.host, gateway.host)
-    return f"http://[{host}]:{gateway.port}" if ":" in host else f"http://{host}:{gateway.port}"
+def local_url(host: str, port: int) -> str:
+    """Where a client on this machine finds a server that listens there."""
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def is_serving(config: Config, store: Store) -> bool:
     """Whether this `data_dir`'s gateway would serve a request."""
     if store.runtime.find("gateway") is None:
         return False
-    authority = gateway_url(config.gateway).removeprefix("http://")
+    authority = local_url(config.gateway.host, config.gateway.port).removeprefix("http://")
     try:
         with closing(http.client.HTTPConnection(authority, timeout=5)) as connection:
             connection.request("GET", "/healthz")

@@ -69,7 +69,7 @@ class Supervisor:
         config: Config,
         store: Store,
         modules: Mapping[str, Sequence[str]] = MODULES,
-        patience: Patience = Patience(),  # noqa: B008  (it is frozen)
+        patience: Patience = Patience(),
     ) -> None:
         self._config = config
         self._store = store

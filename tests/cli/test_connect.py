@@ -1,0 +1,51 @@
+import json
+
+import pytest
+
+from tests.support.loop import free_port
+
+
+@pytest.fixture
+def connect(run, tiny_model):
+    return lambda *arguments: run("connect", f"model.name={tiny_model}", "model.device=cpu", *arguments)
+
+
+def test_openclaw_gets_the_true_window_the_session_flag_and_the_side_model(connect, tmp_path):
+    settings = connect("--json", "gateway.port=31234", "model.max_context=1000000").json()["openclaw"]
+    provider = settings["models"]["providers"]["rl"]
+    assert provider["baseUrl"] == "http://127.0.0.1:31234/v1"
+    assert [model["id"] for model in provider["models"]] == ["openclaw-rl", "openclaw-rl-side"]
+    assert {model["contextWindow"] for model in provider["models"]} == {32768}
+    assert provider["models"][0]["compat"] == {"sendSessionAffinityHeaders": True}
+    defaults = settings["agents"]["defaults"]
+    side_calls = (defaults["heartbeat"], defaults["compaction"], defaults["compaction"]["memoryFlush"])
+    assert {call["model"] for call in side_calls} == {"rl/openclaw-rl-side"}
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("device", "max_tokens", "small"), [("cpu", 32000, True), ("cuda", 8192, True), ("cuda", 20000, False)]
+)
+def test_the_prompt_is_made_small_where_the_full_one_would_not_train(connect, device, max_tokens, small):
+    settings = connect("--json", f"model.device={device}", f"train.max_tokens={max_tokens}").json()[
+        "openclaw"
+    ]
+    assert settings.get("tools") == ({"allow": ["read", "write"], "toolSearch": False} if small else None)
+
+
+def test_a_key_is_named_and_never_printed(connect):
+    open_host = ("gateway.host=0.0.0.0", "gateway.api_key=key-that-stays-private")
+    text, document = connect(*open_host).out, connect("--json", *open_host).json()
+    assert "key-that-stays-private" not in text + str(document)
+    assert document["openclaw"]["models"]["providers"]["rl"]["apiKey"] == "${OPENCLAW_RL_API_KEY}"
+    assert json.dumps(document["openclaw"], indent=2) in text
+    for client in ("openai", "anthropic", "curl"):
+        assert "OPENCLAW_RL_API_KEY" in document[client]
+        assert "http://127.0.0.1:" in document[client]
+        assert document[client] in text
+
+
+def test_the_window_of_an_external_engine_is_never_guessed(connect):
+    result = connect(f"engine.url=http://127.0.0.1:{free_port()}")
+    assert (result.code, result.out) == (1, "")
+    assert "Only the engine knows its context window" in result.err

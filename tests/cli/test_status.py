@@ -1,0 +1,47 @@
+import re
+
+import pytest
+
+from openclaw.observe.status import status
+from openclaw.records import Drop, Exclusion
+from tests.support.loop import cli
+from tests.support.turns import add_judged, make_turn
+
+
+@pytest.mark.parametrize("command", ["--help", "status"])
+def test_looking_imports_nothing_heavy(command, store):
+    result = cli(command, f"data_dir={store.data_dir}", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert result.returncode == 0
+    assert "typer" in imported
+    assert not imported & {"torch", "transformers", "prefect", "verl", "ray", "fastapi", "aiohttp"}
+
+
+def test_status_shows_the_funnel_and_why_turns_did_not_train(run, store):
+    add_judged(store)
+    store.turns.exclude(store.turns.ready(1), Exclusion.TOO_LONG)
+    add_judged(store)
+    store.turns.capture(make_turn())
+    store.health.count("drop", Drop.SIDE_TURN, 7)
+    store.health.alert("judge", "The judge at [/a/path] is down.")
+
+    shown = run("status", f"data_dir={store.data_dir}").out
+    assert shown.startswith("1 turn ready, but no trainer is running.")
+    for row in (r"Captured +3", r"waiting for feedback +1", r"1 \(1 too_long\)", r"7 \(7 side_turn\)"):
+        assert re.search(row, shown)
+    assert "The judge at [/a/path] is down." in shown
+    assert "too long to train on. Raise train.max_tokens" in shown
+    assert run("status", "--json", f"data_dir={store.data_dir}").json() == status(store)
+
+
+def test_status_creates_no_data_dir(run, tmp_path):
+    result = run("status", "--json")
+    assert result.code == 1
+    assert result.json()["error"].startswith("Nothing has run on")
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_bad_setting_is_one_line(run):
+    result = run("status", "gateway.prot=1")
+    assert (result.code, result.out) == (1, "")
+    assert result.err == "error: Unknown setting gateway.prot. Did you mean gateway.port?\n"

@@ -1,0 +1,77 @@
+from pathlib import Path
+
+import pytest
+
+from openclaw.config import load_config
+from openclaw.supervisor.arguments import hide, reveal
+from openclaw.supervisor.environment import stage_environment
+from openclaw.supervisor.stages import LOOP, stages_for
+
+
+def environment(store, *overrides):
+    return stage_environment(load_config([f"data_dir={store.data_dir}", "model.device=cpu", *overrides]))
+
+
+def test_stages_are_quiet_and_leave_the_home_alone(store, tmp_path, monkeypatch):
+    home = tmp_path / "home"
+    home.mkdir()
+    for name in ("HF_HOME", "XDG_CACHE_HOME", "OMP_WAIT_POLICY", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "1")
+    found = environment(store)
+    assert (Path(found["HOME"]) / "ray_bootstrap_config.yaml").is_file()
+    assert Path(found["HOME"]).parent == store.data_dir
+    assert not any(home.iterdir())
+    assert found["HF_HOME"] == str(home / ".cache" / "huggingface")
+    assert found["RAY_USAGE_STATS_ENABLED"] == found["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == "0"
+    assert found["VLLM_NO_USAGE_STATS"] == found["DO_NOT_TRACK"] == "1"
+    assert found["OMP_WAIT_POLICY"] == "PASSIVE"
+
+
+def test_the_users_own_choices_win(store, monkeypatch):
+    monkeypatch.setenv("OMP_WAIT_POLICY", "ACTIVE")
+    monkeypatch.setenv("no_proxy", "intranet.example")
+    found = environment(store)
+    assert found["OMP_WAIT_POLICY"] == "ACTIVE"
+    assert found["no_proxy"] == "intranet.example,127.0.0.1,localhost"
+
+
+def test_an_existing_cluster_is_not_held_to_loopback(store, monkeypatch):
+    monkeypatch.delenv("GLOO_SOCKET_IFNAME", raising=False)
+    assert "GLOO_SOCKET_IFNAME" in environment(store)
+    assert "GLOO_SOCKET_IFNAME" not in environment(store, "ray.address=head.example:6379")
+
+
+@pytest.mark.parametrize(
+    "private",
+    [
+        "gateway.api_key=SECRET",
+        "judge={url: 'http://judge.example/v1', api_key: SECRET}",
+        "judge.url=http://me:SECRET@judge.example/v1",
+        "judge.url=http://judge.example/v1?key=SECRET",
+        "engine.args=[--hf-token,SECRET]",
+    ],
+)
+def test_keys_travel_outside_the_flows_parameters(private, monkeypatch):
+    arguments = ["base", private, "train.lr=0.001", "engine.api_key=other"]
+    shown, variables = hide(arguments)
+    assert "SECRET" not in str(shown)
+    assert shown[::2] == arguments[::2]
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    assert reveal(shown) == arguments
+    assert reveal(shown) == shown
+
+
+def test_only_the_engines_that_we_launch_are_stages():
+    external = load_config(["engine.url=http://engine.example"])
+    assert stages_for(external, LOOP) == ["gateway", "scorer", "trainer"]
+    launched = load_config(["judge.launch=true", "judge.model=j", "teacher.launch=true", "teacher.model=t"])
+    assert stages_for(launched, ["engine", "gateway", "scorer"]) == [
+        "engine",
+        "judge-engine",
+        "gateway",
+        "scorer",
+    ]
+    assert "teacher-engine" in stages_for(launched, LOOP)
