@@ -1,0 +1,50 @@
+"""`docs/configuration.md`, generated from the fields: `python -m openclaw.config.reference`."""
+
+import itertools
+from typing import Literal, get_args, get_origin
+
+from pydantic.fields import FieldInfo
+
+from openclaw.config.loading import settings
+
+_INTRODUCTION = """\
+# Configuration
+
+<!-- Generated from openclaw/config/ by `make docs`. -->
+
+Every command takes config names or YAML paths, then `key=value` overrides:
+
+```sh
+openclaw-rl up single-gpu combine mine.yaml train.batch_size=8
+```
+
+Later layers win: `configs/base.yaml`, the files in the order given, keys from the environment, the overrides.
+The shipped names are the files under `configs/`. A list may be written `[a,b]`, `a,b` or as one value. An
+unknown key or a bad value stops the command before anything starts. Keys are never printed.
+"""
+
+
+def reference() -> str:
+    page = _INTRODUCTION
+    for group, members in itertools.groupby(settings(), lambda setting: setting[0].rpartition(".")[0]):
+        page += f"\n## {group}\n" if group else ""
+        page += "\n| Setting | Default | Meaning |\n|---|---|---|\n"
+        page += "".join(f"| `{key}` | {_default(field)} | {_meaning(field)} |\n" for key, field in members)
+    return page
+
+
+def _default(field: FieldInfo) -> str:
+    if field.default is None or field.default == ():
+        return "unset"
+    return f"`{str(field.default).lower() if isinstance(field.default, bool) else field.default}`"
+
+
+def _meaning(field: FieldInfo) -> str:
+    meaning = " ".join((field.description or "").split())
+    if get_origin(field.annotation) is Literal:
+        meaning += f" One of {', '.join(f'`{choice}`' for choice in get_args(field.annotation))}."
+    return meaning
+
+
+if __name__ == "__main__":
+    print(reference(), end="")
