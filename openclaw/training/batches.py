@@ -42,7 +42,7 @@ def to_sample(judged: JudgedTurn, codec: Codec, config: Config, staleness: int) 
         return Exclusion.STALE
     if len(turn.prompt_ids) + len(turn.response_ids) > config.train.max_tokens:
         return Exclusion.TOO_LONG
-    teacher_prompts = tuple(hinted_prompt(codec, turn, hint) for hint in signal.hints)
+    teacher_prompts = tuple(hinted_prompt(codec, turn, hint, config.teacher) for hint in signal.hints)
     teacher_limit = config.teacher.max_tokens if config.teacher.served else config.train.max_tokens
     if any(len(prompt) + len(turn.response_ids) > teacher_limit for prompt in teacher_prompts):
         return Exclusion.TOO_LONG

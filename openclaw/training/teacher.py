@@ -11,15 +11,29 @@ from openclaw.records import Message, Sample, ServedTeacher, Turn
 from openclaw.store import Store
 from openclaw.store.runtime import Address
 
+# A hint is often a complaint about a reply that the teacher has not seen. Unframed, it draws an apology.
+_AFTER_REQUEST = "Write a helpful answer that follows this instruction: {}"
+_AFTER_SYSTEM = "In every answer, do what this feedback from the user asks: {}"
 
-def hinted_prompt(codec: Codec, turn: Turn, hint: str) -> list[int]:
-    messages: list[Message] = list(turn.messages)
+
+def hinted_prompt(codec: Codec, turn: Turn, hint: str, config: TeacherConfig) -> list[int]:
+    messages = list(turn.messages)
     if turn.request_index is None:
-        messages.append({"role": "user", "content": hint})
+        messages.append({"role": "user", "content": _AFTER_REQUEST.format(hint)})
     else:
-        request = messages[turn.request_index]
-        messages[turn.request_index] = {**request, "content": f"{request['content']}\n\n{hint}"}
+        messages[turn.request_index] = _extended(messages[turn.request_index], _AFTER_REQUEST.format(hint))
+    if config.hint_in_system:
+        if messages[0]["role"] == "system":
+            messages[0] = _extended(messages[0], _AFTER_SYSTEM.format(hint))
+        else:
+            messages.insert(
+                0, {"role": "system", "content": f"You are a helpful assistant. {_AFTER_SYSTEM.format(hint)}"}
+            )
     return codec.encode_prompt(messages, turn.tools, template_args=turn.template_args)
+
+
+def _extended(message: Message, text: str) -> Message:
+    return {**message, "content": f"{message['content']}\n\n{text}"}
 
 
 class TeacherClient:
