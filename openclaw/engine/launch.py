@@ -47,7 +47,8 @@ async def run_engine(config: Config, role: str | None = None) -> None:
             async with EngineClient(address, read_timeout_s=config.engine.timeout_s) as client:
                 await _await_start(server, client, config)
                 if plan.serves_policy:
-                    store.health.set_note(names.HUNG, None)
+                    with suppress(*STORE_ERRORS):  # an earlier engine may have had the same port
+                        store.health.set_note(names.HUNG, None)
                 with store.runtime.announce(plan.name, address):
                     log.info("The engine is ready at %s.", address.url)
                     hang = _door_finds_hang(store, address) if plan.serves_policy else _probes_fail(client)

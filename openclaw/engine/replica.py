@@ -151,7 +151,6 @@ class Replica:
             if time.monotonic() - started < patience:
                 raise
             if self.last_token < started:
-                await self.client.close()  # ends its requests, so that they can be tried again
                 raise Hung("The engine answers, but it generates nothing.") from error
         self.last_token = time.monotonic()
 

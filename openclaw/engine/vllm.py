@@ -108,7 +108,7 @@ async def run_vllm(config: Config, plan: Plan, folder: Path, address: Address) -
         stderr=asyncio.subprocess.STDOUT,
         start_new_session=True,
     )
-    assert process.stdout is not None
+    assert process.stdin is not None and process.stdout is not None
     copying = asyncio.create_task(_copy_log(process.stdout))
     try:
         await _exit_of(process)
@@ -120,8 +120,9 @@ async def run_vllm(config: Config, plan: Plan, folder: Path, address: Address) -
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-        await process.wait()
-    raise VllmExited(await copying or f"it exited with status {process.returncode}")
+        process.stdin.close()
+        _, cause = await asyncio.gather(process.wait(), copying)
+    raise VllmExited(cause or f"it exited with status {process.returncode}")
 
 
 async def _exit_of(process: asyncio.subprocess.Process) -> None:
