@@ -47,21 +47,14 @@ class Replies:
         )
 
     def like(self, mark: Mark, scope: str | None) -> list[ServedReply]:
-        """The replies with this content or this tool call id, oldest first, in one scope or in all."""
-        alike = "SELECT * FROM replies WHERE (digest = ? OR call_id = ?)"
-        if scope is None:
-            rows = self._ledger.execute(alike, mark.digest, mark.call_id)
-        else:
-            rows = self._ledger.execute(f"{alike} AND scope = ?", mark.digest, mark.call_id, scope)
-        return [
-            ServedReply(
-                row["turn_id"],
-                row["session_id"],
-                Mark(row["digest"], row["trail"], row["call_id"]),
-                bool(row["contested"]),
-            )
-            for row in sorted(rows, key=lambda row: row["seq"])
-        ]
+        """The replies that `mark` may stand for, oldest first, in one scope or in all.
+
+        Those that share only its content, which may be thousands, are left out if there is a closer one.
+        """
+        closest = self._where(
+            scope, "(digest = ? AND trail = ?) OR call_id = ?", mark.digest, mark.trail, mark.call_id
+        )
+        return closest or self._where(scope, "digest = ?", mark.digest)
 
     def answer(self, turn_id: str, next_state: NextState) -> None:
         """Give an open turn its next state. A tool call that could not be read needs no judge."""
@@ -75,10 +68,23 @@ class Replies:
     def contest_twins(self, session_id: str) -> None:
         """An expired chat may yet come back, and its feedback must not go to another that looks the same."""
         self._ledger.execute(
-            "UPDATE replies SET contested = 1"
-            " WHERE (digest, trail) IN (SELECT digest, trail FROM replies WHERE session_id = ?)",
+            "UPDATE replies SET contested = 1 WHERE contested = 0"
+            " AND (digest, trail) IN (SELECT digest, trail FROM replies WHERE session_id = ?)",
             session_id,
         )
 
     def forget(self, session_id: str) -> None:
         self._ledger.execute("DELETE FROM replies WHERE session_id = ?", session_id)
+
+    def _where(self, scope: str | None, condition: str, *values: object) -> list[ServedReply]:
+        if scope is not None:
+            condition, values = f"({condition}) AND scope = ?", (*values, scope)
+        return [
+            ServedReply(
+                row["turn_id"],
+                row["session_id"],
+                Mark(row["digest"], row["trail"], row["call_id"]),
+                bool(row["contested"]),
+            )
+            for row in self._ledger.execute(f"SELECT * FROM replies WHERE {condition} ORDER BY +seq", *values)
+        ]

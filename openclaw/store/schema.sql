@@ -21,7 +21,8 @@ CREATE TABLE replies (
     faulty INTEGER NOT NULL,             -- it holds a tool call that could not be read
     contested INTEGER NOT NULL DEFAULT 0 -- an expired session had the same reply after the same steps
 );
-CREATE INDEX replies_by_digest ON replies (digest, scope);
+CREATE INDEX replies_by_trail ON replies (digest, trail, contested);
+CREATE INDEX replies_by_scope ON replies (scope, digest);
 CREATE INDEX replies_by_call ON replies (call_id) WHERE call_id IS NOT NULL;
 CREATE INDEX replies_by_session ON replies (session_id);
 

@@ -1,9 +1,11 @@
 from contextlib import ExitStack
+from unittest.mock import patch
 
 import pytest
 
 from openclaw.codec import Codec
 from openclaw.config.model import ModelConfig
+from openclaw.records import Verdict
 from tests.gateway.harness import gateway_config, running
 from tests.support.scripted_engine import ScriptedEngine
 
@@ -11,6 +13,29 @@ from tests.support.scripted_engine import ScriptedEngine
 @pytest.fixture(scope="session")
 def codec(tiny_model):
     return Codec.load(ModelConfig(name=str(tiny_model)))
+
+
+@pytest.fixture(scope="module")
+def _shared_gateway(tmp_path_factory, tiny_model, codec, _served_engine):
+    engine, url = _served_engine
+    engine.reset()
+    with ExitStack() as stack:
+        with patch.object(Codec, "load", return_value=codec):
+            gateway = stack.enter_context(
+                running(gateway_config(tmp_path_factory.mktemp("data"), tiny_model, url), engine)
+            )
+        yield gateway
+
+
+@pytest.fixture
+def shared(_shared_gateway, engine):
+    """Quicker than `gateway`: one for the module, with no open session and nothing for the judge."""
+    store = _shared_gateway.store
+    for session_id in store.ledger.execute("SELECT DISTINCT session_id FROM replies").fetchall():
+        store.sessions.close(*session_id)
+    for turn_id in _shared_gateway.feedback():
+        store.turns.record_verdict(turn_id, Verdict(0))
+    return _shared_gateway
 
 
 @pytest.fixture(scope="session")

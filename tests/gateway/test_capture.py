@@ -77,7 +77,7 @@ def test_the_settings_in_force_are_sent_and_stored(gateway, engine):
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_failed_generation_leaves_a_reason_and_no_turn(gateway, engine, stream):
     for fault in ("refuse", "abort", "break_off", "misalign"):
-        engine.say(Script("one two three", fault=fault, at=2))
+        engine.answer = lambda _, fault=fault: Script("one two three", fault=fault, at=2)
         response = gateway.post(HELLO, stream=stream)
         if stream and fault != "refuse":
             assert "error" in frames(response)[-1]
@@ -188,7 +188,7 @@ def test_a_pending_turn_survives_a_restart(configure, engine):
 
 def test_feedback_counts_even_if_its_own_request_fails(gateway, engine):
     failed, overflowed = gateway.chat([user("A")], "a"), gateway.chat([user("B")], "b")
-    engine.say(Script(fault="refuse"))
+    engine.answer = lambda _: Script(fault="refuse")
     assert gateway.post([user("A"), assistant("a"), user("No")]).status_code == 502
     assert gateway.post([user("B"), assistant("b"), user("no " * engine.window)]).status_code == 400
     assert gateway.feedback().keys() == {failed, overflowed}

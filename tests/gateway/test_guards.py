@@ -1,0 +1,95 @@
+"""The key, the origin check, and the limits."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import anthropic
+import openai
+import pytest
+
+from tests.gateway.harness import user
+from tests.support.scripted_engine import Script, eventually
+
+ASK = [user("q")]
+CHAT = "/v1/chat/completions"
+
+
+def test_the_key_guards_all_but_the_health_check_and_the_model_list(start):
+    gateway = start(gateway={"api_key": "sesame"})
+    assert gateway.http.get("/v1/models").is_success
+    for headers in ({}, {"Authorization": "Bearer sesam"}, {"x-api-key": "sésame".encode()}):
+        assert gateway.http.get("/api/status", headers=headers).status_code == 401
+        for path in (CHAT, "/v1/responses", "/v1/messages/count_tokens", "/v1/feedback", "/nowhere"):
+            assert gateway.http.post(path, json={}, headers=headers).status_code == 401
+    with pytest.raises(openai.AuthenticationError):
+        gateway.openai().chat.completions.create(model="m", messages=ASK)
+    with pytest.raises(anthropic.AuthenticationError):
+        gateway.anthropic().messages.create(model="m", messages=ASK, max_tokens=9)
+
+    assert gateway.openai("sesame").chat.completions.create(model="m", messages=ASK).id
+    assert gateway.anthropic("sesame").messages.create(model="m", messages=ASK, max_tokens=9).id
+    assert gateway.post(ASK, {"Authorization": "bearer sesame", "Host": "box.example"}).is_success
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Host": "page.example"},
+        {"Host": "localhost.page.example"},
+        {"Host": "[broken"},
+        {"Origin": "https://page.example"},
+        {"Origin": "http://localhost:1"},
+        {"Origin": "null"},
+    ],
+)
+def test_without_a_key_a_foreign_host_or_origin_is_refused(shared, engine, headers):
+    assert shared.post(ASK, headers).status_code == 403
+    assert shared.http.get("/api/status", headers=headers).status_code == 403
+    assert not engine.requests
+
+
+def test_the_gateways_own_origin_is_served(shared):
+    assert shared.post(ASK, {"Origin": shared.url}).is_success
+    assert shared.post(ASK, {"Host": "[::1]:8080", "Origin": "http://localhost:8080"}).is_success
+
+
+@pytest.mark.parametrize(
+    ("body", "code"),
+    [
+        (b"", "invalid_json"),
+        (b"[]", "invalid_json"),
+        (b'{"a": "\xff"}', "invalid_json"),
+        (b'{"temperature": NaN}', "invalid_json"),
+        (b'{"a": ' + b"9" * 5000 + b"}", "invalid_json"),
+        (b'{"a": ' + b"[" * 64 + b"]" * 64 + b"}", "too_deep"),
+        (b"[" * 100_000, "too_deep"),
+    ],
+    ids=["empty", "list", "not UTF-8", "NaN", "long number", "deep", "very deep"],
+)
+def test_a_body_that_cannot_be_read_gets_400(shared, body, code):
+    answer = shared.http.post(CHAT, content=body)
+    assert (answer.status_code, answer.json()["error"]["code"]) == (400, code)
+
+
+def test_a_wrong_base_url_is_explained(shared):
+    answer = shared.http.post("/v1/v1/messages", json={})
+    assert (answer.status_code, answer.json()["error"]["type"]) == (404, "not_found_error")
+    assert "base URL" in answer.json()["error"]["message"]
+
+
+def test_the_limits_on_size_and_on_requests_in_flight(start, engine):
+    gateway = start(gateway={"max_body_mb": 0.01, "max_requests": 1})
+    assert gateway.post([user("x" * 11_000)]).status_code == 413
+    assert gateway.http.post(CHAT, content=iter([b" " * 6000] * 2)).status_code == 413
+
+    gate = threading.Event()
+    engine.say(Script("one", gate=gate))
+    with ThreadPoolExecutor() as pool:
+        slow = pool.submit(gateway.post, ASK)
+        eventually(lambda: engine.requests)
+        refused, status = gateway.post(ASK), gateway.status()
+        gate.set()
+    assert (refused.status_code, refused.headers["retry-after"]) == (429, "5")
+    assert status["dropped"] == {"refused": 3}
+    assert slow.result().is_success
+    assert gateway.post(ASK).is_success

@@ -1,0 +1,79 @@
+"""The last byte waits for the commit, and chat does not depend on the store."""
+
+import errno
+import sqlite3
+from contextlib import ExitStack
+
+from openclaw.gateway import bookkeeper
+from openclaw.store import shards
+from openclaw.store.ledger import Ledger
+from tests.gateway.harness import assistant, user
+from tests.support.scripted_engine import eventually
+
+ASK = [user("q")]
+
+
+def test_the_last_byte_waits_for_the_commit_and_the_loop_does_not(start):
+    gateway = start(gateway={"keepalive_s": 0.01})
+    with ExitStack() as streaming:
+        with gateway.store.ledger.transaction():
+            request = gateway.http.stream(
+                "POST", "/v1/chat/completions", json={"messages": ASK, "stream": True}
+            )
+            data = (line for line in streaming.enter_context(request).iter_lines() if line)
+            next(line for line in data if '"content":"."' in line)
+            assert all('"finish_reason":null' in next(data) for _ in range(10))
+            assert gateway.http.get("/healthz").is_success
+            assert gateway.store.turns.counts().captured == 0
+        next(line for line in data if '"finish_reason":"stop"' in line)
+        assert gateway.store.turns.counts().captured == 1
+
+
+def test_chat_goes_on_while_the_ledger_fails_and_the_loss_is_counted(gateway, monkeypatch):
+    version = gateway.publish()
+    first = gateway.chat(ASK, "r")
+
+    def fail(_):
+        raise sqlite3.OperationalError("disk I/O error")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Ledger, "_connection", fail)
+        answer = gateway.post([*ASK, assistant("r"), user("lost")])
+        assert (answer.status_code, answer.headers["x-openclaw-version"]) == (200, version)
+        status = gateway.status()
+        assert "disk I/O error" in status["alerts"]["store"]
+        assert status["dropped"] == {"store_error": 1}
+        assert gateway.http.post("/v1/feedback", json={"id": first, "score": 1}).status_code == 503
+
+    gateway.chat([*ASK, assistant("r"), user("kept")])
+    assert gateway.feedback() == {first: "kept"}
+    eventually(lambda: not gateway.status()["alerts"])
+    assert gateway.store.health.counts("drop") == {"store_error": 1}
+
+
+def test_chat_goes_on_while_the_ledger_stays_locked(gateway, monkeypatch):
+    monkeypatch.setattr(bookkeeper, "PATIENCE_S", 0.05)
+    monkeypatch.setattr(bookkeeper, "SHORT_PATIENCE_S", 0.05)
+    with gateway.store.ledger.transaction():
+        for _ in range(3):
+            gateway.chat(ASK)
+        assert "locked" in gateway.status()["alerts"]["store"]
+
+    def accounted():
+        status = gateway.status()
+        return status["turns"]["captured"] + status["dropped"].get("store_error", 0)
+
+    eventually(lambda: accounted() == 3)
+
+
+def test_a_full_disk_delays_sealing_and_loses_nothing(gateway, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(shards, "write_shard", full)
+        gateway.chat(ASK, session_done=True)
+        eventually(lambda: "No space" in gateway.status()["alerts"].get("sealing", ""))
+        gateway.chat(ASK, session_done=True)
+    eventually(lambda: gateway.status()["turns"]["excluded"] == {"unjudged": 2})
+    eventually(lambda: not gateway.status()["alerts"])
