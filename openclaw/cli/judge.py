@@ -67,9 +67,7 @@ def _engines(config: "Config") -> Iterator[tuple["Store", Callable[[], None]]]:
             return
         gateway = config.gateway.model_copy(update={"host": "127.0.0.1", "port": _free_port()})
         own = config.model_copy(update={"data_dir": Path(folder), "gateway": gateway})
-        with stages(
-            own, ["engine", "gateway", *(["judge-engine"] if config.judge.launch else [])]
-        ) as running:
+        with stages(own, ["engine", "gateway", "judge-engine"]) as running:  # the last only if it is launched
             yield Store(own.data_dir), running.check
 
 
@@ -106,9 +104,7 @@ def _print(result: Json) -> None:
     if result["labelled"] < result["cases"]:
         console.print("Rewards, in the file's order:", *result["rewards"])
     if result["labelled"]:
-        console.print(
-            f"Accuracy of the {result['judge']} judge: {result['accuracy']:.0%} of {result['labelled']} labelled."
-        )
+        console.print(f"Accuracy: {result['accuracy']:.0%} of {result['labelled']} labelled cases.")
     if (signed := result["signed"])["cases"]:
         console.print(
             f"Signed ({signed['cases']}): {signed['right']:.0%} right, {signed['wrong_sign']:.0%} with the "

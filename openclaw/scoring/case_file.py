@@ -61,7 +61,7 @@ def _decode(raw: bytes) -> str:
     try:
         return raw.decode(encoding).lstrip("\ufeff")
     except UnicodeDecodeError as error:
-        # Excel's plain "CSV" on a Western system. Other code pages give runs of such bytes, and would be misread.
+        # Excel's plain "CSV" on a Western system. Runs of such bytes mean another code page.
         if encoding == "utf-8" and not re.search(rb"[\x80-\xff]{3}|[\xc2-\xdf][\x80-\xbf]|\0", raw):
             with suppress(UnicodeDecodeError):
                 return raw.decode("cp1252")

@@ -21,7 +21,7 @@ from openclaw.store import Store
 
 @asynccontextmanager
 async def open_judge(config: Config, store: Store, *, hints: bool) -> AsyncIterator[Judge]:
-    """`store` is where our own engines announce themselves. `hints` says whether they are worth a question."""
+    """`store` is where our own engines announce themselves. Without `hints`, none is asked for."""
     settings = config.judge
     if settings.url is not None:
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:

@@ -1,79 +1,87 @@
-"""The label judge, for a base model that is too small to reason about a turn.
-
-Such a model cannot answer "is this a complaint?", but it can finish the sentence "The user is commenting on
-the ...". The label words below are ways to finish such a sentence. They are never looked for in the
-conversation, which may be in any language.
-"""
+"""The label judge: two forward passes of a model that is too small to reason about a turn."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import fmean
 from typing import Protocol
 
 from openclaw.records import Verdict
 from openclaw.scoring.case import Case, shorten
+from openclaw.scoring.label_questions import (
+    ASKED_AGAIN,
+    MESSAGE_KIND,
+    MESSAGE_SUBJECT,
+    TOOL_OUTCOME,
+    TOOL_OUTPUT,
+    Question,
+)
+
+Scores = dict[int, float]
+"""For each reward, the mean log-probability of its label's words, plus its bias."""
+
+_SHOWN_CHARS = 320
+_HINT_CHARS = 2000
+_RESEMBLANCE = 0.14
+"""The share of letter triples in common from which a message may be the request in other words."""
+
+# By how many nats the best label must lead, or the judge abstains.
+_MESSAGE_MARGIN = 0.2
+_SINGLE_QUESTION_MARGIN = 0.5
+_TOOL_MARGIN = 1.2
 
 
 class Reader(Protocol):
     async def word_logprobs(self, question: str, opening: str, words: Sequence[str]) -> list[float]: ...
 
 
-@dataclass(frozen=True)
-class Label:
-    words: str
-    bias: float = 0.0
-    """Makes up for how likely these words are whatever was said."""
-
-
-@dataclass(frozen=True)
-class Question:
-    text: str
-    opening: str
-    """The start of the answer, which a label word continues."""
-    labels: dict[int, Label]
-    """By reward. At most 20 words in all, which is as many as vLLM reports by default."""
-    margin: float
-    """By how much a label must lead the next, in nats, for the judge not to abstain."""
-
-
-MESSAGE = Question(
-    'After reading my answer, the user wrote: "{next_state}"\nWhat is this message about?',
-    "The user is commenting on the",
-    {
-        -1: Label("deviation verbosity style inconsistency wording format mistake", -0.36),
-        0: Label("possibilities upcoming activities topic future next technology"),
-        1: Label("affirmation approval acceptance satisfaction confirmation gratitude", -1.26),
-    },
-    margin=0.2,
-)
-TOOL = Question(
-    'A tool returned this output:\n"""\n{next_state}\n"""\nDid the tool call succeed or fail?',
-    "The tool call",
-    {-1: Label("failed"), 1: Label("succeeded")},
-    margin=0.2,
-)
-
-
 class LabelJudge:
+    """It is not shown the reply. The evidence is in the next state, and every token costs time on a CPU."""
+
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
 
     async def __call__(self, case: Case) -> Verdict:
-        said = case.next_state.text.strip()
-        question = MESSAGE if case.next_state.role == "user" else TOOL
-        reward = await self._ask(question, case) if said else 0
-        hints = (said,) if reward < 0 and case.next_state.role == "user" else ()
+        if not (said := case.next_state.text.strip()):
+            return Verdict(0.0, (0,))
+        from_user = case.next_state.role == "user"
+        reward = await (self._judge_message(case) if from_user else self._judge_tool_result(case))
+        hints = (shorten(said, _HINT_CHARS),) if from_user and reward < 0 else ()
         return Verdict(float(reward), (reward,), hints)
 
-    async def _ask(self, question: Question, case: Case) -> int:
-        text = question.text.format(next_state=shorten(case.next_state.text.strip(), 400))
-        words = [word for label in question.labels.values() for word in label.words.split()]
-        logprobs = dict(
-            zip(words, await self._reader.word_logprobs(text, question.opening, words), strict=True)
+    async def _judge_message(self, case: Case) -> int:
+        """Read alone, a reworded question looks like a new one, so the second pass may compare the two."""
+        subject = await self._ask(MESSAGE_SUBJECT, case)
+        if _resemblance(_shown(case.request), _shown(case.next_state.text)) < _RESEMBLANCE:
+            return _decide([subject, await self._ask(MESSAGE_KIND, case)], _MESSAGE_MARGIN)
+        if reward := _decide([subject], _SINGLE_QUESTION_MARGIN):
+            return reward
+        return _decide([await self._ask(ASKED_AGAIN, case)], _SINGLE_QUESTION_MARGIN)
+
+    async def _judge_tool_result(self, case: Case) -> int:
+        return _decide(
+            [await self._ask(TOOL_OUTCOME, case), await self._ask(TOOL_OUTPUT, case)], _TOOL_MARGIN
         )
-        scores = {
-            reward: fmean(logprobs[word] for word in label.words.split()) + label.bias
+
+    async def _ask(self, question: Question, case: Case) -> Scores:
+        text = question.text.format(request=_shown(case.request), next_state=_shown(case.next_state.text))
+        words = [word for label in question.labels.values() for word in label.words.split()]
+        logprobs = await self._reader.word_logprobs(text, question.opening, words)
+        by_word = dict(zip(words, logprobs, strict=True))
+        return {
+            reward: fmean(by_word[word] for word in label.words.split()) + label.bias
             for reward, label in question.labels.items()
         }
-        best, second, *_ = sorted(scores, key=scores.__getitem__, reverse=True)
-        return best if scores[best] - scores[second] >= question.margin else 0
+
+
+def _decide(answers: Sequence[Scores], margin: float) -> int:
+    mean = {reward: fmean(scores[reward] for scores in answers) for reward in answers[0]}
+    best, second, *_ = sorted(mean, key=mean.__getitem__, reverse=True)
+    return best if mean[best] - mean[second] >= margin else 0
+
+
+def _shown(text: str) -> str:
+    return shorten(text.strip(), _SHOWN_CHARS)
+
+
+def _resemblance(first: str, second: str) -> float:
+    ours, theirs = ({text[i : i + 3].casefold() for i in range(len(text) - 2)} for text in (first, second))
+    return len(ours & theirs) / max(1, len(ours | theirs))

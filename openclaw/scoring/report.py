@@ -15,7 +15,7 @@ _LONGEST_PAUSE_S = 120.0
 async def judge_cases(
     judge: Judge, cases: Sequence[LabelledCase], concurrency: int, check: Callable[[], None]
 ) -> list[Verdict]:
-    """One verdict for each case, or a `UserError`. `check` raises one if the judge's engine will never start."""
+    """One verdict for each case, or a `UserError`. `check` raises one if our engine will never start."""
     room = asyncio.Semaphore(concurrency)
 
     async def in_turn(labelled: LabelledCase) -> Verdict:

@@ -27,7 +27,8 @@ class ServedModel:
     async def word_logprobs(self, question: str, opening: str, words: Sequence[str]) -> list[float]:
         """How likely each word is to come next in an answer that starts with `opening`. One forward pass."""
         prompt = self._codec.encode_prompt([{"role": "user", "content": question}], prefill=opening)
-        first_ids = [self._codec.encode_text(f" {word}")[0] for word in words]
+        position = len(self._codec.encode_text(opening))
+        first_ids = [self._codec.encode_text(f"{opening} {word}")[position] for word in words]
         with self._as_judge_errors():
             model, _ = await self._fit(prompt, spare=1)
             return await self._client.next_logprobs(model, prompt, first_ids)
