@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import replace
 
 from openclaw.codec import Codec
+from openclaw.config.model import ModelConfig
 from openclaw.config.train import TeacherConfig
 from openclaw.engine.client import EngineClient
 from openclaw.errors import UserError
@@ -46,6 +47,8 @@ class TeacherClient:
         )
         self._config = config
         self._codec = codec
+        launched = config.launch and config.model
+        self._launched_fingerprint = Codec.load(ModelConfig(name=launched)).fingerprint if launched else None
         self._slots = asyncio.Semaphore(config.concurrency)
 
     async def annotate(self, samples: list[Sample]) -> list[Sample]:
@@ -53,7 +56,10 @@ class TeacherClient:
         if not any(sample.teacher_prompts for sample in samples):
             return samples
         model = (self._config.url and self._config.model) or (await self.engine.info()).model
-        await self._check_tokenizer(model)
+        if not await self._shares_tokenizer(model):
+            raise UserError(
+                f"The teacher {model} has another tokenizer than the served model. Choose one of its family."
+            )
         calls = [
             [
                 asyncio.create_task(self._score(model, prompt, sample.response_ids))
@@ -74,12 +80,11 @@ class TeacherClient:
             )
         return ServedTeacher([score.logprob for score in scores], [score.top for score in scores])
 
-    async def _check_tokenizer(self, model: str) -> None:
-        """Another vocabulary would score the ids without complaint, so see how it spells its own ids."""
+    async def _shares_tokenizer(self, model: str) -> bool:
+        """Another vocabulary would score the ids without complaint. At a URL, see how it spells its own ids."""
+        if self._launched_fingerprint:
+            return self._launched_fingerprint == self._codec.fingerprint
         prompt = self._codec.encode_text("One, two, three, four,")
         body = {"model": model, "prompt": prompt, "max_tokens": 4, "temperature": 0, "return_token_ids": True}
         choice = (await self.engine.complete(body))["choices"][0]
-        if choice["text"].strip() not in self._codec.decode(choice["token_ids"]):
-            raise UserError(
-                f"The teacher {model} has another tokenizer than the served model. Choose one of its family."
-            )
+        return choice["text"].strip() in self._codec.decode(choice["token_ids"])

@@ -1,0 +1,51 @@
+"""The whole product on the real model: Prefect, engine, gateway, label judge and trainer."""
+
+import json
+
+import pytest
+
+from tests.support.loop import cli, free_port, running
+from tests.support.models import GRANITE
+
+pytestmark = pytest.mark.slow
+
+ON_GRANITE = [f"model.name={GRANITE}", "model.device=cpu"]
+
+
+def converse(loop, question, answer):
+    messages = [{"role": "user", "content": question}]
+    messages += [loop.chat(messages, max_tokens=24, temperature=0), {"role": "user", "content": answer}]
+    loop.chat(messages, max_tokens=2, session_done=True)
+
+
+@pytest.mark.timeout(1500)
+def test_the_demo_learns(tmp_path):
+    done = cli("demo", "--json", *ON_GRANITE, f"gateway.port={free_port()}", cwd=tmp_path, timeout_s=1400)
+    assert done.returncode == 0, done.stderr
+    report = json.loads(done.stdout)
+    assert report["before"]["pass_rate"] <= 0.2, report["before"]
+    assert report["after"]["pass_rate"] >= 0.8, report["after"]
+    assert report["conversations"] <= 24
+    assert report["status"]["turns"]["waiting"] == report["status"]["turns"]["ready"] == 0
+
+
+def test_neutral_feedback_publishes_nothing_and_one_complaint_does(tmp_path):
+    with running("up", tmp_path, *ON_GRANITE, "train.quiet_s=1") as loop:
+        converse(loop, "How do I boil an egg?", "What is the capital of Peru?")
+        converse(loop, "How do I plant a tree?", "When does the next train leave?")
+        converse(loop, "How do I wash a car?", "Who wrote Moby Dick?")
+        converse(loop, "How do I cook rice?", "How far away is the moon?")
+        status = loop.wait_for(
+            lambda status: status["trainer"]["phase"] == "idle" and not status["turns"]["waiting"]
+        )
+        assert status["turns"]["excluded"] == {"no_signal": 4, "unjudged": 4}
+        assert status["version"] == "base"
+        assert not any((loop.data_dir / "versions").iterdir())
+
+        converse(loop, "How do I iron a shirt?", "That's far too long. One sentence, please.")
+        version = loop.wait_for(lambda status: status["turns"]["trained"] == 1)["version"]
+
+    with running("up", tmp_path, *ON_GRANITE, "train.quiet_s=1") as loop:
+        assert loop.status()["version"] == version != "base"
+        converse(loop, "How do I make lemonade?", "Still too long. Answer in one sentence.")
+        assert loop.wait_for(lambda status: status["turns"]["trained"] == 2)["version"].startswith("v2-")

@@ -1,0 +1,38 @@
+import copy
+
+import pytest
+
+from openclaw.codec import Codec
+from openclaw.config.model import ModelConfig
+from openclaw.config.train import TeacherConfig
+from openclaw.training.teacher import hinted_prompt
+from tests.support.turns import make_turn
+
+MESSAGES = [
+    {"role": "system", "content": "You are a cook."},
+    {"role": "user", "content": "How do I boil an egg?"},
+    {"role": "assistant", "content": "Let me look."},
+    {"role": "user", "content": "Context that the client added."},
+]
+
+
+@pytest.fixture(scope="module")
+def codec(tiny_model):
+    return Codec.load(ModelConfig(name=str(tiny_model)))
+
+
+@pytest.mark.parametrize("in_system", [False, True])
+def test_the_hint_follows_the_persons_own_message(codec, in_system):
+    turn = make_turn(messages=copy.deepcopy(MESSAGES), request_index=1)
+    prompt = codec.decode(hinted_prompt(codec, turn, "No lists.", TeacherConfig(hint_in_system=in_system)))
+    shown = prompt.split("<|end_of_text|>")[:4]
+    assert all(message["content"] in text for message, text in zip(MESSAGES, shown, strict=True))
+    assert [text.endswith("No lists.") for text in shown] == [in_system, True, False, False]
+    assert turn.messages == MESSAGES
+
+
+def test_a_turn_with_no_user_message_still_gets_its_hint(codec):
+    turn = make_turn(messages=MESSAGES[:1], request_index=None)
+    assert "No lists." in codec.decode(
+        hinted_prompt(codec, turn, "No lists.", TeacherConfig(hint_in_system=False))
+    )
