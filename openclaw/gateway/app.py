@@ -11,11 +11,12 @@ from starlette.types import ASGIApp
 
 from openclaw.gateway.body import parse_body, read_bytes
 from openclaw.gateway.control import Control, read_control
-from openclaw.gateway.errors import ApiError
+from openclaw.gateway.errors import ApiError, ContextOverflowError
 from openclaw.gateway.exchange import MODEL, SIDE_MODEL, ChatRequest, Reply
 from openclaw.gateway.feedback import give_feedback
-from openclaw.gateway.generation import Generation, Services, encode
+from openclaw.gateway.generation import Generation, Services
 from openclaw.gateway.guards import Guards
+from openclaw.gateway.prompt import encode
 from openclaw.gateway.responding import ReplyResponse, error_response, json_response
 from openclaw.gateway.transcript import Transcript, read_transcript
 from openclaw.gateway.wire.apis import APIS, MESSAGES, api_of
@@ -67,7 +68,11 @@ class _Routes:
 
     async def count_tokens(self, http: Request) -> Response:
         request = await asyncio.to_thread(MESSAGES.parse, await self._body(http))
-        return json_response({"input_tokens": len(await encode(self._services.codec, request))})
+        try:
+            tokens = len(await encode(self._services.codec, request, self._books.window))
+        except ContextOverflowError as overflow:
+            tokens = overflow.tokens
+        return json_response({"input_tokens": tokens})
 
     async def feedback(self, http: Request) -> Response:
         return json_response(await give_feedback(self._books, await self._body(http)))

@@ -1,22 +1,22 @@
 """One request's way through the gateway: link it, encode it, generate, and commit its turn."""
 
-import asyncio
 import time
 from collections.abc import Callable
 from contextlib import aclosing
 from dataclasses import dataclass
 
-from openclaw.codec import Codec, TemplateError
+from openclaw.codec import Codec
 from openclaw.codec.reply import Call, Delta, ReplyParser
 from openclaw.config import Config
 from openclaw.engine.client import EngineError, EngineUnavailable
 from openclaw.engine.door import Door
 from openclaw.gateway.bookkeeper import Bookkeeper
 from openclaw.gateway.control import Control
-from openclaw.gateway.errors import ApiError, ContextOverflowError, unsupported
-from openclaw.gateway.exchange import ChatRequest, Reply
+from openclaw.gateway.errors import ApiError, ContextOverflowError
+from openclaw.gateway.exchange import Reply
 from openclaw.gateway.linking import Placement
 from openclaw.gateway.profile import Profile
+from openclaw.gateway.prompt import encode
 from openclaw.gateway.transcript import Transcript, mark_of
 from openclaw.records import Drop, Exclusion, Sampling, Turn
 
@@ -30,21 +30,6 @@ class Services:
     door: Door
     books: Bookkeeper
     profile: Profile
-
-
-async def encode(codec: Codec, request: ChatRequest) -> list[int]:
-    if request.tools and not codec.supports_tools:
-        raise unsupported("tools", "this model's chat template has no known tool format")
-    try:
-        return await asyncio.to_thread(
-            codec.encode_prompt,
-            request.messages,
-            request.tools,
-            template_args=request.template_args,
-            prefill=request.prefill,
-        )
-    except TemplateError as error:
-        raise ApiError(400, str(error), code="invalid_prompt") from error
 
 
 class Generation:
@@ -83,7 +68,7 @@ class Generation:
 
     async def _serve(self, placement: Placement, emit: Emit) -> None:
         services, request, reply = self._services, self._request, self._reply
-        prompt_ids = await encode(services.codec, request)
+        prompt_ids = await encode(services.codec, request, services.books.window)
         reply.prompt_tokens = len(prompt_ids)
         window = services.books.window = await services.door.max_context()
         if len(prompt_ids) >= window:

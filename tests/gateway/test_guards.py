@@ -71,6 +71,14 @@ def test_a_body_that_cannot_be_read_gets_400(shared, body, code):
     assert (answer.status_code, answer.json()["error"]["code"]) == (400, code)
 
 
+def test_a_prompt_that_cannot_possibly_fit_is_not_tokenized(shared, codec, monkeypatch):
+    shared.chat(ASK)
+    monkeypatch.setattr(codec, "encode_prompt", None)
+    huge = {"messages": [user("word " * 400_000)]}
+    assert shared.http.post(CHAT, json=huge).json()["error"]["code"] == "context_length_exceeded"
+    assert shared.http.post("/v1/messages/count_tokens", json=huge).json()["input_tokens"] > 400_000
+
+
 def test_a_wrong_base_url_is_explained(shared):
     answer = shared.http.post("/v1/v1/messages", json={})
     assert (answer.status_code, answer.json()["error"]["type"]) == (404, "not_found_error")
