@@ -158,6 +158,8 @@ def _case(row: Row) -> LabelledCase:
     case = Case(
         _text(fields["request"]), _text(fields["reply"]), NextState(role, _text(fields["next_state"]))
     )
+    if not (case.reply or case.next_state.text):
+        raise _BadLine(line, "reply and next_state are both empty. Remove this line if it is not a case.")
     return LabelledCase(line, case, _label(line, fields.get("label")))
 
 

@@ -87,6 +87,7 @@ def test_only_a_line_feed_ends_a_json_line(read):
         (JSON_LINES + '{"request": "a", "reply": "b"}', "line 3: no next_state"),
         (JSON_LINES.replace("-1", "true"), "line 2: the label is True"),
         (table() + "a,b,user,c,0.5\n", "line 5: the label is '0.5'"),
+        (table() + "Total,,,,0\n", "line 5: reply and next_state are both empty"),
         (table() + "a,b,robot,c,1\n", "line 5: next_role is 'robot'"),
         (table() + "a,b,user,Thanks, great,1\n", "line 5: more values than columns"),
         (table() + 'a,"b,user,c,1\n', "line 5: a quote is out of place"),
