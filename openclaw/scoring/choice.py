@@ -29,8 +29,9 @@ async def open_judge(config: Config, store: Store, *, hints: bool) -> AsyncItera
         return
 
     if settings.launch and settings.model:
+        launched = ModelConfig.model_validate({"name": settings.model})
         client = EngineClient(lambda: store.runtime.find("judge-engine"))
-        model = ServedModel(client, Codec.load(ModelConfig(name=settings.model)), settings, name=None)
+        model = ServedModel(client, Codec.load(launched), settings, name=None)
     else:
         client = door_client(store)
         model = ServedModel(client, Codec.load(config.model), settings, name=BASE)
