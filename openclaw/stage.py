@@ -16,6 +16,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from pydantic import SecretStr
 
@@ -33,10 +34,25 @@ StageMain = Callable[[Config], Awaitable[None]]
 
 
 def encode_config(config: Config) -> bytes:
-    def plain(value: object) -> str:
-        return value.get_secret_value() if isinstance(value, SecretStr) else str(value)
+    return json.dumps(_plain(config.model_dump())).encode() + b"\n"
 
-    return json.dumps(config.model_dump(), default=plain).encode() + b"\n"
+
+def expand_home(text: str) -> str:
+    """`~/` means the user's home, and a stage has another."""
+    return str(Path(text).expanduser()) if text.startswith("~/") else text
+
+
+def _plain(value: object) -> object:
+    match value:
+        case dict():
+            return {key: _plain(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_plain(item) for item in value]
+        case SecretStr():
+            return value.get_secret_value()
+        case str() | Path():
+            return expand_home(str(value))
+    return value
 
 
 def run_stage(main: StageMain) -> None:

@@ -10,7 +10,7 @@ from openclaw.engine.window import context_window
 from openclaw.errors import UserError
 from openclaw.store import Store
 from openclaw.store.runtime import Address
-from openclaw.supervisor.stages import local_url
+from openclaw.supervisor.urls import local_url
 
 OPENCLAW_PROMPT_TOKENS = 14_000
 _ROOM_TO_TALK = 2_000

@@ -4,7 +4,7 @@ import json
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from openclaw.cli.common import console
@@ -12,15 +12,16 @@ from openclaw.cli.news import News
 from openclaw.config import Config
 from openclaw.errors import UserError
 from openclaw.stage import EXIT_USER_ERROR
-from openclaw.store import Store
+from openclaw.store import STORE_ERRORS, Store
 from openclaw.supervisor.arguments import hide
 from openclaw.supervisor.child import POLL_S, Child, describe_exit, stop
 from openclaw.supervisor.environment import quiet_environment
 from openclaw.supervisor.logs import Log
 from openclaw.supervisor.prepare import prepare, wait_until_gone
 from openclaw.supervisor.signals import uninterrupted
-from openclaw.supervisor.stages import LOOP, MODULES, is_serving, local_url, stages_for
+from openclaw.supervisor.stages import LOOP, MODULES, is_serving, stages_for
 from openclaw.supervisor.supervisor import FLOW_GRACE_S, StageFailed, supervise
+from openclaw.supervisor.urls import local_url
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ def online_flow(arguments: list[str], config: Config) -> Iterator[Running]:
             with uninterrupted():
                 stop([flow], FLOW_GRACE_S)
                 wait_until_gone(store, [*MODULES, "prefect-server"])
-                store.shards.seal()
+                with suppress(*STORE_ERRORS):  # a flow that was killed has not done it
+                    store.shards.seal()
 
 
 @contextmanager

@@ -32,7 +32,7 @@ class News:
             if name not in self._alerts:  # its wording may change every second, with a count in it
                 _line(f"Alert ({name}): {alerts[name]}", "yellow")
         for name in self._alerts.keys() - alerts.keys():
-            _line(f"Over ({name}).", "dim")
+            _line(f"Resolved ({name}).", "dim")
         self._alerts = alerts
 
 

@@ -69,9 +69,12 @@ class Child:
         self._process.terminate()
 
     def kill_at(self, deadline: float) -> None:
-        with suppress(subprocess.TimeoutExpired):
+        try:
             self._process.wait(deadline - time.monotonic())
-        self._process.kill()
+        except subprocess.TimeoutExpired:
+            with suppress(psutil.NoSuchProcess):  # whatever hangs may be in a session of its own
+                _kill(psutil.Process(self._process.pid).children(recursive=True))
+            self._process.kill()
         self.wait()
 
 
@@ -97,10 +100,14 @@ def describe_exit(status: int) -> str:
 def _kill_session(session: int) -> None:
     """A session, not only a group: Ray gives its workers groups of their own."""
     while members := [process for process in psutil.process_iter() if _lives_in(process, session)]:
-        for process in members:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+        _kill(members)
         time.sleep(0.02)
+
+
+def _kill(processes: Sequence[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 def _lives_in(process: psutil.Process, session: int) -> bool:

@@ -9,7 +9,6 @@ import os
 import pkgutil
 import sys
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx
 
@@ -21,6 +20,7 @@ from openclaw.store import Store
 from openclaw.store.runtime import Address
 from openclaw.supervisor.prefect_server import PrefectServer
 from openclaw.supervisor.supervisor import FLOW_GRACE_S, StageFailed
+from openclaw.supervisor.urls import without_credentials
 
 
 def main(entry_point: str, parameters: str) -> None:
@@ -50,8 +50,7 @@ def _start_our_server(config: Config) -> PrefectServer:
 
 def _use_their_server(config: Config, api_url: str) -> str:
     """Returns the address of its UI."""
-    parts = urlsplit(api_url)
-    shown = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
+    shown = without_credentials(api_url).rstrip("/")
     try:
         httpx.get(f"{api_url.rstrip('/')}/health", timeout=30)
     except (httpx.HTTPError, httpx.InvalidURL) as error:

@@ -19,6 +19,7 @@ from openclaw.supervisor.logs import Log
 NAME = "prefect-server"
 USUAL_PORT = 4200
 
+_GRACE_S = 3
 _SERVICES_FOR_DEPLOYMENTS = (
     "CANCELLATION_CLEANUP",
     "CLEANUP_RECONCILER",
@@ -39,6 +40,10 @@ class PrefectServer:
         self._config = config
         self._home = config.data_dir / "prefect"
         self._home.mkdir(mode=0o700, exist_ok=True)
+        self._has_started_once = self._home / "started-once"
+        if not self._has_started_once.exists():  # a first start that was cut short leaves half a schema
+            for path in self._home.glob("prefect.db*"):
+                path.unlink()
         self._log = Log(config.data_dir, NAME)
         self._socket = _listen()
         self.ui_url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
@@ -66,6 +71,7 @@ class PrefectServer:
                     f"runs, and can be deleted. Its log is {self._log.path}.\n{self._log.tail()}"
                 )
         self._is_ready = True
+        self._has_started_once.touch()
         threading.Thread(target=self._keep_running, daemon=True).start()
         self._close_dead_runs()
 
@@ -74,7 +80,7 @@ class PrefectServer:
             self._let_it_record()
         with self._restarting:
             self._stopping.set()
-        stop([self._child], grace_s=3)
+        stop([self._child], _GRACE_S)
         self._socket.close()
 
     def _start(self) -> Child:
@@ -142,7 +148,7 @@ def _listen() -> socket.socket:
 def _serve(descriptor: int) -> None:
     import uvicorn
 
-    with supervised() as config, Store(config.data_dir).runtime.hold(NAME):
+    with supervised(_GRACE_S) as config, Store(config.data_dir).runtime.hold(NAME):
         settings = uvicorn.Config(
             "prefect.server.api.server:create_app",
             factory=True,

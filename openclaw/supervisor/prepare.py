@@ -8,7 +8,7 @@ from openclaw.config import Config
 from openclaw.config.gateway import GatewayConfig
 from openclaw.errors import UserError
 from openclaw.hub import model_folder
-from openclaw.stage import GRACE_S
+from openclaw.stage import GRACE_S, expand_home
 from openclaw.store import Store
 from openclaw.supervisor.stages import MODULES, crash_alert, failure_alert
 
@@ -54,5 +54,5 @@ def models_for(config: Config, names: Sequence[str]) -> dict[str, bool]:
     models = {config.model.name: "engine" in names or "trainer" in names}
     for name, model in (("judge-engine", config.judge.model), ("teacher-engine", config.teacher.model)):
         if name in names and model:
-            models[model] = True
+            models[expand_home(model)] = True
     return models

@@ -6,6 +6,7 @@ from contextlib import closing
 
 from openclaw.config import Config
 from openclaw.store import Store
+from openclaw.supervisor.urls import local_url
 
 MODULES = {
     "engine": ("openclaw.engine",),
@@ -44,12 +45,6 @@ def crash_alert(name: str) -> str:
 def failure_alert(name: str) -> str:
     """The name of the alert that a stage has ended for good, and that chat goes on without it."""
     return f"{name}_ended"
-
-
-def local_url(host: str, port: int) -> str:
-    """Where a client on this machine finds a server that listens there."""
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def is_serving(config: Config, store: Store) -> bool:

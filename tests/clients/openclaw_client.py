@@ -15,11 +15,12 @@ PACKAGE = "openclaw@2026.9.6"
 OLDEST_NODE = (24, 16)
 
 _FOLDER = CACHE / "openclaw-client"
-_OFFLINE_SETTINGS = {
+_CONFINED_SETTINGS = {
     "update": {"checkOnStart": False},
     "telemetry": {"enabled": False},
     "discovery": {"mdns": {"mode": "off"}},
     "plugins": {"enabled": False},
+    "tools": {"fs": {"workspaceOnly": True}},  # whatever path the model makes up
     "models": {"mode": "replace", "catalogRefresh": {"enabled": False}},
 }
 _OFFLINE_VARIABLES = dict.fromkeys(
@@ -32,7 +33,7 @@ class OpenClaw:
         self._environment = {"PATH": _install(), "HOME": str(home), **_OFFLINE_VARIABLES, **variables}
         self.workspace = home / ".openclaw" / "workspace"
         self.workspace.mkdir(parents=True)
-        (home / ".openclaw" / "openclaw.json").write_text(json.dumps(_OFFLINE_SETTINGS))
+        (home / ".openclaw" / "openclaw.json").write_text(json.dumps(_CONFINED_SETTINGS))
 
     def run(self, *arguments, stdin=""):
         result = subprocess.run(

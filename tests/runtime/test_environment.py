@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from openclaw.config import load_config
+from openclaw.config import Config, load_config
+from openclaw.stage import encode_config
 from openclaw.supervisor.arguments import hide, reveal
 from openclaw.supervisor.environment import stage_environment
 from openclaw.supervisor.stages import LOOP, stages_for
@@ -35,6 +36,13 @@ def test_the_users_own_choices_win(store, monkeypatch):
     found = environment(store)
     assert found["OMP_WAIT_POLICY"] == "ACTIVE"
     assert found["no_proxy"] == "intranet.example,127.0.0.1,localhost"
+
+
+def test_a_tilde_in_a_setting_means_the_users_home():
+    config = load_config(["engine.python=~/vllm/bin/python", "gateway.api_key=~/not-a-path"])
+    received = Config.model_validate_json(encode_config(config))
+    assert received.engine.python == str(Path.home() / "vllm/bin/python")
+    assert received.gateway == config.gateway
 
 
 def test_an_existing_cluster_is_not_held_to_loopback(store, monkeypatch):

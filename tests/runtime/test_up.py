@@ -90,7 +90,12 @@ def test_a_run_survives_its_stages_and_prefect_and_ends_cleanly(tmp_path):
     assert WORDS.encode() not in everything
 
 
-def test_sigkill_of_the_flow_or_of_the_command_leaves_nothing(tmp_path):
+def test_an_early_ctrl_c_and_sigkill_of_the_flow_or_the_command_leave_nothing(tmp_path):
+    with started("up", tmp_path) as loop:
+        eventually(lambda: (loop.data_dir / "prefect" / "prefect.db").exists(), explain=loop.report)
+        assert loop.stop(signal.SIGINT) == 0  # while Prefect creates its tables
+        eventually(lambda: not loop.processes(), 120)
+
     with running("up", tmp_path) as loop:
         loop.chat(HELLO)
         loop.process_of(FLOW).kill()
@@ -102,7 +107,7 @@ def test_sigkill_of_the_flow_or_of_the_command_leaves_nothing(tmp_path):
         assert loop.status()["turns"]["captured"] == 1
         loop.stop(signal.SIGKILL)
         eventually(lambda: not loop.processes(), 120)
-    assert recorded_states(loop, "flow_run") == ["CRASHED", "CANCELLED"]
+    assert recorded_states(loop, "flow_run")[-2:] == ["CRASHED", "CANCELLED"]
 
 
 def test_a_stage_that_cannot_start_fails_the_flow_with_one_error(tmp_path):

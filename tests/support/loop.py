@@ -100,7 +100,7 @@ class Loop:
         return self.http.get("/api/status").raise_for_status().json()
 
     def wait_for(self, predicate, timeout_s=PATIENCE_S):
-        """The first status for which `predicate(status)` holds. A gateway that is restarting is waited for."""
+        """The first status for which `predicate(status)` holds. It waits for a gateway that restarts."""
 
         def satisfying_status():
             with suppress(httpx.TransportError):

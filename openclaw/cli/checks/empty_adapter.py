@@ -11,6 +11,7 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from openclaw.config import Config
+from openclaw.errors import UserError
 from openclaw.hub import model_folder
 from openclaw.store import Store
 
@@ -20,7 +21,10 @@ def empty_adapter(config: Config) -> Iterator[Path]:
     """A folder under `versions/` with zeros of our rank for one attention layer's output projection."""
     shape = json.loads((model_folder(config.model.name, weights=False) / "config.json").read_text())
     shape = shape.get("text_config", shape)
-    width, heads, rank = shape["hidden_size"], shape["num_attention_heads"], config.train.lora.rank
+    try:
+        width, heads, rank = shape["hidden_size"], shape["num_attention_heads"], config.train.lora.rank
+    except KeyError as error:
+        raise UserError(f"Cannot try an adapter: the config.json of model.name has no {error}.") from None
     kinds = shape.get("layer_types") or ["attention"]
     layer = next(
         (n for n, kind in enumerate(kinds) if kind.endswith("attention") and "linear" not in kind), 0

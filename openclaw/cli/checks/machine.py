@@ -16,6 +16,7 @@ from openclaw.cli.endpoint import existing_store
 from openclaw.config import Config
 from openclaw.config.hardware import find_gpus
 from openclaw.errors import UserError
+from openclaw.stage import expand_home
 from openclaw.supervisor.environment import quiet_environment
 from openclaw.supervisor.prepare import check_port
 
@@ -67,7 +68,7 @@ def packages(config: Config) -> Iterator[Finding]:
 
 
 def vllm(config: Config) -> Iterator[Finding]:
-    python = os.path.expanduser(config.engine.python or sys.executable)  # noqa: PTH111  (may be a bare name)
+    python = expand_home(config.engine.python or sys.executable)
     install = "Run `pip install 'openclaw-rl[vllm]'`, or set engine.python to an interpreter that has vLLM."
     if config.engine.kind == "vllm":
         script = (

@@ -54,8 +54,10 @@ def memory(config: Config) -> Iterator[Finding]:
     except (UserError, OSError, ValueError) as error:
         yield Finding("warn", str(error))
         return
-    engine = 0 if config.engine.url else sum(gb for part, gb in parts.items() if part.startswith("engine"))
-    trainer = 0 if config.ray.address else sum(gb for part, gb in parts.items() if part.startswith("trainer"))
+    elsewhere = ("engine",) * bool(config.engine.url) + ("trainer",) * bool(config.ray.address)
+    parts = {part: gb for part, gb in parts.items() if not part.startswith(elsewhere)}
+    engine = sum(gb for part, gb in parts.items() if part.startswith("engine"))
+    trainer = sum(parts.values()) - engine
     if config.model.device == "cuda":
         available = min((gpu.memory_gb for gpu in find_gpus()), default=0)
         engine /= len(config.engine.gpus) or 1
@@ -63,10 +65,10 @@ def memory(config: Config) -> Iterator[Finding]:
         needed, where = max(engine, trainer) if apart else engine + trainer, "on one card"
     else:
         available, needed, where = psutil.virtual_memory().total / GB, engine + trainer, "on this machine"
-    detail = ", ".join(f"{part} {gb:.1f}" for part, gb in parts.items())
+    detail = ", ".join(f"{part} {gb:.1f}" for part, gb in parts.items()) or "all of it runs elsewhere"
     message = (
-        f"An estimate from the model's shape, not a measurement: at most {needed:.1f} GB of "
-        f"{available:.0f} GB {where} ({detail})."
+        f"An estimate from the model's shape, not a measurement: about {needed:.1f} GB of "
+        f"{available:.0f} GB {where}, at the longest lengths ({detail})."
     )
     if needed > available:
         yield Finding(

@@ -18,7 +18,9 @@ from openclaw.errors import UserError
 from openclaw.hub import model_folder
 from openclaw.records import Sampling
 from openclaw.scoring.health import check_judge
+from openclaw.stage import expand_home
 from openclaw.store.runtime import Address
+from openclaw.supervisor.urls import without_credentials
 
 _PROBE_IDS = [100, 101, 102]
 
@@ -35,7 +37,7 @@ def engine(config: Config) -> Iterator[Finding]:
 
 def judge(config: Config) -> Iterator[Finding]:
     if config.judge.launch and config.judge.model:
-        model_folder(config.judge.model, weights=False)
+        model_folder(expand_home(config.judge.model), weights=False)
     yield Finding("ok", asyncio.run(check_judge(config)))
 
 
@@ -43,7 +45,7 @@ def teacher(config: Config) -> Iterator[Finding]:
     if config.teacher.url:
         yield Finding("ok", asyncio.run(_try_teacher(config, config.teacher.url)))
     elif name := config.teacher.model:
-        theirs = config.model.model_copy(update={"name": name})
+        theirs = config.model.model_copy(update={"name": expand_home(name)})
         if Codec.load(theirs).fingerprint != Codec.load(config.model).fingerprint:
             raise UserError(
                 f"{name} has another tokenizer than {config.model.name}. Set another teacher.model."
@@ -71,10 +73,11 @@ def ray(config: Config) -> Iterator[Finding]:
 
 
 async def _try_engine(config: Config, url: str) -> str:
+    shown = without_credentials(url)
     async with _asking("engine", url, config.engine.api_key) as client:
         info = await client.info()
         if config.engine.sleep and await client.is_sleeping():  # a request would crash it
-            return f"{_shown(url)} serves {info.model}. It is asleep, so nothing more was tried."
+            return f"{shown} serves {info.model}. It is asleep, so nothing more was tried."
         await client.generate(info.model, _PROBE_IDS, Sampling(max_tokens=1))
         with empty_adapter(config) as folder:
             versions = PurePosixPath(config.engine.versions_path or folder.parent)
@@ -82,13 +85,13 @@ async def _try_engine(config: Config, url: str) -> str:
                 await client.load_adapter(folder.name, versions / folder.name)
             except EngineError as error:
                 raise UserError(
-                    f"{_shown(url)} cannot load an adapter from {versions}: {error} Let it see {folder.parent}, "
+                    f"{shown} cannot load an adapter from {versions}: {error} Let it see {folder.parent}, "
                     "and set engine.versions_path to where it does. vLLM also needs --enable-lora, "
                     f"--max-lora-rank {config.train.lora.rank} and VLLM_ALLOW_RUNTIME_LORA_UPDATING=True."
                 ) from None
             await client.unload_adapter(folder.name)
     return (
-        f"{_shown(url)} serves {info.model} with a window of {info.max_context} tokens, "
+        f"{shown} serves {info.model} with a window of {info.max_context} tokens, "
         f"and loads adapters from {versions}."
     )
 
@@ -97,7 +100,7 @@ async def _try_teacher(config: Config, url: str) -> str:
     async with _asking("teacher", url, config.teacher.api_key) as client:
         name = config.teacher.model or (await client.info()).model
         await client.score(name, _PROBE_IDS, 1, config.teacher.top_k)
-    return f"{_shown(url)} scores tokens with {name}, which must share the model's tokenizer."
+    return f"{without_credentials(url)} scores tokens with {name}, which must share our tokenizer."
 
 
 @asynccontextmanager
@@ -108,10 +111,4 @@ async def _asking(section: str, url: str, key: SecretStr | None) -> AsyncIterato
             yield client
     except EngineError as error:
         fix = f"Set {section}.api_key." if error.status in (401, 403) else f"Start it, or fix {section}.url."
-        raise UserError(f"{_shown(url)}: {error} {fix}") from None
-
-
-def _shown(url: str) -> str:
-    """Without a user name and password."""
-    parts = urlsplit(url)
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+        raise UserError(f"{without_credentials(url)}: {error} {fix}") from None
