@@ -15,7 +15,7 @@ from openclaw.records import Sampling
 from tests.engine.reference import logprob_rows, prompt, reply_logprobs
 from tests.support.engines import launched_engine, vllm_python
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.timeout(2400)]  # the first test may have to install vLLM
 
 GREEDY = Sampling(max_tokens=6, temperature=0)
 SEEDED = Sampling(max_tokens=6, seed=3)

@@ -132,7 +132,7 @@ class _Attention:
         self, layer: int, query: Tensor, kv: Tensor, scale: float | None, window: int | None
     ) -> Tensor:
         self._new[layer] = kv[:, :, self._rows]
-        keys, values = self._seen[layer].split(1)
+        keys, values = self._seen[layer].chunk(2)
         query = query[:, :, self._rows]
         if query.shape[2] == 1 and window is None:
             # Heads that share keys pose as positions of one head, so the keys are read once.
