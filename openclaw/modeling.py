@@ -72,6 +72,10 @@ class _OneDnnLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
         ctx.weight = weight
+        rows = x.flatten(0, -2)
+        if bias is None and 4 < len(rows) <= 32:  # faster with the weight as the operand that is not repacked
+            transposed = torch.ops.mkldnn._linear_pointwise(weight, rows.contiguous(), None, "none", [], "")
+            return transposed.T.reshape(*x.shape[:-1], -1).clone(memory_format=torch.contiguous_format)
         return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
 
     @staticmethod

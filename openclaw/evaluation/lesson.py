@@ -64,7 +64,7 @@ class Lesson:
                 *(simulator.converse(question, number) for number, question in group)
             )
             for (number, _), (exchange, answer) in zip(group, results, strict=True):
-                self._say(f"{number:>3}. {exchange.question}  {'✓' if exchange.passed else '✗'} “{answer}”")
+                self._say(f"{number:>3}. {exchange.question}  {'✓' if exchange.liked else '✗'} “{answer}”")
                 held.append(exchange)
             await self._settle(gateway, drain=False)
         await self._settle(gateway, drain=True)
@@ -94,4 +94,4 @@ class Lesson:
 
 
 def _content(held: list[Exchange]) -> bool:
-    return len(held) >= _CONTENT_AFTER and all(exchange.passed for exchange in held[-_CONTENT_AFTER:])
+    return len(held) >= _CONTENT_AFTER and all(exchange.liked for exchange in held[-_CONTENT_AFTER:])

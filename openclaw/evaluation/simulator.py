@@ -41,10 +41,10 @@ class Simulator:
         )
 
     async def converse(self, question: Question, number: int) -> tuple[Exchange, str]:
-        """Ask, and say what the person thinks of the reply. Returns those words too."""
+        """Ask, and say what the person thinks of the reply's style. Returns those words too."""
         session = {"model": "openclaw-rl", "session_id": f"demo-{uuid.uuid4().hex}"}
         exchange = await self._ask(question, **session)
-        words = PRAISE if exchange.passed else self._persona.complaints
+        words = PRAISE if exchange.liked else self._persona.complaints
         answer = words[number % len(words)]
         messages = [
             {"role": "user", "content": question.text},
