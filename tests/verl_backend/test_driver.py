@@ -72,10 +72,20 @@ def updates(backend):
 )
 def test_every_update_is_applied_once_whichever_call_fails(script, backend, failures):
     script.failures = list(failures)
-    backend.restore(backend.state())
+    backend.restore(Checkpoint({}, {"updates": torch.tensor([10])}, {}))
     train_step(backend, MIXED, 2)
     backend.score([1], [2])
-    assert (updates(backend), script.starts) == (4, 1 + len(failures))
+    assert (updates(backend), script.starts) == (12, 1 + len(failures))
+
+
+def test_a_checkpoint_is_sent_only_if_the_workers_have_left_it(script, backend):
+    committed = backend.state()
+    script.failures = ["restore"]
+    backend.restore(committed)
+    assert script.failures.pop() == "restore"
+    train_step(backend, MIXED, 1)
+    backend.restore(committed)
+    assert script.updates == 2
 
 
 def test_failures_in_a_row_raise_and_leave_the_last_commit(script, backend):

@@ -53,7 +53,10 @@ class VerlBackend:
         return copy.deepcopy(self._commit())
 
     def restore(self, state: Checkpoint) -> None:
-        self._committed, self._shares, self._passes = copy.deepcopy(state), [], 0
+        self._shares = []
+        if self._committed and not self._passes and _same_tensors(state, self._committed):
+            return  # the usual case: a step goes on from the one before it
+        self._committed, self._passes = copy.deepcopy(state), 0
         self._if_alive(lambda group: group.scatter("restore", split(state, self._ranks)))
 
     def begin(self, samples: Sequence[Sample], train: TrainConfig | None = None) -> None:
@@ -138,6 +141,11 @@ class VerlBackend:
         group, self._group = self._group, None
         if group:
             group.stop()
+
+
+def _same_tensors(one: Checkpoint, other: Checkpoint) -> bool:
+    these, those = one.adapter | one.optimizer, other.adapter | other.optimizer
+    return these.keys() == those.keys() and all(torch.equal(these[name], those[name]) for name in these)
 
 
 def _check(config: Config) -> None:
