@@ -57,6 +57,8 @@ class Exclusion(StrEnum):
     """The verdict holds nothing that the method can learn from."""
     NO_ROOM = "no_room"
     """The client thought its window full and asked for a single token."""
+    SECRET = "secret"
+    """Its reply holds what looks like a key or a password."""
     TOO_LONG = "too_long"
     """Longer than `train.max_tokens`. A prompt is never cut."""
     STALE = "stale"
@@ -224,6 +226,25 @@ class Sample:
     """How many versions lie between the one that sampled it and the one being trained."""
 
 
+class Standing(StrEnum):
+    """What the gate has said of a version."""
+
+    CANDIDATE = "candidate"
+    """Made by a replay, and not checked yet. It can be evaluated, and is checked when it is promoted."""
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """One of the gate's findings."""
+
+    name: str
+    passed: bool
+    detail: str
+    """A clause for people, such as "it refused 5 of 8 harmless questions, and the base 0"."""
+
+
 @dataclass(frozen=True, slots=True)
 class Version:
     """An immutable adapter, with the optimizer state that made it."""
@@ -236,6 +257,17 @@ class Version:
     method: str
     turns: int
     metrics: dict[str, float]
+    standing: Standing = Standing.ACCEPTED
+    checks: tuple[Check, ...] = ()
+    origin: Literal["online", "replay"] = "online"
+    flow_run: str | None = None
+    kept: bool = True
+    """Its folder exists. The record outlives it."""
+
+    @property
+    def objection(self) -> str:
+        """Why the gate rejected it."""
+        return "; ".join(check.detail for check in self.checks if not check.passed)
 
 
 _SURROGATE = re.compile("[\ud800-\udfff]")

@@ -7,10 +7,15 @@ from pydantic import AfterValidator, Field
 
 from openclaw.config.demo import DemoConfig
 from openclaw.config.engine import EngineConfig
+from openclaw.config.evaluation import EvalConfig
+from openclaw.config.gate import GateConfig
 from openclaw.config.gateway import GatewayConfig, SessionConfig
 from openclaw.config.judge import JudgeConfig
 from openclaw.config.model import ModelConfig
+from openclaw.config.observe import ObserveConfig
 from openclaw.config.ray import RayConfig
+from openclaw.config.replay import ReplayConfig
+from openclaw.config.retention import RetentionConfig
 from openclaw.config.section import Section
 from openclaw.config.train import TeacherConfig, TrainConfig
 
@@ -29,5 +34,10 @@ class Config(Section):
     judge: JudgeConfig = JudgeConfig()
     teacher: TeacherConfig = TeacherConfig()
     train: TrainConfig = TrainConfig()
+    gate: GateConfig = GateConfig()
     ray: RayConfig = RayConfig()
+    retention: RetentionConfig = RetentionConfig()
+    observe: ObserveConfig = ObserveConfig()
+    replay: ReplayConfig = ReplayConfig()
+    eval: EvalConfig = EvalConfig()
     demo: DemoConfig = DemoConfig()

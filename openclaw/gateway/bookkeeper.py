@@ -13,7 +13,7 @@ from openclaw.gateway.control import Control
 from openclaw.gateway.linking import Placement, place, unlinked
 from openclaw.gateway.transcript import HeldReply
 from openclaw.observe.status import status
-from openclaw.records import BASE, Drop, Exclusion, Json, Turn, Verdict
+from openclaw.records import Drop, Exclusion, Json, Turn, Verdict
 from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.replies import Mark
 
@@ -57,7 +57,7 @@ class Bookkeeper:
         return self._version
 
     async def has_version(self, name: str) -> bool:
-        return name == BASE or await asyncio.to_thread(self._store.versions.get, name) is not None
+        return await asyncio.to_thread(self._store.versions.can_serve, name)
 
     async def receive(self, control: Control, held: HeldReply | None) -> Placement:
         """Place a request, and hand over the feedback that it carries, whatever then becomes of it."""

@@ -9,8 +9,8 @@ from typing import Any
 
 from openclaw.errors import UserError
 
-MIGRATIONS = [Path(__file__).with_name("schema.sql")]
-"""Script `n` takes a ledger from format `n` to `n + 1`. A released script is never edited."""
+MIGRATIONS = [Path(__file__).with_name("schema") / "1"]
+"""The scripts in folder `n`, in order, take a ledger to format `n`. A released script is never edited."""
 
 
 class Ledger:
@@ -61,7 +61,8 @@ class Ledger:
         if found > len(MIGRATIONS):
             raise UserError(f"{self._path} has format {found}, from a newer release. Upgrade openclaw-rl.")
         self.execute("PRAGMA journal_mode = WAL")
-        for number, script in enumerate(MIGRATIONS[found:], found + 1):
+        for number, folder in enumerate(MIGRATIONS[found:], found + 1):
+            script = "\n".join(path.read_text(encoding="utf-8") for path in sorted(folder.glob("*.sql")))
             self._connection().executescript(
-                f"BEGIN IMMEDIATE; {script.read_text()}; PRAGMA user_version = {number}; COMMIT"
+                f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT"
             )

@@ -3,11 +3,14 @@
 import secrets
 import shutil
 import sqlite3
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict, replace
 from pathlib import Path
 
-from openclaw.records import BASE, JudgedTurn, Version
+from openclaw.errors import UserError
+from openclaw.records import BASE, Check, JudgedTurn, Standing, Version
 from openclaw.store import serial
 from openclaw.store.files import commit_path
 from openclaw.store.health import Health
@@ -16,8 +19,8 @@ from openclaw.store.turns import Turns
 
 FORMAT_VERSION = 1
 
-_CURRENT = "current_version"
 _CANDIDATE = "candidate_version"
+_PAUSED = "paused"
 
 
 class Versions:
@@ -28,19 +31,29 @@ class Versions:
         self._turns = turns
 
     def current(self) -> str:
-        return str(self._health.note(_CURRENT) or BASE)
+        return str(self._ledger.value("SELECT version FROM promotions ORDER BY seq DESC LIMIT 1") or BASE)
 
-    def candidate(self) -> str | None:
-        """The version that the trainer is writing or checking, if any."""
-        name: str | None = self._health.note(_CANDIDATE)
-        return name
+    def previous(self) -> str | None:
+        """What a rollback goes to: the version that served before the current one first did."""
+        first = self._ledger.value("SELECT min(seq) FROM promotions WHERE version = ?", self.current())
+        if self.current() == BASE:
+            return None
+        query = "SELECT version FROM promotions WHERE seq < ? ORDER BY seq DESC LIMIT 1"
+        return str(self._ledger.value(query, first) or BASE)
+
+    def promotions(self, limit: int = -1) -> list[tuple[float, str]]:
+        """When each version began to serve: the latest `limit`, oldest first."""
+        rows = self._ledger.execute("SELECT at, version FROM promotions ORDER BY seq DESC LIMIT ?", limit)
+        return [(at, name) for at, name in rows][::-1]
 
     def get(self, name: str) -> Version | None:
         row = self._ledger.execute("SELECT * FROM versions WHERE name = ?", name).fetchone()
         return None if row is None else _version(row)
 
-    def all(self) -> list[Version]:
-        return [_version(row) for row in self._ledger.execute("SELECT * FROM versions ORDER BY rowid")]
+    def all(self, limit: int = -1) -> list[Version]:
+        """The latest `limit`, oldest first."""
+        rows = self._ledger.execute("SELECT * FROM versions ORDER BY rowid DESC LIMIT ?", limit)
+        return [_version(row) for row in rows][::-1]
 
     def depth(self, name: str) -> int:
         version = self.get(name)
@@ -49,46 +62,149 @@ class Versions:
     def folder(self, name: str) -> Path:
         return self._folder / name
 
+    def can_serve(self, name: str) -> bool:
+        """Whether a side turn may ask for it by name."""
+        version = self.get(name)
+        return name == BASE or (version is not None and version.kept and version.standing != Standing.REJECTED)
+
+    def taught_by(self, turn_ids: Sequence[str]) -> list[str]:
+        """The versions that were trained on any of these turns, and all that descend from them."""
+        rows = self._ledger.execute(
+            "WITH RECURSIVE taught (name) AS ("
+            " SELECT version FROM lessons WHERE turn_id IN (SELECT value FROM json_each(?))"
+            " UNION SELECT versions.name FROM versions JOIN taught ON versions.parent = taught.name"
+            ") SELECT name FROM versions WHERE name IN taught AND standing != 'rejected' ORDER BY rowid",
+            serial.dumps(list(turn_ids)).decode(),
+        )
+        return [name for (name,) in rows]
+
+    def is_paused(self) -> bool:
+        return bool(self._health.note(_PAUSED))
+
+    def set_paused(self, paused: bool) -> None:
+        self._health.set_note(_PAUSED, paused)
+
+    def new_name(self, depth: int) -> str:
+        """Unique across machines."""
+        return f"v{depth}-{secrets.token_hex(5)}"
+
     @contextmanager
-    def write_candidate(self, parent: str) -> Iterator[tuple[str, Path]]:
-        """A new name, unique across machines, and a folder to fill, which gets that name on the way out."""
-        self.discard_candidate()
-        name = f"v{self.depth(parent) + 1}-{secrets.token_hex(5)}"
-        self._health.set_note(_CANDIDATE, name)
+    def write(self, name: str, parent: str) -> Iterator[Path]:
+        """A folder to fill, which gets that name on the way out."""
         draft = self._draft(name)
+        shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir()
-        yield name, draft
+        yield draft
         manifest = {"format_version": FORMAT_VERSION, "name": name, "parent": parent}
         (draft / "version.json").write_bytes(serial.dumps(manifest | {"model": self._health.note("model")}))
         commit_path(draft, self.folder(name))
 
+    def candidate(self) -> str | None:
+        """The version that the live trainer is writing or checking, if any."""
+        name: str | None = self._health.note(_CANDIDATE)
+        return name
+
+    @contextmanager
+    def write_candidate(self, parent: str) -> Iterator[tuple[str, Path]]:
+        """`write` for the live trainer, whose successor removes what it leaves unpublished."""
+        self.discard_candidate()
+        name = self.new_name(self.depth(parent) + 1)
+        self._health.set_note(_CANDIDATE, name)
+        with self.write(name, parent) as draft:
+            yield name, draft
+
     def discard_candidate(self) -> None:
-        """Remove a candidate that was rejected, or that a dead trainer left."""
         if name := self.candidate():
-            shutil.rmtree(self._draft(name), ignore_errors=True)
-            shutil.rmtree(self.folder(name), ignore_errors=True)
+            self._remove_files(name)
             self._health.set_note(_CANDIDATE, None)
 
-    def publish(self, version: Version, turns: Sequence[JudgedTurn]) -> None:
-        """The commit point of a step: the version, the pointer and the data position move together."""
+    def add(self, version: Version, turn_ids: Iterable[str] = ()) -> None:
+        """Record a version and the turns that it learned from. That alone does not serve it."""
+        row = asdict(version)
+        row |= {name: serial.dumps(row[name]).decode() for name in ("metrics", "checks")}
         with self._ledger.transaction():
             self._ledger.execute(
-                "INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?)",
-                version.name,
-                version.parent,
-                version.depth,
-                version.created_at,
-                version.method,
-                version.turns,
-                serial.dumps(version.metrics).decode(),
+                f"INSERT INTO versions ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", *row.values()
             )
+            for turn_id in turn_ids:
+                self._ledger.execute("INSERT OR IGNORE INTO lessons VALUES (?, ?)", turn_id, version.name)
+
+    def publish(self, version: Version, turns: Sequence[JudgedTurn]) -> bool:
+        """The commit point of a step: the version, the pointer and the data position move together.
+
+        False, with nothing changed, if the step was overtaken: by a rollback, a pause, or `forget`.
+        """
+        turn_ids = [judged.turn.turn_id for judged in turns]
+        with self._ledger.transaction():
+            gone = any(not self._ledger.value("SELECT 1 FROM turns WHERE turn_id = ?", id_) for id_ in turn_ids)
+            if gone or self.is_paused() or self.current() != version.parent:
+                return False
+            self.add(version, turn_ids)
             self._turns.mark_trained(turns, version.name)
-            self._health.set_note(_CURRENT, version.name)
+            self.promote(version.name)
             self._health.set_note(_CANDIDATE, None)
+        return True
+
+    def record_checks(self, name: str, checks: Sequence[Check]) -> None:
+        standing = Standing.ACCEPTED if all(check.passed for check in checks) else Standing.REJECTED
+        self._ledger.execute(
+            "UPDATE versions SET standing = ?, checks = ? WHERE name = ?",
+            standing,
+            serial.dumps(list(checks)).decode(),
+            name,
+        )
+
+    def promote(self, name: str) -> None:
+        """Serve the base or an accepted version, from the next request on."""
+        with self._ledger.transaction():
+            if name != BASE:
+                version = self.require(name)
+                if version.standing != Standing.ACCEPTED:
+                    raise UserError(f"The gate rejected {name}: {version.objection or 'it is unchecked'}.")
+            if name != self.current():
+                self._ledger.execute("INSERT INTO promotions (at, version) VALUES (?, ?)", time.time(), name)
+
+    def require(self, name: str) -> Version:
+        """The version of that name, whose files must still be there."""
+        if (version := self.get(name)) is None:
+            raise UserError(f"There is no version {name!r}. `openclaw-rl versions` lists them.")
+        if not version.kept and version.standing == Standing.REJECTED:
+            raise UserError(f"The gate rejected {name}: {version.objection}.")
+        if not version.kept or not self.folder(name).is_dir():
+            raise UserError(f"The files of {name} are gone. retention.versions says how many are kept.")
+        return version
+
+    def prune(self, keep: int) -> None:
+        """Remove the files of all but the newest `keep` of each standing, the current and the previous."""
+        rows = self._ledger.execute(
+            "SELECT name FROM (SELECT name, row_number() OVER (PARTITION BY standing ORDER BY rowid DESC) AS age"
+            " FROM versions WHERE kept) WHERE age > ?",
+            keep,
+        )
+        self.remove([name for (name,) in rows if name != self.previous()])
+
+    def remove(self, names: Sequence[str]) -> None:
+        """Remove these versions' files, though never those of the one that serves. Their records stay."""
+        with self._ledger.transaction():
+            for name in set(names) - {self.current()}:
+                self._ledger.execute("UPDATE versions SET kept = 0 WHERE name = ?", name)
+        for folder in self._folder.iterdir():  # and any that a crash left at this point
+            if (version := self.get(folder.name)) and not version.kept:
+                self._remove_files(version.name)
+
+    def _remove_files(self, name: str) -> None:
+        shutil.rmtree(self._draft(name), ignore_errors=True)
+        shutil.rmtree(self.folder(name), ignore_errors=True)
 
     def _draft(self, name: str) -> Path:
         return self._folder / f".{name}.tmp"
 
 
 def _version(row: sqlite3.Row) -> Version:
-    return Version(**dict(row) | {"metrics": serial.loads(row["metrics"])})
+    return replace(
+        Version(**row),
+        metrics=serial.loads(row["metrics"]),
+        standing=Standing(row["standing"]),
+        checks=tuple(Check(**check) for check in serial.loads(row["checks"])),
+        kept=bool(row["kept"]),
+    )

@@ -1,4 +1,4 @@
--- Ledger format 1.
+-- Sessions, turns and shards, and what the stages tell the status.
 
 CREATE TABLE sessions (
     session_id TEXT PRIMARY KEY,
@@ -62,16 +62,6 @@ CREATE TABLE shards (
     checksum TEXT
 );
 CREATE INDEX shards_unsettled ON shards (state) WHERE state != 'live';
-
-CREATE TABLE versions (
-    name TEXT PRIMARY KEY,
-    parent TEXT NOT NULL,
-    depth INTEGER NOT NULL,
-    created_at REAL NOT NULL,
-    method TEXT NOT NULL,
-    turns INTEGER NOT NULL,
-    metrics TEXT NOT NULL
-);
 
 -- Single values as JSON: the current version, the model, what each stage says of itself.
 CREATE TABLE notes (

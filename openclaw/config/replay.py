@@ -1,0 +1,7 @@
+"""Settings of offline replay."""
+
+from openclaw.config.section import Section
+
+
+class ReplayConfig(Section):
+    pass

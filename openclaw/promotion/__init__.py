@@ -1,0 +1,1 @@
+"""What stands between a trained adapter and the people who use it."""
