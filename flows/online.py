@@ -16,11 +16,12 @@ from contextlib import suppress
 from prefect import flow
 from prefect.client.schemas import State
 from prefect.futures import wait
+from prefect.runtime import flow_run
 from prefect.states import Cancelled
 from prefect.task_runners import ThreadPoolTaskRunner
 
-from openclaw.config import load_config
-from openclaw.supervisor.arguments import reveal
+from openclaw.store import Store
+from openclaw.supervisor.arguments import flow_config
 from openclaw.supervisor.signals import interruptible
 from openclaw.supervisor.stages import LOOP
 from openclaw.supervisor.supervisor import supervise
@@ -34,7 +35,7 @@ def online(arguments: list[str] | None = None) -> State[None]:
     Args:
         arguments: Config names or YAML paths, then `key=value` overrides. Give keys in the environment.
     """
-    config = load_config(reveal(arguments or []))
+    config = flow_config(arguments)
     stages = [gateway, scorer, trainer]
     if config.engine.kind != "external":
         stages.append(engine)
@@ -46,6 +47,7 @@ def online(arguments: list[str] | None = None) -> State[None]:
     runs = []
     try:
         with suppress(KeyboardInterrupt), interruptible(), supervise(config, LOOP) as supervisor:
+            Store(config.data_dir).health.set_note("flow_run", flow_run.id)
             runs = [stage.submit(supervisor) for stage in stages]
             supervisor.watch()
     finally:

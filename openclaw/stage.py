@@ -2,7 +2,7 @@
 
 The supervisor writes the settings as one line of JSON to the stage's standard input, which keeps keys out of
 arguments and files, and holds that pipe open. When the pipe closes, the supervisor is gone, however it died,
-and the stage follows it.
+and the stage follows it. A job is a stage that ends by itself, and answers through a second pipe.
 """
 
 import asyncio
@@ -16,12 +16,15 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
+from typing import TextIO
 
 from pydantic import SecretStr
 
 from openclaw.config import Config
 from openclaw.errors import UserError
+from openclaw.records import Json
 
 EXIT_USER_ERROR = 78
 """The exit status of a stage that a retry cannot help. Its log ends with the message."""
@@ -31,6 +34,12 @@ GRACE_S = 10.0
 
 StageMain = Callable[[Config], Awaitable[None]]
 """Runs until it is cancelled, and cleans up in `finally`."""
+
+JobMain = Callable[[Config, Callable[[Json], None]], Awaitable[Json]]
+"""Reports its progress to the callable, and returns its result."""
+
+ANSWER_VARIABLE = "OPENCLAW_RL_ANSWER_FD"
+_answering = threading.Lock()
 
 
 def encode_config(config: Config) -> bytes:
@@ -60,12 +69,37 @@ def run_stage(main: StageMain) -> None:
         asyncio.run(_until_signal(main, config))
 
 
+def run_job(main: JobMain) -> None:
+    """The inside of `openclaw.supervisor.job.run_job`."""
+
+    async def run(config: Config) -> None:
+        answer(result=await main(config, lambda progress: answer(progress=progress)))
+
+    run_stage(run)
+
+
+def answer(**message: object) -> None:
+    """Send a line of JSON to the parent, if it listens."""
+    if pipe := _answer_pipe():
+        with _answering, suppress(BrokenPipeError):  # it is gone, and we are about to follow
+            print(json.dumps(message, default=str), file=pipe, flush=True)
+
+
+@cache
+def _answer_pipe() -> TextIO | None:
+    if not (descriptor := int(os.environ.pop(ANSWER_VARIABLE, 0))):
+        return None
+    os.set_inheritable(descriptor, False)
+    return os.fdopen(descriptor, "w")
+
+
 @contextmanager
 def supervised(grace_s: float = GRACE_S) -> Iterator[Config]:
     """Read the settings, follow the supervisor, and tell it of a `UserError`."""
     config = Config.model_validate_json(sys.stdin.buffer.readline())
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("openclaw").setLevel(logging.INFO)
+    _answer_pipe()  # before we start any process that would inherit it
     if os.getsid(0) == os.getpid():
         _take_group_along()
     threading.Thread(target=_follow_supervisor, args=(grace_s,), daemon=True).start()
@@ -74,6 +108,7 @@ def supervised(grace_s: float = GRACE_S) -> Iterator[Config]:
     except UserError as error:
         # The indent tells the rest of the message from whatever libraries print on their way out.
         print("\nerror: " + textwrap.indent(str(error), "  ").lstrip(), file=sys.stderr, flush=True)
+        answer(error=str(error))
         sys.exit(EXIT_USER_ERROR)
 
 

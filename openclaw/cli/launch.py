@@ -1,8 +1,6 @@
 """Run the stages for as long as a command needs them, with Prefect or without."""
 
 import json
-import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -11,17 +9,20 @@ from openclaw.cli.common import console
 from openclaw.cli.news import News
 from openclaw.config import Config
 from openclaw.errors import UserError
+from openclaw.records import Json
 from openclaw.stage import EXIT_USER_ERROR
 from openclaw.store import STORE_ERRORS, Store
+from openclaw.supervisor import flow_host
 from openclaw.supervisor.arguments import hide
-from openclaw.supervisor.child import POLL_S, Child, describe_exit, stop
-from openclaw.supervisor.environment import quiet_environment
+from openclaw.supervisor.child import Child, describe_exit, stop
+from openclaw.supervisor.job import OnProgress, run_to_end
 from openclaw.supervisor.logs import Log
+from openclaw.supervisor.prefect_api import prefect_api
 from openclaw.supervisor.prepare import prepare, wait_until_gone
+from openclaw.supervisor.serving import serving, wait_until_serving
 from openclaw.supervisor.signals import uninterrupted
-from openclaw.supervisor.stages import LOOP, MODULES, is_serving, stages_for
-from openclaw.supervisor.supervisor import FLOW_GRACE_S, StageFailed, supervise
-from openclaw.supervisor.urls import local_url
+from openclaw.supervisor.stages import LOOP, MODULES, stages_for
+from openclaw.supervisor.supervisor import FLOW_GRACE_S, StageEnded
 
 
 @dataclass(frozen=True)
@@ -43,52 +44,77 @@ def online_flow(arguments: list[str], config: Config) -> Iterator[Running]:
         wait_until_gone(store, ["flow"], FLOW_GRACE_S)
         wait_until_gone(store, ["supervisor"], 0)
         prepare(config, store, stages_for(config, LOOP))
-        shown, hidden = hide(arguments)
-        log = Log(config.data_dir, "flow")
-        host = ["openclaw.supervisor.flow_host", "flows.online:online", json.dumps({"arguments": shown})]
-        flow = Child(host, config, log, quiet_environment() | hidden)
+        with prefect_api(config) as api:
+            host, hidden = _host(flow_host.ONLINE, arguments, {})
+            log = Log(config.data_dir, "flow")
+            flow = Child(host, config, log, api.environment | hidden, pass_fds=api.descriptors)
 
-        def check() -> None:
-            if (status := flow.poll()) is not None:
-                raise UserError(_why_it_ended(status, log))
+            def check() -> None:
+                if (status := flow.poll()) is not None:
+                    raise UserError(_why_it_ended(status, log))
+                api.revive()
 
-        try:
-            yield _wait_until_serving(config, store, check)
-        finally:
-            with uninterrupted():
-                stop([flow], FLOW_GRACE_S)
-                wait_until_gone(store, [*MODULES, "prefect-server"])
-                with suppress(*STORE_ERRORS):  # a flow that was killed has not done it
-                    store.shards.seal()
+            try:
+                news = _announce_start(config, store)
+                yield Running(wait_until_serving(config, check, news.print), api.ui_url, check, news)
+            finally:
+                with uninterrupted():
+                    stop([flow], FLOW_GRACE_S)
+                    wait_until_gone(store, MODULES)
+                    with suppress(*STORE_ERRORS):  # a flow that was killed has not done it
+                        store.shards.seal()
+
+
+def finite_flow(
+    entry_point: str, arguments: Sequence[str], config: Config, on_progress: OnProgress, **parameters: object
+) -> Json:
+    """Run a flow that ends by itself, such as `flows.replay:offline`, and return its result.
+
+    The flow loads `config` again from `arguments`, and what it gives to `tell_command` reaches `on_progress`.
+    Prefect stores and shows `parameters`. Raises `UserError` if the flow fails or is cancelled.
+    """
+    Store(config.data_dir)
+    host, hidden = _host(entry_point, arguments, parameters)
+    name = entry_point.partition(":")[0].rpartition(".")[2] + "-flow"
+    with prefect_api(config) as api, _with_log_tail():
+        environment = api.environment | hidden
+        return run_to_end(
+            config, name, host, on_progress, environment, grace_s=FLOW_GRACE_S, pass_fds=api.descriptors
+        )
 
 
 @contextmanager
 def stages(config: Config, names: Sequence[str]) -> Iterator[Running]:
     """Run these stages and the engines that they ask, without Prefect. Enters once chat is served."""
     store = Store(config.data_dir)
-    with store.runtime.hold("openclaw-rl"), supervise(config, names) as supervisor:
-        for name in stages_for(config, names):
-            threading.Thread(target=supervisor.keep_running, args=(name,), daemon=True).start()
-
-        def check() -> None:
-            try:
-                supervisor.check()
-            except StageFailed as failure:
-                raise failure.with_log_tail() from None
-
-        yield _wait_until_serving(config, store, check)
+    with store.runtime.hold("openclaw-rl"), _with_log_tail():
+        wait_until_gone(store, ["supervisor"], 0)
+        prepare(config, store, stages_for(config, names))
+        news = _announce_start(config, store)
+        with serving(config, names, news.print) as (url, check):
+            yield Running(url, None, check, news)
 
 
-def _wait_until_serving(config: Config, store: Store, check: Callable[[], None]) -> Running:
+def _host(entry_point: str, arguments: Sequence[str], parameters: Json) -> tuple[list[str], dict[str, str]]:
+    shown, hidden = hide(arguments)
+    return [
+        flow_host.__name__,
+        entry_point,
+        json.dumps({"arguments": shown} | parameters, default=str),
+    ], hidden
+
+
+@contextmanager
+def _with_log_tail() -> Iterator[None]:
+    try:
+        yield
+    except StageEnded as failure:
+        raise failure.with_log_tail() from None
+
+
+def _announce_start(config: Config, store: Store) -> News:
     console.print(f"Starting {config.model.name}. Logs are in {config.data_dir / 'logs'}.", markup=False)
-    news = News(store)
-    while not is_serving(config, store):
-        check()
-        news.print()
-        time.sleep(POLL_S)
-    check()
-    ui = store.runtime.find("flow")
-    return Running(local_url(config.gateway.host, config.gateway.port), ui.url if ui else None, check, news)
+    return News(store)
 
 
 def _why_it_ended(status: int, log: Log) -> str:

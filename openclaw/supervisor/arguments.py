@@ -1,28 +1,56 @@
-"""Keep keys out of a flow's parameters, which Prefect stores and shows."""
+"""A flow's settings. Keys stay out of its parameters, which Prefect stores and shows."""
 
 import json
 import os
 import re
 from collections.abc import Sequence
+from functools import cache
 
+from openclaw.config import Config, load_config
 from openclaw.config.loading import is_override
+from openclaw.errors import UserError
 
-_VARIABLE = "OPENCLAW_RL_HIDDEN_ARGUMENTS"
+HIDDEN_VARIABLE = "OPENCLAW_RL_HIDDEN_ARGUMENTS"
 _HIDDEN = "=(hidden)"
 # A key setting in any spelling; vLLM's own flags, which can hold tokens; a URL with a password or a query.
 _PRIVATE = re.compile(r"api.key|^engine(\.args\b|=)|://.*[@?]", re.IGNORECASE | re.DOTALL)
 
 
+def flow_config(arguments: Sequence[str] | None, *overrides: str) -> Config:
+    """The settings that a flow's `arguments` name, then `key=value` overrides from its typed parameters."""
+    return load_config([*reveal(arguments or []), *overrides])
+
+
 def hide(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """The arguments as they may be shown, and the environment in which `reveal` finds the rest."""
     private = [argument for argument in arguments if is_override(argument) and _PRIVATE.search(argument)]
-    shown = [
-        argument.partition("=")[0] + _HIDDEN if argument in private else argument for argument in arguments
-    ]
-    return shown, {_VARIABLE: json.dumps(private)}
+    shown = [_masked(argument) if argument in private else argument for argument in arguments]
+    return shown, {HIDDEN_VARIABLE: json.dumps(private)}
 
 
 def reveal(arguments: Sequence[str]) -> list[str]:
-    """Undo `hide`, once: the processes that we start afterwards do not inherit what was hidden."""
-    private = iter(json.loads(os.environ.pop(_VARIABLE, "[]")))
-    return [next(private, argument) if argument.endswith(_HIDDEN) else argument for argument in arguments]
+    """Undo `hide`. It goes by name, since the parameters of a deployment's run can be edited."""
+    private = list(_hidden())
+    revealed = []
+    for argument in arguments:
+        if argument.endswith(_HIDDEN):
+            original = next((each for each in private if _masked(each) == argument), None)
+            if original is None:
+                raise UserError(
+                    f"The value of {argument.partition('=')[0]} is known only to the `openclaw-rl deploy` "
+                    "that was given it. Start that again, or take it out of the run's arguments."
+                )
+            private.remove(original)
+            argument = original
+        revealed.append(argument)
+    return revealed
+
+
+def _masked(argument: str) -> str:
+    return argument.partition("=")[0] + _HIDDEN
+
+
+@cache
+def _hidden() -> tuple[str, ...]:
+    """Taken out of the environment, so that the processes that we start do not inherit them."""
+    return tuple(json.loads(os.environ.pop(HIDDEN_VARIABLE, "[]")))

@@ -30,12 +30,8 @@ FLOW_GRACE_S = 3 * GRACE_S
 """How long a flow has to stop the gateway, then the engine, and then to tell Prefect."""
 
 
-class StageCrashed(Exception):
-    """An attempt ended, all its processes are gone, and another attempt may do better."""
-
-
-class StageFailed(UserError):
-    """No further attempt will help. The message is safe for Prefect and for alerts; the log may not be."""
+class StageEnded(Exception):
+    """The message is safe for Prefect and for alerts; the log may not be."""
 
     def __init__(self, message: str, log: Log | None = None) -> None:
         super().__init__(message)
@@ -44,6 +40,14 @@ class StageFailed(UserError):
     def with_log_tail(self) -> UserError:
         """The same for the terminal."""
         return UserError(f"{self}\n{self._log.tail()}" if self._log else str(self))
+
+
+class StageCrashed(StageEnded):
+    """An attempt ended, all its processes are gone, and another attempt may do better."""
+
+
+class StageFailed(StageEnded, UserError):
+    """No further attempt will help."""
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ COMMAND = [sys.executable, "-P", "-m", "openclaw"]
 PATIENCE_S = 600
 
 
-def cli(*arguments, cwd=None, env=None):
+def cli(*arguments, cwd=None, env=None, timeout_s=PATIENCE_S):
     """Run a command that ends by itself."""
     return subprocess.run(
         [*COMMAND, *map(str, arguments)],
@@ -26,7 +26,7 @@ def cli(*arguments, cwd=None, env=None):
         env=os.environ | (env or {}),
         capture_output=True,
         text=True,
-        timeout=PATIENCE_S,
+        timeout=timeout_s,
     )
 
 
