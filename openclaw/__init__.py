@@ -1,1 +1,24 @@
 """OpenClaw-RL: a self-hosted model that learns from what you say to it."""
+
+import os
+from typing import Any
+
+__all__ = ["get_summary"]
+
+
+def get_summary(session_id: str, data_dir: str | os.PathLike[str] = "openclaw-data") -> dict[str, Any]:
+    """The summary of a live or ended session, read from `data_dir` whether or not anything is running.
+
+    Raises `FileNotFoundError` if nothing has run there, and `KeyError` if it has no such session.
+    """
+    from pathlib import Path
+
+    from openclaw.observe.summary import summarize
+    from openclaw.store import Store
+
+    folder = Path(data_dir).expanduser().absolute()
+    if not Store.ledger_path(folder).is_file():
+        raise FileNotFoundError(f"Nothing has run on {folder} yet. Pass the data_dir of the gateway.")
+    if (summary := summarize(Store(folder), session_id)) is None:
+        raise KeyError(f"{folder} has no session {session_id!r}. `openclaw-rl sessions` lists them.")
+    return summary

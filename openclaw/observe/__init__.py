@@ -1,1 +1,1 @@
-"""What people look at: the status."""
+"""What people look at: the status, session summaries, metrics, and what is exported to other tools."""

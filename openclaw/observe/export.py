@@ -1,0 +1,117 @@
+"""Follow the ledger for TensorBoard and RL-Insight. No request waits for any of this."""
+
+import asyncio
+import importlib.util
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import aiohttp
+
+from openclaw.config import Config
+from openclaw.observe.curves import write_curves
+from openclaw.observe.outbox import Outbox
+from openclaw.observe.summary import read_summary
+from openclaw.store import STORE_ERRORS, Store
+
+if TYPE_CHECKING:
+    from openclaw.observe.insight import Report
+
+EVERY_S = 2.0
+RETRY_S = 15.0
+TIMEOUT_S = 10.0
+PUSHES_PER_ROUND = 20
+"""Paces a backlog, for the collector's sake and the gateway's."""
+
+_TRACES = "/v1/traces"
+
+log = logging.getLogger(__name__)
+
+
+class _NotExported(Exception):
+    """Its message is the alert."""
+
+
+async def export_forever(config: Config, store: Store) -> None:
+    """Run until cancelled. What fails is an alert, and is tried again."""
+    pusher = _Pusher(config, store)
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(_repeat(store, "tensorboard", lambda: asyncio.to_thread(write_curves, store)))
+        tasks.create_task(_repeat(store, "insight", pusher.push))
+
+
+async def _repeat(store: Store, name: str, work: Callable[[], Awaitable[None]]) -> None:
+    last: str | None = None
+    while True:
+        try:
+            await work()
+            problem = None
+        except _NotExported as error:
+            problem = str(error)
+        except STORE_ERRORS as error:
+            problem = f"The export for {name} cannot use data_dir ({error}). It will catch up."
+        if problem and problem != last:
+            log.warning(problem)
+        last = problem
+        with suppress(*STORE_ERRORS):
+            if problem:
+                await asyncio.to_thread(store.health.alert, name, problem)
+            else:
+                await asyncio.to_thread(store.health.clear, name)
+        await asyncio.sleep(RETRY_S if problem else EVERY_S)
+
+
+class _Pusher:
+    def __init__(self, config: Config, store: Store) -> None:
+        self._config = config.observe
+        self._store = store
+        self._outbox = Outbox(store)
+        self._started = time.time()
+
+    async def push(self) -> None:
+        if (url := self._config.insight_url) is None:
+            await asyncio.to_thread(self._outbox.close)
+            return
+        await asyncio.to_thread(self._outbox.open, self._started)
+        if importlib.util.find_spec("rl_insight") is None:
+            raise _NotExported(
+                "observe.insight_url is set, but rl-insight is not installed. "
+                "Run `pip install 'openclaw-rl[insight]'` and start again. Sessions wait until then."
+            )
+        for session_id in await asyncio.to_thread(self._outbox.due, PUSHES_PER_ROUND):
+            turn_ids = await asyncio.to_thread(self._outbox.next_part, session_id)
+            if report := await asyncio.to_thread(self._report, session_id, turn_ids):
+                await _post(url.removesuffix(_TRACES) + _TRACES, report.spans)
+            await asyncio.to_thread(self._outbox.mark_pushed, turn_ids, report.series if report else ())
+
+    def _report(self, session_id: str, turn_ids: list[str]) -> "Report | None":
+        """None if the turns have been forgotten meanwhile, or their shard is corrupt."""
+        from openclaw.observe.insight import report
+
+        summary = read_summary(self._store, session_id, self._store.turns.stored(turn_ids))
+        if summary is None or not summary.generations:
+            return None
+        step = self._store.versions.depth(summary.generations[0].policy_version)
+        return report(summary, self._config.experiment, step)
+
+
+async def _post(url: str, spans: bytes) -> None:
+    """To that URL and no other: no proxy, no redirect. No alert repeats it, for it may hold a password."""
+    headers = {"Content-Type": "application/x-protobuf"}
+    try:
+        async with (
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(TIMEOUT_S)) as http,
+            http.post(url, data=spans, headers=headers, allow_redirects=False) as response,
+        ):
+            if 200 <= response.status < 300:
+                return
+            problem = f"answers {response.status}"
+            if response.status in (404, 405):
+                problem += ": it should be the OTLP/HTTP port, usually 4318"
+    except TimeoutError:
+        problem = f"did not answer in {TIMEOUT_S:g} s"
+    except (aiohttp.ClientError, UnicodeError) as error:
+        problem = f"cannot be reached ({type(error).__name__})"
+    raise _NotExported(f"The collector at observe.insight_url {problem}. Sessions wait, and chat goes on.")

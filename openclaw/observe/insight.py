@@ -1,0 +1,183 @@
+"""A summary as RL-Insight's `agent_loop_trajectory` dashboard reads it. Needs the extra `insight`.
+
+The package owns the protocol: identities, lanes, the session's span and the gauges that list it. Its stock
+client hands them to a Ray actor. Ours collects them, so that the caller knows whether they arrived.
+"""
+
+import hashlib
+import json
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+from openclaw.observe.otlp import encode_spans
+from openclaw.observe.outbox import Series
+from openclaw.observe.summary_schema import Generation, Summary
+from openclaw.records import Json
+from openclaw.redact import redact
+
+# The package imports Ray for its stock client unless that import fails, which None makes it do.
+sys.modules.setdefault("rl_insight.client.ray_monitor_client", None)  # type: ignore[arg-type]
+
+import rl_insight
+from rl_insight.client.base import register_monitor_client
+from rl_insight.utils import MonitorDefaults, MonitorEventKind
+
+PROJECT = "openclaw-rl"
+MAX_CHARS = 2000
+
+_recorder = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Report:
+    spans: bytes
+    """The body of an OTLP/HTTP request."""
+    series: list[Series]
+    """For Prometheus to scrape. The dashboard shows no span without them."""
+
+
+def report(summary: Summary, experiment: str, step: int) -> Report:
+    """`step` is the depth of the version that served the first generation."""
+    with _recording(experiment) as events:
+        _trace(summary, experiment, step)
+    spans = [event for event in events if event["kind"] == MonitorEventKind.TRACE]
+    # The package times the session by the clock, and this one is long over.
+    *generations, session = spans
+    session["start_time_ns"] = min(span["start_time_ns"] for span in generations)
+    session["end_time_ns"] = max(span["end_time_ns"] for span in generations)
+    series = [
+        Series(f"{MonitorDefaults.NAMESPACE}_{event['name']}", event["labels"])
+        for event in events
+        if event["kind"] == MonitorEventKind.GAUGE and event["name"].endswith("_info")
+    ]
+    return Report(encode_spans(MonitorDefaults.NAMESPACE, summary.generations[0].id, spans), series)
+
+
+@contextmanager
+def _recording(experiment: str) -> Iterator[list[Json]]:
+    events: list[Json] = []
+    with _recorder:  # the package's state is the process's
+        register_monitor_client(PROJECT, lambda _: SimpleNamespace(apply_event=events.append))
+        rl_insight.init(PROJECT, experiment, {"server": {"backend": PROJECT, "url": "unused"}})
+        try:
+            yield events
+        finally:
+            rl_insight.finish()
+
+
+def _trace(summary: Summary, experiment: str, step: int) -> None:
+    generations = summary.generations
+
+    def lane(chain_id: int) -> Any:
+        return rl_insight.agent_loop_session(
+            project=PROJECT,
+            experiment_name=experiment,
+            sample=_sample(summary),
+            session=generations[0].index,
+            traj=chain_id - 1,
+            global_steps=step,
+            session_id=_clean(summary.session_id),
+        )
+
+    chains: dict[int, list[Generation]] = {}
+    for each in generations:
+        chains.setdefault(each.chain_id, []).append(each)
+        shared = lane(each.chain_id).identity | {"generation_id": each.id, "purpose": summary.purpose}
+        _span("gateway_generation", each, shared | _generation(each))
+        _span("agent_task", each, shared | _verdict(each))
+    sources = {each.verdict.source.value for each in generations if each.verdict}
+    lane(1).finish(
+        trajectories=[
+            SimpleNamespace(chain_id=chain_id, num_turns=len(chain), reward_score=sum(map(_reward, chain)))
+            for chain_id, chain in chains.items()
+        ],
+        status="success",
+        runner_name=_clean(summary.session_id),
+        reward_source=",".join(sorted(sources)),
+        finished=True,
+    )
+
+
+def _sample(summary: Summary) -> str:
+    """Not the client's id: this goes into Prometheus labels, and unescaped into the dashboard's regexes."""
+    digest = hashlib.sha256(f"{summary.created_at} {summary.session_id}".encode()).hexdigest()
+    return time.strftime(f"%Y%m%d-%H%M%S-{digest[:6]}", time.gmtime(summary.created_at))
+
+
+def _generation(each: Generation) -> Json:
+    """A row of the panel "Turn details", and a bar of "Trajectory Overview"."""
+    calls = each.reply.tool_calls
+    return {
+        "monitor.trace_source": "gateway",
+        "chain_id": each.chain_id,
+        "turn": each.index + 1,
+        "type": "tool" if calls else "llm",
+        "tools": _clean_json(each.tools_called) if calls else "",
+        "tool_args": _clean_json([call.arguments for call in calls]) if calls else "",
+        "reasoning": _clean(each.reply.reasoning or ""),
+        "content": _clean(each.reply.content),
+        "prompt_tokens": each.prompt_tokens,
+        "completion_tokens": each.completion_tokens,
+        "finish_reason": "tool_calls" if calls and each.finish_reason == "stop" else each.finish_reason,
+        "status": "success",
+        "parent_id": each.parent_id or "",
+        "link": each.link.value,
+        "superseded": each.superseded,
+        "policy_version": each.policy_version,
+    }
+
+
+def _verdict(each: Generation) -> Json:
+    """A row of "Task Summary", the one panel that shows rewards. With a `turn` it would be in the others."""
+    verdict, training = each.verdict, each.training
+    return {
+        "monitor.trace_source": "task",
+        "task_name": _clean(each.request),
+        "status": each.outcome.value,
+        "error": each.reason.value if each.reason else "",
+        "reward": _reward(each),
+        "accuracy": "",
+        "finished": each.finish_reason == "stop",
+        "reward_posted": training is not None,
+        "reward_source": verdict.source.value if verdict else "",
+        "votes": json.dumps(verdict.votes) if verdict else "",
+        "hints": _clean("\n".join(verdict.hints)) if verdict else "",
+        "next_state": _clean(each.next_state.text) if each.next_state else "",
+        "trained_version": training.version if training else "",
+        "trained_step": training.step if training else "",
+        "flow_run": (training.flow_run or "") if training else "",
+    }
+
+
+def _span(name: str, each: Generation, attributes: Json) -> None:
+    start, end = each.created_at, each.created_at + max(each.duration_s, 0)
+    rl_insight.trace_span(
+        name=name, start_time_ns=int(start * 1e9), end_time_ns=int(end * 1e9), attributes=attributes
+    )
+
+
+def _reward(each: Generation) -> float:
+    return each.verdict.reward if each.verdict else 0.0
+
+
+def _clean(text: str) -> str:
+    return redact(text, MAX_CHARS)
+
+
+def _clean_json(value: Any) -> str:
+    """Each string first, because escaping disguises a secret. Then the whole, where a key may name one."""
+    return _clean(json.dumps(_clean_strings(value), ensure_ascii=False))
+
+
+def _clean_strings(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_clean(key): _clean_strings(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_clean_strings(item) for item in value]
+    return _clean(value) if isinstance(value, str) else value

@@ -1,0 +1,129 @@
+"""`/metrics`: the ledger's figures, read at each scrape, and this process's request counters."""
+
+from collections.abc import Iterator, Mapping
+from itertools import groupby
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from openclaw.observe.outbox import Outbox
+from openclaw.observe.status import STAGES, status
+from openclaw.records import Drop, Exclusion, Link, Standing
+from openclaw.store import STORE_ERRORS, Store
+
+# The format that `generate_latest` writes. RL-Insight's Prometheus 2 predates the library's default label.
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_SECONDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 60, 150, 600)
+_STATES = ("waiting_for_next_state", "waiting_for_verdict", "ready", "trained")
+
+
+class Metrics:
+    """Labels come from our own vocabulary: never from a client, and never from a conversation."""
+
+    def __init__(self, store: Store) -> None:
+        registry = self._registry = CollectorRegistry()
+        self._seconds = Histogram(
+            "openclaw_request_seconds",
+            "Time from a request to its last token, by what became of it.",
+            ["outcome"],
+            buckets=_SECONDS,
+            registry=registry,
+        )
+        self._first_token = Histogram(
+            "openclaw_first_token_seconds",
+            "Time from a request to its first token.",
+            buckets=_SECONDS,
+            registry=registry,
+        )
+        self._tokens = Counter("openclaw_tokens", "Tokens served.", ["kind"], registry=registry)
+        registry.register(_LedgerCollector(store))
+
+    def observe(
+        self, outcome: str, seconds: float, first_token_s: float | None, prompt_tokens: int, reply_tokens: int
+    ) -> None:
+        """Count one generation. `outcome` is "captured" or a `Drop`. It touches memory only."""
+        self._seconds.labels(outcome).observe(seconds)
+        if first_token_s is not None:
+            self._first_token.observe(first_token_s)
+        self._tokens.labels("prompt").inc(prompt_tokens)
+        self._tokens.labels("reply").inc(reply_tokens)
+
+    def render(self) -> tuple[bytes, str]:
+        """The body and its content type. It reads the ledger, so call it off the event loop."""
+        return generate_latest(self._registry), CONTENT_TYPE
+
+
+class _LedgerCollector(Collector):
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def collect(self) -> Iterator[Metric]:
+        try:
+            families = [*self._status(), *self._versions(), *self._insight()]
+        except STORE_ERRORS:
+            families = []
+        yield GaugeMetricFamily("openclaw_ledger_up", "Whether the ledger can be read.", int(bool(families)))
+        yield from families
+
+    def _status(self) -> Iterator[Metric]:
+        now = status(self._store)
+        turns, trainer = now["turns"], now["trainer"]
+        yield _gauges(
+            "turns", "Captured turns that are not excluded.", "state", {s: turns[s] for s in _STATES}
+        )
+        yield _gauges("turns_excluded", "Excluded turns.", "reason", _all(Exclusion, turns["excluded"]))
+        yield _counters("drops", "Requests that left no turn.", "reason", _all(Drop, now["dropped"]))
+        yield _gauges("links", "Turns by how their session was found.", "link", _all(Link, now["links"]))
+        yield _gauges("stage_up", "Whether a stage runs.", "stage", {s: s in now["running"] for s in STAGES})
+        yield _gauges("trainer_phase", "1 for the trainer's phase.", "phase", {trainer["phase"]: 1})
+        yield _gauges(
+            "last_step", "Metrics of the last published step.", "metric", trainer.get("metrics", {})
+        )
+        yield GaugeMetricFamily(
+            "openclaw_rejections_in_a_row",
+            "Steps rejected since the last that was published.",
+            trainer.get("rejected_in_a_row", 0),
+        )
+        yield _gauges("alert", "1 for each alert that is raised.", "name", dict.fromkeys(now["alerts"], 1))
+
+    def _versions(self) -> Iterator[Metric]:
+        versions = self._store.versions
+        made = dict(
+            self._store.ledger.execute("SELECT standing, count(*) FROM versions GROUP BY 1").fetchall()
+        )
+        yield _gauges("versions", "Versions by what the gate said of them.", "standing", _all(Standing, made))
+        yield GaugeMetricFamily(
+            "openclaw_version_depth",
+            "Steps from the base to the version being served.",
+            versions.depth(versions.current()),
+        )
+        yield GaugeMetricFamily("openclaw_paused", "Whether learning is paused.", versions.is_paused())
+
+    def _insight(self) -> Iterator[Metric]:
+        by_name = sorted(Outbox(self._store).series(), key=lambda series: series.name)
+        for name, members in groupby(by_name, lambda series: series.name):
+            family = Metric(name, "An entry in RL-Insight's dashboard.", "gauge")
+            for series in members:
+                family.add_sample(name, series.labels, 1)
+            yield family
+
+
+def _all(names: type[Drop | Exclusion | Link | Standing], counts: Mapping[str, int]) -> dict[str, int]:
+    """A series that begins at 0 lets `increase` see its first event."""
+    return {name.value: counts.get(name, 0) for name in names}
+
+
+def _gauges(name: str, help_: str, label: str, values: Mapping[str, float]) -> Metric:
+    return _filled(GaugeMetricFamily(f"openclaw_{name}", help_, labels=[label]), values)
+
+
+def _counters(name: str, help_: str, label: str, values: Mapping[str, float]) -> Metric:
+    return _filled(CounterMetricFamily(f"openclaw_{name}", help_, labels=[label]), values)
+
+
+def _filled(family: GaugeMetricFamily | CounterMetricFamily, values: Mapping[str, float]) -> Metric:
+    for label, value in values.items():
+        family.add_metric([label], value)
+    return family
