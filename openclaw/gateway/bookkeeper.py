@@ -11,10 +11,11 @@ from typing import TypeVar
 
 from openclaw.gateway.control import Control
 from openclaw.gateway.linking import Placement, place, unlinked
-from openclaw.gateway.transcript import HeldReply
+from openclaw.gateway.transcript import STEP_BYTES, HeldReply
 from openclaw.observe.status import status
 from openclaw.records import Drop, Exclusion, Json, Turn, Verdict
-from openclaw.store import STORE_ERRORS, Store
+from openclaw.store import STORE_ERRORS, Store, serial
+from openclaw.store.lineage import Lineage
 from openclaw.store.replies import Mark
 
 PATIENCE_S = 15.0
@@ -82,8 +83,10 @@ class Bookkeeper:
 
         def work() -> None:
             with self._store.ledger.transaction():
+                if self._store.sessions.forgotten_since(turn.session_id, turn.created_at):
+                    return
                 index = self._store.sessions.next_index(turn.session_id)
-                self._store.turns.capture(replace(turn, turn_index=index), exclusion)
+                self._store.turns.capture(replace(turn, turn_index=index), exclusion, _lineage(mark))
                 self._store.sessions.replies.remember(turn, scope, mark)
 
         def settle(job: Future[None]) -> None:
@@ -172,6 +175,12 @@ class Bookkeeper:
         if (window := self.window) != self._window_saved:
             health.set_note("max_context", window)
             self._window_saved = window
+
+
+def _lineage(mark: Mark) -> Lineage:
+    """The last step of a trail is the request, and the one before it the reply that it continues."""
+    earlier = mark.trail[:-STEP_BYTES]
+    return Lineage(serial.digest(earlier) if earlier else None, serial.digest(mark.trail + mark.digest))
 
 
 async def _within(seconds: float, job: Future[T]) -> T:

@@ -18,6 +18,7 @@ from openclaw.gateway.linking import Placement
 from openclaw.gateway.profile import Profile
 from openclaw.gateway.prompt import encode
 from openclaw.gateway.transcript import Transcript, mark_of
+from openclaw.observe.metrics import Metrics
 from openclaw.records import Drop, Exclusion, Sampling, Turn
 
 Emit = Callable[[Delta], None]
@@ -30,6 +31,7 @@ class Services:
     door: Door
     books: Bookkeeper
     profile: Profile
+    metrics: Metrics
 
 
 class Generation:
@@ -45,6 +47,7 @@ class Generation:
         self._ids: list[int] = []
         self._logprobs: list[float] = []
         self._called = False
+        self._first_token_s: float | None = None
 
     async def run(self, emit: Emit) -> None:
         """Pass the reply to `emit` as it comes. Once this returns, the last byte may go out."""
@@ -65,6 +68,16 @@ class Generation:
         finally:
             if self._drop:
                 books.drop(self._drop)
+            self._services.metrics.observe(
+                self._drop or "captured",
+                self._age_s(),
+                self._first_token_s,
+                self._reply.prompt_tokens,
+                len(self._ids),
+            )
+
+    def _age_s(self) -> float:
+        return time.time() - self._reply.created_at
 
     async def _serve(self, placement: Placement, emit: Emit) -> None:
         services, request, reply = self._services, self._request, self._reply
@@ -110,6 +123,8 @@ class Generation:
         )
         async with aclosing(chunks):
             async for chunk in chunks:
+                if chunk.ids and not self._ids:
+                    self._first_token_s = self._age_s()
                 self._ids += chunk.ids
                 self._logprobs += chunk.logprobs
                 self._pass_on(parser.feed(chunk.ids), emit)
@@ -160,7 +175,7 @@ class Generation:
             malformed_call=parser.malformed_call and not cut_by_client,
             link=placement.link,
             parent_id=placement.parent_id,
-            duration_s=time.time() - reply.created_at,
+            duration_s=self._age_s(),
         )
 
     def _warn_of(self, turn: Turn) -> None:

@@ -1,7 +1,7 @@
 """The gateway's life: the door, the HTTP server and the housekeeping, started and stopped together."""
 
 import asyncio
-from contextlib import closing
+from contextlib import closing, suppress
 
 from openclaw.codec import Codec
 from openclaw.config import Config
@@ -12,10 +12,13 @@ from openclaw.gateway.app import create_app
 from openclaw.gateway.bookkeeper import Bookkeeper
 from openclaw.gateway.generation import Services
 from openclaw.gateway.profile import Profile
-from openclaw.store import Store
+from openclaw.observe.export import export_forever
+from openclaw.observe.metrics import Metrics
+from openclaw.store import STORE_ERRORS, Store, upkeep
 from openclaw.store.runtime import Address
 
 TIDY_EVERY_S = 1.0
+UPKEEP_RETRY_S = 30.0
 
 
 async def run_gateway(config: Config) -> None:
@@ -23,16 +26,21 @@ async def run_gateway(config: Config) -> None:
     store = Store(config.data_dir, durable=False)
     with store.runtime.hold("gateway"):
         codec = await asyncio.to_thread(Codec.load, config.model)
-        await asyncio.to_thread(store.shards.reconcile)
+        with suppress(*STORE_ERRORS):  # chat can start on a full disk, and every seal reconciles too
+            await asyncio.to_thread(store.shards.reconcile)
         with bind(config.gateway.host, config.gateway.port) as sock, closing(Bookkeeper(store)) as books:
             url = url_of(sock).replace("//0.0.0.0:", f"//{LOOPBACK}:").replace("//[::]:", "//[::1]:")
             key = config.gateway.api_key.get_secret_value() if config.gateway.api_key else None
             try:
                 async with Door(config, store) as door, asyncio.TaskGroup() as tasks:
                     tasks.create_task(_keep_house(books, config.session.idle_s))
+                    tasks.create_task(_keep_up(books, store, config.retention.turn_days))
+                    tasks.create_task(export_forever(config, store))
                     tasks.create_task(_learn_window(books, door))
                     with store.runtime.announce("gateway", Address(url, key)):
-                        await serve(create_app(Services(config, codec, door, books, profile)), sock)
+                        await serve(
+                            create_app(Services(config, codec, door, books, profile, Metrics(store))), sock
+                        )
             finally:
                 await books.tidy(config.session.idle_s)
 
@@ -41,6 +49,19 @@ async def _keep_house(books: Bookkeeper, idle_s: float) -> None:
     while True:
         await books.tidy(idle_s)
         await asyncio.sleep(TIDY_EVERY_S)
+
+
+async def _keep_up(books: Bookkeeper, store: Store, turn_days: float | None) -> None:
+    """The slow chores have a thread to themselves, so neither capture nor sealing queues behind them."""
+    while True:
+        try:
+            busy = await asyncio.to_thread(upkeep.step, store, turn_days)
+        except STORE_ERRORS as error:
+            books.alert("upkeep", f"Forgetting, retention or compaction is held up ({error}). It will go on.")
+            await asyncio.sleep(UPKEEP_RETRY_S)
+        else:
+            books.alert("upkeep", None)
+            await asyncio.sleep(0.05 if busy else TIDY_EVERY_S)
 
 
 async def _learn_window(books: Bookkeeper, door: Door) -> None:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from openclaw.records import NextState, Turn
+from openclaw.redact import redact
+from openclaw.redact import shorten as shorten
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +28,14 @@ class Case:
     def length(self) -> int:
         return len(self.request) + len(self.reply) + len(self.next_state.text)
 
+    def redacted(self) -> Self:
+        return replace(
+            self,
+            request=redact(self.request),
+            reply=redact(self.reply),
+            next_state=replace(self.next_state, text=redact(self.next_state.text)),
+        )
+
     def shortened(self, limit: int) -> Self:
         """At most `limit` characters in all. The longest parts give way first."""
         lengths = sorted(map(len, (self.request, self.reply, self.next_state.text)))
@@ -36,12 +46,3 @@ class Case:
             reply=shorten(self.reply, share),
             next_state=replace(self.next_state, text=shorten(self.next_state.text, share)),
         )
-
-
-def shorten(text: str, limit: int) -> str:
-    """Keep both ends, which is where people put their point and tools their errors."""
-    if len(text) <= limit:
-        return text
-    gap = " [...] "
-    half = max(0, limit - len(gap)) // 2
-    return text[:half] + gap + text[len(text) - half :]

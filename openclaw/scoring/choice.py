@@ -1,5 +1,6 @@
 """Build the judge that the settings ask for."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -10,7 +11,8 @@ from openclaw.config import Config
 from openclaw.config.model import ModelConfig
 from openclaw.engine.client import EngineClient
 from openclaw.engine.remote import door_client
-from openclaw.records import BASE
+from openclaw.records import BASE, Verdict
+from openclaw.scoring.case import Case
 from openclaw.scoring.external import ExternalModel
 from openclaw.scoring.judge import Judge
 from openclaw.scoring.label import LabelJudge
@@ -25,7 +27,9 @@ async def open_judge(config: Config, store: Store, *, hints: bool) -> AsyncItera
     settings = config.judge
     if settings.url is not None:
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
-            yield ReasoningJudge(ExternalModel(session, settings.url, settings), settings, hints=hints)
+            yield _without_secrets(
+                ReasoningJudge(ExternalModel(session, settings.url, settings), settings, hints=hints)
+            )
         return
 
     if settings.launch and settings.model:
@@ -37,3 +41,12 @@ async def open_judge(config: Config, store: Store, *, hints: bool) -> AsyncItera
         model = ServedModel(client, Codec.load(config.model), settings, name=BASE)
     async with client:
         yield LabelJudge(model) if settings.kind == "label" else ReasoningJudge(model, settings, hints=hints)
+
+
+def _without_secrets(judge: Judge) -> Judge:
+    """Redacts the whole case, before the judge shortens it and so could cut a secret past recognition."""
+
+    async def redacting(case: Case) -> Verdict:
+        return await judge(await asyncio.to_thread(case.redacted))
+
+    return redacting

@@ -37,7 +37,7 @@ class Store:
         self.health = Health(self.ledger)
         self.shards = Shards(data_dir / "shards", self.ledger, self.health, data_dir / "run" / "shards.lock")
         self.turns = Turns(self.ledger, self.shards)
-        self.sessions = Sessions(self.ledger, self.turns)
+        self.sessions = Sessions(self.ledger, self.shards, self.turns)
         self.versions = Versions(data_dir / "versions", self.ledger, self.health, self.turns)
 
     @staticmethod

@@ -4,6 +4,20 @@ import os
 from pathlib import Path
 
 
+def write_whole(path: Path, content: bytes) -> None:
+    """A reader sees all of `content` or none."""
+    path.parent.mkdir(exist_ok=True)
+    try:
+        temporary_path(path).write_bytes(content)
+        commit_path(temporary_path(path), path)
+    finally:
+        temporary_path(path).unlink(missing_ok=True)
+
+
+def temporary_path(path: Path) -> Path:
+    return path.with_suffix(".tmp")
+
+
 def commit_path(temporary: Path, final: Path) -> None:
     for path in [*temporary.rglob("*"), temporary]:
         _sync(path)

@@ -2,8 +2,9 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,9 @@ from openclaw.errors import UserError
 
 MIGRATIONS = [Path(__file__).with_name("schema") / "1"]
 """The scripts in folder `n`, in order, take a ledger to format `n`. A released script is never edited."""
+
+AMONG = "IN (SELECT value FROM json_each(?))"
+"""Takes `serial.array(values)` as its parameter, however many there are."""
 
 
 class Ledger:
@@ -31,21 +35,55 @@ class Ledger:
     def execute(self, sql: str, *parameters: Any) -> sqlite3.Cursor:
         return self._connection().execute(sql, parameters)
 
+    def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        self._connection().executemany(sql, rows)
+
     def value(self, sql: str, *parameters: Any) -> Any:
         """The first column of the first row, or None."""
         row = self.execute(sql, *parameters).fetchone()
         return None if row is None else row[0]
 
-    @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self) -> AbstractContextManager[None]:
         """All or nothing. Inside another transaction it becomes part of that one."""
+        return self._begun("IMMEDIATE")
+
+    def snapshot(self) -> AbstractContextManager[None]:
+        """For reading only: every query sees the same moment, and no writer waits."""
+        return self._begun("DEFERRED")
+
+    def durably(self) -> AbstractContextManager[None]:
+        """Commits in this block always survive a loss of power. Enter it before the transaction."""
+        return self._pragma("synchronous", "FULL")
+
+    def scrub(self, patience_s: float) -> None:
+        """Leave no deleted byte in the files. `secure_delete` misses those that a page kept when it split."""
+        with self._pragma("temp_store", "MEMORY"):
+            self.execute("VACUUM")
+        deadline = time.monotonic() + patience_s
+        with self._pragma("busy_timeout", 100):  # writers wait for as long as a checkpoint does
+            while self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
+                if time.monotonic() > deadline:
+                    raise TimeoutError("another program keeps reading the ledger")
+                time.sleep(0.2)
+
+    @contextmanager
+    def _begun(self, mode: str) -> Iterator[None]:
         connection = self._connection()
         if connection.in_transaction:
             yield
             return
-        connection.execute("BEGIN IMMEDIATE")
+        connection.execute(f"BEGIN {mode}")
         with connection:
             yield
+
+    @contextmanager
+    def _pragma(self, name: str, value: int | str) -> Iterator[None]:
+        usual = self.value(f"PRAGMA {name}")
+        self.execute(f"PRAGMA {name} = {value}")
+        try:
+            yield
+        finally:
+            self.execute(f"PRAGMA {name} = {usual}")
 
     def _connection(self) -> sqlite3.Connection:
         connection: sqlite3.Connection | None = getattr(self._local, "connection", None)
@@ -53,6 +91,7 @@ class Ledger:
             connection = sqlite3.connect(self._path, timeout=10, isolation_level=None)
             connection.row_factory = sqlite3.Row
             connection.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'NORMAL'}")
+            connection.execute("PRAGMA secure_delete = ON")
             self._local.connection = connection
         return connection
 

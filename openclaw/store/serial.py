@@ -1,6 +1,8 @@
 """Records to and from the JSON that the ledger keeps."""
 
+import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import asdict, is_dataclass
 from typing import Any
 
@@ -20,6 +22,14 @@ def dumps(value: Any) -> bytes:
 def loads(text: bytes | str | None) -> Any:
     """The standard parser, because it keeps an integer of any size exact."""
     return None if text is None else json.loads(text)
+
+
+def array(values: Iterable[str]) -> str:
+    return dumps(list(values)).decode()
+
+
+def digest(value: Any) -> bytes:
+    return hashlib.blake2b(value if isinstance(value, bytes) else dumps(value), digest_size=12).digest()
 
 
 def to_turn(fields: Json) -> Turn:

@@ -1,9 +1,11 @@
 """The shard: a zstd-compressed Arrow IPC file with one row for each turn whose verdict is final."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import asdict, fields
+from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import fields
 from datetime import UTC, datetime
+from itertools import groupby
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,9 +13,16 @@ import pyarrow as pa
 from openclaw.errors import UserError
 from openclaw.records import Json, JudgedTurn, NextState, Sampling, Turn
 from openclaw.store import serial
-from openclaw.store.files import commit_path
+from openclaw.store.files import write_whole
 
 FORMAT_VERSION = 1
+
+ROWS_PER_BATCH = 32
+"""Each batch is compressed alone, so this many turns share one copy of a prompt and are unpacked together."""
+UNREADABLE = (pa.ArrowException, OSError, KeyError, TypeError, ValueError)
+"""What reading a damaged file raises."""
+
+_LEVEL = 3
 
 _JSON_COLUMNS = ("messages", "tools", "template_args", "reply")
 
@@ -63,47 +72,112 @@ class CorruptShardError(Exception):
     """The file is missing, or is not a whole shard."""
 
 
-def write_shard(path: Path, turns: Sequence[JudgedTurn]) -> str:
-    """Write by rename, so that a reader sees the whole file or none. Returns its checksum."""
-    table = pa.Table.from_pylist([_to_row(turn) for turn in turns], SCHEMA)
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_file(sink, SCHEMA, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
-        writer.write_table(table)
-    content = sink.getvalue()
-    path.parent.mkdir(exist_ok=True)
-    temporary_path(path).write_bytes(content)
-    commit_path(temporary_path(path), path)
+def write_shard(path: Path, turns: Sequence[JudgedTurn]) -> None:
+    write_whole(path, encode([to_batch(turns)]))
+
+
+def read_shard(
+    path: Path, checksum: str | None = None, turn_ids: Container[str] | None = None
+) -> list[JudgedTurn]:
+    """All its turns, or only those that are named."""
+    with _reading():
+        content = path.read_bytes()
+        if checksum not in (None, checksum_of(content)):
+            raise CorruptShardError("its content has changed")
+        return list(decode(content, turn_ids))
+
+
+def read_columns(path: Path, names: Sequence[str]) -> pa.Table:
+    """No other column is decompressed."""
+    with _reading():
+        content = path.read_bytes()
+        found = _open(content).schema.names
+        table = _open(content, [found.index(name) for name in names]).read_all()
+        table.validate(full=True)
+        return table.select(names)
+
+
+def checksum_of(content: bytes) -> str:
+    """Arrow has none of its own: without one, a changed byte can pass as another token id."""
     return hashlib.sha256(content).hexdigest()
 
 
-def temporary_path(path: Path) -> Path:
-    return path.with_suffix(".tmp")
+def encode(batches: Iterable[pa.RecordBatch], schema: pa.Schema = SCHEMA) -> bytes:
+    """A file of these rows, regrouped into batches of `ROWS_PER_BATCH`."""
+    sink = pa.BufferOutputStream()
+    options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", _LEVEL), use_threads=False)
+    with pa.ipc.new_file(sink, schema, options=options) as writer:
+        for group in _regrouped(batches):
+            # A copy even of one slice: Arrow pads it with its neighbour's bytes, which may be forgotten.
+            writer.write_batch(pa.concat_batches(group))
+    return bytes(sink.getvalue())
 
 
-def read_shard(path: Path, checksum: str | None = None) -> list[JudgedTurn]:
-    """Arrow has no checksum of its own: without one, a changed byte can pass as another token id."""
+def select(content: bytes, turn_ids: Container[str] | None) -> Iterator[pa.RecordBatch]:
+    """The rows of these turns, or of all. Of a batch that has none, only the ids are decompressed."""
+    shard = _open(content)
+    ids = _open(content, [shard.schema.names.index("turn_id")])
+    for number in range(shard.num_record_batches):
+        held = _checked(ids.get_batch(number))[0].to_pylist()
+        wanted = [turn_ids is None or turn_id in turn_ids for turn_id in held]
+        if any(wanted):
+            batch = _checked(shard.get_batch(number))
+            for is_wanted, run in groupby(range(len(batch)), wanted.__getitem__):
+                if is_wanted:
+                    rows = list(run)
+                    yield batch.slice(rows[0], len(rows))
+
+
+def decode(content: bytes, turn_ids: Container[str] | None) -> Iterator[JudgedTurn]:
+    return (from_row(row) for batch in select(content, turn_ids) for row in batch.to_pylist())
+
+
+def to_batch(turns: Sequence[JudgedTurn]) -> pa.RecordBatch:
+    return pa.RecordBatch.from_pylist([to_row(turn) for turn in turns], SCHEMA)
+
+
+def _regrouped(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
+    group, room = [], ROWS_PER_BATCH
+    for rest in batches:
+        while len(rest):
+            group.append(rest[:room])
+            rest, room = rest[len(group[-1]) :], room - len(group[-1])
+            if not room:
+                yield group
+                group, room = [], ROWS_PER_BATCH
+    if group:
+        yield group
+
+
+def _open(content: bytes, columns: list[int] | None = None) -> pa.RecordBatchFileReader:
+    options = pa.ipc.IpcReadOptions(included_fields=columns, use_threads=False)
+    reader = pa.ipc.open_file(content, options=options)
+    if (found := int((reader.schema.metadata or {})[b"format_version"])) > FORMAT_VERSION:
+        raise UserError(f"A shard has format {found}, from a newer release. Upgrade openclaw-rl.")
+    return reader
+
+
+def _checked(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Arrow trusts a file's offsets, so a damaged one could make it read any memory."""
+    batch.validate(full=True)
+    return batch
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
     try:
-        content = path.read_bytes()
+        yield
     except FileNotFoundError as error:
         raise CorruptShardError("the file is missing") from error
-    if checksum is not None and hashlib.sha256(content).hexdigest() != checksum:
-        raise CorruptShardError("its content has changed")
-    try:
-        table = pa.ipc.open_file(content).read_all()
-        found = int((table.schema.metadata or {})[b"format_version"])
-        if found > FORMAT_VERSION:
-            raise UserError(f"{path} has format {found}, from a newer release. Upgrade openclaw-rl.")
-        table.validate(full=True)
-        return [_from_row(row) for row in table.to_pylist()]
-    except (pa.ArrowException, OSError, KeyError, ValueError) as error:
+    except UNREADABLE as error:
         raise CorruptShardError(str(error)) from error
 
 
-def _to_row(judged: JudgedTurn) -> Json:
+def to_row(judged: JudgedTurn) -> Json:
     turn, next_state, verdict = judged.turn, judged.next_state, judged.verdict
     return {
         **{field.name: getattr(turn, field.name) for field in fields(turn)},
-        **asdict(turn.sampling),
+        **{field.name: getattr(turn.sampling, field.name) for field in fields(Sampling)},
         **{name: serial.dumps(getattr(turn, name)).decode() for name in _JSON_COLUMNS},
         "created_at": datetime.fromtimestamp(turn.created_at, UTC),
         "next_role": next_state and next_state.role,
@@ -116,8 +190,9 @@ def _to_row(judged: JudgedTurn) -> Json:
     }
 
 
-def _from_row(row: Json) -> JudgedTurn:
-    row |= {name: serial.loads(row[name]) for name in _JSON_COLUMNS}
+def from_row(row: Json) -> JudgedTurn:
+    """From a row as Arrow's `to_pylist` or Polars' `iter_rows(named=True)` gives it."""
+    row = row | {name: serial.loads(row[name]) for name in _JSON_COLUMNS}
     row["created_at"] = row["created_at"].timestamp()
     row["sampling"] = {field.name: row[field.name] for field in fields(Sampling)}
     return JudgedTurn(

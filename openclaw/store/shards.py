@@ -4,24 +4,27 @@ import secrets
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 
 from filelock import FileLock
 
 from openclaw.records import Exclusion, JudgedTurn, TurnState
 from openclaw.store import serial
+from openclaw.store.files import temporary_path, write_whole
 from openclaw.store.health import Health
-from openclaw.store.ledger import Ledger
-from openclaw.store.shard_format import CorruptShardError, read_shard, temporary_path, write_shard
+from openclaw.store.ledger import AMONG, Ledger
+from openclaw.store.shard_format import checksum_of, decode, encode, select, to_batch
 
-_ROWS_PER_SHARD = 256
+CORRUPT_ALERT = "corrupt_shard"
+_SEALED_AT_ONCE = 128
 
 
 class Shards:
     def __init__(self, folder: Path, ledger: Ledger, health: Health, lock: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         self._ledger = ledger
         self._health = health
         self._lock = FileLock(lock)
@@ -29,53 +32,127 @@ class Shards:
     @contextmanager
     def unchanging(self) -> Iterator[None]:
         """Hold off every other process's changes to the shards. Take it before any transaction."""
-        with self._lock:
+        with self._lock.acquire(poll_interval=0.005):
             yield
 
     def seal(self) -> int:
         """Move the turns whose verdict is final into shards, and return how many. Any stage may call it."""
         sealed = 0
         while self._ledger.value("SELECT 1 FROM turns WHERE state = 'sealing'"):
-            with self._lock:
-                self._sweep()
+            with self.unchanging():
                 by_old_shard = defaultdict(list)
                 for row in self._ledger.execute(
                     "SELECT * FROM turns JOIN unsealed USING (turn_id) WHERE state = 'sealing' LIMIT ?",
-                    _ROWS_PER_SHARD,
+                    _SEALED_AT_ONCE,
                 ).fetchall():
                     by_old_shard[row["shard"]].append(_judged(row))
                 for old, turns in by_old_shard.items():
-                    self._write(turns, replacing=old)
+                    self._seal(turns, old)
                     sealed += len(turns)
         return sealed
 
     def load(self, turn_ids: Sequence[str]) -> list[JudgedTurn]:
         """These turns as their shards hold them, in order. One that is in no readable shard is left out."""
-        with self._lock:
-            paths = {self._ledger.value("SELECT shard FROM turns WHERE turn_id = ?", id_) for id_ in turn_ids}
-            found = {row.turn.turn_id: row for path in paths - {None} for row in self._read(path)}
+        with self.unchanging():
+            rows = self._ledger.execute(
+                f"SELECT shard FROM turns WHERE turn_id {AMONG}", serial.array(turn_ids)
+            )
+            files = self.fetch(path for (path,) in rows.fetchall())
+        wanted = set(turn_ids)
+        found = {row.turn.turn_id: row for file in files.values() for row in decode(file, wanted)}
         return [found[id_] for id_ in turn_ids if id_ in found]
 
-    def reconcile(self) -> None:
-        """Remove what an interrupted writer left. A file that the ledger never knew is not touched."""
-        with self._lock:
-            self._sweep()
+    def fetch(self, paths: Iterable[str | None]) -> dict[str, bytes]:
+        """These files, still compressed, but for any that is damaged. The shards must be `unchanging`."""
+        files = {}
+        for path in dict.fromkeys(filter(None, paths)):
+            try:
+                content = (self.folder / path).read_bytes()
+            except FileNotFoundError:
+                self._set_aside(path, "the file is missing")
+                continue
+            if checksum_of(content) == self._ledger.value("SELECT checksum FROM shards WHERE path = ?", path):
+                files[path] = content
+            else:
+                self._set_aside(path, "its content has changed")
+        return files
 
-    def _write(self, turns: list[JudgedTurn], replacing: str | None) -> None:
-        rows = {row.turn.turn_id: row for row in [*(self._read(replacing) if replacing else []), *turns]}
+    def rewrite(self, paths: Sequence[str], erasing: Collection[str] = ()) -> None:
+        """Replace these shards by one, and erase those of their turns that are named, from the ledger too.
+
+        Nobody waits while it compresses. If one of the shards is replaced meanwhile, it changes nothing.
+        """
+        with self.unchanging():
+            if not self._are_live(paths):
+                return
+            files, held = self.fetch(paths), self._turns_in(paths)
+        kept = held.difference(erasing)
+        content = encode(row for file in files.values() for row in select(file, kept))
+        with self.unchanging():
+            if self._are_live(paths):
+                with self.swapping(content, kept, paths):
+                    self._ledger.execute(
+                        f"DELETE FROM turns WHERE turn_id {AMONG}", serial.array(held - kept)
+                    )
+
+    def erase(self, turn_ids: Collection[str]) -> None:
+        """Remove these turns from the ledger and the shards. Each shard is one atomic step."""
+        erasing, listed = set(turn_ids), serial.array(turn_ids)
+        while True:  # a turn may be sealed, or its shard merged, meanwhile
+            by_shard = defaultdict(list)
+            for turn_id, path in self._ledger.execute(
+                f"SELECT turn_id, shard FROM turns WHERE turn_id {AMONG}", listed
+            ):
+                by_shard[path].append(turn_id)
+            if not by_shard:
+                return
+            with self.unchanging():
+                query = f"DELETE FROM turns WHERE turn_id {AMONG} AND +shard IS NULL"
+                self._ledger.execute(query, serial.array(by_shard.pop(None, [])))
+            for path in by_shard:
+                self.rewrite([path], erasing)
+
+    @contextmanager
+    def swapping(self, content: bytes, turn_ids: Collection[str], old: Sequence[str] = ()) -> Iterator[None]:
+        """Make `content` the shard of these turns, in place of `old`, in one transaction with the block."""
         path = time.strftime(f"%Y-%m-%d/%H%M%S-{secrets.token_hex(6)}.arrow", time.gmtime())
-        self._ledger.execute("INSERT INTO shards (path, state) VALUES (?, 'writing')", path)
-        checksum = write_shard(self._folder / path, list(rows.values()))
-        with self._ledger.transaction():
-            self._ledger.execute(
-                "UPDATE shards SET state = 'live', checksum = ? WHERE path = ?", checksum, path
-            )
-            self._ledger.execute("UPDATE shards SET state = 'retired' WHERE path = ?", replacing)
-            for turn_id in rows:
-                self._ledger.execute("UPDATE turns SET shard = ? WHERE turn_id = ?", path, turn_id)
-            for turn in turns:
-                self._finish(turn)
-        self._sweep()
+        with self.unchanging(), self._ledger.durably():  # or a loss of power brings back a name with no file
+            self.reconcile()
+            if turn_ids:
+                entry = path, checksum_of(content), len(turn_ids), time.time()
+                self._ledger.execute("INSERT INTO shards VALUES (?, 'writing', ?, ?, ?)", *entry)
+                write_whole(self.folder / path, content)
+            with self._ledger.transaction():
+                self._ledger.execute("UPDATE shards SET state = 'live' WHERE path = ?", path)
+                self._ledger.execute(
+                    f"UPDATE shards SET state = 'retired' WHERE path {AMONG}", serial.array(old)
+                )
+                self._ledger.execute(
+                    f"UPDATE turns SET shard = ? WHERE turn_id {AMONG}", path, serial.array(turn_ids)
+                )
+                yield
+            self.reconcile()
+
+    def reconcile(self) -> None:
+        """Remove what is replaced, or an interrupted writer left. A file that the ledger never knew stays."""
+        with self.unchanging():
+            paths = [
+                path for (path,) in self._ledger.execute("SELECT path FROM shards WHERE state != 'live'")
+            ]
+            for path in paths:
+                temporary_path(self.folder / path).unlink(missing_ok=True)
+                (self.folder / path).unlink(missing_ok=True)
+            if paths:
+                self._ledger.execute(f"DELETE FROM shards WHERE path {AMONG}", serial.array(paths))
+
+    def _seal(self, turns: list[JudgedTurn], old: str | None) -> None:
+        files = self.fetch([old])
+        ids = {judged.turn.turn_id for judged in turns}
+        neighbours = self._turns_in(files) - ids
+        rows = chain(*(select(file, neighbours) for file in files.values()), [to_batch(turns)])
+        with self.swapping(encode(rows), neighbours | ids, list(files)):
+            for judged in turns:
+                self._finish(judged)
 
     def _finish(self, judged: JudgedTurn) -> None:
         turn_id = judged.turn.turn_id
@@ -89,18 +166,18 @@ class Shards:
         if moved.rowcount:  # otherwise feedback came meanwhile, and the next round seals that
             self._ledger.execute("DELETE FROM unsealed WHERE turn_id = ?", turn_id)
 
-    def _read(self, path: str) -> list[JudgedTurn]:
-        checksum = self._ledger.value("SELECT checksum FROM shards WHERE path = ?", path)
-        try:
-            return read_shard(self._folder / path, checksum)
-        except CorruptShardError as error:
-            self._set_aside(path, error)
-            return []
+    def _turns_in(self, paths: Iterable[str]) -> set[str]:
+        rows = self._ledger.execute(f"SELECT turn_id FROM turns WHERE shard {AMONG}", serial.array(paths))
+        return {turn_id for (turn_id,) in rows}
 
-    def _set_aside(self, path: str, error: CorruptShardError) -> None:
-        aside = (self._folder / path).with_suffix(".corrupt")
+    def _are_live(self, paths: Sequence[str]) -> bool:
+        query = f"SELECT count(*) FROM shards WHERE path {AMONG} AND state = 'live'"
+        return bool(self._ledger.value(query, serial.array(paths)) == len(paths))
+
+    def _set_aside(self, path: str, why: str) -> None:
+        aside = (self.folder / path).with_suffix(".corrupt")
         with suppress(FileNotFoundError):
-            (self._folder / path).rename(aside)
+            (self.folder / path).rename(aside)
         with self._ledger.transaction():
             self._ledger.execute(
                 "UPDATE turns SET state = ?, reason = ? WHERE shard = ? AND state = 'ready'",
@@ -111,14 +188,8 @@ class Shards:
             self._ledger.execute("UPDATE turns SET shard = NULL WHERE shard = ?", path)
             self._ledger.execute("DELETE FROM shards WHERE path = ?", path)
             self._health.alert(
-                "corrupt_shard", f"Shard {path} cannot be read ({error}); it is set aside as {aside}."
+                CORRUPT_ALERT, f"Shard {path} cannot be read ({why}); it is set aside as {aside}."
             )
-
-    def _sweep(self) -> None:
-        for (path,) in self._ledger.execute("SELECT path FROM shards WHERE state != 'live'").fetchall():
-            temporary_path(self._folder / path).unlink(missing_ok=True)
-            (self._folder / path).unlink(missing_ok=True)
-            self._ledger.execute("DELETE FROM shards WHERE path = ?", path)
 
 
 def _judged(row: sqlite3.Row) -> JudgedTurn:

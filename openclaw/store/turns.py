@@ -8,9 +8,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from openclaw.records import Exclusion, JudgedTurn, NextState, Source, Turn, TurnState, Verdict
+from openclaw.redact import has_secret
 from openclaw.store import serial
 from openclaw.store.ledger import Ledger
+from openclaw.store.lineage import UNKNOWN, Lineage, asked
 from openclaw.store.shards import Shards
+from openclaw.store.stored import StoredTurn as StoredTurn
+from openclaw.store.stored import View
 
 
 @dataclass(frozen=True)
@@ -44,23 +48,37 @@ class Turns:
         self._ledger = ledger
         self._shards = shards
 
-    def capture(self, turn: Turn, exclusion: Exclusion | None = None) -> None:
+    def capture(self, turn: Turn, exclusion: Exclusion | None = None, lineage: Lineage = UNKNOWN) -> None:
         """Store a whole turn. With `exclusion` it is judged and kept like any other, but never trained on."""
         if not turn.response_ids or len(turn.response_ids) != len(turn.response_logprobs):
             raise ValueError("a turn needs reply ids, and one log-probability for each")
+        reason = Exclusion.SECRET if has_secret(turn.raw_reply) else exclusion or ""
         with self._ledger.transaction():
             self._ledger.execute(
-                "INSERT INTO turns (turn_id, session_id, created_at, link, state, reason)"
-                " VALUES (?, ?, ?, ?, 'open', ?)",
+                "INSERT INTO turns (turn_id, session_id, created_at, link, policy_version, parent_id,"
+                " asked, follows, reaches, reason, state) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'open')",
                 turn.turn_id,
                 turn.session_id,
                 turn.created_at,
                 turn.link,
-                exclusion or "",
+                turn.policy_version,
+                turn.parent_id,
+                asked(turn),
+                lineage.follows,
+                lineage.reaches,
+                reason,
             )
             self._ledger.execute(
                 "INSERT INTO unsealed (turn_id, turn) VALUES (?, ?)", turn.turn_id, serial.dumps(turn)
             )
+
+    def stored(self, turn_ids: Sequence[str]) -> list[StoredTurn]:
+        """These turns, sealed or not, in the order given. One that is gone or unreadable is left out."""
+        view = View(self._ledger, self._shards)
+        with view.opening():
+            view.add_turns(turn_ids)
+        found = {stored.turn.turn_id: stored for stored in view.read()}
+        return [found[turn_id] for turn_id in turn_ids if turn_id in found]
 
     def attach_next_state(self, turn_id: str, next_state: NextState) -> bool:
         """Hand an open turn to the judge. False if it already has a next state or a verdict."""
@@ -83,7 +101,7 @@ class Turns:
             " WHERE state = 'judging' AND due_at <= ? AND turn_id NOT IN (SELECT value FROM json_each(?))"
             " ORDER BY due_at LIMIT ?",
             time.time(),
-            serial.dumps(list(skip)).decode(),
+            serial.array(skip),
             limit,
         )
         return [
@@ -121,7 +139,7 @@ class Turns:
         return bool(moved)
 
     def override_verdict(self, turn_id: str, verdict: Verdict) -> bool:
-        """Replace the verdict of a turn in any state, which makes it ready again. False if there is no such turn.
+        """Replace the verdict of a turn in any state, which makes it ready again. False if there is none.
 
         The same verdict a second time changes nothing, so a client may retry.
         """
@@ -139,8 +157,9 @@ class Turns:
                     return True
                 self._ledger.execute(
                     "UPDATE turns SET state = 'judging', revision = revision + 1,"
-                    " reason = iif(reason = ?, reason, '') WHERE turn_id = ?",
+                    " reason = iif(reason IN (?, ?), reason, '') WHERE turn_id = ?",
                     Exclusion.NO_ROOM,
+                    Exclusion.SECRET,
                     turn_id,
                 )
                 return self.record_verdict(turn_id, verdict)
@@ -156,6 +175,12 @@ class Turns:
         """Whether a full batch is ready, or a partial one that nothing has joined for `quiet_s`."""
         newest = self._ledger.value("SELECT max(due_at) FROM turns WHERE state = 'ready'")
         return newest is not None and (self.counts().ready >= size or time.time() - newest >= quiet_s)
+
+    def any_teaches(self) -> bool:
+        """Whether a replay could find something to learn in the sealed turns."""
+        never = Exclusion.UNJUDGED, Exclusion.NO_SIGNAL, Exclusion.NO_ROOM, Exclusion.SECRET
+        query = "SELECT 1 FROM turns WHERE shard IS NOT NULL AND reason NOT IN (?, ?, ?, ?)"
+        return bool(self._ledger.value(query, *never))
 
     def mark_trained(self, turns: Sequence[JudgedTurn], version: str) -> None:
         self._consume(turns, TurnState.TRAINED, "", version)
@@ -178,7 +203,7 @@ class Turns:
     def _consume(
         self, turns: Sequence[JudgedTurn], state: TurnState, reason: str, version: str | None
     ) -> None:
-        """A turn that got new feedback since it was read has another revision, and stays for the next step."""
+        """A turn that got feedback since it was read has another revision, and stays for the next step."""
         with self._ledger.transaction():
             for judged in turns:
                 self._ledger.execute(

@@ -71,7 +71,7 @@ def test_a_full_disk_delays_sealing_and_loses_nothing(gateway, monkeypatch):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(shards, "write_shard", full)
+        patch.setattr(shards, "write_whole", full)
         gateway.chat(ASK, session_done=True)
         eventually(lambda: "No space" in gateway.status()["alerts"].get("sealing", ""))
         gateway.chat(ASK, session_done=True)

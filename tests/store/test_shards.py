@@ -7,6 +7,7 @@ import pytest
 from openclaw.errors import UserError
 from openclaw.records import JudgedTurn, NextState, Sampling, Verdict
 from openclaw.store import Store, shard_format, shards
+from openclaw.store import files as store_files
 from openclaw.store.shard_format import read_shard, write_shard
 from tests.support.turns import add_judged, make_turn
 
@@ -50,10 +51,9 @@ def test_a_corrupt_shard_is_set_aside_and_its_neighbours_are_read(store, damage)
     assert damaged.with_suffix(".corrupt").exists()
 
 
-def test_a_shard_from_a_newer_release_is_refused_not_set_aside(tmp_path, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(shard_format, "SCHEMA", shard_format.SCHEMA.with_metadata({"format_version": "2"}))
-        write_shard(tmp_path / "a.arrow", [])
+def test_a_shard_from_a_newer_release_is_refused_not_set_aside(tmp_path):
+    newer = shard_format.SCHEMA.with_metadata({"format_version": "2"})
+    (tmp_path / "a.arrow").write_bytes(shard_format.encode([], newer))
     with pytest.raises(UserError, match="newer release"):
         read_shard(tmp_path / "a.arrow")
 
@@ -67,7 +67,7 @@ def test_an_interrupted_seal_loses_nothing_and_doubles_nothing(store, monkeypatc
     def disk_full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    target = (shard_format, "commit_path") if point == "before the rename" else (shards.Shards, "_finish")
+    target = (store_files, "commit_path") if point == "before the rename" else (shards.Shards, "_finish")
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(*target, disk_full)
         store.shards.seal()

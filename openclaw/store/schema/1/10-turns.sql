@@ -5,6 +5,7 @@ CREATE TABLE sessions (
     created_at REAL NOT NULL,
     last_seen REAL NOT NULL,
     turns INTEGER NOT NULL DEFAULT 0,
+    erased INTEGER NOT NULL DEFAULT 0,   -- turns that it has lost, whose numbers are not given again
     closed_at REAL
 );
 CREATE INDEX sessions_open ON sessions (last_seen) WHERE closed_at IS NULL;
@@ -26,7 +27,7 @@ CREATE INDEX replies_by_scope ON replies (scope, digest);
 CREATE INDEX replies_by_call ON replies (call_id) WHERE call_id IS NOT NULL;
 CREATE INDEX replies_by_session ON replies (session_id);
 
--- One row for each captured turn, for ever. Its state is the trainer's data position.
+-- One row for each captured turn, until it is forgotten. Its state is the trainer's data position.
 CREATE TABLE turns (
     seq INTEGER PRIMARY KEY,
     turn_id TEXT NOT NULL UNIQUE,
@@ -40,8 +41,14 @@ CREATE TABLE turns (
     revision INTEGER NOT NULL DEFAULT 0,
     reward REAL,
     shard TEXT,
-    version TEXT                         -- the last version that learned from it
+    version TEXT,                        -- the last version that learned from it
+    policy_version TEXT NOT NULL DEFAULT 'base', -- the version that sampled it
+    parent_id TEXT,
+    asked BLOB,                          -- a digest that it shares with its retries
+    follows BLOB,                        -- digests of the conversation up to the reply that it continues,
+    reaches BLOB                         -- and up to its own: a link that outlasts the session
 );
+CREATE INDEX turns_by_age ON turns (created_at);
 CREATE INDEX turns_by_state ON turns (state, due_at);
 CREATE INDEX turns_by_session ON turns (session_id);
 CREATE INDEX turns_by_shard ON turns (shard);
@@ -59,9 +66,21 @@ CREATE TABLE unsealed (
 CREATE TABLE shards (
     path TEXT PRIMARY KEY,
     state TEXT NOT NULL,
-    checksum TEXT
+    checksum TEXT,
+    turns INTEGER NOT NULL,
+    written_at REAL NOT NULL
 );
+CREATE INDEX shards_by_size ON shards (turns);
 CREATE INDEX shards_unsettled ON shards (state) WHERE state != 'live';
+
+-- The turns that `forget` is erasing, so that it can be finished after a crash.
+CREATE TABLE doomed (turn_id TEXT PRIMARY KEY) WITHOUT ROWID;
+
+-- Digests of the sessions that were just forgotten, so that a reply still on its way is not stored.
+CREATE TABLE forgotten (
+    session BLOB PRIMARY KEY,
+    at REAL NOT NULL
+) WITHOUT ROWID;
 
 -- Single values as JSON: the current version, the model, what each stage says of itself.
 CREATE TABLE notes (
@@ -92,4 +111,16 @@ CREATE TRIGGER count_moved_turn AFTER UPDATE OF state, reason ON turns BEGIN
     UPDATE counts SET n = n - 1 WHERE kind = 'state' AND name = iif(old.state = 'excluded', old.reason, old.state);
     INSERT INTO counts VALUES ('state', iif(new.state = 'excluded', new.reason, new.state), 1)
     ON CONFLICT DO UPDATE SET n = n + 1;
+END;
+
+CREATE TRIGGER count_erased_turn AFTER DELETE ON turns BEGIN
+    UPDATE counts SET n = n - 1 WHERE kind = 'state' AND name = iif(old.state = 'excluded', old.reason, old.state);
+    UPDATE counts SET n = n - 1 WHERE kind = 'link' AND name = old.link;
+END;
+
+CREATE TRIGGER erase_turn AFTER DELETE ON turns BEGIN
+    DELETE FROM unsealed WHERE turn_id = old.turn_id;
+    DELETE FROM replies WHERE turn_id = old.turn_id;
+    UPDATE sessions SET turns = turns - 1, erased = erased + 1 WHERE session_id = old.session_id;
+    DELETE FROM sessions WHERE session_id = old.session_id AND turns <= 0;
 END;

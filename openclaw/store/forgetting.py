@@ -1,0 +1,172 @@
+"""Erase conversations from everything under `data_dir`, beside a running loop and in spite of a crash.
+
+One transaction lists the turns as doomed. All that follows can be done again, by any process.
+"""
+
+import os
+import shutil
+import sqlite3
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from filelock import FileLock, Timeout
+
+from openclaw.errors import UserError
+from openclaw.records import Json, well_formed
+from openclaw.store import Store, serial
+from openclaw.store.strays import erase_from_strays, stray_turns
+
+_UNFINISHED = "forgetting"
+_LONGEST_REPLY_S = 86400
+_READER_PATIENCE_S = 10.0
+
+
+@dataclass(frozen=True)
+class Forgotten:
+    sessions: int
+    """Those that lost a turn."""
+    turns: int
+    versions: list[str]
+    """Those that learned from the turns, and their descendants."""
+
+
+def preview(store: Store, *, session_id: str | None = None, before: float | None = None) -> Forgotten:
+    """What `forget` would erase."""
+    choice = _Choice(store, session_id, before)
+    choice.require_session()
+    return choice.outcome()
+
+
+def forget(store: Store, *, session_id: str | None = None, before: float | None = None) -> Forgotten:
+    """Erase a session, or the turns from before a time, and the turns that repeat them."""
+    with _lock(store):
+        choice = _Choice(store, session_id, before)
+        try:
+            with store.ledger.durably(), store.ledger.transaction():
+                choice.catch_up()
+                choice.require_session()
+                if choice.turns:
+                    _doom(store, choice.turns)
+        finally:
+            _finish(store)
+    return choice.outcome()
+
+
+def finish_interrupted(store: Store) -> bool:
+    """Complete a `forget` whose process died or failed. Whether there was one."""
+    if store.health.note(_UNFINISHED):
+        with suppress(Timeout), _lock(store).acquire(blocking=False):
+            _finish(store)
+            return True
+    return False
+
+
+class _Choice:
+    """The turns that were asked for, and those that hold their words."""
+
+    def __init__(self, store: Store, session_id: str | None, before: float | None) -> None:
+        if (session_id is None) == (before is None):
+            raise ValueError("forget takes a session or a time")
+        self._store = store
+        self._session_id = well_formed(session_id)
+        self._before = before
+        self._seq = 0
+        self._erased: set[bytes] = set()
+        self._kept: set[bytes] = set()
+        self.turns: dict[str, str] = {}
+        """The session of each."""
+        self.catch_up()
+        for stray in stray_turns(store):
+            if self._is_named(stray) or stray["parent_id"] in self.turns:
+                self.turns[stray["turn_id"]] = stray["session_id"]
+
+    def catch_up(self) -> None:
+        """Look at the turns captured since the last call. The first, long one holds no lock."""
+        parents = []
+        for row in self._store.ledger.execute(
+            "SELECT seq, turn_id, session_id, created_at, parent_id, follows, reaches FROM turns"
+            " WHERE seq > ? ORDER BY seq",
+            self._seq,
+        ):
+            self._seq = row["seq"]
+            chosen = self._is_named(row) or self._continues_one(row)
+            if chosen:
+                self.turns[row["turn_id"]] = row["session_id"]
+                parents.append(row["parent_id"])
+            if row["reaches"]:
+                (self._erased if chosen else self._kept).add(row["reaches"])
+        self._add_answered(set(parents) - self.turns.keys() - {None})
+
+    def require_session(self) -> None:
+        if self._session_id is not None and not self.turns:
+            raise UserError(f"There is no session {self._session_id!r}. `openclaw-rl sessions` lists them.")
+
+    def outcome(self) -> Forgotten:
+        versions = self._store.versions.taught_by(list(self.turns))
+        return Forgotten(len(set(self.turns.values())), len(self.turns), versions)
+
+    def _is_named(self, turn: sqlite3.Row | Json) -> bool:
+        if self._before is None:
+            return bool(turn["session_id"] == self._session_id)
+        return bool(turn["created_at"] < self._before)
+
+    def _continues_one(self, row: sqlite3.Row) -> bool:
+        """A history that a kept turn also has, such as a greeting, is no sign of the forgotten chat."""
+        return row["parent_id"] in self.turns or (
+            row["follows"] in self._erased and row["follows"] not in self._kept
+        )
+
+    def _add_answered(self, parents: Iterable[str]) -> None:
+        """A reply in another session holds the message that answered it, as its next state."""
+        for parent in parents:
+            if session_id := self._store.ledger.value(
+                "SELECT session_id FROM turns WHERE turn_id = ?", parent
+            ):
+                self.turns[parent] = session_id
+
+
+def _lock(store: Store) -> FileLock:
+    return FileLock(store.data_dir / "run" / "forget.lock")
+
+
+def _doom(store: Store, turns: dict[str, str]) -> None:
+    ledger, now = store.ledger, time.time()
+    ledger.execute("INSERT OR IGNORE INTO doomed SELECT value FROM json_each(?)", serial.array(turns))
+    ledger.execute("DELETE FROM forgotten WHERE at < ?", now - _LONGEST_REPLY_S)
+    ledger.execute_many(
+        "REPLACE INTO forgotten VALUES (?, ?)", ((serial.digest(id_), now) for id_ in set(turns.values()))
+    )
+    store.health.set_note(_UNFINISHED, True)
+
+
+def _finish(store: Store) -> None:
+    if not store.health.note(_UNFINISHED):
+        return
+    if doomed := {turn_id for (turn_id,) in store.ledger.execute("SELECT turn_id FROM doomed")}:
+        store.shards.erase(doomed)
+        erase_from_strays(store, doomed)
+        _remove_replay_work(store)
+        _empty_logs(store)
+        with store.ledger.transaction():
+            store.ledger.execute("DELETE FROM insight_series")  # their labels name sessions
+            store.ledger.execute("DELETE FROM doomed")
+    store.ledger.scrub(_READER_PATIENCE_S)
+    store.health.set_note(_UNFINISHED, False)
+
+
+def _remove_replay_work(store: Store) -> None:
+    """A running replay may add a file under our hands, until it finds its plan gone."""
+    folder = store.data_dir / "replay"
+    for _ in range(3):
+        shutil.rmtree(folder, ignore_errors=True)
+    if folder.exists():
+        shutil.rmtree(folder)
+
+
+def _empty_logs(store: Store) -> None:
+    """We log no conversation, but a traceback may quote one in any form. Writers append, and go on."""
+    for path in (store.data_dir / "logs").rglob("*"):
+        with suppress(FileNotFoundError, IsADirectoryError):
+            os.truncate(path, 0)

@@ -1,0 +1,75 @@
+"""Files under `shards/` that the ledger does not know: copied in, set aside, or left by a crash."""
+
+from collections.abc import Iterator, Set
+from pathlib import Path
+
+import pyarrow as pa
+
+from openclaw.records import Json
+from openclaw.store import Store
+from openclaw.store.files import write_whole
+from openclaw.store.shard_format import UNREADABLE, encode
+from openclaw.store.shards import CORRUPT_ALERT
+
+_IDENTITY = ("turn_id", "session_id", "created_at", "parent_id")
+
+
+def stray_turns(store: Store) -> list[Json]:
+    """Who is in them, oldest first."""
+    turns = [turn for path in _strays(store) for turn in _identities(path) or ()]
+    return sorted(turns, key=lambda turn: turn["created_at"])
+
+
+def erase_from_strays(store: Store, turn_ids: Set[str]) -> None:
+    """A shard that cannot be read may hold anything, so it goes whole."""
+    store.shards.reconcile()
+    for path in _strays(store):
+        turns = None if path.suffix in (".corrupt", ".tmp") else _identities(path)
+        if turns is None:
+            if path.suffix in (".arrow", ".corrupt", ".tmp"):
+                path.unlink(missing_ok=True)
+        elif not turn_ids.isdisjoint(held := {turn["turn_id"] for turn in turns}):
+            if not held <= turn_ids and (content := _without(path, turn_ids)):
+                write_whole(path, content)
+            else:
+                path.unlink()
+    store.health.clear(CORRUPT_ALERT)
+
+
+def _strays(store: Store) -> list[Path]:
+    folder = store.shards.folder
+    with store.shards.unchanging():
+        known = {folder / path for (path,) in store.ledger.execute("SELECT path FROM shards")}
+        return [path for path in folder.rglob("*") if path not in known and path.is_file()]
+
+
+def _identities(path: Path) -> list[Json] | None:
+    """None if it cannot be read. It needs no metadata, which a shard loses when Polars writes it back."""
+    with path.open("rb") as file:
+        try:
+            names = pa.ipc.open_file(file).schema.names
+            if not set(_IDENTITY) <= set(names):
+                return []
+            options = pa.ipc.IpcReadOptions(included_fields=[names.index(name) for name in _IDENTITY])
+            table = pa.ipc.open_file(file, options=options).read_all()
+            table.validate(full=True)
+            return [turn | {"created_at": turn["created_at"].timestamp()} for turn in table.to_pylist()]
+        except UNREADABLE:
+            return None
+
+
+def _without(path: Path, turn_ids: Set[str]) -> bytes | None:
+    content = path.read_bytes()
+
+    def kept(shard: pa.RecordBatchFileReader) -> Iterator[pa.RecordBatch]:
+        for batch in map(shard.get_batch, range(shard.num_record_batches)):
+            batch.validate(full=True)
+            for row, turn_id in enumerate(batch["turn_id"].to_pylist()):
+                if turn_id not in turn_ids:  # by value: a slice of string views keeps its neighbours' text
+                    yield pa.RecordBatch.from_pylist(batch.slice(row, 1).to_pylist(), shard.schema)
+
+    try:
+        shard = pa.ipc.open_file(content)
+        return encode(kept(shard), shard.schema)
+    except UNREADABLE:
+        return None
