@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from openclaw.cli.common import Arguments, JsonFlag, console, print_json
-from openclaw.errors import UserError
+from openclaw.cli.common import Arguments, JsonFlag, console, open_store, print_json
 
 if TYPE_CHECKING:
     from openclaw.records import Json
@@ -11,14 +10,10 @@ if TYPE_CHECKING:
 
 def status(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
     """Show what has been captured and learned, and why the rest has not."""
-    from openclaw.config import load_config
     from openclaw.observe import status as observed
-    from openclaw.store import Store
 
-    data_dir = load_config(arguments or []).data_dir
-    if not Store.ledger_path(data_dir).is_file():
-        raise UserError(f"Nothing has run on {data_dir} yet. Start `openclaw-rl up`, or set data_dir.")
-    document = observed.status(Store(data_dir))
+    _, store = open_store(arguments)
+    document = observed.status(store)
     if as_json:
         print_json(document)
     else:
@@ -26,24 +21,33 @@ def status(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
 
 
 def _show(document: "Json") -> None:
-    turns = document["turns"]
+    console.print(document["summary"], style="bold", markup=False)
+    console.print(f"Is it getting better? {document['trend']['summary']}", markup=False, end="\n\n")
+    _show_funnel(document["funnel"])
+    replayed = document["replays"].get("turns")
     rows = {
         "Model": f"{document['model']}, version {document['version']}",
         "Running": ", ".join(document["running"]) or "nothing",
-        "Captured": turns["captured"],
-        "  waiting for feedback": turns["waiting_for_next_state"],
-        "  waiting for the judge": turns["waiting_for_verdict"],
-        "  ready": turns["ready"],
-        "  trained": turns["trained"],
-        "  excluded": _tally(turns["excluded"]),
+        "Last step": document["trainer"]["last_step"],
+        "Replayed": replayed and f"{replayed:,} turn{'s' * (replayed != 1)}",
         "Linked": _tally(document["links"]),
-        "Not captured": _tally(document["dropped"]),
     }
-    console.print(document["summary"], style="bold", markup=False, end="\n\n")
+    console.print()
     for label, value in rows.items():
-        console.print(f"{label:<25}{value}", markup=False)
+        if value:
+            console.print(f"{label:<11}{value}", markup=False)
     for name, sentence in warnings_in(document).items():
         console.print(f"\nAlert ({name}): {sentence}", style="yellow", markup=False)
+
+
+def _show_funnel(funnel: list["Json"]) -> None:
+    width = len(f"-{funnel[0]['count']:,}")
+    for stage in funnel:
+        reasons = [(-each["count"], f"{each['text']} ({each['reason']})") for each in stage["lost"]]
+        reasons += [(each["count"], each["text"]) for each in stage["waiting"]]
+        for count, text in reasons:
+            console.print(f"{'':<9}{count:>{width},}  {text}", style="dim", markup=False)
+        console.print(f"{stage['stage'].capitalize():<9}{stage['count']:>{width},}")
 
 
 def _tally(counts: dict[str, int]) -> str:

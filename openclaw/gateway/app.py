@@ -11,11 +11,13 @@ from starlette.types import ASGIApp
 
 from openclaw.gateway.body import parse_body, read_bytes
 from openclaw.gateway.control import Control, read_control
+from openclaw.gateway.dashboard import dashboard_routes
 from openclaw.gateway.errors import ApiError, ContextOverflowError
 from openclaw.gateway.exchange import MODEL, SIDE_MODEL, ChatRequest, Reply
 from openclaw.gateway.feedback import give_feedback
 from openclaw.gateway.generation import Generation, Services
 from openclaw.gateway.guards import Guards
+from openclaw.gateway.manage import management_routes
 from openclaw.gateway.prompt import encode
 from openclaw.gateway.responding import ReplyResponse, error_response, json_response
 from openclaw.gateway.transcript import Transcript, read_transcript
@@ -38,6 +40,7 @@ def create_app(services: Services) -> ASGIApp:
     app.add_route("/v1/models", routes.models)
     app.add_route("/healthz", routes.health)
     app.add_route("/api/status", routes.status)
+    app.router.routes += [*management_routes(services), *dashboard_routes()]
     return Guards(app, services.config.gateway, services.books)
 
 

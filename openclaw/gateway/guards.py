@@ -7,13 +7,14 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from openclaw.config.gateway import LOOPBACK_HOSTS, GatewayConfig
+from openclaw.gateway import dashboard
 from openclaw.gateway.bookkeeper import Bookkeeper
 from openclaw.gateway.errors import ApiError
 from openclaw.gateway.responding import error_response
 from openclaw.gateway.wire.apis import APIS, api_of
 from openclaw.records import Drop
 
-_KEYLESS = ("/healthz", "/v1/models")
+_KEYLESS = ("/healthz", "/v1/models", *dashboard.PATHS)
 
 
 class Guards:
@@ -25,7 +26,8 @@ class Guards:
         self._in_flight = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        counted = scope["method"] == "POST"  # the health check and the status answer under any load
+        # The health check, the status, a pause and a rollback answer under any load.
+        counted = scope["method"] == "POST" and not scope["path"].startswith("/api/")
         if refusal := self._intruder(scope) or (self._overload() if counted else None):
             if counted and scope["path"] in APIS:
                 self._books.drop(Drop.REFUSED)

@@ -1,5 +1,7 @@
 """The status document: the same from `/api/status` and from `openclaw-rl status`."""
 
+from openclaw.observe.status_funnel import WHY, funnel
+from openclaw.observe.status_trend import trend
 from openclaw.records import Exclusion, Json
 from openclaw.store import Store
 from openclaw.store.turns import TurnCounts
@@ -8,12 +10,16 @@ STAGES = ("engine", "gateway", "scorer", "trainer")
 
 
 def status(store: Store) -> Json:
-    counts = store.turns.counts()
-    trainer = _trainer(store)
+    counts, dropped = store.turns.counts(), store.health.counts("drop")
+    version, paused = store.versions.current(), store.versions.is_paused()
+    running = [stage for stage in STAGES if store.runtime.is_held(stage)]
+    trainer = _trainer(store, "trainer" in running, paused)
     return {
         "model": store.health.note("model"),
-        "version": store.versions.current(),
-        "summary": _summary(counts, trainer),
+        "version": version,
+        "paused": paused,
+        "summary": _summary(counts, trainer, paused, running),
+        "trend": trend(store, version),
         "turns": {
             "captured": counts.captured,
             "waiting": counts.waiting,
@@ -23,44 +29,62 @@ def status(store: Store) -> Json:
             "trained": counts.trained,
             "excluded": counts.excluded,
         },
-        "dropped": store.health.counts("drop"),
+        "funnel": funnel(counts, dropped),
+        "dropped": dropped,
         "links": store.health.counts("link"),
+        "replays": store.health.counts("replay"),
         "trainer": trainer,
-        "running": [stage for stage in STAGES if store.runtime.is_held(stage)],
+        "running": running,
         "alerts": store.health.alerts(),
     }
 
 
-def _trainer(store: Store) -> Json:
+def _trainer(store: Store, running: bool, paused: bool) -> Json:
     note = store.health.note("trainer") or {}
-    phase = note.get("phase", "starting") if store.runtime.is_held("trainer") else "off"
+    phase = note.get("phase", "starting") if running else "off"
     due = (
         phase in ("starting", "idle")
-        and bool(note)
+        and "batch_size" in note
         and store.turns.batch_due(note["batch_size"], note["quiet_s"])
     )
-    return note | {"phase": phase, "busy": due or phase in ("training", "publishing")}
+    busy = not paused and (due or phase in ("training", "publishing"))
+    return {"last_step": None} | note | {"phase": phase, "busy": busy}
 
 
-def _summary(counts: TurnCounts, trainer: Json) -> str:
+def _summary(counts: TurnCounts, trainer: Json, paused: bool, running: list[str]) -> str:
     """Answers "why has it not trained?" in a sentence."""
     if trainer["phase"] == "halted":
         return "Training has stopped: see the alert. Chat and capture go on."
-    if trainer["busy"]:
+    if paused:
+        return f"Learning is paused, with {_turns(counts.ready)} ready. `openclaw-rl resume` continues it."
+    if trainer["phase"] == "publishing":
+        return "An update is being checked before it serves."
+    if trainer["busy"] and trainer["phase"] != "starting":
         return "An update is being trained."
-    if counts.ready and trainer["phase"] == "off":
-        return f"{_turns(counts.ready)} ready, but no trainer is running. `openclaw-rl up` trains on them."
-    if counts.ready and "batch_size" in trainer:
-        missing = _turns(trainer["batch_size"] - counts.ready)
-        return f"The next update comes after {missing} more, or {trainer['quiet_s']:g} s with none."
+    if counts.ready:
+        return _while_ready(counts.ready, trainer)
     if counts.waiting_for_verdict:
-        return f"{_turns(counts.waiting_for_verdict)} waiting for the judge."
+        absent = "" if "scorer" in running else ", which is not running"
+        return f"{_turns(counts.waiting_for_verdict)} waiting for the judge{absent}."
     if not counts.captured:
         return "No turn has been captured yet. `openclaw-rl connect` prints the settings for your client."
-    if not counts.trained and counts.excluded.get(Exclusion.NO_SIGNAL):
-        return "Nothing to learn yet: the judged turns held no feedback that the method can use."
+    if trainer.get("rejected_in_a_row"):
+        return "The last update was rejected, and the next one waits for new feedback."
+    lost = {reason: n for reason, n in counts.excluded.items() if reason != Exclusion.UNJUDGED}
+    if lost and not counts.trained:
+        reason = max(lost, key=lost.__getitem__)
+        return f"Nothing to learn yet: {_turns(lost[reason])} left out ({WHY.get(reason, reason)})."
     return "Waiting for feedback: a reply is judged by what you or a tool say next."
 
 
-def _turns(n: int) -> str:
-    return "1 turn" if n == 1 else f"{n} turns"
+def _while_ready(ready: int, trainer: Json) -> str:
+    if trainer["phase"] == "off":
+        return f"{_turns(ready)} ready, but no trainer is running. `openclaw-rl up` trains on them."
+    if trainer["phase"] == "starting":
+        return f"{_turns(ready)} ready, and the trainer is starting."
+    missing = _turns(max(trainer["batch_size"] - ready, 1), "more ")
+    return f"{missing} until the next update, or {trainer['quiet_s']:g} s without one."
+
+
+def _turns(n: int, kind: str = "") -> str:
+    return f"{n:,} {kind}turn{'s' * (n != 1)}"

@@ -1,0 +1,154 @@
+"""`sessions`: the stored conversations, and one of them as text."""
+
+import json
+import re
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from openclaw.cli.common import Arguments, JsonFlag, console, open_store, print_json
+from openclaw.errors import UserError
+
+if TYPE_CHECKING:
+    from openclaw.records import Json
+    from openclaw.store import Store
+
+# Control characters, and those that reorder a line or break it.
+_UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_GIVERS = {"judge": "the judge", "feedback": "you", "parser": "the tool-call parser"}
+_MARGIN = 7
+
+
+def sessions(
+    arguments: Arguments = None,
+    session: Annotated[str | None, typer.Option(metavar="ID", help="Show this session as text.")] = None,
+    search: Annotated[str, typer.Option(metavar="TEXT", help="List those that hold this text.")] = "",
+    limit: Annotated[int, typer.Option(help="List at most this many.")] = 20,
+    as_json: JsonFlag = False,
+) -> None:
+    """List the conversations, newest first, or show one with its verdicts."""
+    from openclaw.records import well_formed
+
+    if session is not None and search:
+        raise UserError("Give --session or --search, not both.")
+    _, store = open_store(arguments)
+    document = _listed(store, search, limit) if session is None else _summary(store, well_formed(session))
+    if as_json:
+        print_json(document)
+    elif session is None:
+        _show_list(document["sessions"], search)
+    else:
+        _show_session(document)
+
+
+def _listed(store: "Store", query: str, limit: int) -> "Json":
+    """Unlike the route, a search here goes on to the oldest turn if it must."""
+    from openclaw.observe.overview_sessions import MAX_PAGE, sessions_page
+
+    if limit < 1:
+        raise UserError("--limit must be 1 or more.")
+    found: dict[str, Json] = {}
+    cursor: str | None = ""
+    while cursor is not None and len(found) < limit:
+        page = sessions_page(store, query=query, limit=min(limit - len(found), MAX_PAGE), cursor=cursor)
+        for entry in page["sessions"]:
+            found.setdefault(entry["session_id"], entry)
+        cursor = page["next"]
+    return {"sessions": list(found.values()), "next": cursor}
+
+
+def _summary(store: "Store", session_id: str) -> "Json":
+    from openclaw.observe.summary import summarize
+
+    if (summary := summarize(store, session_id)) is None:
+        raise UserError(f"There is no session {session_id!r}. `openclaw-rl sessions` lists them.")
+    return summary
+
+
+def _show_list(entries: list["Json"], query: str) -> None:
+    for entry in entries:
+        turns = f"{entry['turns']} turn{'s' * (entry['turns'] != 1)}"
+        marks = "".join(
+            "." if r is None else "+" if r > 0 else "-" if r < 0 else "0" for r in entry["rewards"]
+        )
+        _print(entry["session_id"], "bold", end="  ")
+        _print(f"{_moment(entry['last_seen'])}, {turns}  {marks}", "dim")
+        _print(f"  {entry['match']['text'] if entry['match'] else entry['title']}")
+    if entries:
+        console.print(
+            "\n+ approved, - disapproved, 0 neutral, . no verdict. --session ID shows one.", style="dim"
+        )
+    else:
+        console.print(
+            "No conversation holds that text." if query else "No conversation has been captured yet."
+        )
+
+
+def _show_session(summary: "Json") -> None:
+    generations = summary["generations"]
+    _print(summary["session_id"], "bold", end="  ")
+    _print(f"{_moment(summary['last_seen'])}, {'ended' if summary['closed_at'] else 'live'}", "dim")
+    continued = {generation["parent_id"] for generation in generations}
+    for generation in generations:
+        console.print()
+        for role, text in _prompt(generation):
+            _say(role, text)
+        reply, version = generation["reply"], generation["policy_version"].partition("-")[0]
+        calls = [
+            f"{c['name']}({json.dumps(c['arguments'], ensure_ascii=False)})" for c in reply["tool_calls"]
+        ]
+        _say(version, "\n".join(filter(None, [reply["content"], *calls])))
+        _show_verdict(generation)
+        if (said := generation["next_state"]) and generation["id"] not in continued:
+            _say(said["role"], said["text"])
+
+
+def _prompt(generation: "Json") -> list[tuple[str, str]]:
+    """What the reply answers: the tools' results since the last reply, or else the person's words."""
+    results: list[tuple[str, str]] = []
+    for message in generation["messages"]:
+        if message["role"] == "assistant":
+            results.clear()
+        elif message["role"] == "tool":
+            results.append(("tool", message["content"]))
+    return results or [("user", generation["request"])]
+
+
+def _show_verdict(generation: "Json") -> None:
+    from openclaw.observe.status_funnel import WHY
+
+    verdict, outcome = generation["verdict"], generation["outcome"]
+    finding, style = "unjudged", "dim"
+    if verdict is None:
+        finding = WHY["waiting_for_next_state" if outcome == "open" else "waiting_for_verdict"]
+    elif giver := _GIVERS.get(verdict["source"]):
+        verb, style = "found neutral", "dim"
+        if verdict["reward"]:
+            verb, style = ("approved", "green") if verdict["reward"] > 0 else ("disapproved", "red")
+        finding = f"{verb} by {giver}"
+    fates = [
+        outcome == "ready" and WHY["ready"],
+        outcome == "excluded" and f"not trained on: {WHY[generation['reason']]}",
+        generation["training"] and f"trained into {generation['training']['version']}",
+        generation["superseded"] and "retried or rolled back",
+    ]
+    _print(f"{'':<{_MARGIN - 2}}= {'; '.join([finding, *filter(None, fates)])}", style)
+    for hint in verdict["hints"] if verdict else ():
+        _say("hint", hint)
+
+
+def _say(who: str, text: str) -> None:
+    """Every line is marked, so that no text can pass for a speaker or a verdict."""
+    for number, line in enumerate(text.replace("\r\n", "\n").split("\n")):
+        _print(f"{who if number == 0 else '':<{_MARGIN - 3}} |", "dim", end=" ")
+        _print(line)
+
+
+def _print(line: str, style: str | None = None, end: str = "\n") -> None:
+    harmless = _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], line)
+    console.out(harmless, style=style, end=end, highlight=False)
+
+
+def _moment(at: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(at))

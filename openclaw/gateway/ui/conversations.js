@@ -1,0 +1,166 @@
+// Find a conversation, read it, and forget it.
+
+import { call, sessionPath, summaryOf } from "./api.js";
+import { h } from "./dom.js";
+import { act, isPending, newest, page } from "./page.js";
+import { toneOf } from "./shapes.js";
+import { describe, turns } from "./transcript.js";
+import { ago, count, prose, versionName } from "./words.js";
+
+const TYPING_MS = 200;
+const SEARCHES_IN_A_ROW = 10;
+
+let query = "";
+let cursors = []; // of the pages turned so far
+let list = null;
+let open = null; // {id, summary, seen}
+let forgotten = null;
+let typing;
+
+const loadList = newest(fetchList, (loaded) => (list = loaded));
+
+const loadOpen = newest(
+  async () => [open, counts(), await summaryOf(open.id)],
+  ([wanted, seen, summary]) => Object.assign(wanted, { seen, summary }),
+);
+
+/** A summary holds every prompt, so it is fetched again only when some turn has moved. */
+const counts = () => JSON.stringify(page.status?.turns);
+
+export async function load() {
+  const searched = query && list?.asked === asked(); // a search reads shards, so it is not repeated
+  await Promise.all([searched || loadList(), open && open.seen !== counts() && loadOpen()]);
+}
+
+const asked = () => JSON.stringify([query, cursors.at(-1)]);
+
+/** The gateway searches a bounded stretch at a time, which may hold nothing. */
+async function fetchList() {
+  const [mine, q] = [asked(), query];
+  let found = { next: cursors.at(-1) ?? "" };
+  for (let tries = 0; tries < SEARCHES_IN_A_ROW; tries++) {
+    found = await call("GET", `api/sessions?${new URLSearchParams({ q, cursor: found.next })}`);
+    if (found.sessions.length || !found.next || mine !== asked()) break;
+  }
+  return { ...found, asked: mine };
+}
+
+export function view() {
+  if (!list) return [];
+  if (!list.sessions.length && !query && !cursors.length && !forgotten) {
+    const how = "`openclaw-rl connect` prints the settings for your client. Or ";
+    const chat = h("a", { href: "#chat" }, "chat with the model here");
+    return h("div.nothing", h("h2", "No conversations yet"), h("p.muted", prose(how), chat, "."));
+  }
+  return h(open || forgotten ? "div.browser.reading" : "div.browser", finder(), reader());
+}
+
+function finder() {
+  const search = (event) => {
+    clearTimeout(typing);
+    typing = setTimeout(() => turnTo([], event.target.value.trim()), TYPING_MS);
+  };
+  const pager = (text, to) => h("button.quiet", { key: text, onclick: () => to && turnTo(to), "aria-disabled": !to }, text);
+  const none = list.next ? "Nothing found so far. Older conversations may hold it." : "No conversation found.";
+  return h(
+    "section.finder",
+    { "aria-label": "Conversations" },
+    h("input", { type: "search", "aria-label": "Search", placeholder: "Search", maxlength: 200, oninput: search }),
+    h("ul.sessions", list.sessions.map(entry)),
+    !list.sessions.length && h("p.none.muted", { role: "status" }, none),
+    (list.next || cursors.length > 0) &&
+      h(
+        "div.pager",
+        pager("Newer", cursors.length > 0 && cursors.slice(0, -1)),
+        pager("Older", list.next && list.asked === asked() && [...cursors, list.next]),
+      ),
+  );
+}
+
+function turnTo(pages, text = query) {
+  [cursors, query] = [pages, text];
+  page.refresh();
+}
+
+function entry({ session_id: id, title, match, turns, last_seen, rewards }) {
+  const dots = rewards.map((reward) => h(`i.${toneOf(reward)}`));
+  return h(
+    "li",
+    { key: id },
+    h(
+      "button.session",
+      { onclick: () => read(id, match?.turn_id), "aria-current": id === open?.id },
+      h("span.title", { dir: "auto" }, title || id),
+      match && h("span.match.muted", { dir: "auto" }, match.text),
+      h("span.facts.muted", h("span", count(turns, "turn"), " · ", ago(last_seen)), h("span.dots", dots)),
+    ),
+  );
+}
+
+async function read(id, turnId) {
+  [open, forgotten] = [{ id }, null];
+  await page.refresh();
+  const turn = [...document.querySelectorAll(".turn")].find(({ key }) => key === turnId);
+  document.querySelector(".reader").focus({ preventScroll: true });
+  (turn ?? document.body).scrollIntoView({ block: turn ? "nearest" : "start" });
+}
+
+function reader() {
+  const back = () => {
+    const entry = document.querySelector(".session[aria-current=true]");
+    [open, forgotten] = [null, null];
+    page.render();
+    (entry ?? document.querySelector(".finder input"))?.focus();
+  };
+  const onkeydown = (event) => void (event.key === "Escape" && back());
+  return h(
+    "section.reader",
+    { tabindex: -1, "aria-label": "Conversation", onkeydown },
+    h("button.back.quiet", { onclick: back }, "← All conversations"),
+    forgotten ? farewell(forgotten) : open ? conversation(open) : h("p.prompt.muted", "Choose a conversation."),
+  );
+}
+
+function conversation({ id, summary }) {
+  if (!summary) return h("p.prompt.muted", summary === null ? "This conversation is gone." : "Loading…");
+  const rated = () => {
+    if (open) open.seen = null;
+    list.asked = null;
+  };
+  return [
+    h(
+      "header",
+      h("div", h("h2.text", { dir: "auto" }, id), h("p.muted", describe(summary), " · ", ago(summary.last_seen))),
+      h("button", { onclick: () => confirmForgetting(id), "aria-disabled": isPending("forget") }, "Forget…"),
+    ),
+    h("ol.turns", { key: id }, turns(summary.generations, rated)),
+  ];
+}
+
+function confirmForgetting(id) {
+  const dialog = document.getElementById("forget");
+  const forget = async () => {
+    forgotten = await call("DELETE", sessionPath(id));
+    open = null;
+    list = { ...list, asked: null, sessions: list.sessions.filter((session) => session.session_id !== id) };
+    document.querySelector(".reader").focus();
+  };
+  dialog.returnValue = "";
+  dialog.onclose = () => dialog.returnValue && act("forget", forget);
+  dialog.showModal();
+}
+
+function farewell({ turns, versions }) {
+  const remedy =
+    "To be rid of that, roll back to an earlier version, or train a new one without it: `openclaw-rl replay`.";
+  const names = versions.slice(0, 8).map((name, index) => [index > 0 && ", ", versionName(name)]);
+  const rest = versions.length > names.length && ` and ${versions.length - names.length} more`;
+  return h(
+    "div.nothing",
+    { role: "status" },
+    h("h2", `Forgot ${count(turns, "turn")}`),
+    versions.length
+      ? [h("p", names, rest, " learned from it."), h("p.muted", prose(remedy))]
+      : h("p.muted", "No version learned from it."),
+  );
+}

@@ -1,0 +1,68 @@
+// The first view: the two answers, the evidence under each, and the versions.
+
+import { call } from "./api.js";
+import { chart } from "./chart.js";
+import { h } from "./dom.js";
+import { newest, page } from "./page.js";
+import { bar } from "./shapes.js";
+import { versionList } from "./versions.js";
+import { capital, number, prose } from "./words.js";
+
+let versions = null;
+
+export const load = newest(
+  () => call("GET", "api/versions"),
+  (loaded) => (versions = loaded),
+);
+
+export function view() {
+  if (!versions) return [];
+  const { summary, trend, trainer, funnel } = page.status;
+  return [
+    h(
+      "div.questions",
+      h(
+        "section.better",
+        h("h2.label", "Is it getting better?"),
+        h("p.answer", emphasised(trend)),
+        chart(versions),
+      ),
+      h(
+        "section.next",
+        h("h2.label", "When does it train next?"),
+        h("p.answer", prose(summary)),
+        h(
+          "div",
+          h("ol.funnel", { "aria-label": "Turns, from served to trained" }, funnel.map(stage)),
+          trainer.last_step && h("p.last-step.muted", "Last step: ", prose(trainer.last_step)),
+        ),
+      ),
+    ),
+    versionList(versions),
+  ];
+}
+
+/** The words before the colon are the answer, and the rest is its reason. */
+function emphasised({ summary, direction }) {
+  const end = summary.indexOf(":") + 1;
+  const tone = { better: "up", worse: "down" }[direction] ?? "plain";
+  return [h(`strong.${tone}`, summary.slice(0, end)), summary.slice(end)];
+}
+
+function stage({ stage: name, count, waiting, lost }, _, [served]) {
+  const share = (n) => n / (served.count || 1);
+  const onTheWay = waiting.reduce((sum, reason) => sum + reason.count, 0);
+  const reason = (kind, sign) => (each) =>
+    h(`li.${kind}`, { key: each.reason }, h("span.figure", sign + number(each.count)), h("span", prose(each.text)));
+  return h(
+    `li.stage.${name}`,
+    { key: name },
+    h("ul.reasons", lost.map(reason("lost", "−")), waiting.map(reason("waiting", ""))),
+    h(
+      "div.reached",
+      h("b.figure", number(count)),
+      h("span", capital(name)),
+      bar(["through", share(count)], ["waiting", share(onTheWay)]),
+    ),
+  );
+}

@@ -1,0 +1,53 @@
+"""The versions document: the same from `/api/versions` and from `openclaw-rl versions`."""
+
+from dataclasses import asdict
+
+from openclaw.records import BASE, Json, Version
+from openclaw.store import Store
+from openclaw.store.browse import Approval, approval_by_version, approval_over_time
+
+_POINTS = 120
+_SMOOTHING = 8
+"""The rate at each point is over this many verdicts at least, or over a sixteenth of them all."""
+
+
+def versions_document(store: Store, limit: int = 50) -> Json:
+    """The latest `limit` versions, and the current and the previous one however old they are."""
+    current, previous = store.versions.current(), store.versions.previous()
+    listed = {version.name: version for version in reversed(store.versions.all(limit))}
+    for name in (current, previous):
+        if name and name not in listed and (version := store.versions.get(name)):
+            listed[name] = version
+    approval = approval_by_version(store, [BASE, *listed])
+    return {
+        "current": current,
+        "previous": previous,
+        "paused": store.versions.is_paused(),
+        "total": store.ledger.value("SELECT count(*) FROM versions"),
+        "versions": [_version(version, approval[name]) for name, version in listed.items()],
+        "base": {"approval": approval[BASE].json()},
+        "promotions": [{"at": at, "version": name} for at, name in store.versions.promotions(limit)],
+        "timeline": _timeline(store),
+    }
+
+
+def _version(version: Version, approval: Approval) -> Json:
+    return asdict(version) | {
+        "checks": [asdict(check) for check in version.checks],
+        "objection": version.objection or None,
+        "approval": approval.json(),
+    }
+
+
+def _timeline(store: Store) -> list[Json]:
+    points = approval_over_time(store, _POINTS)
+    enough = max(_SMOOTHING, sum(approval.verdicts for _, approval in points) // (2 * _SMOOTHING))
+    timeline = []
+    for index, (at, approval) in enumerate(points):
+        window = Approval()
+        for _, earlier in points[index::-1]:
+            window += earlier
+            if window.verdicts >= enough:
+                break
+        timeline.append({"at": at, **approval.json(), "rate": window.rate})
+    return timeline

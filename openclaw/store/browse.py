@@ -1,0 +1,77 @@
+"""How replies were received, by version and over time, read from the ledger's running totals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from openclaw.records import BASE, Json
+from openclaw.store import Store, serial
+
+_RUN = 64
+"""Turns in a row of `approval_by_run`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    """Replies with a reward above 0, and below. One that is neutral or unjudged counts for neither."""
+
+    approved: int = 0
+    disapproved: int = 0
+
+    def __add__(self, other: "Approval") -> "Approval":
+        return Approval(self.approved + other.approved, self.disapproved + other.disapproved)
+
+    @property
+    def verdicts(self) -> int:
+        return self.approved + self.disapproved
+
+    @property
+    def rate(self) -> float | None:
+        return self.approved / self.verdicts if self.verdicts else None
+
+    def json(self) -> Json:
+        return {"approved": self.approved, "disapproved": self.disapproved, "rate": self.rate}
+
+
+def approval_by_version(store: Store, names: Sequence[str]) -> dict[str, Approval]:
+    """Of the replies that each of these versions gave. `base` is a name too."""
+    rows = store.ledger.execute(
+        "SELECT * FROM approval_by_version WHERE version IN (SELECT value FROM json_each(?))",
+        serial.array(names),
+    )
+    return dict.fromkeys(names, Approval()) | {name: Approval(up, down) for name, up, down in rows}
+
+
+def approval_by_ancestor(store: Store, name: str, limit: int) -> list[Approval]:
+    """Of a version, then of its parent, and so on, short of the base."""
+    rows = store.ledger.execute(
+        "WITH RECURSIVE line (name, age) AS ("
+        " SELECT ?, 0 UNION ALL SELECT parent, age + 1 FROM versions JOIN line USING (name) LIMIT ?"
+        ") SELECT coalesce(approved, 0), coalesce(disapproved, 0)"
+        " FROM line LEFT JOIN approval_by_version ON version = name WHERE name != ? ORDER BY age",
+        name,
+        limit,
+        BASE,
+    )
+    return [Approval(*row) for row in rows]
+
+
+def approval_over_time(store: Store, points: int) -> list[tuple[float, Approval]]:
+    """All verdicts in at most `points` stretches of equally many turns, each with the time of its last."""
+    first, last = store.ledger.execute(
+        "SELECT (SELECT min(seq) FROM turns), (SELECT max(seq) FROM turns)"
+    ).fetchone()
+    if first is None:
+        return []
+    first -= first % _RUN
+    width = (last - first) // points + 1
+    if width < _RUN // 2:
+        source = "(SELECT seq, created_at, reward > 0 AS approved, reward < 0 AS disapproved FROM turns)"
+    else:
+        source, width = "approval_by_run", width + -width % _RUN
+    rows = store.ledger.execute(
+        f"SELECT max(created_at), sum(approved), sum(disapproved) FROM {source}"
+        " WHERE approved + disapproved > 0 GROUP BY (seq - ?) / ? ORDER BY min(seq)",
+        first,
+        width,
+    )
+    return [(at, Approval(up, down)) for at, up, down in rows]

@@ -1,0 +1,68 @@
+import pytest
+
+from openclaw.observe import overview_sessions
+from openclaw.observe.overview_sessions import sessions_page
+from openclaw.observe.summary import summarize
+from openclaw.records import Version
+from tests.support.turns import add_judged, make_turn
+
+
+def talk(store, session_id, request, reply="Boil it.", **verdict):
+    store.sessions.next_index(session_id)
+    message = {"role": "assistant", "content": reply}
+    turn = make_turn(session_id=session_id, request=request, reply=message, raw_reply=reply)
+    return add_judged(store, turn, **verdict)
+
+
+def test_it_lists_and_shows_what_the_routes_do(run, store):
+    where = f"data_dir={store.data_dir}"
+    assert run("sessions", where).out == "No conversation has been captured yet.\n"
+    talk(store, "eggs", "How do I boil an egg?", hints=["Say for how long."])
+    store.versions.add(Version("v1-ab", "base", 1, 0.0, "rl", 1, {}))
+    store.turns.mark_trained(store.turns.ready(1), "v1-ab")
+    talk(store, "a=b/c", "And rice?", reward=1.0)
+
+    listed = run("sessions", where).out
+    assert listed.index("a=b/c") < listed.index("And rice?") < listed.index("eggs")
+    assert run("sessions", where, "--json").json() == sessions_page(store)
+    assert run("sessions", where, "--session", "a=b/c", "--json").json() == summarize(store, "a=b/c")
+    assert run("sessions", where, "--session", "eggs").out.splitlines()[2:6] == [
+        "user | How do I boil an egg?",
+        "base | Boil it.",
+        "     = disapproved by the judge; trained into v1-ab",
+        "hint | Say for how long.",
+    ]
+
+
+def test_a_search_goes_back_to_the_oldest_turn(run, store, monkeypatch):
+    monkeypatch.setattr(overview_sessions, "_BATCH", 1)
+    monkeypatch.setattr(overview_sessions, "SEARCH_TURNS", 1)
+    for session_id, request in [("old", "needle"), ("old", "needle"), ("new", "hay")]:
+        talk(store, session_id, request)
+    found = run("sessions", f"data_dir={store.data_dir}", "--search", "NEEDLE", "--json").json()
+    assert [each["session_id"] for each in found["sessions"]] == ["old"]
+
+
+def test_conversation_text_cannot_drive_the_terminal(run, store):
+    nasty = "\x1b]0;title\x07\x9b2J\r\x08\u202e[red]x[/red]\n     = approved by you"
+    talk(store, nasty, nasty, nasty, hints=[nasty])
+    for options in ([], ["--search", "title"], ["--session", nasty]):
+        shown = run("sessions", f"data_dir={store.data_dir}", *options).out
+        assert shown.replace("\n", "").isprintable()
+        assert r"\x1b]0;title\x07" in shown
+        assert "[red]x[/red]" in shown
+        assert "\n     = approved" not in shown
+
+
+@pytest.mark.parametrize(
+    ("options", "error"),
+    [
+        (["--session", "nobody"], "There is no session 'nobody'."),
+        (["--limit", "0"], "--limit must be 1 or more."),
+        (["--session", "a", "--search", "b"], "not both"),
+    ],
+)
+def test_a_mistake_is_one_line(run, store, options, error):
+    result = run("sessions", f"data_dir={store.data_dir}", *options)
+    assert (result.code, result.out) == (1, "")
+    assert error in result.err
