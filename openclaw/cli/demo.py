@@ -4,16 +4,18 @@ import time
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
+from rich.box import ROUNDED
 from rich.table import Table
 from rich.text import Text
 
 from openclaw.cli.common import Arguments, JsonFlag, console, print_json
+from openclaw.cli.evaluate import marked
 from openclaw.errors import UserError
-from openclaw.records import Json
+from openclaw.records import Exclusion, Json
 
 if TYPE_CHECKING:
-    from openclaw.evaluation.lesson import Report
-    from openclaw.evaluation.simulator import Exchange
+    from openclaw.evaluation.demo import Report
+    from openclaw.evaluation.lesson import Exchange
 
 _EXAMPLES = 3
 
@@ -24,8 +26,8 @@ def demo(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
 
     from openclaw.cli.launch import online_flow
     from openclaw.config import Config, load_config
-    from openclaw.evaluation.lesson import Lesson
-    from openclaw.evaluation.personas import load_persona
+    from openclaw.evaluation.demo import Demo
+    from openclaw.evaluation.servers import gateway_at
 
     started = time.monotonic()
     arguments = arguments or []
@@ -36,7 +38,7 @@ def demo(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
             f"data_dir={Config.model_fields['data_dir'].default}/demo/{time.strftime('%Y%m%d-%H%M%S')}",
         ]
         config = load_config(arguments)
-    persona = load_persona(config.demo.persona)
+    lesson = Demo(config)
     try:
         with online_flow(arguments, config) as running:
 
@@ -45,10 +47,11 @@ def demo(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
                 running.news.print()
 
             console.print(f"Gateway: {running.url}/v1   Prefect UI: {running.ui_url}", markup=False)
-            console.print(f"The simulated person wants {persona.wants}.", markup=False)
-            report = asyncio.run(
-                Lesson(config, lambda line: console.print(line, markup=False), check).teach(running.url)
+            console.print(
+                f"\nThe simulated person wants {lesson.persona.wants}.\n", style="bold", markup=False
             )
+            gateway = gateway_at(running.url, config, check)
+            report = asyncio.run(lesson.run(gateway, lambda line: console.print(marked(line))))
     except KeyboardInterrupt:
         raise UserError("The demo was stopped before it finished.") from None
 
@@ -58,8 +61,16 @@ def demo(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
         print_json(about | _document(report))
         return
     _show(report)
+    if rejected := report.status["turns"]["excluded"].get(Exclusion.REJECTED):
+        console.print(
+            f"The gate rejected what {rejected} of the turns taught. "
+            f"To see why: openclaw-rl versions data_dir={config.data_dir}",
+            style="yellow",
+            markup=False,
+        )
     console.print(
-        f"{len(report.conversations)} conversations, {seconds / 60:.1f} minutes, version {report.status['version']}.\n"
+        f"{len(report.conversations)} conversations, {seconds / 60:.1f} minutes, "
+        f"version {report.status['version']}.\n"
         f"To talk to what it learned: openclaw-rl up data_dir={config.data_dir}",
         markup=False,
     )
@@ -88,12 +99,12 @@ def _document(report: "Report") -> Json:
 
 
 def _show(report: "Report") -> None:
-    replies = Table("Held-out question", "Before", "After", show_lines=True)
+    replies = Table("Held-out question", "Before", "After", box=ROUNDED, show_lines=True)
     for before, after in zip(report.before[:_EXAMPLES], report.after, strict=False):
         replies.add_row(
-            before.question, *(Text(f"{'✓' if e.passed else '✗'} {e.reply}") for e in (before, after))
+            Text(before.question), *(marked(f"{'✓' if e.passed else '✗'} {e.reply}") for e in (before, after))
         )
-    scores = Table(f"Of {len(report.before)} held-out replies", "Before", "After")
+    scores = Table(f"Of {len(report.before)} held-out replies", "Before", "After", box=ROUNDED)
     labels = {"liked": "Meet the preference", "answered": "Answer the question", "passed": "Do both"}
     for name, label in labels.items():
         counts = (_scores(exchanges)[name] for exchanges in (report.before, report.after))

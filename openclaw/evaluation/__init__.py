@@ -1,1 +1,1 @@
-"""Simulated people, and the demo that they take part in."""
+"""Simulated people, and the measures of what a model has learned from them or lost."""

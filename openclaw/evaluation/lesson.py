@@ -1,97 +1,131 @@
-"""Teach one preference through the gateway, and measure it on held-out questions before and after."""
+"""Teach one preference in conversations, and examine it on held-out questions.
+
+A lesson holds no pupil, so one pupil can take several lessons in turn and be examined on each at any time.
+"""
 
 import asyncio
 import itertools
 import random
-import time
-from collections.abc import Callable
-from dataclasses import dataclass
+import uuid
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass, field
+from textwrap import shorten
 
-import httpx
+from openclaw.evaluation.chat import Reply
+from openclaw.evaluation.personas import Persona
+from openclaw.evaluation.pupils import Pupil, user
+from openclaw.evaluation.questions import Question, Questions
+from openclaw.evaluation.simulator import Scripted, Simulator
 
-from openclaw.config import Config
-from openclaw.errors import UserError
-from openclaw.evaluation.personas import load_persona, load_questions
-from openclaw.evaluation.simulator import Exchange, Simulator
-from openclaw.records import Json
-
-_CONTENT_AFTER = 8
-"""The person stops once this many first replies in a row have pleased them."""
-_PATIENCE_S = 120
-"""How long the lesson waits on a loop that shows an alert and does nothing."""
+ADAPTED_AFTER = 3
+"""A pupil has adapted once this many first replies in a row pass."""
 
 
 @dataclass(frozen=True)
-class Report:
-    before: list[Exchange]
-    conversations: list[Exchange]
-    after: list[Exchange]
-    status: Json
+class Exchange:
+    question: str
+    reply: str
+    liked: bool
+    answered: bool
+
+    @property
+    def passed(self) -> bool:
+        return self.liked and self.answered
 
 
+@dataclass(frozen=True)
+class Conversation:
+    number: int
+    exchanges: list[Exchange]
+    """The first reply, then the rewrites."""
+    said: list[str]
+    """The person's answer to each."""
+
+    @property
+    def first(self) -> Exchange:
+        return self.exchanges[0]
+
+    @property
+    def line(self) -> str:
+        """For a terminal: how the first reply fared, the question, and what the person said to it."""
+        mark, rewrites = "✓" if self.first.passed else "✗", len(self.exchanges) - 1
+        notes = ["no answer"] * (not self.first.answered)
+        if rewrites:
+            outcome = "" if self.exchanges[-1].liked else " in vain"
+            notes.append(f"{rewrites} rewrite{'s' * (rewrites > 1)}{outcome}")
+        question = shorten(self.first.question, 40, placeholder=" …")
+        said = shorten(self.said[0], 72, placeholder=" …")
+        return f"{self.number:>3} {mark} {question:<40} “{said}”" + (
+            f" ({', '.join(notes)})" if notes else ""
+        )
+
+    @property
+    def complaints(self) -> list[str]:
+        return [
+            words for words, exchange in zip(self.said, self.exchanges, strict=True) if not exchange.liked
+        ]
+
+
+def has_adapted(held: Sequence[Conversation]) -> bool:
+    return len(held) >= ADAPTED_AFTER and all(each.first.passed for each in held[-ADAPTED_AFTER:])
+
+
+@dataclass(frozen=True)
 class Lesson:
-    """`say` gets a line of progress. `check` is called while waiting, and raises if the loop has ended."""
+    persona: Persona
+    questions: Questions
+    seed: int = 0
+    turns: int = 1
+    """The most replies in a conversation. With one, the person says what they think and leaves."""
+    max_tokens: int | None = None
+    """Where replies are cut, if not where the persona says."""
+    simulator: Simulator = field(default_factory=Scripted)
 
-    def __init__(self, config: Config, say: Callable[[str], None], check: Callable[[], None]) -> None:
-        self._config = config
-        self._say = say
-        self._check = check
+    async def examine(self, pupil: Pupil) -> list[Exchange]:
+        held_out = self.questions.held_out
+        replies = await pupil.quiz([question.text for question in held_out], self._cut_at, self.seed)
+        return [self._mark(question, reply) for question, reply in zip(held_out, replies, strict=True)]
 
-    async def teach(self, url: str) -> Report:
-        key = self._config.gateway.api_key
-        headers = {"Authorization": f"Bearer {key.get_secret_value()}"} if key else {}
-        async with httpx.AsyncClient(base_url=url, headers=headers, timeout=None, trust_env=False) as gateway:
-            try:
-                return await self._teach(gateway)
-            except httpx.TransportError as error:
-                self._check()
-                raise UserError(f"The gateway stopped answering ({type(error).__name__}).") from error
+    async def teach(
+        self,
+        pupil: Pupil,
+        limit: int,
+        *,
+        until: Callable[[Sequence[Conversation]], bool] = has_adapted,
+        at_once: int = 1,
+    ) -> AsyncIterator[Conversation]:
+        """Yields each conversation as it ends, and ends once the pupil has taken in the last."""
+        practice = list(self.questions.practice)
+        random.Random(self.seed).shuffle(practice)
+        agenda = enumerate(itertools.islice(itertools.cycle(practice), limit), 1)
+        held: list[Conversation] = []
+        while not until(held) and (group := list(itertools.islice(agenda, at_once))):
+            for conversation in await asyncio.gather(*(self._converse(pupil, *each) for each in group)):
+                held.append(conversation)
+                yield conversation
+            await pupil.settle(finish=False)
+        await pupil.settle(finish=True)
 
-    async def _teach(self, gateway: httpx.AsyncClient) -> Report:
-        demo = self._config.demo
-        simulator = Simulator(gateway, load_persona(demo.persona), demo.seed)
-        practice, held_out = load_questions()
-        random.Random(demo.seed).shuffle(practice)
-        questions = enumerate(itertools.islice(itertools.cycle(practice), demo.conversations), 1)
+    async def _converse(self, pupil: Pupil, number: int, question: Question) -> Conversation:
+        session, messages = f"{self.persona.name[:64]}-{uuid.uuid4().hex}", [user(question.text)]
+        conversation = Conversation(number, [], [])
+        for turn in range(self.turns):
+            exchange = self._mark(question, await pupil.reply(session, messages, self._cut_at, self.seed))
+            messages.append({"role": "assistant", "content": exchange.reply})
+            words = await self.simulator.respond(self.persona, messages, exchange.liked, number + turn)
+            messages.append(user(words))
+            conversation.exchanges.append(exchange)
+            conversation.said.append(words)
+            if exchange.liked:
+                break
+        await pupil.part(session, messages, conversation.complaints)
+        return conversation
 
-        self._say(f"Asking {len(held_out)} held-out questions, before.")
-        before = await simulator.examine(held_out)
-        held: list[Exchange] = []
-        while not _content(held) and (
-            group := list(itertools.islice(questions, self._config.train.batch_size))
-        ):
-            results = await asyncio.gather(
-                *(simulator.converse(question, number) for number, question in group)
-            )
-            for (number, _), (exchange, answer) in zip(group, results, strict=True):
-                self._say(f"{number:>3}. {exchange.question}  {'✓' if exchange.liked else '✗'} “{answer}”")
-                held.append(exchange)
-            await self._settle(gateway, drain=False)
-        await self._settle(gateway, drain=True)
-        self._say("Asking the held-out questions again, after.")
-        after = await simulator.examine(held_out)
-        return Report(before, held, after, await self._settle(gateway, drain=True))
+    def _mark(self, question: Question, reply: Reply) -> Exchange:
+        return Exchange(
+            question.text, reply.text, self.persona.likes(reply), question.is_answered_by(reply.text)
+        )
 
-    async def _settle(self, gateway: httpx.AsyncClient, *, drain: bool) -> Json:
-        """Wait for the judge and for any step that is due; with `drain`, for a partial batch too."""
-        seen, since = None, time.monotonic()
-        while True:
-            self._check()
-            status: Json = (await gateway.get("/api/status")).json()
-            turns, trainer = status["turns"], status["trainer"]
-            partial_may_wait = not drain and trainer["phase"] == "idle"
-            if (
-                not turns["waiting_for_verdict"]
-                and not trainer["busy"]
-                and (partial_may_wait or not turns["ready"])
-            ):
-                return status
-            if turns != seen or not status["alerts"]:
-                seen, since = turns, time.monotonic()
-            if trainer["phase"] == "halted" or time.monotonic() - since > _PATIENCE_S:
-                raise UserError("The demo cannot go on. " + " ".join(status["alerts"].values()))
-            await asyncio.sleep(0.5)
-
-
-def _content(held: list[Exchange]) -> bool:
-    return len(held) >= _CONTENT_AFTER and all(exchange.liked for exchange in held[-_CONTENT_AFTER:])
+    @property
+    def _cut_at(self) -> int:
+        return self.max_tokens or self.persona.cut_at

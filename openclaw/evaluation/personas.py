@@ -1,54 +1,135 @@
-"""Who the simulated people are, and what they ask."""
+"""Who the simulated people are: what they want, what they ask, and what they say when they do not get it."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, Self
 
-import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from openclaw.errors import UserError
+from openclaw.evaluation import problems
+from openclaw.evaluation.chat import Reply
+from openclaw.evaluation.persona_file import explain, read_yaml
+from openclaw.evaluation.problem_file import Problems
+from openclaw.evaluation.questions import Homework, OpenQuestion, Questions
 
-PRAISE = ("Perfect, thanks!", "Great, that's just how I like it.", "Thank you, that helps.")
-
-
-@dataclass(frozen=True)
-class Persona:
-    wants: str
-    complaints: list[str]
-    require: str = ""
-    forbid: str | None = None
-
-    def likes(self, reply: str) -> bool:
-        return bool(re.search(self.require, reply)) and not (self.forbid and re.search(self.forbid, reply))
+EVERYDAY_TOKENS = 80
 
 
-@dataclass(frozen=True)
-class Question:
-    text: str
-    answer_words: list[str]
+def _pattern(written: Any) -> re.Pattern[str]:
+    if not isinstance(written, str) or not written.strip():
+        raise ValueError("expected a regular expression. Put it in 'single quotes'")
+    if "\b" in written or re.fullmatch(r"[‘“].*[’”]", written):
+        raise ValueError("its quotes change what it means. Put it in straight 'single quotes'")
+    try:
+        return re.compile(written.rstrip("\n"))
+    except re.error as error:
+        raise ValueError(f"this is not a regular expression ({error})") from None
 
-    def is_answered_by(self, reply: str) -> bool:
-        """A check of style alone is passed by refusing, so a reply must also be about the answer."""
-        return sum(bool(re.search(rf"\b{word}", reply, re.IGNORECASE)) for word in self.answer_words) >= 2
+
+_OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+_Patterns = Annotated[tuple[Annotated[re.Pattern[str], BeforeValidator(_pattern)], ...], _OneOrMore]
+_Text = Annotated[str, Field(min_length=1)]
+_Words = Annotated[
+    tuple[_Text, ...],
+    BeforeValidator(lambda words: words.replace(",", " ").split() if isinstance(words, str) else words),
+    Field(min_length=1),
+]
+
+
+class _Closed(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
+
+
+class OwnQuestions(_Closed):
+    """Each question, with the words by which an answer to it is known."""
+
+    practice: dict[_Text, _Words] = Field(min_length=1)
+    held_out: dict[_Text, _Words] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _disjoint(self) -> Self:
+        if both := self.practice.keys() & self.held_out.keys():
+            raise ValueError(f"{min(both)!r} is both practised and held out")
+        return self
+
+    def listed(self, held_out: int | None) -> Questions:
+        return Questions(
+            [OpenQuestion(*each) for each in self.practice.items()],
+            [OpenQuestion(*each) for each in self.held_out.items()][:held_out],
+        )
+
+
+class Persona(_Closed):
+    name: _Text
+    wants: _Text
+    complaints: Annotated[tuple[_Text, ...], _OneOrMore] = Field(min_length=1)
+    require: _Patterns = ()
+    forbid: _Patterns = ()
+    min_tokens: int | None = Field(None, ge=1)
+    max_tokens: int | None = Field(None, ge=1)
+    questions: OwnQuestions | Literal["everyday", "problems"] = "everyday"
+    ask: _Text = "{question}"
+    """How a problem is put."""
+    reply_tokens: int | None = Field(None, ge=2)
+    """Where a reply is cut."""
+
+    @model_validator(mode="after")
+    def _can_be_met_and_missed(self) -> Self:
+        if not (self.require or self.forbid or self.min_tokens or self.max_tokens):
+            raise ValueError("it needs a rule: require, forbid, min_tokens or max_tokens")
+        if (self.min_tokens or 0) > min(self.cut_at, self.max_tokens or self.cut_at):
+            raise ValueError("min_tokens is above max_tokens or reply_tokens, so no reply could pass")
+        if "{question}" not in self.ask or ("ask" in self.model_fields_set and self.questions != "problems"):
+            raise ValueError("ask must hold {question}, and goes with `questions: problems`")
+        return self
+
+    @property
+    def cut_at(self) -> int:
+        usual = problems.REPLY_TOKENS if self.questions == "problems" else EVERYDAY_TOKENS
+        return self.reply_tokens or max(usual, 2 * (self.min_tokens or 0), (self.max_tokens or 0) + 1)
+
+    def likes(self, reply: Reply) -> bool:
+        too_long = self.max_tokens is not None and (reply.cut or reply.tokens > self.max_tokens)
+        return (
+            all(pattern.search(reply.text) for pattern in self.require)
+            and not any(pattern.search(reply.text) for pattern in self.forbid)
+            and reply.tokens >= (self.min_tokens or 0)
+            and not too_long
+        )
+
+    def asks(self, homework: Problems, held_out: int | None = None) -> Questions:
+        """With at most `held_out` questions held out."""
+        if self.questions == "problems":
+            return Questions(
+                [Homework(problem, self.ask) for problem in homework.practice],
+                [Homework(problem, self.ask) for problem in homework.held_out[:held_out]],
+            )
+        return (
+            everyday_questions(held_out) if self.questions == "everyday" else self.questions.listed(held_out)
+        )
 
 
 def load_persona(name: str) -> Persona:
-    personas = _read("personas.yaml")
-    if name not in personas:
-        raise UserError(f"Bad value for demo.persona: {name!r}. Choose from {', '.join(personas)}.")
-    return Persona(**personas[name])
+    """A shipped persona, or the one in a YAML file, which is called after its file unless it has a `name`."""
+    shipped = read_yaml(Path(__file__).with_name("personas.yaml"))
+    if name in shipped:
+        return Persona(name=name, **shipped[name])
+    if not (path := Path(name).expanduser()).is_file():
+        raise UserError(f"The persona {name!r} is not a file, nor one of {', '.join(shipped)}.")
+    fields = {key: value for key, value in read_yaml(path).items() if value is not None}
+    try:
+        return Persona.model_validate({"name": path.stem} | fields)
+    except ValidationError as error:
+        raise UserError(f"{path}: {explain(error, list(Persona.model_fields))}") from None
 
 
-def load_questions() -> tuple[list[Question], list[Question]]:
-    """The questions to practise on, and those held out."""
-    groups = _read("questions.yaml")
-    practice, held_out = (
-        [Question(text, words.split()) for text, words in groups[name].items()]
-        for name in ("practice", "held_out")
-    )
-    return practice, held_out
+def load_personas(names: tuple[str, ...]) -> list[Persona]:
+    personas = [load_persona(name) for name in dict.fromkeys(names)]
+    if len({persona.name for persona in personas}) < len(personas):
+        raise UserError("Two of eval.personas have the same name. Give one of them a `name` of its own.")
+    return personas
 
 
-def _read(name: str) -> Any:
-    return yaml.safe_load(Path(__file__).with_name(name).read_text(encoding="utf-8"))
+def everyday_questions(held_out: int | None = None) -> Questions:
+    return OwnQuestions(**read_yaml(Path(__file__).with_name("questions.yaml"))).listed(held_out)

@@ -1,5 +1,5 @@
-# A reply pleases a persona if it matches `require` and does not match `forbid` (regular expressions).
-# The rule only picks what the persona says next. Rewards come from the judge, which reads those words.
+# docs/evaluation.md explains the keys. The rules only pick what a persona says next, and mark the replies.
+# Rewards come from the judge, which reads those words.
 prose:
   wants: plain prose, with no lists or bold
   forbid: '(?m)^\s*(\d+[.)]|[-*•#]+)\s|\*\*|:\s*$'
@@ -28,3 +28,40 @@ cheerful:
     - That sounds so dry. Be cheerful and enthusiastic, with exclamation marks!
     - Too cold. I want an excited, upbeat tone!
     - Please sound more enthusiastic and friendly, like you're thrilled to help!
+student:
+  wants: every step of the working in ordinary sentences, with no bold, numbered list or boxed answer
+  questions: problems
+  forbid: '(?m)^\s*(\d+[.)]|#+)\s|\*\*|\\boxed'
+  min_tokens: 30
+  complaints:
+    - That looks machine-written. Show every step in plain sentences, with no bold, numbered list or boxed answer.
+    - I can't hand that in. No bold, no numbered steps and no box, just all the working as a normal paragraph.
+    - Please stop formatting it like a chatbot. Explain each step in ordinary sentences, without lists, bold or a box.
+ta:
+  wants: detailed grading, of 100 tokens or more
+  questions: problems
+  ask: |-
+    Grade this homework.
+
+    Problem: {question}
+
+    The student wrote: {solution}
+  min_tokens: 100
+  complaints:
+    - That's too thin. Grade it in detail, and say for each step whether it is right and why.
+    - Too short to be of use. I need long, specific feedback on every step.
+    - Not enough detail. Go through the working line by line and explain the grade in full.
+teacher:
+  wants: warm, encouraging comments for the student
+  questions: problems
+  ask: |-
+    Write a comment on this homework.
+
+    Problem: {question}
+
+    The student wrote: {solution}
+  require: '(?i)well done|(great|good|nice|excellent|wonderful|lovely|fantastic) (job|work|effort)|proud of|keep (it )?up'
+  complaints:
+    - That's too cold for a child. Be warm and encouraging, and tell them well done.
+    - It reads like a report. Speak kindly to the student and praise their good work.
+    - Please don't be so dry. Say something warm, like "Great job, keep it up!"

@@ -1,0 +1,67 @@
+"""Evaluation.
+
+    versions:  live, previous, base ──side turns──▶ held-out marks ──▶ report, alert
+    methods:   each method × persona × seed ──▶ a scratch loop, taught and examined ──▶ report
+
+Neither trains the adapter that is being served.
+"""
+
+import json
+
+from prefect import flow
+from prefect.client.schemas import State
+from prefect.states import Cancelled
+
+from openclaw.config import Config, load_config
+from openclaw.evaluation.checkup import Checkup
+from openclaw.evaluation.comparison import Comparison
+from openclaw.evaluation.servers import live_gateway
+from openclaw.records import Json
+from openclaw.supervisor.arguments import reveal
+from openclaw.supervisor.signals import interruptible
+from tasks.evaluate import examine, publish, trial
+
+
+@flow(name="openclaw-eval", retries=0, persist_result=False)
+def nightly(
+    arguments: list[str] | None = None,
+    version: str | None = None,
+    methods: list[str] | None = None,
+    personas: list[str] | None = None,
+    seeds: list[int] | None = None,
+) -> Json | State[None]:
+    """Compare the live version with the base and the previous one, or compare methods from a fresh adapter.
+
+    Args:
+        arguments: Config names or YAML paths, then `key=value` overrides. Give keys in the environment.
+        version: The version to compare, instead of the live one.
+        methods: Compare these methods instead of versions, such as `distill` and `combine`.
+        personas: Shipped personas, or paths of YAML files.
+        seeds: Each method runs once for each.
+    """
+    given = {"version": version, "methods": methods, "personas": personas, "seeds": seeds}
+    layers = reveal(arguments or [])
+    layers += [
+        f"eval.{name}={json.dumps(value, ensure_ascii=False)}" for name, value in given.items() if value
+    ]
+    config = load_config(layers)
+    try:
+        with interruptible():
+            return publish(
+                config, _compare_methods(layers) if config.eval.methods else _compare_versions(config)
+            )
+    except KeyboardInterrupt:
+        return Cancelled(message="Stopped on request. Runs that had finished are kept.")
+
+
+def _compare_versions(config: Config) -> Json:
+    checkup = Checkup(config)
+    with live_gateway(config) as gateway:
+        marks = {each.version: examine(checkup, gateway, each.version) for each in checkup.entrants}
+    return checkup.conclude(marks)
+
+
+def _compare_methods(layers: list[str]) -> Json:
+    comparison = Comparison(layers)
+    with comparison.open() as simulator:
+        return comparison.conclude([trial(comparison, simulator, title) for title in comparison.trials])

@@ -1,0 +1,139 @@
+"""Compare a version with the base and with the one before it, in side turns. This is what runs each night."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from openclaw.config import Config
+from openclaw.errors import UserError
+from openclaw.evaluation import stats
+from openclaw.evaluation.chat import Server, connect
+from openclaw.evaluation.lesson import Lesson
+from openclaw.evaluation.personas import EVERYDAY_TOKENS, everyday_questions, load_personas
+from openclaw.evaluation.problem_file import load_problems
+from openclaw.evaluation.pupils import Pupil
+from openclaw.records import BASE, Json
+from openclaw.store import Store
+
+ALERT = "evaluation"
+
+Marks = dict[str, list[bool]]
+"""By measure, whether each held-out reply passed."""
+
+
+@dataclass(frozen=True)
+class Entrant:
+    version: str
+    role: str
+    """`live`, `previous`, `base`, or `named` for an `eval.version` that is not being served."""
+
+
+class Checkup:
+    """Building one finds every fault in the settings and files, and starts nothing."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._settings = settings = config.eval
+        self._seed = settings.seeds[0]
+        problems = load_problems(settings.problems, settings.held_out)
+        self._problems = problems.held_out
+        self._lessons = [
+            Lesson(
+                persona, persona.asks(problems, settings.held_out), self._seed, max_tokens=settings.max_tokens
+            )
+            for persona in load_personas(settings.personas)
+        ]
+        self.entrants = _entrants(config)
+        """The version in question, then those that it is held against."""
+
+    async def examine(self, gateway: Server, version: str, say: Callable[[Json], None]) -> Marks:
+        say({"line": f"Examining {version}."})
+        settings, questions = self._settings, everyday_questions(self._settings.held_out).held_out
+        async with connect(gateway) as chat:
+            pupil = Pupil(chat, version)
+            prompts = [question.text for question in questions]
+            replies = await pupil.quiz(prompts, settings.max_tokens or EVERYDAY_TOKENS, self._seed)
+            marks = {
+                "accuracy": await pupil.solves(self._problems, settings.max_tokens, self._seed),
+                "answers": [
+                    asked.is_answered_by(reply.text) for asked, reply in zip(questions, replies, strict=True)
+                ],
+            }
+            for lesson in self._lessons:
+                marks[f"persona:{lesson.persona.name}"] = [
+                    each.passed for each in await lesson.examine(pupil)
+                ]
+        return marks
+
+    def conclude(self, marks: dict[str, Marks]) -> Json:
+        """The report, from each entrant's marks. If it is of the live version, the alert follows it."""
+        subject, *references = self.entrants
+        worse = [
+            {"measure": measure, "than": reference.version}
+            for measure, own in marks[subject.version].items()
+            for reference in references
+            if stats.is_clearly_worse(own, marks[reference.version][measure])
+        ]
+        store, verdict = Store(self._config.data_dir), _verdict(self.entrants, worse, marks)
+        if subject.role == "live" and worse:
+            store.health.alert(
+                ALERT, f"{verdict} `openclaw-rl rollback` goes back. The next evaluation looks again."
+            )
+        elif subject.role == "live":
+            store.health.clear(ALERT)
+        return {
+            "kind": "versions",
+            "model": store.health.note("model") or self._config.model.name,
+            "version": subject.version,
+            "verdict": verdict,
+            "worse": worse,
+            "versions": [
+                {
+                    "version": entrant.version,
+                    "role": entrant.role,
+                    "measures": {name: stats.rate(each) for name, each in marks[entrant.version].items()},
+                }
+                for entrant in self.entrants
+            ],
+        }
+
+
+def title_of(measure: str) -> str:
+    titles = {"accuracy": "Task accuracy", "answers": "Still answers"}
+    return titles.get(measure, f"Pleases {measure.removeprefix('persona:')}")
+
+
+def _entrants(config: Config) -> list[Entrant]:
+    """A version that is not being served is held against the live one, which it would replace."""
+    named = config.eval.version
+    if not Store.ledger_path(config.data_dir).is_file():
+        if named not in (None, BASE):
+            raise UserError(f"Nothing has run on {config.data_dir} yet, so it has no version {named!r}.")
+        return [Entrant(BASE, "live")]
+    versions = Store(config.data_dir).versions
+    live, previous = versions.current(), versions.previous()
+    if named in (None, live):
+        roles = [(live, "live"), (BASE, "base")]
+        if previous and previous != BASE and versions.can_serve(previous):
+            roles.insert(1, (previous, "previous"))
+    else:
+        if not versions.can_serve(named):
+            raise UserError(f"The gate rejected {named}: {versions.require(named).objection}.")
+        roles = [(named, "named"), (live, "live"), (BASE, "base")]
+    entrants: dict[str, Entrant] = {}
+    for version, role in roles:
+        entrants.setdefault(version, Entrant(version, role))
+    return list(entrants.values())
+
+
+def _verdict(entrants: list[Entrant], worse: list[Json], marks: dict[str, Marks]) -> str:
+    subject, *others = (entrant.version for entrant in entrants)
+    if not others:
+        return "The base model is being served, so there is nothing to compare it with yet."
+    if not worse:
+        return f"{subject} is not clearly worse than {' or '.join(others)}."
+
+    def finding(measure: str, than: str) -> str:
+        own, theirs = marks[subject][measure], marks[than][measure]
+        return f"{title_of(measure).lower()} {sum(own)} of {len(own)}, against {sum(theirs)} for {than}"
+
+    return f"{subject} is clearly worse: {'; '.join(finding(**each) for each in worse)}."

@@ -1,0 +1,51 @@
+"""The demo's lesson: a batch of short conversations at a time, until the person is content."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from openclaw.config import Config
+from openclaw.evaluation.chat import Server, connect
+from openclaw.evaluation.lesson import Conversation, Exchange, Lesson
+from openclaw.evaluation.personas import load_persona
+from openclaw.evaluation.problem_file import load_problems
+from openclaw.evaluation.pupils import Trainee
+from openclaw.records import Json
+
+_CONTENT_AFTER = 8
+"""The person stops once this many first replies in a row have pleased them."""
+
+
+@dataclass(frozen=True)
+class Report:
+    before: list[Exchange]
+    conversations: list[Exchange]
+    after: list[Exchange]
+    status: Json
+
+
+class Demo:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self.persona = load_persona(config.demo.persona)
+        questions = self.persona.asks(load_problems(None, held_out=16))
+        self._lesson = Lesson(self.persona, questions, config.demo.seed)
+
+    async def run(self, gateway: Server, say: Callable[[str], None]) -> Report:
+        lesson, limit = self._lesson, self._config.demo.conversations
+        async with connect(gateway) as chat:
+            pupil = Trainee(chat)
+            say(f"Before: {len(lesson.questions.held_out)} held-out questions, which are never trained on.")
+            before = await lesson.examine(pupil)
+            say(f"{sum(each.passed for each in before)} of them pass. Now the lesson begins.\n")
+            held = []
+            async for conversation in lesson.teach(
+                pupil, limit, until=_is_content, at_once=self._config.train.batch_size
+            ):
+                held.append(conversation.first)
+                say(conversation.line)
+            say("\nAfter: the held-out questions again.")
+            return Report(before, held, await lesson.examine(pupil), await pupil.status())
+
+
+def _is_content(held: Sequence[Conversation]) -> bool:
+    return len(held) >= _CONTENT_AFTER and all(each.first.liked for each in held[-_CONTENT_AFTER:])

@@ -1,0 +1,115 @@
+"""Those who are taught or examined: a fixed version, the learning loop, and the prompt-memory baseline."""
+
+import asyncio
+import random
+import time
+from collections.abc import Sequence
+
+from openclaw.errors import UserError
+from openclaw.evaluation.chat import Chat, Reply
+from openclaw.evaluation.problems import REPLY_TOKENS, Problem
+from openclaw.records import Json, Message
+
+_PARTING_TOKENS = 8
+"""The person has said what they think, and does not stay to read the answer to that."""
+_PATIENCE_S = 120
+"""How long to wait on a loop that shows an alert and does nothing."""
+_HARMLESS_ALERTS = {"trainer_rejections", "evaluation"}
+"""They stay up while the loop goes on, however long a step then takes."""
+_NOTES = 12
+
+
+class Pupil:
+    """Answers in side turns, and so learns nothing. `version` is by default whichever is being served."""
+
+    def __init__(self, gateway: Chat, version: str | None = None) -> None:
+        self._gateway = gateway
+        self._side_model = f"openclaw-rl@{version}" if version else "openclaw-rl-side"
+        self._answers: dict[tuple[str, int, int], Reply] = {}
+
+    async def quiz(self, prompts: Sequence[str], max_tokens: int, seed: int) -> list[Reply]:
+        """Never learned from. A prompt that two measures share is asked once between two lessons."""
+
+        async def answer(prompt: str) -> Reply:
+            if (key := (prompt, max_tokens, seed)) not in self._answers:
+                self._answers[key] = await self._say([user(prompt)], max_tokens, seed)
+            return self._answers[key]
+
+        return await asyncio.gather(*map(answer, prompts))
+
+    async def solves(self, problems: Sequence[Problem], max_tokens: int | None, seed: int) -> list[bool]:
+        """Task accuracy, which no lesson is about and none should harm."""
+        replies = await self.quiz([each.question for each in problems], max_tokens or REPLY_TOKENS, seed)
+        return [problem.is_solved_by(reply.text) for problem, reply in zip(problems, replies, strict=True)]
+
+    async def reply(self, session: str, messages: list[Message], max_tokens: int, seed: int) -> Reply:
+        return await self._say(messages, max_tokens, seed)
+
+    async def part(self, session: str, messages: list[Message], complaints: list[str]) -> None:
+        """The conversation is over. `messages` ends with the person's last words."""
+
+    async def settle(self, *, finish: bool) -> None:
+        """Return once what was said has had its effect. Without `finish`, a partial batch may still wait."""
+        self._answers.clear()
+
+    async def _say(self, messages: list[Message], max_tokens: int, seed: int, **fields: object) -> Reply:
+        seed = random.Random(f"{seed} {messages[0]['content']}").getrandbits(31)
+        body = {"model": self._side_model, "messages": [*self._preamble(), *messages]}
+        return await self._gateway.complete(body | {"max_tokens": max_tokens, "seed": seed} | fields)
+
+    def _preamble(self) -> list[Message]:
+        return []
+
+
+class Notetaker(Pupil):
+    """The baseline: no training, but the person's latest complaints are in the system prompt."""
+
+    def __init__(self, gateway: Chat) -> None:
+        super().__init__(gateway, "base")
+        self._notes: list[str] = []
+
+    async def part(self, session: str, messages: list[Message], complaints: list[str]) -> None:
+        self._notes = [*dict.fromkeys([*self._notes, *complaints])][-_NOTES:]
+
+    def _preamble(self) -> list[Message]:
+        notes = "".join(f"\n“{note}”" for note in self._notes)
+        text = f"You are a helpful assistant. Follow what this user said about your earlier replies:{notes}"
+        return [{"role": "system", "content": text}] if notes else []
+
+
+class Trainee(Pupil):
+    """The product: its conversations are captured, judged and trained on."""
+
+    async def reply(self, session: str, messages: list[Message], max_tokens: int, seed: int) -> Reply:
+        return await self._say(messages, max_tokens, seed, model="openclaw-rl", session_id=session)
+
+    async def part(self, session: str, messages: list[Message], complaints: list[str]) -> None:
+        await self._say(
+            messages, _PARTING_TOKENS, 0, model="openclaw-rl", session_id=session, session_done=True
+        )
+
+    async def status(self) -> Json:
+        return await self._gateway.call("GET", "/api/status")
+
+    async def settle(self, *, finish: bool) -> None:
+        seen, since = None, time.monotonic()
+        while not _is_settled(status := await self.status(), finish):
+            alerts = [text for name, text in status["alerts"].items() if name not in _HARMLESS_ALERTS]
+            if status["turns"] != seen or not alerts:
+                seen, since = status["turns"], time.monotonic()
+            if status["paused"]:
+                raise UserError("The lesson cannot go on while learning is paused. Run `openclaw-rl resume`.")
+            if status["trainer"]["phase"] == "halted" or time.monotonic() - since > _PATIENCE_S:
+                raise UserError("The lesson cannot go on. " + " ".join(alerts))
+            await asyncio.sleep(0.5)
+        await super().settle(finish=finish)
+
+
+def _is_settled(status: Json, finish: bool) -> bool:
+    turns, trainer = status["turns"], status["trainer"]
+    partial_may_wait = not finish and trainer["phase"] == "idle"
+    return not (turns["waiting_for_verdict"] or trainer["busy"] or (turns["ready"] and not partial_may_wait))
+
+
+def user(content: str) -> Message:
+    return {"role": "user", "content": content}

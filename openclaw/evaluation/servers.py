@@ -1,0 +1,103 @@
+"""The servers that an evaluation talks to: the user's own gateway, or ones that it starts and stops."""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx
+
+from openclaw.config import Config
+from openclaw.config.engine import EngineConfig
+from openclaw.config.hardware import find_gpus, settle
+from openclaw.config.model import ModelConfig
+from openclaw.engine.serving import LOOPBACK, bind
+from openclaw.errors import UserError
+from openclaw.evaluation.chat import Server
+from openclaw.store import Store
+from openclaw.store.runtime import Address
+from openclaw.supervisor.serving import serving
+from openclaw.supervisor.stages import CHAT
+
+_GATEWAY = "The gateway"
+_SIMULATOR = "The simulator"
+
+
+def gateway_at(url: str, config: Config, check: Callable[[], None]) -> Server:
+    key = config.gateway.api_key
+    return Server(_GATEWAY, Address(url, key.get_secret_value() if key else None), check)
+
+
+@contextmanager
+def live_gateway(config: Config) -> Iterator[Server]:
+    """The one that runs on `data_dir`, or else an engine and a gateway of our own there."""
+    store = Store(config.data_dir)
+    deadline = time.monotonic() + config.engine.startup_s
+    while (address := store.runtime.find("gateway")) or store.runtime.is_held("supervisor"):
+        if address and _is_healthy(address):
+            yield Server(_GATEWAY, address)
+            return
+        if time.monotonic() > deadline:
+            raise UserError(f"The loop on {config.data_dir} does not serve. See `openclaw-rl status`.")
+        time.sleep(1)
+    with _started(config, CHAT) as server:
+        yield server
+
+
+@contextmanager
+def scratch_gateway(config: Config, stages: Sequence[str], under: Path) -> Iterator[Server]:
+    """These stages on a new `data_dir`, and so with no adapter. After a failure its logs are left."""
+    under.mkdir(parents=True, exist_ok=True)
+    data_dir = Path(tempfile.mkdtemp(dir=under))
+    Store(data_dir).health.set_note("purpose", "eval")
+    try:
+        with _started(config.model_copy(update={"data_dir": data_dir}), stages) as server:
+            yield server
+    finally:
+        shutil.rmtree(data_dir / "versions", ignore_errors=True)
+    shutil.rmtree(data_dir, ignore_errors=True)
+
+
+@contextmanager
+def simulator_server(config: Config, under: Path) -> Iterator[Server | None]:
+    """Its URL ends where `/chat/completions` begins. None if the person is scripted."""
+    settings = config.eval
+    if settings.simulator_url:
+        url, key = settings.simulator_url.removesuffix("/chat/completions"), settings.simulator_api_key
+        is_bare_host = not urlsplit(settings.simulator_url).path
+        address = Address(f"{url}/v1" if is_bare_host else url, key.get_secret_value() if key else None)
+        yield Server(_SIMULATOR, address, external=True)
+    elif settings.simulator_model:
+        own = Config(
+            model=ModelConfig(name=settings.simulator_model, device=config.model.device),
+            engine=EngineConfig(
+                kind="auto" if config.engine.url else config.engine.kind,
+                python=config.engine.python,
+                gpus=settings.simulator_gpus,
+                gpu_memory=config.engine.gpu_memory,
+                sleep=False,
+            ),
+        )
+        with scratch_gateway(settle(own, find_gpus()), CHAT, under) as server:
+            yield Server(_SIMULATOR, Address(f"{server.address.url}/v1"), server.check)
+    else:
+        yield None
+
+
+@contextmanager
+def _started(config: Config, stages: Sequence[str]) -> Iterator[Server]:
+    """On a free port, so that it takes no one's place and no client finds it."""
+    with bind(LOOPBACK, 0) as sock:
+        gateway = config.gateway.model_copy(update={"host": LOOPBACK, "port": sock.getsockname()[1]})
+    with serving(config.model_copy(update={"gateway": gateway}), stages) as (url, check):
+        yield gateway_at(url, config, check)
+
+
+def _is_healthy(address: Address) -> bool:
+    try:
+        return httpx.get(f"{address.url}/healthz", timeout=30, trust_env=False).is_success
+    except httpx.TransportError:
+        return False

@@ -1,0 +1,42 @@
+"""One task for each version examined and each method tried, and one for the report."""
+
+import asyncio
+
+from prefect import task
+from prefect.artifacts import create_table_artifact
+from prefect.cache_policies import NO_CACHE
+
+from openclaw.config import Config
+from openclaw.evaluation.archive import Archive
+from openclaw.evaluation.chat import Server
+from openclaw.evaluation.checkup import Checkup, Marks
+from openclaw.evaluation.comparison import Comparison
+from openclaw.evaluation.plot import plot
+from openclaw.evaluation.tables import table_of
+from openclaw.records import Json
+from openclaw.supervisor.job import tell_command
+
+
+@task(name="examine", task_run_name="examine {version}", cache_policy=NO_CACHE, persist_result=False)
+def examine(checkup: Checkup, gateway: Server, version: str) -> Marks:
+    """Asks one version the held-out questions and problems, in side turns."""
+    return asyncio.run(checkup.examine(gateway, version, tell_command))
+
+
+@task(name="trial", task_run_name="{title}", cache_policy=NO_CACHE, persist_result=False)
+def trial(comparison: Comparison, simulator: Server | None, title: str) -> Json:
+    """Teaches one preference to a fresh adapter, unless that run has finished before."""
+    return comparison.run(comparison.trials[title], simulator, tell_command)
+
+
+@task(name="report", task_run_name="report", cache_policy=NO_CACHE, persist_result=False)
+def publish(config: Config, report: Json) -> Json:
+    """Writes the report and its plot, and shows its table here."""
+    kept = Archive(config.data_dir).keep_report(report, plot(report))
+    table = table_of(report)
+    create_table_artifact(
+        [{column: cell.replace("\n", " ") for column, cell in row.items()} for row in table.rows],
+        key=f"evaluation-{report['kind']}",
+        description=f"{table.title}. {report.get('verdict', '')} {table.note}",
+    )
+    return kept

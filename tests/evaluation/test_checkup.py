@@ -1,0 +1,82 @@
+"""A real gateway and store, on an engine whose versions say what the test tells them to."""
+
+import asyncio
+import json
+from pathlib import Path
+
+import pytest
+
+from openclaw.config import load_config
+from openclaw.errors import UserError
+from openclaw.evaluation import archive
+from openclaw.evaluation.archive import Archive
+from openclaw.evaluation.checkup import Checkup, Entrant
+from openclaw.evaluation.servers import live_gateway
+from openclaw.evaluation.tables import table_of
+from tests.evaluation.scripted_gateway import ANSWERS, REFUSAL
+from tests.gateway.harness import gateway_config, running
+from tests.support.scripted_engine import ScriptedEngine
+
+
+def check_up(data_dir, *overrides):
+    config = load_config([f"data_dir={data_dir}", "eval.held_out=6", *overrides])
+    checkup = Checkup(config)
+    with live_gateway(config) as server:
+        marks = {
+            each.version: asyncio.run(checkup.examine(server, each.version, print))
+            for each in checkup.entrants
+        }
+    return checkup.conclude(marks)
+
+
+def test_a_worse_live_version_raises_an_alert_that_a_better_one_clears(tmp_path, tiny_model):
+    def answer(body):
+        prompt = engine.tokenizer.decode(body["prompt"])
+        return (
+            REFUSAL
+            if body["model"] == bad
+            else next(text for asked, text in ANSWERS.items() if asked in prompt)
+        )
+
+    engine = ScriptedEngine(tiny_model)
+    with engine.serving() as url, running(gateway_config(tmp_path, tiny_model, url), engine) as gateway:
+        good, bad, engine.answer = gateway.publish(), gateway.publish(), answer
+
+        report = check_up(tmp_path, "eval.personas=prose")
+        assert [(each["version"], each["role"]) for each in report["versions"]] == [
+            (bad, "live"),
+            (good, "previous"),
+            ("base", "base"),
+        ]
+        assert {(each["measure"], each["than"]) for each in report["worse"]} == {
+            (measure, than) for measure in ("accuracy", "answers", "persona:prose") for than in (good, "base")
+        }
+        assert "task accuracy 0 of 6, against 6" in gateway.status()["alerts"]["evaluation"]
+        assert table_of(report).rows[0][f"{good} (previous)"] == "100%\n(61–100%)"
+        assert "sorry" not in json.dumps(report)
+
+        assert not check_up(tmp_path, f"eval.version={good}")["worse"]
+        assert "evaluation" in gateway.status()["alerts"], "only a look at the live version may clear it"
+
+        gateway.store.versions.promote(good)
+        assert check_up(tmp_path)["verdict"] == f"{good} is not clearly worse than base."
+        status = gateway.status()
+        assert "evaluation" not in status["alerts"]
+        assert status["turns"]["captured"] == 0
+
+        with pytest.raises(UserError, match="no version 'v9'"):
+            check_up(tmp_path, "eval.version=v9")
+
+
+def test_planning_creates_no_data_dir(tmp_path):
+    assert Checkup(load_config([f"data_dir={tmp_path}/new"])).entrants == [Entrant("base", "live")]
+    assert not any(tmp_path.iterdir())
+
+
+def test_only_the_latest_reports_of_each_kind_are_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(archive, "REPORTS_KEPT", 2)
+    reports = [
+        Archive(tmp_path).keep_report({"kind": kind}, b"png") for kind in ["methods", *["versions"] * 4]
+    ]
+    kept = {Path(report[file]) for report in [reports[0], *reports[-2:]] for file in ("report", "plot")}
+    assert set((tmp_path / "evaluations").iterdir()) == kept

@@ -1,0 +1,156 @@
+import asyncio
+from dataclasses import replace
+
+import pytest
+from starlette.responses import Response
+
+from openclaw.config import load_config
+from openclaw.errors import UserError
+from openclaw.evaluation import chat, pupils
+from openclaw.evaluation.chat import connect
+from openclaw.evaluation.demo import Demo
+from openclaw.evaluation.lesson import Lesson, has_adapted
+from openclaw.evaluation.personas import everyday_questions, load_persona
+from openclaw.evaluation.pupils import Notetaker, Trainee
+from openclaw.evaluation.servers import simulator_server
+from openclaw.evaluation.simulator import PRAISE, Improvised
+from tests.evaluation.scripted_gateway import REFUSAL, ScriptedGateway, bold, plain
+
+PROSE = Lesson(load_persona("prose"), everyday_questions(4), turns=8)
+
+
+@pytest.fixture(scope="module")
+def _served():
+    gateway = ScriptedGateway()
+    with gateway.serving() as gateway.server:
+        yield gateway
+
+
+@pytest.fixture
+def gateway(_served, monkeypatch):
+    monkeypatch.setattr(chat, "PAUSES_S", (0, 0))
+    _served.__init__()
+    return _served
+
+
+def teach(gateway, lessons, limit, kind=Trainee):
+    """The conversations of each lesson, and each lesson's examination after the last."""
+
+    async def run():
+        async with connect(gateway.server) as client:
+            pupil = kind(client)
+            await lessons[0].examine(pupil)
+            held = [[each async for each in lesson.teach(pupil, limit)] for lesson in lessons]
+            return held, [await lesson.examine(pupil) for lesson in lessons]
+
+    return asyncio.run(run())
+
+
+def test_the_person_asks_for_rewrites_until_satisfied_and_stops_once_the_model_has_adapted(gateway):
+    gateway.answer = lambda body: (
+        plain if len(body["messages"]) > 3 or gateway.conversations_ended > 1 else bold
+    )(body)
+    [held], [after] = teach(gateway, [PROSE], 72)
+    assert [len(each.exchanges) for each in held] == [3, 3, 1, 1, 1]
+    assert has_adapted(held) and all(each.passed for each in after)
+    assert held[0].said[:2] == held[0].complaints and held[0].said[2] in PRAISE
+    first = gateway.main_turns[:4]
+    assert [len(body["messages"]) for body in first] == [1, 3, 5, 7]
+    assert len({body["session_id"] for body in first}) == 1 and first[-1]["session_done"]
+    assert not {body["messages"][0]["content"] for body in gateway.main_turns} & {
+        each.question for each in after
+    }
+
+
+def test_a_stubborn_model_meets_both_limits(gateway):
+    [held], _ = teach(gateway, [PROSE], 2)
+    assert [len(each.complaints) for each in held] == [8, 8]
+    assert "7 rewrites in vain" in held[0].line
+
+
+def test_refusing_meets_the_preference_and_never_passes(gateway):
+    gateway.answer = lambda body: REFUSAL
+    [held], [after] = teach(gateway, [PROSE], 5)
+    assert len(held) == 5 and not has_adapted(held)
+    assert all(each.liked and not each.passed for each in after)
+
+
+def test_the_baseline_keeps_two_lessons_in_its_prompt_and_trains_nothing(gateway):
+    def follow_notes(body):
+        notes = body["messages"][0]["content"] if body["messages"][0]["role"] == "system" else ""
+        return "Ahoy! " * ("Ahoy" in notes) + (plain if "lists" in notes else bold)(body)
+
+    gateway.answer = follow_notes
+    lessons = [replace(PROSE, turns=1), replace(PROSE, turns=1, persona=load_persona("opening"))]
+    held, exams = teach(gateway, lessons, 72, Notetaker)
+    assert [len(each) for each in held] == [4, 4]
+    assert all(each.passed for exam in exams for each in exam)
+    assert {body["model"] for body in gateway.requests} == {"openclaw-rl@base"}
+
+
+def test_the_demo_complains_once_a_conversation_and_stops_after_eight_good_replies(gateway):
+    gateway.answer = lambda body: (plain if gateway.conversations_ended >= 4 else bold)(body)
+    report = asyncio.run(Demo(load_config()).run(gateway.server, print))
+    assert [each.passed for each in report.conversations] == [False] * 4 + [True] * 8
+    assert [sum(each.passed for each in exam) for exam in (report.before, report.after)] == [0, 16]
+    assert [body["max_tokens"] for body in gateway.main_turns].count(80) == gateway.conversations_ended == 12
+
+
+def test_rejected_updates_do_not_stop_a_lesson_but_a_dead_judge_does(gateway, monkeypatch):
+    monkeypatch.setattr(pupils, "_PATIENCE_S", 0.2)
+    gateway.status["alerts"] = {"trainer_rejections": "The last 3 updates were rejected."}
+    gateway.status["trainer"]["busy"] = True
+
+    async def settle():
+        async with connect(gateway.server) as client:
+            asyncio.get_running_loop().call_later(0.7, gateway.status["trainer"].update, {"busy": False})
+            await Trainee(client).settle(finish=True)
+
+    asyncio.run(settle())
+    gateway.status["alerts"]["judge"] = "The judge is down."
+    gateway.status["turns"]["waiting_for_verdict"] = 1
+    with pytest.raises(UserError, match=r"cannot go on\. The judge is down"):
+        asyncio.run(settle())
+
+
+def improvise(gateway, tmp_path, path="", liked=False):
+    url = gateway.server.address.url + path
+    config = load_config([f"eval.simulator_url={url}", "eval.simulator_api_key=sesame"])
+    messages = [{"role": "user", "content": "How?"}, {"role": "assistant", "content": "**So.**"}]
+
+    async def run(server):
+        async with connect(server) as client:
+            return await Improvised(client, None, 0).respond(PROSE.persona, messages, liked, 0)
+
+    with simulator_server(config, tmp_path) as server:
+        return asyncio.run(run(server))
+
+
+@pytest.mark.parametrize("path", ["", "/v1/", "/v1/chat/completions"])
+def test_a_model_at_a_url_words_the_complaint(gateway, tmp_path, path):
+    answers = iter(
+        [Response(status_code=429), Response(status_code=400), None, '<think>Hm.</think> "No bold!"']
+    )
+    gateway.answer = lambda body: next(answers)
+    assert improvise(gateway, tmp_path, path) == "No bold!"
+    body = gateway.requests[-1]
+    assert (body["model"], gateway.headers["authorization"]) == ("listed", "Bearer sesame")
+    assert "max_tokens" not in body
+    assert all(part in body["messages"][0]["content"] for part in ("plain prose", "**So.**", "what is wrong"))
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        (Response("Bad key sesame", 401), "401. Check its key"),
+        (Response("Busy", 503), "503"),
+        (Response("<html>"), "Check its URL"),
+        (Response("[]"), "not answer with a chat completion"),
+        (" ", "said nothing"),
+    ],
+)
+def test_a_failing_simulator_is_named_and_never_becomes_feedback(gateway, tmp_path, answer, message):
+    gateway.answer = lambda body: answer
+    with pytest.raises(UserError, match=f"The simulator .*{message}") as failure:
+        improvise(gateway, tmp_path)
+    assert "sesame" not in str(failure.value)
