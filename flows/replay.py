@@ -1,0 +1,72 @@
+"""Offline replay.
+
+    shards ──select──▶ (judge again) ──▶ trainer ⇄ teacher ──▶ candidate version
+
+It takes no lock of the online loop's, so it runs beside one.
+"""
+
+import json
+from datetime import datetime
+from typing import Literal
+
+from prefect import flow
+from prefect.client.schemas import State
+from prefect.states import Cancelled
+
+from openclaw.config.train import Method
+from openclaw.records import Json
+from openclaw.supervisor.arguments import flow_config
+from openclaw.supervisor.signals import interruptible
+from openclaw.training.replay.hosting import needs_judging, replaying
+from tasks.replay import rejudge as judge_again
+from tasks.replay import select, train
+
+
+@flow(name="openclaw-replay", retries=0, persist_result=False)
+def offline(
+    arguments: list[str] | None = None,
+    shards: list[str] | None = None,
+    method: Method | None = None,
+    backend: Literal["local", "verl"] | None = None,
+    epochs: int | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    rejudge: bool | None = None,
+) -> Json | State[None]:
+    """Train a candidate version on stored turns. A run that was interrupted goes on if it is run again.
+
+    Args:
+        arguments: Config names or YAML paths, then `key=value` overrides. Give keys in the environment.
+        shards: Shard files, or folders of them. Unset, those of `data_dir`.
+        method: The method, with the learning rate of its shipped config unless `arguments` sets one.
+        backend: Where to train.
+        epochs: Times that each turn is trained on.
+        since: Only turns from this time on.
+        until: Only turns before this time.
+        rejudge: Ask the judge again first.
+    """
+    typed = {
+        "replay.shards": shards,
+        "train.method": method,
+        "train.backend": backend,
+        "replay.epochs": epochs,
+        "replay.since": since,
+        "replay.until": until,
+        "replay.rejudge": rejudge,
+    }
+    config = flow_config(
+        [*([method] if method else []), *(arguments or [])],
+        *(
+            f"{key}={json.dumps(value, default=str, ensure_ascii=False)}"
+            for key, value in typed.items()
+            if value is not None
+        ),
+    )
+    try:
+        with interruptible(), replaying(config):
+            select(config)
+            if needs_judging(config):
+                judge_again(config)
+            return train(config)
+    except KeyboardInterrupt:
+        return Cancelled(message="Stopped on request. Run it again to go on.")

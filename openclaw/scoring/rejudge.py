@@ -1,0 +1,98 @@
+"""The job that judges a replay's turns again. Its argument is the `data_dir` of the judge's engine.
+
+The new verdicts go to the replay's work folder, one by one, and never to a shard.
+"""
+
+import asyncio
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import polars as pl
+
+from openclaw.config import Config
+from openclaw.errors import UserError
+from openclaw.records import Json, JudgedTurn, Source, Verdict
+from openclaw.scoring.case import Case
+from openclaw.scoring.choice import open_judge
+from openclaw.scoring.judge import Judge, JudgeDown, JudgeError, JudgeMisconfigured, backoff_s
+from openclaw.stage import run_job
+from openclaw.store import Store
+from openclaw.store.replay_work import ReplayWork
+from openclaw.store.scan import Scan
+
+log = logging.getLogger(__name__)
+
+_TURNS_AT_ONCE = 32
+_ATTEMPTS = 4
+"""On one turn, which is then left out."""
+_ATTEMPTS_WHILE_DOWN = 10
+_LONGEST_PAUSE_S = 120.0
+
+
+async def rejudge(config: Config, progress: Callable[[Json], None], engines: Path | None = None) -> Json:
+    """Give a new verdict to each planned turn that has a judge's. Returns how many have one."""
+    store, work = Store(config.data_dir), ReplayWork(config)
+    with work.in_use():
+        scan, judged = Scan(store, config.replay.shards), work.judged()
+        by_a_judge = pl.col("verdict_source") == Source.JUDGE.value
+        turns = scan.turns().filter(by_a_judge, pl.col("turn_id").is_in(work.plan().turn_ids))
+        turn_ids = turns.sort("file", maintain_order=True).select("turn_id").collect()["turn_id"].to_list()
+        waiting = [turn_id for turn_id in turn_ids if turn_id not in judged]
+        cases, done = _cases(scan, waiting), len(turn_ids) - len(waiting)
+
+        async def work_through(judge: Judge) -> None:
+            nonlocal done
+            for turn_id, case in cases:
+                work.require()
+                if case and (verdict := await _verdict(judge, turn_id, case)):
+                    work.record(turn_id, verdict)
+                done += 1
+                progress({"stage": "judging", "done": done, "total": len(turn_ids)})
+
+        hints = config.train.method != "rl"
+        async with open_judge(config, Store(engines) if engines else store, hints=hints) as judge:
+            try:
+                async with asyncio.TaskGroup() as group:
+                    for _ in range(config.judge.concurrency):
+                        group.create_task(work_through(judge))
+            except ExceptionGroup as errors:
+                raise errors.exceptions[0] from None
+        return {"judged": len(work.judged())}
+
+
+def _cases(scan: Scan, turn_ids: list[str]) -> Iterator[tuple[str, Case | None]]:
+    for start in range(0, len(turn_ids), _TURNS_AT_ONCE):
+        some = turn_ids[start : start + _TURNS_AT_ONCE]
+        loaded = scan.load(some)
+        for turn_id in some:
+            match loaded.get(turn_id):
+                case JudgedTurn(turn, next_state, Verdict(source=Source.JUDGE)) if next_state:
+                    yield turn_id, Case.of(turn, next_state)
+                case _:  # since the index was made, it has gone or has got the person's own feedback
+                    yield turn_id, None
+
+
+async def _verdict(judge: Judge, turn_id: str, case: Case) -> Verdict | None:
+    """None if the judge fails on this turn alone. A judge that fails on all of them ends the job."""
+    failures = outages = 0
+    while True:
+        try:
+            return await judge(case)
+        except JudgeDown as error:
+            outages += 1
+            hopeless = isinstance(error, JudgeMisconfigured) or error.retry_after_s > _LONGEST_PAUSE_S
+            if hopeless or outages == _ATTEMPTS_WHILE_DOWN:
+                raise UserError(f"{error} The verdicts so far are kept for the next run.") from error
+            await asyncio.sleep(max(error.retry_after_s, backoff_s(outages, JudgeDown.longest_pause_s)))
+        except JudgeError as error:
+            failures += 1
+            if failures == _ATTEMPTS:
+                log.warning("No verdict on turn %s: %s", turn_id, error)
+                return None
+            await asyncio.sleep(backoff_s(failures, _LONGEST_PAUSE_S))
+
+
+if __name__ == "__main__":
+    run_job(lambda config, progress: rejudge(config, progress, Path(sys.argv[1])))

@@ -1,0 +1,132 @@
+"""What a replay keeps so that it can go on: one folder under `<data_dir>/replay/`, named after its settings.
+
+`forget` deletes that whole tree at any moment. So only `begin` ever creates the folder, and a job that finds
+it gone ends.
+"""
+
+import hashlib
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from openclaw.config import Config
+from openclaw.errors import UserError
+from openclaw.records import Verdict
+from openclaw.store import STORE_ERRORS, serial
+from openclaw.store.files import commit_path, write_whole
+
+_KEPT = 3
+"""Interrupted replays that can go on."""
+
+_JUDGE_TUNING = {"api_key", "gpus", "concurrency", "timeout_s"}
+_TRAIN_TUNING = {"quiet_s", "max_staleness", "max_gap", "gpus", "checkpoint_above", "logit_chunk"}
+"""Changing these, as an error may advise, does not make it another replay."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The turns that were chosen when the replay began. Those stored since then are not part of it."""
+
+    turn_ids: list[str]
+    """Oldest first."""
+    left_out: dict[str, int]
+    """The other turns, by reason."""
+    duplicates: int
+
+
+class ReplayWork:
+    def __init__(self, config: Config) -> None:
+        self.folder = config.data_dir / "replay" / _key(config)
+        self._plan = self.folder / "plan.json"
+        self._verdicts = self.folder / "verdicts.sqlite"
+
+    def begin(self, plan: Plan) -> None:
+        self.discard()
+        self.folder.parent.mkdir(mode=0o700, exist_ok=True)
+        others = sorted(self.folder.parent.iterdir(), key=lambda other: other.stat().st_mtime, reverse=True)
+        for other in others[_KEPT - 1 :]:
+            shutil.rmtree(other, ignore_errors=True)
+        self.folder.mkdir()
+        with closing(sqlite3.connect(self._verdicts)) as database:
+            database.execute("CREATE TABLE verdicts (turn_id TEXT PRIMARY KEY, verdict BLOB NOT NULL)")
+        write_whole(self._plan, serial.dumps(plan))
+
+    def discard(self) -> None:
+        self._plan.unlink(missing_ok=True)  # first, so that what a crash leaves is not resumed
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def can_resume(self) -> bool:
+        """A replay that has done nothing yet does better to look at the shards again."""
+        return self._plan.exists() and bool(
+            self.last_commit() or self._query("SELECT 1 FROM verdicts LIMIT 1")
+        )
+
+    def require(self) -> None:
+        if not (self._plan.exists() and self._verdicts.exists()):
+            self.discard()
+            raise UserError(
+                "The replay has stopped because its work files were deleted, as `forget` does. "
+                "Run it again to start afresh from the turns that are left."
+            )
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Give the true cause of whatever fails after the folder is deleted."""
+        self.require()
+        try:
+            yield
+        except UserError:
+            self.require()
+            raise
+        except STORE_ERRORS as error:
+            self.require()
+            raise UserError(f"The replay cannot store its work ({error}). Run it again to go on.") from error
+
+    def plan(self) -> Plan:
+        return Plan(**serial.loads(self._plan.read_bytes()))
+
+    def verdict(self, turn_id: str) -> Verdict | None:
+        """What the judge said when it was asked again."""
+        row = self._query("SELECT verdict FROM verdicts WHERE turn_id = ?", turn_id)
+        return serial.to_verdict(serial.loads(row[0][0])) if row else None
+
+    def judged(self) -> set[str]:
+        return {turn_id for (turn_id,) in self._query("SELECT turn_id FROM verdicts")}
+
+    def record(self, turn_id: str, verdict: Verdict) -> None:
+        self._query("REPLACE INTO verdicts VALUES (?, ?)", turn_id, serial.dumps(verdict))
+
+    def last_commit(self) -> Path | None:
+        return max(self.folder.glob("commit-*"), default=None)
+
+    @contextmanager
+    def commit(self) -> Iterator[Path]:
+        """A folder to fill, which becomes the last commit all at once."""
+        last = self.last_commit()
+        final = self.folder / f"commit-{int(last.name.removeprefix('commit-')) + 1 if last else 0:09}"
+        draft = self.folder / "draft"
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir()
+        yield draft
+        commit_path(draft, final)
+        for older in set(self.folder.glob("commit-*")) - {final}:
+            shutil.rmtree(older)
+
+    def _query(self, sql: str, *parameters: str | bytes) -> list[tuple[str, ...]]:
+        """No connection stays open, so that nothing holds on to a deleted file, or creates it again."""
+        with closing(sqlite3.connect(f"{self._verdicts.as_uri()}?mode=rw", uri=True)) as database, database:
+            return database.execute(sql, parameters).fetchall()
+
+
+def _key(config: Config) -> str:
+    deciding = [
+        config.model.model_dump_json(exclude={"device", "max_context"}),
+        config.train.model_dump_json(exclude=_TRAIN_TUNING),
+        config.teacher.model_dump_json(exclude={"api_key", "gpus", "concurrency"}),
+        config.replay.model_dump_json(),
+        config.judge.model_dump_json(exclude=_JUDGE_TUNING) if config.replay.rejudge else "",
+    ]
+    return hashlib.sha256("".join(deciding).encode()).hexdigest()[:16]

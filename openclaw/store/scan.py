@@ -1,0 +1,138 @@
+"""Read shards with no ledger: they may come from another machine, or be replaced while we read.
+
+Only an index of small columns is held. Arrow reads the files and Polars queries the result, because Polars'
+own reader panics on some damaged files.
+"""
+
+import hashlib
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+
+from openclaw.errors import UserError
+from openclaw.records import Exclusion, JudgedTurn
+from openclaw.store import Store
+from openclaw.store.shard_format import FORMAT_VERSION, SCHEMA, UNREADABLE, from_row, select
+
+_SMALL = {"turn_id", "session_id", "created_at", "model", "tokenizer", "max_tokens"}
+_SMALL |= {"reward", "hints", "verdict_source", "revision"}
+_INDEXED = pa.schema([field for field in SCHEMA if field.name in _SMALL])
+_FILES_AT_ONCE = 32
+
+
+class Scan:
+    """The turns in some shard files, or folders of them. Without `sources`, those of `store`."""
+
+    def __init__(self, store: Store, sources: Sequence[Path] = ()) -> None:
+        self._ledger = store.ledger
+        self._own = store.shards.folder.resolve()
+        self.sources = [_shards_of(source) for source in sources] or [self._own]
+        self.corrupt: dict[str, str] = {}
+        """Why each of these files cannot be read."""
+        self._files: set[str] = set()
+        self._copies = self._index([])
+        self._refresh()
+
+    @property
+    def copies(self) -> int:
+        """The rows of all the files, which are more than the turns if some appear twice."""
+        return self._copies.height
+
+    def turns(self) -> pl.LazyFrame:
+        """One row for each turn, at its latest revision, oldest first. `file` says where it is."""
+        latest = self._copies.lazy().sort("revision", "file").unique("turn_id", keep="last")
+        return latest.sort("created_at", "turn_id")
+
+    def load(self, turn_ids: Collection[str]) -> dict[str, JudgedTurn | Exclusion]:
+        """These turns as they are stored now. One that is no longer in any shard is absent."""
+        found: dict[str, JudgedTurn | Exclusion] = {}
+        while True:
+            copies = self._copies.filter(pl.col("turn_id").is_in(list(set(turn_ids) - found.keys())))
+            latest = copies.filter(pl.col("revision") == pl.col("revision").max().over("turn_id"))
+            readable = latest.filter(~pl.col("file").is_in(list(self.corrupt)))
+            if readable.is_empty():
+                return found | dict.fromkeys(latest["turn_id"], Exclusion.CORRUPT)
+            file = readable["file"][0]
+            wanted = set(readable.filter(file=file)["turn_id"])
+            with self._noting_damage(file):
+                found |= self._read(Path(file), wanted)
+            if file not in self.corrupt and not wanted <= found.keys():  # it was replaced
+                self._drop({file})
+                self._refresh()
+
+    def _refresh(self) -> None:
+        """A replacement is written before the old file goes, so a listing with nothing new misses nothing."""
+        while True:
+            listed = {str(path) for source in self.sources for path in _listing(source)}
+            self._drop(self._files - listed)
+            if not (new := sorted(listed - self._files)):
+                return
+            self._files.update(new)
+            parts = [self._index(new[at : at + _FILES_AT_ONCE]) for at in range(0, len(new), _FILES_AT_ONCE)]
+            self._copies = pl.concat([self._copies, *parts], rechunk=True)
+
+    def _index(self, files: list[str]) -> pl.DataFrame:
+        tables = [_INDEXED.append(pa.field("file", pa.string())).empty_table()]
+        for file in files:
+            with self._noting_damage(file):
+                table = _small_columns(file)
+                tables.append(table.append_column("file", pa.repeat(file, len(table))))
+        rows = pl.DataFrame(pa.concat_tables(tables).combine_chunks())
+        return rows.with_columns(hinted=pl.col("hints").list.len() > 0).drop("hints")
+
+    def _read(self, path: Path, turn_ids: set[str]) -> dict[str, JudgedTurn]:
+        content = path.read_bytes()
+        query = "SELECT checksum FROM shards WHERE path = ?"  # there is one if the shard was written here
+        checksum = self._ledger.value(query, os.path.relpath(path, self._own))
+        if checksum and checksum != hashlib.sha256(content).hexdigest():
+            raise ValueError("its content has changed")
+        turns = []
+        for row in select(content, turn_ids):
+            row.validate(full=True)
+            turns.append(from_row(row.to_pylist()[0]))
+        return {judged.turn.turn_id: judged for judged in sorted(turns, key=lambda judged: judged.revision)}
+
+    @contextmanager
+    def _noting_damage(self, file: str) -> Iterator[None]:
+        try:
+            yield
+        except (*UNREADABLE, TypeError) as error:
+            if os.path.lexists(file):
+                self.corrupt[file] = str(error).partition("\n")[0]
+
+    def _drop(self, files: set[str]) -> None:
+        self._files -= files
+        self._copies = self._copies.filter(~pl.col("file").is_in(list(files)))
+
+
+def _small_columns(file: str) -> pa.Table:
+    with pa.OSFile(file) as source:
+        schema = pa.ipc.open_file(source).schema
+        if (found := int((schema.metadata or {}).get(b"format_version", 0))) > FORMAT_VERSION:
+            raise UserError(f"{file} has format {found}, from a newer release. Upgrade openclaw-rl.")
+        if not schema.equals(SCHEMA):
+            raise ValueError("it does not have the columns of a shard")
+        wanted = [schema.get_field_index(name) for name in _INDEXED.names]
+        options = pa.ipc.IpcReadOptions(included_fields=wanted, use_threads=False)
+        table = pa.ipc.open_file(source, options=options).read_all()
+    table.validate(full=True)
+    return table
+
+
+def _shards_of(source: Path) -> Path:
+    """A whole `data_dir` stands for its shards: it may also hold those of evaluations, which never train."""
+    if not source.exists():
+        raise UserError(f"There are no shards at {source}: it does not exist.")
+    return (source / "shards" if Store.ledger_path(source).exists() else source).resolve()
+
+
+def _listing(source: Path) -> Iterator[Path]:
+    if source.is_file():
+        yield source
+    for folder, _, names in os.walk(source):  # unlike `rglob`, it lets a folder vanish meanwhile
+        # A copy from macOS has a `._name.arrow` of metadata beside each file.
+        yield from (Path(folder, name) for name in names if name.endswith(".arrow") and name[0] != ".")

@@ -1,0 +1,1 @@
+"""Offline replay: the same trainer, fed from shards alone, ending in a candidate version."""

@@ -1,0 +1,25 @@
+"""The job that trains a replay. Its arguments are a launched teacher's `data_dir` and the flow run's id."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from openclaw.config import Config
+from openclaw.engine.cards import visible_cards
+from openclaw.records import Json
+from openclaw.stage import run_job
+
+
+async def main(config: Config, progress: Callable[[Json], None]) -> Json:
+    signal.signal(
+        signal.SIGTERM, signal.SIG_DFL
+    )  # do not wait for a step in flight: nothing of it is committed
+    os.environ.update(visible_cards(config.train.gpus))  # before torch is imported
+    from openclaw.training.replay.run import train
+
+    return await train(config, progress, engines=Path(sys.argv[1]), flow_run=sys.argv[2] or None)
+
+
+run_job(main)

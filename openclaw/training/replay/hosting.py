@@ -1,0 +1,103 @@
+"""What surrounds a replay's jobs: its lock, its plan, and the engines that its judge and teacher need."""
+
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+
+from openclaw.config import Config
+from openclaw.engine import names
+from openclaw.errors import UserError
+from openclaw.hub import model_folder
+from openclaw.records import BASE, Json
+from openclaw.stage import GRACE_S
+from openclaw.store import Store
+from openclaw.store.forgetting import finish_interrupted
+from openclaw.store.replay_work import ReplayWork
+from openclaw.store.scan import Scan
+from openclaw.supervisor.child import POLL_S
+from openclaw.supervisor.serving import serving
+from openclaw.supervisor.supervisor import supervise
+from openclaw.training.replay.plan import make_plan
+
+
+@contextmanager
+def replaying(config: Config) -> Iterator[None]:
+    """Be the only replay on `data_dir`. The work files outlast the block only if it is cut short."""
+    work = ReplayWork(config)
+    with Store(config.data_dir).runtime.hold("replay", wait_s=GRACE_S):
+        try:
+            yield
+        except BaseException:
+            if not work.can_resume():
+                work.discard()
+            raise
+        work.discard()
+
+
+def select(config: Config) -> Json:
+    """Choose the turns, unless an interrupted replay with these settings has. Finds what is wrong, early."""
+    store, work = Store(config.data_dir), ReplayWork(config)
+    if config.engine.sleep and store.runtime.find(names.DOOR):
+        raise UserError(
+            "The running loop's engine is on the card that the replay would train on. "
+            "Stop the loop, or give the replay another card with train.gpus."
+        )
+    finish_interrupted(store)  # or we would learn what is half forgotten
+    if not (resumed := work.can_resume()):
+        if config.replay.start != BASE:
+            store.versions.require(config.replay.start)
+        store.shards.reconcile()  # a writer that was killed may have left a shard that it had retired
+        work.begin(make_plan(config, Scan(store, config.replay.shards)))
+    store.bind_model(config.model.name)
+    model_folder(config.model.name, weights=True)
+    with work.in_use():
+        return {"stage": "selected", "turns": len(work.plan().turn_ids), "resumed": resumed}
+
+
+def needs_judging(config: Config) -> bool:
+    """Once training has begun, a further verdict would change what the earlier batches should have been."""
+    return config.replay.rejudge and ReplayWork(config).last_commit() is None
+
+
+@contextmanager
+def judge_engine(config: Config) -> Iterator[Path]:
+    """The `data_dir` in which the judge's engine is announced: the running loop's, or else one of our own."""
+    if config.judge.launch:
+        with _launched(config, "judge-engine") as data_dir:
+            yield data_dir
+    elif config.judge.url or Store(config.data_dir).runtime.find(names.DOOR):
+        yield config.data_dir
+    else:
+        with serving(own := _apart(config), ["engine", "gateway"], ReplayWork(config).require):
+            yield own.data_dir
+
+
+def teacher_engine(config: Config) -> AbstractContextManager[Path]:
+    """The same for the teacher."""
+    return _launched(config, "teacher-engine") if config.teacher.launch else nullcontext(config.data_dir)
+
+
+@contextmanager
+def _launched(config: Config, name: str) -> Iterator[Path]:
+    if Store(config.data_dir).runtime.find(name):
+        yield config.data_dir
+        return
+    own = _apart(config)
+    with supervise(own, [name]) as supervisor:
+        threading.Thread(target=supervisor.keep_running, args=(name,), daemon=True).start()
+        runtime = Store(own.data_dir).runtime
+        while not runtime.find(name):
+            ReplayWork(config).require()
+            supervisor.check()
+            time.sleep(POLL_S)
+        yield own.data_dir
+
+
+def _apart(config: Config) -> Config:
+    """Settings for stages that take neither the locks nor the port of a loop that may start meanwhile."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        gateway = config.gateway.model_copy(update={"host": "127.0.0.1", "port": probe.getsockname()[1]})
+    return config.model_copy(update={"data_dir": ReplayWork(config).folder / "engines", "gateway": gateway})
