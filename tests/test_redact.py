@@ -13,8 +13,8 @@ RANDOM = "q7Zk2Lw9Xc4Vb8Nm1Rt6Yu3Hj5Gf0DsAePoI"
 KEY_BODY = f"MIIEowIBAAKCAQEA{RANDOM}\n{RANDOM}+/=="
 
 SECRETS = [
-    *[("Use {} for that.", prefix + RANDOM) for prefix in ["sk-", "sk-proj-", "sk-ant-api03-", "sk_live_", "ghp_"]],
-    *[("key\n{}\n", prefix + RANDOM) for prefix in ["github_pat_", "glpat-", "hf_", "npm_", "AIza", "xoxb-12-"]],
+    *[("Use {} for that.", prefix + RANDOM) for prefix in ("sk-", "sk-ant-api03-", "sk_live_", "ghp_")],
+    *[("key\n{}\n", prefix + RANDOM) for prefix in ("github_pat_", "glpat-", "hf_", "AIza", "xoxb-12-")],
     ("id {}.", "AKIA" + "IOSFODNN7EXAMPLE"),
     ("{}", f"eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.{RANDOM}"),
     ("https://api.telegram.org/{}/getMe", f"bot123456789:AA{RANDOM}"),

@@ -1,6 +1,5 @@
 """`forget` and `export turns`: what people can do with their own conversations."""
 
-import os
 import shlex
 import sys
 import tempfile
@@ -107,7 +106,8 @@ def _learners(store: "Store", forgotten: "Forgotten") -> str:
         return "No version learned from them." if forgotten.turns else ""
     listed = ", ".join(names) if len(names) <= _VERSIONS_NAMED else f"{names[0]} … {names[-1]}"
     serving = "is" if store.versions.current() in names else "is not"
-    return f"{_count(len(names), 'version')} learned from them: {listed}. The one that serves {serving} among them."
+    learned = f"{_count(len(names), 'version')} learned from them: {listed}."
+    return f"{learned} The one that serves {serving} among them."
 
 
 def _rebuild(store: "Store", arguments: list[str]) -> str:
@@ -126,7 +126,7 @@ def _rebuild(store: "Store", arguments: list[str]) -> str:
     except UserError as error:
         raise UserError(
             f"The turns are forgotten, but no adapter was rebuilt. {error}\n"
-            f"To try again, run `{_command('replay', arguments)}`. To serve the model as it came, `{to_base}`."
+            f"To try again: {_command('replay', arguments)}\nTo serve the model as it came: {to_base}"
         ) from error
     console.print(
         f"Rebuilt as {name}. To serve it, run: {_command('promote', [name, *arguments])}", markup=False
@@ -157,7 +157,8 @@ def _save(lines: Iterable[bytes], path: Path, force: bool) -> int:
     try:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".export-") as folder:
             draft = Path(folder, path.name)
-            with open(os.open(draft, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            draft.touch(0o600)
+            with draft.open("wb") as file:
                 count = _copy(lines, file)
             draft.replace(path)
     except OSError as error:

@@ -8,12 +8,14 @@ from openclaw.scoring.health import caveat
 from openclaw.scoring.worker import Worker
 from openclaw.stage import run_stage
 from openclaw.store import Store
+from openclaw.store.shard_format import to_batch
 
 
 async def main(config: Config) -> None:
     if warning := caveat(config):
         logging.warning(warning)
     store = Store(config.data_dir)
+    to_batch([])  # Arrow imports pandas on first use, which would hold up the first seal
     with store.runtime.hold("scorer"):
         async with open_judge(config, store, hints=config.train.method != "rl") as judge:
             await Worker(store, judge, config.judge.concurrency).run()

@@ -43,14 +43,12 @@ def forget(store: Store, *, session_id: str | None = None, before: float | None 
     """Erase a session, or the turns from before a time, and the turns that repeat them."""
     with _lock(store):
         choice = _Choice(store, session_id, before)
-        try:
-            with store.ledger.durably(), store.ledger.transaction():
-                choice.catch_up()
-                choice.require_session()
-                if choice.turns:
-                    _doom(store, choice.turns)
-        finally:
-            _finish(store)
+        with store.ledger.durably(), store.ledger.transaction():
+            choice.catch_up()
+            choice.require_session()
+            if choice.turns:
+                _doom(store, choice.turns)
+        _finish(store)
     return choice.outcome()
 
 
@@ -100,7 +98,12 @@ class _Choice:
         self._add_answered(set(parents) - self.turns.keys() - {None})
 
     def require_session(self) -> None:
-        if self._session_id is not None and not self.turns:
+        """One that an interrupted `forget` has half erased may be asked for again."""
+        if self._session_id is None or self.turns:
+            return
+        if not (
+            self._store.health.note(_UNFINISHED) and self._store.sessions.forgotten_since(self._session_id, 0)
+        ):
             raise UserError(f"There is no session {self._session_id!r}. `openclaw-rl sessions` lists them.")
 
     def outcome(self) -> Forgotten:

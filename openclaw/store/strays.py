@@ -60,16 +60,25 @@ def _identities(path: Path) -> list[Json] | None:
 
 def _without(path: Path, turn_ids: Set[str]) -> bytes | None:
     content = path.read_bytes()
-
-    def kept(shard: pa.RecordBatchFileReader) -> Iterator[pa.RecordBatch]:
-        for batch in map(shard.get_batch, range(shard.num_record_batches)):
-            batch.validate(full=True)
-            for row, turn_id in enumerate(batch["turn_id"].to_pylist()):
-                if turn_id not in turn_ids:  # by value: a slice of string views keeps its neighbours' text
-                    yield pa.RecordBatch.from_pylist(batch.slice(row, 1).to_pylist(), shard.schema)
-
     try:
         shard = pa.ipc.open_file(content)
-        return encode(kept(shard), shard.schema)
+        schema = pa.schema({field.name: _plain(field.type) for field in shard.schema}, shard.schema.metadata)
+        return encode(_kept_rows(shard, schema, turn_ids), schema)
     except UNREADABLE:
         return None
+
+
+def _kept_rows(
+    shard: pa.RecordBatchFileReader, schema: pa.Schema, turn_ids: Set[str]
+) -> Iterator[pa.RecordBatch]:
+    for batch in map(shard.get_batch, range(shard.num_record_batches)):
+        batch.validate(full=True)
+        kept = [turn_id not in turn_ids for turn_id in batch["turn_id"].to_pylist()]
+        yield batch.cast(schema).filter(kept)
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    """Polars writes strings as views, and a view that is filtered out leaves its text in the file."""
+    if pa.types.is_large_list(kind):
+        return pa.large_list(_plain(kind.value_type))
+    return pa.string() if pa.types.is_string_view(kind) else kind

@@ -2,7 +2,10 @@
 
 import errno
 import sqlite3
-from contextlib import ExitStack
+import subprocess
+from contextlib import ExitStack, suppress
+
+import pytest
 
 from openclaw.gateway import bookkeeper
 from openclaw.store import shards
@@ -77,3 +80,39 @@ def test_a_full_disk_delays_sealing_and_loses_nothing(gateway, monkeypatch):
         gateway.chat(ASK, session_done=True)
     eventually(lambda: gateway.status()["turns"]["excluded"] == {"unjudged": 2})
     eventually(lambda: not gateway.status()["alerts"])
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """Mounted where the gateway's `data_dir` will be."""
+    (folder := tmp_path / "data").mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", folder]
+    if subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("mounting a small disk takes privileges")
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def test_a_disk_that_is_really_full_leaves_chat_running_and_loses_nothing(small_disk, gateway):
+    sealed = gateway.sealed(gateway.chat(ASK, session_done=True)).turn
+    waiting = gateway.turn(gateway.chat(ASK, "r"))
+    with suppress(OSError), (small_disk / "filler").open("wb", buffering=0) as filler:
+        while True:
+            filler.write(bytes(4096))
+
+    for _ in range(3):
+        gateway.chat([user("lost " * 2000)])
+    status = gateway.status()
+    assert "disk is full" in status["alerts"]["store"]
+    assert (status["dropped"], status["turns"]["captured"]) == ({"store_error": 3}, 2)
+    assert gateway.http.get("/healthz").is_success
+
+    (small_disk / "filler").unlink()
+    gateway.chat([*ASK, assistant("r"), user("kept")])
+    assert gateway.feedback() == {waiting.turn_id: "kept"}
+    assert [each.turn for each in gateway.store.turns.stored([sealed.turn_id, waiting.turn_id])] == [
+        sealed,
+        waiting,
+    ]
+    assert gateway.store.ledger.value("PRAGMA integrity_check") == "ok"
+    eventually(lambda: "store" not in gateway.status()["alerts"])

@@ -1,0 +1,126 @@
+import io
+import json
+from datetime import datetime
+from importlib import import_module
+
+import pytest
+
+from openclaw.cli.dates import read_moment
+from openclaw.errors import UserError
+from openclaw.records import Version
+from tests.support.turns import add_judged, make_turn
+
+NOW = datetime(2026, 3, 31, 12)
+CALL = {"id": "c1", "type": "function", "function": {"name": "read", "arguments": {"path": "é\n"}}}
+TOOLS = [{"type": "function", "function": {"name": "read"}}]
+
+
+@pytest.fixture
+def where(store):
+    """Sessions `old` and `new`, of which `old` taught the version that serves."""
+    for session, created_at in [("old", 1e9), ("new", 2e9)]:
+        store.sessions.next_index(session)
+        reply = {"role": "assistant", "content": "", "tool_calls": [CALL]}
+        add_judged(store, make_turn(session_id=session, created_at=created_at, reply=reply, tools=TOOLS))
+    store.versions.folder("v1-a").mkdir()
+    store.versions.publish(Version("v1-a", "base", 1, 0.0, "rl", 1, {}), store.turns.ready(1))
+    return f"data_dir={store.data_dir}"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2026-03-01",
+        " 2026/3/1 ",
+        "01.03.2026",
+        "1 March 2026",
+        "Mar 1st, 2026",
+        "2026-03",
+        "2026-03-01T00:00",
+    ],
+)
+def test_a_date_means_its_first_moment_here(text):
+    assert read_moment(text, NOW) == datetime(2026, 3, 1).astimezone()
+
+
+def test_other_ways_to_say_when():
+    assert read_moment("30d", NOW) == read_moment("30 days ago", NOW) == datetime(2026, 3, 1, 12).astimezone()
+    assert read_moment("Yesterday", NOW) == datetime(2026, 3, 30).astimezone()
+    assert read_moment("1970-01-02T00:00Z", NOW).timestamp() == 86400
+    for text in ("01/03/2026", "2026", "2026-02-30", "", "30m", "99999999999y"):
+        with pytest.raises(UserError, match="Write it as"):
+            read_moment(text, NOW)
+
+
+def test_forget_names_the_versions_and_needs_no_terminal(run, store, where):
+    result = run("forget", "--before", "2020-01-01", "--json", where, "judge.api_key=sesame")
+    assert result.json() == {"sessions": 1, "turns": 1, "versions": ["v1-a"], "rebuilt": None}
+    assert "The one that serves is among them" in result.err
+    assert "sesame" not in result.err
+    assert (store.sessions.get("old"), store.turns.counts().captured) == (None, 1)
+
+
+@pytest.mark.parametrize(
+    ("flags", "typed", "left"), [([], "n\n", 2), ([], "\n", 2), ([], "y\n", 1), (["--yes"], "", 1)]
+)
+def test_forget_asks_on_a_terminal(run, store, where, monkeypatch, flags, typed, left):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setattr("sys.stdin", Terminal(typed))
+    result = run("forget", "--session", "old", "--json", *flags, where)
+    assert ("1 turn in 1 session. [y/N]" in result.err) == (not flags)
+    assert (result.code, store.turns.counts().captured) == (left - 1, left)
+    assert ("error" in result.json()) == (left == 2)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ([], "either --session"),
+        (["--session", "old", "--before", "now"], "either --session"),
+        (["--session", "odl"], "no session 'odl'"),
+        (["--session", ""], "no session ''"),
+        (["--before", "soon"], "what date"),
+    ],
+)
+def test_forget_erases_nothing_when_in_doubt(run, store, where, flags, message):
+    assert message in run("forget", *flags, where).err
+    assert store.turns.counts().captured == 2
+
+
+def test_rebuilding_replays_what_is_left_from_the_base(run, store, where, monkeypatch):
+    def run_replay(arguments):
+        assert (arguments[-2:], store.turns.counts().captured) == (
+            ["replay.start=base", "replay.shards=[]"],
+            1,
+        )
+        return {"version": "v1-b"}
+
+    monkeypatch.setattr(import_module("openclaw.cli.replay"), "run_replay", run_replay)
+    assert f"openclaw-rl promote v1-b {where}" in run("forget", "--session", "old", "--rebuild", where).out
+    assert f"openclaw-rl promote base {where}" in run("forget", "--session", "new", "--rebuild", where).out
+
+
+def test_export_writes_what_openai_would_take(run, where, tmp_path):
+    assert run("export", "turns", "all.jsonl", "--json", where).json()["turns"] == 2
+    written = (tmp_path / "all.jsonl").read_text()
+    assert (tmp_path / "all.jsonl").stat().st_mode & 0o777 == 0o600
+    assert run("export", "turns", where).out == run("export", "turns", "-", "rl", where).out == written
+    old, new = map(json.loads, written.splitlines())
+    assert json.loads(run("export", "turns", "--session", "new", where).out) == new
+    assert [message["role"] for message in old["messages"]] == ["user", "assistant"]
+    assert json.loads(old["messages"][-1]["tool_calls"][0]["function"]["arguments"]) == {"path": "é\n"}
+    assert (old["tools"], old["verdict"]["reward"], old["state"]) == (TOOLS, -1, "trained")
+
+
+def test_export_overwrites_only_when_told(run, where, tmp_path):
+    (file := tmp_path / "mine.jsonl").write_text("mine")
+    assert "--force" in run("export", "turns", file, where).err
+    assert "Cannot write" in run("export", "turns", "no/folder.jsonl", where).err
+    assert "exists" in run("export", "turns", tmp_path, "--force", where).err
+    assert "needs a FILE" in run("export", "turns", "--json", where).json()["error"]
+    assert file.read_text() == "mine"
+    assert run("export", "turns", file, "--force", where).code == 0
+    assert len(file.read_text().splitlines()) == 2

@@ -1,0 +1,146 @@
+import random
+import time
+
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from benchmarks.stored_turns import fill
+from openclaw.records import JudgedTurn, Verdict
+from openclaw.store import Store, files, shard_format, shards, upkeep
+from openclaw.store.shard_format import SCHEMA
+from tests.support.turns import add_judged, make_turn
+
+
+def shard_files(store):
+    return [path for path in store.shards.folder.rglob("*") if path.is_file()]
+
+
+def frame(store):
+    return pl.scan_ipc(store.shards.folder / "**" / "*.arrow").collect()
+
+
+def test_merged_agent_turns_take_under_8_kb_and_polars_reads_them(store):
+    chance = random.Random(0)
+    words = [chance.randbytes(3).hex() for _ in range(2000)]
+
+    def text(count):
+        return " ".join(chance.choices(words, k=count))
+
+    def ids(count):
+        return chance.choices(range(100_000), k=count)
+
+    system, prompt = {"role": "system", "content": text(6500)}, ids(14_000)
+    tools = [{"type": "function", "function": {"name": text(1), "description": text(120)}} for _ in range(12)]
+    turns = [
+        make_turn(
+            prompt_ids=prompt + ids(200),
+            response_ids=ids(200),
+            response_logprobs=[-chance.random() for _ in range(200)],
+            messages=[system, {"role": "user", "content": text(100)}],
+            tools=tools,
+            raw_reply=text(100),
+        )
+        for _ in range(32)
+    ]
+    for turn in turns:
+        add_judged(store, turn)
+    assert upkeep.step(store, None)
+
+    (merged,) = shard_files(store)
+    assert merged.stat().st_size / len(turns) < 8000
+    assert frame(store).columns == SCHEMA.names
+    assert frame(store)["prompt_ids"].to_list() == [turn.prompt_ids for turn in turns]
+    assert [judged.turn for judged in store.turns.ready(3)] == turns[:3]
+
+
+def test_a_few_shards_wait_for_a_quiet_spell_and_a_full_one_is_left_alone(tmp_path):
+    store = fill(tmp_path, upkeep.FULL)
+    (full,) = shard_files(store)
+    add_judged(store)
+    assert not upkeep.compact(store, quiet_s=0)
+    add_judged(store)
+    assert not upkeep.compact(store, quiet_s=3600)
+    assert upkeep.compact(store, quiet_s=0)
+    assert full.exists()
+    assert (len(shard_files(store)), frame(store).height) == (2, upkeep.FULL + 2)
+
+
+def test_sealing_and_feedback_go_on_while_a_merge_compresses(store, monkeypatch):
+    rated, _ = add_judged(store), add_judged(store)
+    encode = shards.encode
+
+    def meanwhile(rows):
+        monkeypatch.undo()
+        scorer = Store(store.data_dir)
+        scorer.turns.override_verdict(rated.turn_id, Verdict(1.0))
+        add_judged(scorer)
+        return encode(rows)
+
+    monkeypatch.setattr(shards, "encode", meanwhile)
+    upkeep.compact(store, quiet_s=0)
+    upkeep.compact(store, quiet_s=0)
+    assert len(shard_files(store)) == 1
+    assert sorted(frame(store)["reward"]) == [-1, -1, 1]
+
+
+@pytest.mark.parametrize("point", ["before the rename", "before the commit", "before the removal"])
+def test_an_interrupted_merge_loses_nothing_and_doubles_nothing(store, monkeypatch, point):
+    turns = [add_judged(store) for _ in range(3)]
+    commit_path, reconcile = files.commit_path, shards.Shards.reconcile
+
+    def rename_and_die(*paths):
+        if point == "before the commit":
+            commit_path(*paths)
+        raise KeyboardInterrupt
+
+    def die_if_retired(self):
+        if store.ledger.value("SELECT 1 FROM shards WHERE state = 'retired'"):
+            raise KeyboardInterrupt
+        reconcile(self)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        if point == "before the removal":
+            patch.setattr(shards.Shards, "reconcile", die_if_retired)
+        else:
+            patch.setattr(files, "commit_path", rename_and_die)
+        upkeep.compact(store, quiet_s=0)
+    Store(store.data_dir).shards.reconcile()
+    assert sorted(frame(store)["turn_id"]) == sorted(turn.turn_id for turn in turns)
+    assert [judged.turn for judged in store.turns.ready(9)] == turns
+
+
+def test_a_corrupt_shard_is_not_merged_into_its_neighbours(store):
+    add_judged(store)
+    (damaged,) = shard_files(store)
+    damaged.write_bytes(damaged.read_bytes()[:-1])
+    neighbours = [add_judged(store).turn_id for _ in range(2)]
+    while upkeep.compact(store, quiet_s=0):
+        pass
+    assert frame(store)["turn_id"].to_list() == neighbours
+    assert store.turns.counts().excluded == {"corrupt": 1}
+
+
+def test_reading_one_turn_unpacks_one_batch_and_converts_one_row(monkeypatch):
+    rows = [JudgedTurn(make_turn(), None, Verdict(1.0)) for _ in range(100)]
+    content = shard_format.encode([shard_format.to_batch(rows)])
+    assert pa.ipc.open_file(content).num_record_batches == 4
+    columns = []
+    monkeypatch.setattr(shard_format, "_checked", lambda batch: columns.append(batch.num_columns) or batch)
+    assert list(shard_format.decode(content, {rows[70].turn.turn_id})) == [rows[70]]
+    assert sorted(columns) == [1, 1, 1, 1, len(SCHEMA)]
+
+
+def test_retention_ages_turns_out_in_bounded_steps(tmp_path):
+    store = fill(tmp_path, 450)
+    cutoff = time.time() - 29.9 * 86400
+    assert upkeep.step(store, 29.9)
+    assert store.turns.counts().captured == 450 - 128
+    while upkeep.step(store, 29.9):
+        pass
+    assert store.turns.counts().captured == frame(store).height == 149
+    assert frame(store)["created_at"].min().timestamp() > cutoff
+    assert tuple(store.ledger.execute("SELECT sum(turns), min(turns) > 0 FROM sessions").fetchone()) == (
+        149,
+        1,
+    )
