@@ -78,7 +78,7 @@ class TrainConfig(Section):
 
 class TeacherConfig(Section):
     hint_in_system: bool = True
-    """Show the hint in the system prompt as well as after the request. Small models follow it better so."""
+    """Show the hint in the system prompt too, unless the prompt is long. Small models follow it better so."""
     url: EngineUrl | None = None
     """An engine, without `/v1`, whose model shares our tokenizer. Unset, the frozen base model teaches."""
     model: str | None = None

@@ -9,9 +9,10 @@ from openclaw.config import Config
 from openclaw.records import Sample
 from openclaw.training.backend import ADAM_BETAS
 from openclaw.training.checkpoint import Checkpoint
+from openclaw.training.families import families
 from openclaw.training.metrics import Means
-from openclaw.training.objective import Objective
 from openclaw.training.policy import Policy
+from openclaw.training.workload import Part, Workload
 
 
 class LocalBackend:
@@ -23,7 +24,7 @@ class LocalBackend:
         self._optimizer = torch.optim.AdamW(
             self._adapter.values(), self._config.lr, ADAM_BETAS, weight_decay=self._config.weight_decay
         )
-        self._batch: list[Objective] = []
+        self._work: Workload | None = None
 
     def state(self) -> Checkpoint:
         return Checkpoint(
@@ -47,13 +48,15 @@ class LocalBackend:
             self._optimizer.state[self._adapter[name]][moment] = value.to(device, copy=True)
 
     def begin(self, samples: Sequence[Sample]) -> None:
-        self._batch = [Objective(self._policy, sample, self._config) for sample in samples]
+        self._weight = 1 / len(samples)
+        self._work = Workload(self._policy, [*map(Part, families(samples, self._config))], self._config)
 
     def train_pass(self) -> dict[str, float]:
+        assert self._work is not None
         means = Means()
         self._optimizer.zero_grad()
-        for objective in self._batch:
-            (objective.loss(means) / len(self._batch)).backward()  # type: ignore[no-untyped-call]
+        for loss in self._work.losses(means, self._weight):
+            loss.backward()  # type: ignore[no-untyped-call]
         norm = torch.nn.utils.clip_grad_norm_(self._adapter.values(), self._config.grad_clip)
         self._optimizer.step()
         return means.result() | {"grad_norm": norm.item()}
@@ -66,10 +69,10 @@ class LocalBackend:
         self._policy.to(self._device)
 
     def free_card(self) -> None:
-        self._batch = []
+        self._work = None
         self._optimizer.zero_grad()
         self._policy.to("cpu")
         torch.cuda.empty_cache()
 
     def close(self) -> None:
-        self._batch = []
+        self._work = None

@@ -42,6 +42,7 @@ def estimate_memory(config: Config) -> dict[str, float]:
         + embeddings * size,
         "trainer adapter and optimizer": adapter * 4 * 4 / ranks,
         "trainer activations": max(kept, recomputed),
+        "trainer shared prefix": train.max_tokens * layers * 2 * key * size * 2,  # with its gradient
         "trainer logits": train.logit_chunk * vocabulary * 4 * 8,
     }
     return {part: amount / _GB for part, amount in in_bytes.items()}

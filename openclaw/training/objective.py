@@ -9,28 +9,19 @@ from openclaw.records import Sample, ServedTeacher
 from openclaw.training import losses
 from openclaw.training.metrics import Means
 from openclaw.training.policy import Policy
-
-
-def frozen_prompts(sample: Sample, config: TrainConfig) -> list[list[int]]:
-    """The prompts that the frozen base reads the reply after: one for each hint, then one for the KL."""
-    teachers = [] if sample.served_teachers else list(sample.teacher_prompts)
-    return teachers + ([sample.prompt_ids] if config.loss.kl_weight else [])
+from openclaw.training.prefix import Prefix
 
 
 class Objective:
-    """Built once for a step, which fixes the teachers. Its first pass fixes the old policy."""
+    """`frozen` has the reply's hidden states after each of `frozen_prompts`. The first pass fixes the old policy."""
 
-    def __init__(self, policy: Policy, sample: Sample, config: TrainConfig) -> None:
+    def __init__(self, policy: Policy, sample: Sample, frozen: list[Tensor], config: TrainConfig) -> None:
         self._policy = policy
         self._sample = sample
         self._config = config
         self._tokens_T = torch.tensor(sample.response_ids, device=policy.device)
         self._sampler_T = torch.tensor(sample.sampler_logprobs, device=policy.device)
         self._chunks = policy.chunks(len(sample.response_ids))
-        with policy.frozen():
-            frozen: list[Tensor] = [
-                policy(prompt, sample.response_ids) for prompt in frozen_prompts(sample, config)
-            ]
         self._base_T = (
             policy.token_logprobs(frozen.pop(), sample.response_ids) if config.loss.kl_weight else None
         )
@@ -38,9 +29,9 @@ class Objective:
         self._old_TD: Tensor | None = None
         self._hint_T = torch.zeros_like(self._tokens_T)
 
-    def loss(self, means: Means) -> Tensor:
+    def loss(self, means: Means, prefix: Prefix | None) -> Tensor:
         """The mean over the reply's tokens. Adds this pass's metrics to `means`."""
-        hidden_TD = self._policy(self._sample.prompt_ids, self._sample.response_ids)
+        hidden_TD = self._policy(self._sample.prompt_ids, self._sample.response_ids, prefix)
         first = self._old_TD is None
         if first:
             self._old_TD = hidden_TD.detach()
@@ -55,6 +46,8 @@ class Objective:
             means.add(metrics, at.stop - at.start)
         total = total / len(self._tokens_T)
         means.add({"loss": total.item()})
+        tokens = len(self._sample.prompt_ids) + len(self._tokens_T)
+        means.add({"shared_fraction": prefix.length / tokens if prefix else 0.0}, tokens)
         return total
 
     def _chunk_loss(self, hidden_TD: Tensor, at: slice, first: bool) -> tuple[Tensor, dict[str, float]]:

@@ -1,5 +1,6 @@
 """The one forward pass: a frozen model under a LoRA adapter, with logits for reply positions only."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import cast
@@ -13,6 +14,9 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 from openclaw.config import Config
 from openclaw.modeling import frozen_linear, load_model
 from openclaw.records import Json
+from openclaw.training.prefix import Prefix, enable_sharing
+
+log = logging.getLogger(__name__)
 
 
 class Policy(nn.Module):
@@ -32,6 +36,12 @@ class Policy(nn.Module):
         base.set_output_embeddings(nn.Identity())  # type: ignore[no-untyped-call]
         base.gradient_checkpointing_enable({"use_reentrant": False})  # type: ignore[no-untyped-call]
         base.disable_input_require_grads()  # type: ignore[no-untyped-call]
+        self._layers = [layer for layer in base.modules() if isinstance(layer, GradientCheckpointingLayer)]
+        self._can_share = enable_sharing(base)
+        if not self._can_share:
+            log.warning(
+                "%s cannot share a prefix between turns, so each is computed whole.", type(base).__name__
+            )
         projections = {
             name.rpartition(".")[2] for name, layer in base.named_modules() if isinstance(layer, nn.Linear)
         }
@@ -57,24 +67,40 @@ class Policy(nn.Module):
         saved: Json = self.model.peft_config["default"].to_dict()
         return saved | {"base_model_name_or_path": self._name, "inference_mode": True}
 
-    def forward(self, prompt_ids: list[int], reply_ids: list[int]) -> Tensor:
-        """The hidden states that predict each token of the reply."""
-        ids = torch.tensor([prompt_ids + reply_ids[:-1]], device=self.device)
-        for layer in self.model.modules():
-            if isinstance(layer, GradientCheckpointingLayer):  # the layer's own flag only: dropout stays off
-                layer.training = torch.is_grad_enabled() and ids.shape[1] > self._checkpoint_above
-        hidden_TD: Tensor = self.model(input_ids=ids, logits_to_keep=len(reply_ids), use_cache=False).logits[
-            0
-        ]
-        return hidden_TD
+    def forward(self, prompt_ids: list[int], reply_ids: list[int], prefix: Prefix | None = None) -> Tensor:
+        """The hidden states that predict each token of the reply. `prefix` stands for the prompt's start."""
+        ids = prompt_ids + reply_ids[:-1]
+        if prefix is None:
+            return self._run(ids, 0, len(reply_ids))
+        return self._run(ids, prefix.length, len(reply_ids), attend=prefix.attend)
+
+    def shares(self, prefix_ids: list[int]) -> bool:
+        return self._can_share and bool(prefix_ids)
+
+    def read(self, prefix_ids: list[int], *, sharded: bool = False) -> Prefix | None:
+        """Compute what several prompts start with. None if there is nothing to share."""
+        if not self.shares(prefix_ids):
+            return None
+        prefix = Prefix(len(prefix_ids), len(self._layers))
+        output = self._run(prefix_ids, 0, 1, attend=prefix.record)
+        prefix.output = output if sharded else None
+        return prefix
+
+    def _run(self, ids: list[int], start: int, outputs: int, **options: object) -> Tensor:
+        for layer in self._layers:  # the layer's own flag only: dropout stays off
+            layer.training = torch.is_grad_enabled() and len(ids) > self._checkpoint_above
+        if start:
+            options["position_ids"] = torch.arange(start, len(ids), device=self.device)[None]
+        tokens = torch.tensor([ids[start:]], device=self.device)
+        hidden_1TD: Tensor = self.model(tokens, logits_to_keep=outputs, use_cache=False, **options).logits
+        return hidden_1TD[0]
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
         """Be the base model: the same weights with the adapter off, and no gradient."""
         layers = [layer for layer in self.model.modules() if isinstance(layer, LoraLayer)]
-        for (
-            layer
-        ) in layers:  # PEFT's own switch also flips `requires_grad`, which sharded parameters must keep
+        # PEFT's own switch also flips `requires_grad`, which sharded parameters must keep.
+        for layer in layers:
             layer._disable_adapters = True
         try:
             with torch.no_grad():

@@ -15,6 +15,8 @@ from openclaw.store.runtime import Address
 # A hint is often a complaint about a reply that the teacher has not seen. Unframed, it draws an apology.
 _AFTER_REQUEST = "Write a helpful answer that follows this instruction: {}"
 _AFTER_SYSTEM = "In every answer, do what this feedback from the user asks: {}"
+_SHORT_PROMPT = 2048
+"""In a longer prompt, a hint near the start would leave the teachers of a batch no prefix to share."""
 
 
 def hinted_prompt(codec: Codec, turn: Turn, hint: str, config: TeacherConfig) -> list[int]:
@@ -23,7 +25,7 @@ def hinted_prompt(codec: Codec, turn: Turn, hint: str, config: TeacherConfig) ->
         messages.append({"role": "user", "content": _AFTER_REQUEST.format(hint)})
     else:
         messages[turn.request_index] = _extended(messages[turn.request_index], _AFTER_REQUEST.format(hint))
-    if config.hint_in_system:
+    if config.hint_in_system and len(turn.prompt_ids) <= _SHORT_PROMPT:
         if messages[0]["role"] == "system":
             messages[0] = _extended(messages[0], _AFTER_SYSTEM.format(hint))
         else:

@@ -55,6 +55,14 @@ HINTED = [make_sample(6, 7, hints=1), make_sample(30, 4, hints=1), _served(make_
 MIXED = [make_sample(6, 7, -1.0, hints=1), make_sample(30, 4, 1.0), make_sample(9, 1, hints=1)]
 MANY_HINTS = [make_sample(6, 7, -1.0, hints=3), make_sample(30, 4, 1.0), make_sample(25, 5, hints=2)]
 
+
+def _after(prefix, sample):
+    teachers = tuple(prefix + prompt for prompt in sample.teacher_prompts)
+    return replace(sample, prompt_ids=prefix + sample.prompt_ids, teacher_prompts=teachers)
+
+
+SHARED = [*(_after(list(range(200, 290)), sample) for sample in MANY_HINTS), *MIXED[:2]]
+
 CASES = {
     "rl": ("rl", {}, REWARDED),
     "rl with KL": ("rl", {"kl_weight": 0.3}, REWARDED),
@@ -67,6 +75,7 @@ CASES = {
         {"selection": "token_optimal", "support": "teacher", "kl_weight": 0.1},
         MANY_HINTS,
     ),
+    "shared prefix": ("topk_select", {"kl_weight": 0.1}, SHARED),
     "distill": ("distill", {}, MIXED),
     "distill even batch": ("distill", {}, MIXED[:2]),
     "distill one turn": ("distill", {}, MIXED[:1]),

@@ -7,12 +7,12 @@ from ray.exceptions import ActorDiedError
 from openclaw.errors import UserError
 from openclaw.training.backend import train_step
 from openclaw.training.checkpoint import Checkpoint
+from openclaw.training.families import frozen_prompts
 from openclaw.training.metrics import Means
-from openclaw.training.objective import frozen_prompts
 from openclaw.training.verl_backend import driver
 from openclaw.training.verl_backend.group import Group
 from openclaw.training.verl_backend.shares import deal, join, split
-from tests.verl_backend.parity import MANY_HINTS, MIXED, make_config
+from tests.verl_backend.parity import MIXED, SHARED, make_config
 
 
 class Script:
@@ -128,11 +128,18 @@ def test_what_cannot_work_is_refused_before_ray_starts(script, device, quantize,
 @pytest.mark.parametrize("ranks", [1, 2, 3, 8])
 def test_every_rank_runs_as_many_passes_and_every_turn_runs_once(ranks):
     config = make_config("model", train={"loss": {"kl_weight": 0.1}}).train
-    shares = deal(MANY_HINTS, ranks, config)
-    assert sorted(id(sample) for share in shares for sample in share.samples) == sorted(map(id, MANY_HINTS))
-    assert {share.slots for share in shares} == {max(len(share.samples) for share in shares)}
-    reads = {s.idle_reads + sum(len(frozen_prompts(each, config)) for each in s.samples) for s in shares}
-    assert len(reads) == 1
+    shares = deal(SHARED, ranks, config)
+    dealt = [sample for share in shares for part in share.parts for sample in part.family.samples]
+    assert sorted(map(id, dealt)) == sorted(map(id, SHARED))
+
+    def passes(part):
+        family = part.family
+        reads = part.idle_reads + sum(len(frozen_prompts(sample, config)) for sample in family.samples)
+        return family.prefix, family.frozen_prefix, len(family.samples) + part.idle_turns, reads
+
+    schedules = [[*map(passes, share.parts)] for share in shares]
+    assert schedules == [schedules[0]] * ranks
+    assert any(part.family.prefix for part in shares[0].parts) == (ranks < 3)
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 4, 8])

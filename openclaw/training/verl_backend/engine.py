@@ -56,11 +56,11 @@ class PolicyEngine(FSDPEngine):  # type: ignore[misc]
         return None
 
     def forward_step(
-        self, micro_batch: TensorDict, loss_function: Callable[[int], Tensor], forward_only: bool
+        self, micro_batch: TensorDict, loss_function: Callable[[], Tensor], forward_only: bool
     ) -> tuple[Tensor, dict[str, Any]]:
-        """A micro-batch is the number of one turn. Its loss runs the policy, for reply positions only."""
+        """A micro-batch only counts off the next of a `Workload`'s losses, which runs the policy itself."""
         self.policy.eval()  # verl's train mode would turn dropout on
-        loss = loss_function(int(micro_batch["slot"]))
+        loss = loss_function()
         return loss, {"loss": loss.item()}
 
     def to(self, device: str, model: bool = True, optimizer: bool = True, grad: bool = True) -> None:

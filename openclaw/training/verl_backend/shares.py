@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -10,34 +10,37 @@ from torch import Tensor
 from openclaw.config.train import TrainConfig
 from openclaw.records import Sample
 from openclaw.training.checkpoint import Checkpoint
-from openclaw.training.objective import frozen_prompts
+from openclaw.training.families import Family, families, frozen_prompts
+from openclaw.training.workload import Part
 
 
 @dataclass(frozen=True)
 class Share:
-    """One rank's part of a batch.
+    """One rank's turns of a batch."""
 
-    Each pass through the model gathers weights from every rank, so all must run the same number. A rank with
-    less to do makes up the difference with idle passes.
-    """
-
-    samples: list[Sample]
+    parts: list[Part]
     config: TrainConfig
-    slots: int
-    """Forward and backward passes for each update. Those beyond `samples` are idle."""
-    idle_reads: int
-    """Idle passes to add to those of the frozen base."""
     weight: float
     """Of each turn's loss. FSDP averages over ranks, and this turns that into the mean over turns."""
 
 
 def deal(samples: Sequence[Sample], ranks: int, config: TrainConfig) -> list[Share]:
+    """Every rank computes a family's prefix, so a family that is no larger than the group gains nothing."""
+    found = families(samples, config)
+    kept = [family for family in found if len(family.samples) > ranks]
+    if loners := [sample for family in found if len(family.samples) <= ranks for sample in family.samples]:
+        kept.append(Family(loners))
+    by_rank = zip(*(_divide(family, ranks, config) for family in kept), strict=True)
+    return [Share(list(parts), config, ranks / len(samples)) for parts in by_rank]
+
+
+def _divide(family: Family, ranks: int, config: TrainConfig) -> list[Part]:
     """In order of length, so that the turns which run side by side take about as long."""
-    ordered = sorted(samples, key=lambda sample: len(sample.prompt_ids) + len(sample.response_ids))
+    ordered = sorted(family.samples, key=lambda sample: len(sample.prompt_ids) + len(sample.response_ids))
     hands = [ordered[rank::ranks] for rank in range(ranks)]
     reads = [sum(len(frozen_prompts(sample, config)) for sample in hand) for hand in hands]
     return [
-        Share(hand, config, len(hands[0]), max(reads) - own_reads, ranks / len(samples))
+        Part(replace(family, samples=hand), len(hands[0]) - len(hand), max(reads) - own_reads)
         for hand, own_reads in zip(hands, reads, strict=True)
     ]
 

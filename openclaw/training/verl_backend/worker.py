@@ -16,13 +16,11 @@ from openclaw.config import Config
 from openclaw.training.backend import ADAM_BETAS
 from openclaw.training.checkpoint import Checkpoint
 from openclaw.training.metrics import Means
-from openclaw.training.objective import Objective
 from openclaw.training.policy import Policy
 from openclaw.training.verl_backend.engine import PolicyConfig
 from openclaw.training.verl_backend.hooks import MODEL_TYPE
 from openclaw.training.verl_backend.shares import Share
-
-_IDLE_TURN = ([0], [0])
+from openclaw.training.workload import Workload
 
 
 class PolicyWorker(TrainingWorker):  # type: ignore[misc]
@@ -32,7 +30,7 @@ class PolicyWorker(TrainingWorker):  # type: ignore[misc]
         if config.model.device == "cpu":  # verl's default would name the CPU twice
             initialize_global_process_group_ray(backend="gloo")
         super().__init__(_worker_config(config))
-        self._batch: list[Objective] = []
+        self._work: Workload | None = None
 
     def _setup_env_cuda_visible_devices(self) -> None:
         """Choose the card that Ray gave us, by its place among those that this process sees.
@@ -74,26 +72,18 @@ class PolicyWorker(TrainingWorker):  # type: ignore[misc]
             _shard(held).copy_(value)
 
     def begin(self, share: Share) -> None:
-        self._share = share
-        self._batch = [Objective(self._policy, sample, share.config) for sample in share.samples]
-        with self._policy.frozen():
-            for _ in range(share.idle_reads):
-                self._policy(*_IDLE_TURN)
+        self._weight = share.weight
+        self._work = Workload(self._policy, share.parts, share.config)
 
     def train_pass(self) -> tuple[Means, float]:
         """This rank's metrics, and the norm of the whole gradient."""
+        assert self._work is not None
         means = Means()
-
-        def loss(slot: int) -> Tensor:
-            if slot < len(self._batch):
-                return self._batch[slot].loss(means) * self._share.weight
-            idle_TD: Tensor = self._policy(*_IDLE_TURN)
-            return idle_TD.sum() * 0
-
-        self.set_loss_fn(loss)
-        slots = torch.arange(self._share.slots)
-        mask = slots < len(self._batch)  # verl counts it; our losses do their own averaging
-        output = self.train_batch(tensordict_utils.get_tensordict({"slot": slots, "loss_mask": mask}))
+        self.set_loss_fn(self._work.losses(means, self._weight, sharded=True).__next__)
+        mask = torch.ones(
+            len(self._work), dtype=torch.bool
+        )  # verl counts it; our losses do their own averaging
+        output = self.train_batch(tensordict_utils.get_tensordict({"loss_mask": mask}))
         return means, tensordict_utils.get(output, "metrics")["grad_norm"]
 
     def score(self, prompt_ids: list[int], reply_ids: list[int], frozen: bool) -> list[float]:
@@ -104,7 +94,7 @@ class PolicyWorker(TrainingWorker):  # type: ignore[misc]
         self.to("device")
 
     def free_card(self) -> None:
-        self._batch = []
+        self._work = None
         self.to("cpu")
 
 
