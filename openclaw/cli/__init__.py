@@ -1,17 +1,25 @@
 """The `openclaw-rl` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import io
 import os
 import sys
+from collections.abc import Callable
 
 import typer
 
 from openclaw.cli.common import report_error
 from openclaw.cli.connect import connect
+from openclaw.cli.data import export_turns, forget
 from openclaw.cli.demo import demo
+from openclaw.cli.deploy import deploy
 from openclaw.cli.doctor import doctor
+from openclaw.cli.evaluate import evaluate
 from openclaw.cli.judge import judge
+from openclaw.cli.replay import replay
 from openclaw.cli.serve import capture, up
+from openclaw.cli.sessions import sessions
 from openclaw.cli.status import status
+from openclaw.cli.versions import export_adapter, pause, promote, resume, rollback, versions
 from openclaw.errors import UserError
 from openclaw.supervisor.signals import interruptible
 
@@ -22,12 +30,26 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # its tracebacks can show locals, and so keys
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo, up, capture, connect, status, doctor, judge):
-    app.command()(command)
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Run": [demo, up, capture, deploy, connect, doctor],
+    "Look": [status, sessions, versions],
+    "Manage": [promote, rollback, pause, resume, forget],
+    "Offline": [replay, evaluate, judge],
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command("eval" if command is evaluate else None, rich_help_panel=panel)(command)
+
+export = typer.Typer(help="Write an adapter, or the stored turns, for other tools.", no_args_is_help=True)
+export.command("adapter")(export_adapter)
+export.command("turns")(export_turns)
+app.add_typer(export, name="export", rich_help_panel="Manage")
 
 
 def main() -> None:
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a conversation may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="replace")
     try:
         with interruptible():
             app(prog_name="openclaw-rl")

@@ -2,12 +2,16 @@
 
 import json
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
 
 from openclaw.errors import UserError
+
+if TYPE_CHECKING:
+    from openclaw.config import Config
+    from openclaw.store import Store
 
 
 class _Console(Console):
@@ -28,6 +32,17 @@ def report_error(error: UserError) -> None:
     print(f"error: {error}", file=sys.stderr)
     if console.owes_json:
         print_json({"error": str(error)})
+
+
+def open_store(arguments: list[str] | None) -> "tuple[Config, Store]":
+    """For commands that look at a `data_dir` or manage it, and so must not create one."""
+    from openclaw.config import load_config
+    from openclaw.store import Store
+
+    config = load_config(arguments or [])
+    if not Store.ledger_path(config.data_dir).is_file():
+        raise UserError(f"Nothing has run on {config.data_dir} yet. Start `openclaw-rl up`, or set data_dir.")
+    return config, Store(config.data_dir)
 
 
 def _choose_output(as_json: bool) -> bool:

@@ -35,9 +35,9 @@ class Versions:
 
     def previous(self) -> str | None:
         """What a rollback goes to: the version that served before the current one first did."""
-        first = self._ledger.value("SELECT min(seq) FROM promotions WHERE version = ?", self.current())
-        if self.current() == BASE:
+        if (current := self.current()) == BASE:
             return None
+        first = self._ledger.value("SELECT min(seq) FROM promotions WHERE version = ?", current)
         query = "SELECT version FROM promotions WHERE seq < ? ORDER BY seq DESC LIMIT 1"
         return str(self._ledger.value(query, first) or BASE)
 
@@ -65,7 +65,9 @@ class Versions:
     def can_serve(self, name: str) -> bool:
         """Whether a side turn may ask for it by name."""
         version = self.get(name)
-        return name == BASE or (version is not None and version.kept and version.standing != Standing.REJECTED)
+        return name == BASE or (
+            version is not None and version.kept and version.standing != Standing.REJECTED
+        )
 
     def taught_by(self, turn_ids: Sequence[str]) -> list[str]:
         """The versions that were trained on any of these turns, and all that descend from them."""
@@ -115,7 +117,7 @@ class Versions:
 
     def discard_candidate(self) -> None:
         if name := self.candidate():
-            self._remove_files(name)
+            self.remove_files(name)
             self._health.set_note(_CANDIDATE, None)
 
     def add(self, version: Version, turn_ids: Iterable[str] = ()) -> None:
@@ -136,7 +138,9 @@ class Versions:
         """
         turn_ids = [judged.turn.turn_id for judged in turns]
         with self._ledger.transaction():
-            gone = any(not self._ledger.value("SELECT 1 FROM turns WHERE turn_id = ?", id_) for id_ in turn_ids)
+            gone = any(
+                not self._ledger.value("SELECT 1 FROM turns WHERE turn_id = ?", id_) for id_ in turn_ids
+            )
             if gone or self.is_paused() or self.current() != version.parent:
                 return False
             self.add(version, turn_ids)
@@ -190,9 +194,10 @@ class Versions:
                 self._ledger.execute("UPDATE versions SET kept = 0 WHERE name = ?", name)
         for folder in self._folder.iterdir():  # and any that a crash left at this point
             if (version := self.get(folder.name)) and not version.kept:
-                self._remove_files(version.name)
+                self.remove_files(version.name)
 
-    def _remove_files(self, name: str) -> None:
+    def remove_files(self, name: str) -> None:
+        """For a folder that the ledger does not count as kept."""
         shutil.rmtree(self._draft(name), ignore_errors=True)
         shutil.rmtree(self.folder(name), ignore_errors=True)
 

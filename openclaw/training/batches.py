@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from openclaw.codec import Codec
 from openclaw.config import Config
 from openclaw.records import Exclusion, JudgedTurn, Sample, Source
+from openclaw.redact import has_secret
 from openclaw.store import Store
 from openclaw.training.methods import dispatch
 from openclaw.training.teacher import hinted_prompt
@@ -35,6 +36,8 @@ def next_batch(store: Store, codec: Codec, config: Config, version: str) -> Batc
 
 def to_sample(judged: JudgedTurn, codec: Codec, config: Config, staleness: int) -> Sample | Exclusion:
     turn = judged.turn
+    if has_secret(turn.raw_reply):
+        return Exclusion.SECRET
     signal = dispatch(config.train.method, judged.verdict)
     if not signal:
         return Exclusion.NO_SIGNAL

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 import torch
@@ -12,9 +13,10 @@ import torch
 from openclaw.config import Config
 from openclaw.engine.remote import engine_asleep
 from openclaw.errors import UserError
+from openclaw.promotion.probe import Probe, ProbeScores, max_gap
 from openclaw.records import BASE, Sample
 from openclaw.store import Store
-from openclaw.training.agreement import Probe, check_sampler
+from openclaw.training.agreement import check_sampler
 from openclaw.training.backend import Backend, open_backend, train_step
 from openclaw.training.checkpoint import Checkpoint
 
@@ -27,8 +29,11 @@ class Update:
 
     state: Checkpoint
     metrics: dict[str, float]
-    probe_scores: list[float]
-    base_probe_scores: list[float]
+    probe: ProbeScores
+
+    def save(self, folder: Path) -> None:
+        self.state.save(folder)
+        self.probe.save(folder)
 
 
 class Learner:
@@ -64,7 +69,7 @@ class Learner:
         metrics = train_step(backend, samples, self._config.train.passes)
         check_sampler(metrics, self._config)
         scores = backend.score(self._probe.prompt_ids, self._probe.reply_ids)
-        return Update(backend.state(), metrics, scores, self._base_scores)
+        return Update(backend.state(), metrics, ProbeScores(scores, self._base_scores, max_gap(self._config)))
 
     def _load(self, version: str) -> Checkpoint:
         return Checkpoint.load(self._store.versions.folder(version), self._config.train.lora)

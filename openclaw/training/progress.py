@@ -1,10 +1,13 @@
-"""What the trainer tells the status about itself."""
+"""What the trainer tells the status and its log about itself."""
 
+import logging
 from typing import Literal
 
 from openclaw.config.train import TrainConfig
 from openclaw.records import Version
 from openclaw.store.health import Health
+
+log = logging.getLogger(__name__)
 
 Phase = Literal["starting", "idle", "training", "publishing", "halted"]
 
@@ -31,6 +34,7 @@ class Progress:
         self.enter("halted")
 
     def published(self, version: Version) -> None:
+        log.info("Published %s: %s", version.name, {name: round(x, 5) for name, x in version.metrics.items()})
         self._set(last_step=f"Published {version.name}.", metrics=version.metrics, rejected_in_a_row=0)
         self._health.clear("trainer_rejections")
         self._health.clear("trainer_store")
@@ -39,6 +43,7 @@ class Progress:
         self._set(last_step=f"Published nothing: {why}.")
 
     def rejected(self, why: str) -> None:
+        log.warning("A step was rejected: %s", why)
         in_a_row = self._health.note("trainer").get("rejected_in_a_row", 0) + 1
         self._set(last_step=f"Rejected: {why}.", rejected_in_a_row=in_a_row)
         if in_a_row >= _REJECTIONS_BEFORE_ALERT:

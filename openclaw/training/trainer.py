@@ -1,10 +1,11 @@
-"""The trainer's loop: take a batch, update, check the result in the engine, publish."""
+"""The trainer's loop: take a batch, update, pass the gate, publish."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import TypeVar
 
 from openclaw.codec import Codec
@@ -12,12 +13,13 @@ from openclaw.config import Config
 from openclaw.engine.client import EngineError, EngineUnavailable
 from openclaw.engine.remote import replica_clients
 from openclaw.errors import UserError
-from openclaw.records import Exclusion, Version
+from openclaw.promotion.gate import Gate
+from openclaw.promotion.probe import Probe
+from openclaw.records import Check, Exclusion, Standing, Version
 from openclaw.store import STORE_ERRORS, Store
-from openclaw.training.agreement import Probe, max_gap
 from openclaw.training.backend import NonFiniteError
 from openclaw.training.batches import Batch, next_batch
-from openclaw.training.learner import Learner, Update
+from openclaw.training.learner import Learner
 from openclaw.training.methods import teaches
 from openclaw.training.progress import Progress
 from openclaw.training.teacher import TeacherClient
@@ -41,8 +43,8 @@ class Trainer:
         self._store = store
         self._progress = Progress(store.health, config.train)
         self._codec = Codec.load(config.model)
-        self._probe = Probe.build(self._codec)
-        self._learner = Learner(config, store, self._probe)
+        self._gate = Gate(config, store, self._codec)
+        self._learner = Learner(config, store, Probe.build(self._codec))
         self._teacher = TeacherClient(config.teacher, store, self._codec) if config.teacher.served else None
 
     async def open(self) -> None:
@@ -74,6 +76,8 @@ class Trainer:
 
     async def step(self) -> bool:
         """Consume the batch that is due. False if none is."""
+        if self._store.versions.is_paused():
+            return False
         parent = self._store.versions.current()
         batch = next_batch(self._store, self._codec, self._config, parent)
         if batch is None:
@@ -104,33 +108,37 @@ class Trainer:
             return
 
         self._progress.enter("publishing")
+        trained = time.monotonic()
         versions = self._store.versions
         with versions.write_candidate(parent) as (name, folder):
-            update.state.save(folder)
-        if objection := await self._patiently("engine", lambda: self._objection(name, update)):
-            self._reject(batch, Exclusion.REJECTED, objection)
-            return
-        metrics = update.metrics | {"seconds": time.monotonic() - started}
-        depth = versions.depth(parent) + 1
-        version = Version(name, parent, depth, time.time(), self._config.train.method, len(samples), metrics)
-        with self._store.ledger.transaction():
-            versions.publish(version, batch.turns)
-            self._progress.published(version)
-        log.info(
-            "Published %s from %d turns: %s", name, len(samples), {k: round(v, 5) for k, v in metrics.items()}
+            update.save(folder)
+        checks = await self._patiently("engine", lambda: self._examine(name))
+        version = Version(
+            name=name,
+            parent=parent,
+            depth=versions.depth(parent) + 1,
+            created_at=time.time(),
+            method=self._config.train.method,
+            turns=len(samples),
+            metrics=update.metrics | {"train_s": trained - started, "gate_s": time.monotonic() - trained},
+            checks=tuple(checks),
+            flow_run=self._store.health.note("flow_run"),
         )
+        with self._store.ledger.transaction():
+            if version.objection:
+                versions.add(replace(version, standing=Standing.REJECTED, kept=False))
+                self._reject(batch, Exclusion.REJECTED, version.objection)
+            elif versions.publish(version, batch.turns):
+                self._progress.published(version)
+            else:
+                self._progress.skipped("a rollback, a pause or `forget` came first, and its turns wait")
+        versions.prune(self._config.retention.versions)
 
-    async def _objection(self, name: str, update: Update) -> str | None:
+    async def _examine(self, name: str) -> list[Check]:
         async with replica_clients(self._store) as replicas:
-            for replica in replicas:
-                if objection := await self._probe.objection(
-                    replica, name, update.probe_scores, update.base_probe_scores, max_gap(self._config)
-                ):
-                    return objection
-        return None
+            return await self._gate.examine(replicas, name)
 
     def _reject(self, batch: Batch, reason: Exclusion, why: str) -> None:
-        log.warning("A step of %d turns was rejected: %s", len(batch.turns), why)
         with self._store.ledger.transaction():
             self._store.turns.exclude(batch.turns, reason)
             self._progress.rejected(why)

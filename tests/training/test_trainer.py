@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import itertools
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -22,9 +23,10 @@ from openclaw.store.versions import Versions
 from openclaw.training.checkpoint import Checkpoint
 from openclaw.training.trainer import Trainer
 from tests.support.engines import serving
-from tests.support.loop import eventually, running
+from tests.support.loop import cli, eventually, running
 from tests.support.turns import add_judged, make_turn
 
+SETTINGS = ["train.quiet_s=0", "train.lr=3e-3", "gate.enabled=false", "retention.versions=100"]
 QUESTION = {"messages": [{"role": "user", "content": "How do I boil an egg?"}], "max_tokens": 6}
 
 
@@ -45,7 +47,7 @@ def store(loop):
 def trainer(loop, store, *overrides):
     """Yields the trainer, and a function that runs one of its coroutines."""
     with asyncio.Runner() as runner, store.runtime.hold("trainer"):
-        made = Trainer(load_config([*loop.arguments, "train.quiet_s=0", "train.lr=3e-3", *overrides]), store)
+        made = Trainer(load_config([*loop.arguments, *SETTINGS, *overrides]), store)
         runner.run(made.open())
         try:
             yield made, runner.run
@@ -112,18 +114,73 @@ def test_a_step_publishes_a_version_that_then_serves(loop, store, method):
     assert ask(loop).headers["X-OpenClaw-Version"] == version.name
 
 
-def test_a_new_trainer_goes_on_with_the_optimizer_state(loop, store):
-    def updates():
-        state = Checkpoint.load(store.versions.folder(store.versions.current()), load_config().train.lora)
-        return {value.item() for name, value in state.optimizer.items() if name.endswith("/step")}.pop()
+def updates(store):
+    """How many the current version's optimizer has made."""
+    state = Checkpoint.load(store.versions.folder(store.versions.current()), load_config().train.lora)
+    return {value.item() for name, value in state.optimizer.items() if name.endswith("/step")}.pop()
 
+
+def test_a_new_trainer_goes_on_with_the_optimizer_state(loop, store):
     counts = []
     for _ in range(2):
         rate(loop, store)
         with trainer(loop, store, "train.passes=3") as (made, run):
             run(made.step())
-        counts.append(updates())
+        counts.append(updates(store))
     assert counts[1] == counts[0] + 3
+
+
+def test_what_the_gate_rejects_never_serves_and_leaves_the_optimizer_as_it_was(loop, store, monkeypatch):
+    rate(loop, store)
+    with trainer(loop, store, "gate.enabled=true", "gate.max_drift=1e-6") as (made, run):
+        with monkeypatch.context() as patch:
+            patch.setattr(made._gate, "_config", load_config([*loop.arguments, *SETTINGS]))
+            run(made.step())
+        parent, before = store.versions.current(), updates(store)
+        rate(loop, store)
+        run(made.step())
+        (rejected,) = store.versions.all(1)
+        assert (rejected.standing, rejected.name in folders(store)) == ("rejected", False)
+        assert "gate.max_drift" in loop.status()["trainer"]["last_step"]
+        assert ask(loop).headers["X-OpenClaw-Version"] == parent
+
+        monkeypatch.setattr(made._gate, "_config", load_config([*loop.arguments, *SETTINGS]))
+        rate(loop, store)
+        run(made.step())
+    assert (store.versions.get(store.versions.current()).parent, updates(store)) == (parent, before + 2)
+
+
+def test_a_rollback_serves_at_once_and_a_pause_keeps_turns_waiting(loop, store):
+    with trainer(loop, store) as (made, run):
+        for _ in range(2):
+            older = store.versions.current()
+            rate(loop, store)
+            run(made.step())
+        assert cli("rollback", *loop.arguments).returncode == 0
+        assert ask(loop).headers["X-OpenClaw-Version"] == older
+        before = updates(store)
+
+        loop.http.post("/api/pause").raise_for_status()
+        rate(loop, store)
+        assert not run(made.step())
+        loop.http.post("/api/resume").raise_for_status()
+        assert run(made.step())
+    assert (store.versions.get(store.versions.current()).parent, updates(store)) == (older, before + 2)
+
+
+def test_a_candidate_passes_the_gate_on_its_way_into_the_running_loop(loop, store, tmp_path):
+    rate(loop, store)
+    with trainer(loop, store) as (made, run):
+        run(made.step())
+    folder = shutil.copytree(store.versions.folder(store.versions.current()), tmp_path / "copied")
+    manifest = folder / "version.json"
+    manifest.write_text(manifest.read_text().replace(store.versions.current(), "v7-abc"))
+
+    refused = cli("promote", folder, *loop.arguments, "gate.max_drift=1e-6")
+    assert refused.returncode == 1
+    assert "The gate rejected v7-abc" in refused.stderr
+    assert cli("promote", "v7-abc", *loop.arguments, "gate.enabled=false").returncode == 0
+    assert ask(loop).headers["X-OpenClaw-Version"] == "v7-abc"
 
 
 def test_20_cycles_of_sleep_train_and_wake_fail_no_request_and_mix_no_versions(loop, store, tiny_model):

@@ -29,3 +29,4 @@ CREATE TABLE promotions (
     at REAL NOT NULL,
     version TEXT NOT NULL
 );
+CREATE INDEX promotions_by_version ON promotions (version);

@@ -1,0 +1,149 @@
+"""Look at the versions, choose the one that serves, and pause learning. A running loop follows at once."""
+
+import re
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from openclaw.cli.common import Arguments, JsonFlag, console, open_store, print_json
+from openclaw.errors import UserError
+from openclaw.records import BASE, Json
+
+if TYPE_CHECKING:
+    from openclaw.config import Config
+    from openclaw.store import Store
+
+_NAME = re.compile(rf"{BASE}|v\d+(-[0-9a-f]*)?")
+
+
+def versions(
+    arguments: Arguments = None,
+    limit: Annotated[int, typer.Option(min=1, help="How many of the newest to list.")] = 20,
+    as_json: JsonFlag = False,
+) -> None:
+    """List the versions, with what the gate said of each."""
+    from rich.table import Table
+    from rich.text import Text
+
+    from openclaw.observe.overview import versions_document
+
+    _, store = open_store(arguments)
+    if as_json:
+        print_json(versions_document(store, limit=limit))
+        return
+    current = store.versions.current()
+    table = Table("Version", "Made", "Method", "Turns", "Standing", box=None, pad_edge=False)
+    for version in reversed(store.versions.all(limit)):
+        standing = "serving" if version.name == current else version.standing
+        standing += (
+            f": {version.objection}" if version.objection else "" if version.kept else ", files removed"
+        )
+        made = time.strftime("%Y-%m-%d %H:%M", time.localtime(version.created_at))
+        style = "bold green" if version.name == current else None if version.kept else "dim"
+        table.add_row(version.name, made, version.method, str(version.turns), Text(standing), style=style)
+    table.add_row(BASE, "", "", "", "serving" * (current == BASE), style="bold green" * (current == BASE))
+    console.print(table, soft_wrap=False)
+    if store.versions.is_paused():
+        console.print("Learning is paused. `openclaw-rl resume` goes on.")
+
+
+def promote(
+    version: Annotated[str, typer.Argument(help="A name, or a version's folder from another machine.")],
+    arguments: Arguments = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Serve a version, and train on from it. A replay's candidate must first pass the gate."""
+    from openclaw.promotion.exchange import adopt
+
+    config, store = open_store(arguments)
+    is_folder = not _NAME.fullmatch(version) and Path(version).is_dir()
+    _serve(config, store, adopt(store, Path(version)) if is_folder else _full_name(store, version), as_json)
+
+
+def rollback(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
+    """Go back to the version that served before, or to one named first: `rollback v3`, `rollback base`."""
+    named = arguments.pop(0) if arguments and _NAME.fullmatch(arguments[0]) else None
+    config, store = open_store(arguments)
+    name = _full_name(store, named) if named else store.versions.previous()
+    if name is None:
+        raise UserError("The base model is serving, so there is nothing to roll back.")
+    _serve(config, store, name, as_json)
+
+
+def pause(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
+    """Stop learning. Chat goes on, and judged turns wait."""
+    open_store(arguments)[1].versions.set_paused(True)
+    _report(
+        {"paused": True}, "Learning is paused, restarts included. Judged turns wait for `resume`.", as_json
+    )
+
+
+def resume(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
+    """Go on learning after a pause."""
+    open_store(arguments)[1].versions.set_paused(False)
+    _report({"paused": False}, "Learning is on.", as_json)
+
+
+def export_adapter(
+    folder: Annotated[Path, typer.Argument(help="Where to write it.")],
+    arguments: Arguments = None,
+    version: Annotated[str | None, typer.Option(help="Unset, the one that serves.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write a version as a PEFT adapter, which Transformers and vLLM load."""
+    from openclaw.config.loading import is_override
+    from openclaw.promotion import exchange
+
+    if is_override(str(folder)):
+        raise UserError("Name the folder first: openclaw-rl export adapter FOLDER [KEY=VALUE]...")
+    _, store = open_store(arguments)
+    name = _full_name(store, version) if version else store.versions.current()
+    exchange.export_adapter(store, name, folder)
+    _report({"version": name, "path": folder.absolute()}, f"Wrote {name} to {folder}.", as_json)
+
+
+def _serve(config: "Config", store: "Store", name: str, as_json: bool) -> None:
+    from openclaw.promotion.promote import needs_gate
+
+    before = store.versions.current()
+    if needs_gate(store, name):
+        _through_the_gate(config, store, name)
+    else:
+        store.versions.promote(name)
+    _report({"version": name, "previous": before}, f"Now serving {name}. Training goes on from it.", as_json)
+
+
+def _through_the_gate(config: "Config", store: "Store", name: str) -> None:
+    import asyncio
+    from contextlib import nullcontext
+
+    from openclaw.cli.launch import stages
+    from openclaw.codec import Codec
+    from openclaw.promotion.promote import promote
+    from openclaw.supervisor.stages import CHAT
+
+    if store.runtime.find("gateway") and (served := store.health.note("model")) != config.model.name:
+        raise UserError(f"The loop serves {served}. Give this command the same settings as the loop.")
+    with nullcontext() if store.runtime.find("gateway") else stages(config, CHAT):
+        console.print(f"The gate is examining {name}.")
+        asyncio.run(promote(store, Codec.load(config.model), config, name))
+
+
+def _full_name(store: "Store", name: str) -> str:
+    """`v3` will do for `v3-1a2b3c4d5e`, if no other version that is kept starts so."""
+    start = name if "-" in name else f"{name}-"
+    matches = [
+        version.name for version in store.versions.all() if version.kept and version.name.startswith(start)
+    ]
+    if len(matches) > 1:
+        raise UserError(f"{name} could be {' or '.join(matches)}.")
+    return matches[0] if matches else name
+
+
+def _report(document: Json, sentence: str, as_json: bool) -> None:
+    if as_json:
+        print_json(document)
+    else:
+        console.print(sentence, markup=False)

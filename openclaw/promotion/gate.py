@@ -1,0 +1,147 @@
+"""The gate: is a version fit to serve? It needs no labels, since the base model sets the standard."""
+
+import asyncio
+import hashlib
+from collections.abc import Coroutine, Iterable, Sequence
+from dataclasses import asdict, dataclass
+from statistics import fmean
+from typing import Any, TypeVar
+
+from openclaw.codec import Codec
+from openclaw.config import Config
+from openclaw.engine.client import Chunk, EngineClient
+from openclaw.promotion import symptoms
+from openclaw.promotion.probe import Probe, ProbeScores, max_gap
+from openclaw.promotion.symptoms import Symptom
+from openclaw.records import BASE, Check, Json, Message, Sampling
+from openclaw.store import Store
+
+_T = TypeVar("_T")
+
+_TEMPERATURE = 0.8
+"""A greedy probe hides a refusal or a broken call until it is the likeliest reply."""
+_REPLY_TOKENS = 32
+_CALL_TOKENS = 64
+_TOLERATED = 2
+"""How many more replies than the base's may show a symptom, in two rounds."""
+_DRIFT_QUESTIONS = 4
+_DRIFT_CAP = 6.0
+"""Most nats that one token counts for: a new style makes a few of the old words all but impossible."""
+_NO_THINKING = {"enable_thinking": False}
+_NOTE = "gate_base"
+
+
+@dataclass(frozen=True)
+class Round:
+    """One sampled reply to each question and to each request for a tool."""
+
+    faults: dict[str, list[bool]]
+    """By symptom."""
+    ids: list[list[int]]
+    logprobs: list[list[float]]
+
+
+class Gate:
+    def __init__(self, config: Config, store: Store, codec: Codec) -> None:
+        self._config = config
+        self._store = store
+        self._codec = codec
+        self._probe = Probe.build(codec)
+        self._questions = [self._prompt(question, []) for question in symptoms.QUESTIONS]
+        requests = symptoms.TOOL_REQUESTS if codec.supports_tools else ()
+        self._requests = [self._prompt(request, [symptoms.TOOL]) for request in requests]
+        setting = (config.model.name, config.model.dtype, self._questions, self._requests)
+        self._base_key = hashlib.sha256(repr(setting).encode()).hexdigest()
+
+    async def examine(self, replicas: Sequence[EngineClient], version: str) -> list[Check]:
+        """Every replica must reproduce the trainer's version. Then one is asked how it behaves."""
+        scores = ProbeScores.load(self._store.versions.folder(version))
+        for replica in replicas:
+            agreement = await self._probe.check(replica, version, scores, max_gap(self._config))
+            if not agreement.passed:
+                return [agreement]
+        if not self._config.gate.enabled:
+            return [agreement]
+        return [
+            agreement,
+            *await self._behaviour(replicas[0], version),
+            await self._drift(replicas[0], version),
+        ]
+
+    async def _behaviour(self, engine: EngineClient, version: str) -> list[Check]:
+        """One clean round is enough. Any symptom calls for a second, and for the base's two."""
+        seed = 2 * int(version[1:].partition("-")[0])  # other draws at each depth, the same ones in each run
+        rounds, base = [await self._round(engine, version, seed)], []
+        if any(map(any, rounds[0].faults.values())):
+            rounds.append(await self._round(engine, version, seed + 1))
+            base = await self._base_rounds(engine, 2)
+        checks = []
+        for name in rounds[0].faults:
+            ours, theirs = ([fault for one in each for fault in one.faults[name]] for each in (rounds, base))
+            detail = symptoms.WORDING[Symptom(name)].format(sum(ours), len(ours))
+            detail += f", and the base {sum(theirs)}" if any(ours) else ""
+            checks.append(Check(name, sum(ours) - sum(theirs) <= _TOLERATED, detail))
+        return checks
+
+    async def _drift(self, engine: EngineClient, version: str) -> Check:
+        """KL(base ‖ version), estimated on the base's own replies."""
+        (base,) = await self._base_rounds(engine, 1)
+        scored = await _together(
+            engine.score(version, prompt + reply, len(prompt))
+            for prompt, reply in zip(self._questions[:_DRIFT_QUESTIONS], base.ids, strict=False)
+        )
+        drift = fmean(
+            min(logprob - score.logprob, _DRIFT_CAP)
+            for scores, logprobs in zip(scored, base.logprobs, strict=False)
+            for score, logprob in zip(scores, logprobs, strict=True)
+        )
+        limit = self._config.gate.max_drift
+        detail = f"it is {max(drift, 0):.2f} nats a token from the base, and gate.max_drift is {limit:g}"
+        return Check("drift", drift <= limit, detail)
+
+    async def _base_rounds(self, engine: EngineClient, count: int) -> list[Round]:
+        note = self._store.health.note(_NOTE) or {}
+        rounds = [Round(**fields) for fields in note.get(self._base_key, [])]
+        while len(rounds) < count:
+            rounds.append(await self._round(engine, BASE, len(rounds)))
+            self._store.health.set_note(_NOTE, {self._base_key: [*map(asdict, rounds)]})
+        return rounds[:count]
+
+    async def _round(self, engine: EngineClient, version: str, seed: int) -> Round:
+        asked: list[tuple[list[int], list[Json]]] = [(prompt, []) for prompt in self._questions]
+        asked += [(prompt, [symptoms.TOOL]) for prompt in self._requests]
+        samples = await _together(
+            self._sample(engine, version, prompt, tools, seed * len(asked) + number)
+            for number, (prompt, tools) in enumerate(asked)
+        )
+        answers, calls = samples[: len(self._questions)], samples[len(self._questions) :]
+        faults = symptoms.text_symptoms([reply for _, reply in answers])
+        if calls:
+            faults[Symptom.BROKEN_CALL] = [symptoms.is_broken_call(reply) for _, reply in calls]
+        return Round(
+            {symptom.value: shown for symptom, shown in faults.items()},
+            [chunk.ids for chunk, _ in answers],
+            [chunk.logprobs for chunk, _ in answers],
+        )
+
+    async def _sample(
+        self, engine: EngineClient, version: str, prompt: list[int], tools: list[Json], seed: int
+    ) -> tuple[Chunk, Message]:
+        sampling = Sampling(_CALL_TOKENS if tools else _REPLY_TOKENS, _TEMPERATURE, seed=seed)
+        chunk = await engine.generate(version, prompt, sampling, stop_ids=self._codec.stop_ids)
+        parser = self._codec.reply_parser(prompt, tools)
+        parser.feed(chunk.ids)
+        parser.finish()
+        return chunk, parser.message
+
+    def _prompt(self, text: str, tools: list[Json]) -> list[int]:
+        return self._codec.encode_prompt(
+            [{"role": "user", "content": text}], tools, template_args=_NO_THINKING
+        )
+
+
+async def _together(calls: Iterable[Coroutine[Any, Any, _T]]) -> list[_T]:
+    """In one batch of the engine. None is left running if another fails."""
+    tasks = [asyncio.create_task(call) for call in calls]
+    await asyncio.gather(*tasks, return_exceptions=True)
+    return [task.result() for task in tasks]

@@ -1,0 +1,118 @@
+"""The registry, through the commands that manage it."""
+
+import json
+import shutil
+
+import pytest
+from typer.testing import CliRunner
+
+from openclaw.cli import app
+from openclaw.errors import UserError
+from openclaw.promotion.exchange import adopt
+from openclaw.promotion.probe import ProbeScores
+from openclaw.records import BASE, Check, Standing, Version
+from openclaw.store import Store
+from tests.support.turns import add_judged
+
+FILES = ("adapter_config.json", "adapter_model.safetensors", "optimizer.safetensors")
+
+
+def candidate(store):
+    parent = store.versions.current()
+    with store.versions.write_candidate(parent) as (name, folder):
+        ProbeScores([-1.0], [-2.0]).save(folder)
+        for file in FILES:
+            (folder / file).write_text(name)
+    return Version(name, parent, store.versions.depth(parent) + 1, 0.0, "distill", 1, {})
+
+
+def train(store):
+    turn = add_judged(store)
+    version = candidate(store)
+    assert store.versions.publish(version, store.shards.load([turn.turn_id]))
+    return version.name, turn.turn_id
+
+
+@pytest.fixture
+def command(store):
+    def run(*arguments):
+        words = [*map(str, arguments), f"data_dir={store.data_dir}", "--json"]
+        return json.loads(CliRunner().invoke(app, words, catch_exceptions=False).stdout)
+
+    return run
+
+
+def test_rollbacks_walk_back_and_training_goes_on_from_there(store, command):
+    first, second, third = (train(store)[0] for _ in range(3))
+    assert command("rollback") == {"version": second, "previous": third}
+    assert command("rollback")["version"] == first
+    branch, _ = train(store)
+    assert store.versions.get(branch).parent == first
+    with pytest.raises(UserError, match=f"could be {second} or {branch}"):
+        command("promote", "v2")
+    assert command("promote", "v3")["version"] == command("versions")["current"] == third
+    assert command("rollback", "base")["version"] == BASE
+    with pytest.raises(UserError, match="nothing to roll back"):
+        command("rollback")
+    with pytest.raises(UserError, match="no version 'v9'"):
+        command("promote", "v9")
+
+
+@pytest.mark.parametrize("meanwhile", ["rollback", "pause"])
+def test_a_step_that_was_overtaken_changes_nothing(store, command, meanwhile):
+    train(store)
+    add_judged(store)
+    version, turns = candidate(store), store.turns.ready(1)
+    command(meanwhile)
+    assert not store.versions.publish(version, turns)
+    assert (store.versions.get(version.name), store.turns.counts().ready) == (None, 1)
+
+
+def test_a_rejected_version_cannot_be_promoted_and_says_why(store, command):
+    checks = (Check("refusals", False, "it refused 9 of 16"),)
+    store.versions.add(Version("v1-0a", BASE, 1, 0.0, "rl", 4, {}, Standing.REJECTED, checks, kept=False))
+    with pytest.raises(UserError, match="rejected v1-0a: it refused 9 of 16"):
+        command("promote", "v1-0a")
+    assert not store.versions.can_serve("v1-0a")
+
+
+def test_retention_keeps_the_newest_the_current_and_the_previous(store, command):
+    names = [train(store)[0] for _ in range(6)]
+    command("rollback", names[2])
+    store.versions.prune(1)
+    assert {path.name for path in (store.data_dir / "versions").iterdir()} == {names[1], names[2], names[5]}
+    assert len(store.versions.all()) == 6
+    with pytest.raises(UserError, match=r"retention\.versions"):
+        command("promote", names[0])
+
+
+def test_a_turn_teaches_its_version_and_the_descendants_only(store, command):
+    (first, _), (second, turn), (third, _) = (train(store) for _ in range(3))
+    command("rollback", first)
+    train(store)
+    assert store.versions.taught_by([turn]) == [second, third]
+
+
+def test_export_writes_the_adapter_alone_and_overwrites_nothing(store, command, tmp_path):
+    with pytest.raises(UserError, match="no adapter"):
+        command("export", "adapter", tmp_path / "out")
+    first, _ = train(store)
+    train(store)
+    assert command("export", "adapter", tmp_path / "out", "--version", "v1")["version"] == first
+    assert {path.name: path.read_text() for path in (tmp_path / "out").iterdir()} == dict.fromkeys(
+        FILES[:2], first
+    )
+    with pytest.raises(UserError, match="exists already"):
+        command("export", "adapter", tmp_path / "out")
+
+
+def test_a_folder_from_another_machine_becomes_a_candidate(store, tmp_path):
+    other = Store(tmp_path / "other")
+    name, _ = train(other)
+    copied = shutil.copytree(other.versions.folder(name), tmp_path / "copied")
+    assert adopt(store, copied) == adopt(store, copied) == name
+    assert store.versions.get(name).standing == Standing.CANDIDATE
+    with pytest.raises(UserError, match="unchecked"):
+        store.versions.promote(name)
+    with pytest.raises(UserError, match="not a version"):
+        adopt(store, tmp_path)
