@@ -12,6 +12,7 @@ The stages meet only in the store and at the engine, so they start together and 
 """
 
 from contextlib import suppress
+from typing import Literal
 
 from prefect import flow
 from prefect.client.schemas import State
@@ -20,22 +21,32 @@ from prefect.runtime import flow_run
 from prefect.states import Cancelled
 from prefect.task_runners import ThreadPoolTaskRunner
 
+from openclaw.config.train import Method
 from openclaw.store import Store
 from openclaw.supervisor.arguments import flow_config
 from openclaw.supervisor.signals import interruptible
 from openclaw.supervisor.stages import LOOP
 from openclaw.supervisor.supervisor import supervise
 from tasks.stages import engine, gateway, judge_engine, scorer, teacher_engine, trainer
+from tasks.updates import reporting
 
 
 @flow(name="openclaw-rl", task_runner=ThreadPoolTaskRunner(max_workers=8), retries=0, persist_result=False)
-def online(arguments: list[str] | None = None) -> State[None]:
+def online(
+    arguments: list[str] | None = None,
+    method: Method | None = None,
+    backend: Literal["local", "verl"] | None = None,
+) -> State[None]:
     """Serve the model, judge its replies by what comes next, and train on them, until stopped.
 
     Args:
         arguments: Config names or YAML paths, then `key=value` overrides. Give keys in the environment.
+        method: The method, with the learning rate of its shipped config unless `arguments` sets one.
+        backend: Where to train.
     """
-    config = flow_config(arguments)
+    chosen = {"train.method": method, "train.backend": backend}
+    overrides = [f"{key}={value}" for key, value in chosen.items() if value]
+    config = flow_config([*([method] if method else []), *(arguments or [])], *overrides)
     stages = [gateway, scorer, trainer]
     if config.engine.kind != "external":
         stages.append(engine)
@@ -46,8 +57,12 @@ def online(arguments: list[str] | None = None) -> State[None]:
 
     runs = []
     try:
-        with suppress(KeyboardInterrupt), interruptible(), supervise(config, LOOP) as supervisor:
-            Store(config.data_dir).health.set_note("flow_run", flow_run.id)
+        with (
+            suppress(KeyboardInterrupt),
+            interruptible(),
+            supervise(config, LOOP) as supervisor,
+            reporting(Store(config.data_dir), flow_run.id),
+        ):
             runs = [stage.submit(supervisor) for stage in stages]
             supervisor.watch()
     finally:

@@ -1,6 +1,7 @@
 """Run the stages for as long as a command needs them, with Prefect or without."""
 
 import json
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -12,23 +13,28 @@ from openclaw.errors import UserError
 from openclaw.records import Json
 from openclaw.stage import EXIT_USER_ERROR
 from openclaw.store import STORE_ERRORS, Store
-from openclaw.supervisor import flow_host
 from openclaw.supervisor.arguments import hide
-from openclaw.supervisor.child import Child, describe_exit, stop
+from openclaw.supervisor.child import POLL_S, Child, describe_exit, stop
 from openclaw.supervisor.job import OnProgress, run_to_end
 from openclaw.supervisor.logs import Log
-from openclaw.supervisor.prefect_api import prefect_api
+from openclaw.supervisor.prefect_api import PrefectApi, prefect_api
 from openclaw.supervisor.prepare import prepare, wait_until_gone
 from openclaw.supervisor.serving import serving, wait_until_serving
 from openclaw.supervisor.signals import uninterrupted
 from openclaw.supervisor.stages import LOOP, MODULES, stages_for
 from openclaw.supervisor.supervisor import FLOW_GRACE_S, StageEnded
 
+_FOREGROUND = "flows.foreground:run"
+
+
+class StoppedFromOutside(UserError):
+    """Somebody has cancelled the run in Prefect, or signalled its process."""
+
 
 @dataclass(frozen=True)
 class Running:
     url: str
-    """The gateway, without `/v1`."""
+    """The gateway, without `/v1`. For a worker, Prefect's API."""
     ui_url: str | None
     """Prefect's UI."""
     check: Callable[[], None]
@@ -44,25 +50,36 @@ def online_flow(arguments: list[str], config: Config) -> Iterator[Running]:
         wait_until_gone(store, ["flow"], FLOW_GRACE_S)
         wait_until_gone(store, ["supervisor"], 0)
         prepare(config, store, stages_for(config, LOOP))
-        with prefect_api(config) as api:
-            host, hidden = _host(flow_host.ONLINE, arguments, {})
-            log = Log(config.data_dir, "flow")
-            flow = Child(host, config, log, api.environment | hidden, pass_fds=api.descriptors)
-
-            def check() -> None:
-                if (status := flow.poll()) is not None:
-                    raise UserError(_why_it_ended(status, log))
-                api.revive()
-
-            try:
+        shown, hidden = hide(arguments)
+        host = _host(
+            _FOREGROUND, entry_point="flows.online:online", parameters={"arguments": shown}, lock="flow"
+        )
+        try:
+            with prefect_api(config) as api, _hosting("flow", host, config, api, hidden) as check:
                 news = _announce_start(config, store)
                 yield Running(wait_until_serving(config, check, news.print), api.ui_url, check, news)
-            finally:
-                with uninterrupted():
-                    stop([flow], FLOW_GRACE_S)
-                    wait_until_gone(store, MODULES)
-                    with suppress(*STORE_ERRORS):  # a flow that was killed has not done it
-                        store.shards.seal()
+        finally:
+            with uninterrupted():
+                wait_until_gone(store, MODULES)
+                with suppress(*STORE_ERRORS):  # a flow that was killed has not done it
+                    store.shards.seal()
+
+
+@contextmanager
+def worker(arguments: list[str], config: Config) -> Iterator[Running]:
+    """Register the deployments and run a worker for them. Enters once they can be run."""
+    store = Store(config.data_dir)
+    with store.runtime.hold("deploy"):
+        wait_until_gone(store, ["worker"], FLOW_GRACE_S)
+        shown, hidden = hide(arguments)
+        with prefect_api(config) as api:
+            host = _host("flows.worker:run", arguments=shown, api_url=api.url)
+            with _hosting("worker", host, config, api, hidden) as check:
+                console.print(f"Registering. Logs are in {config.data_dir / 'logs'}.", markup=False)
+                while not store.runtime.find("worker"):
+                    check()
+                    time.sleep(POLL_S)
+                yield Running(api.url, api.ui_url, check, News(store))
 
 
 def finite_flow(
@@ -74,7 +91,8 @@ def finite_flow(
     Prefect stores and shows `parameters`. Raises `UserError` if the flow fails or is cancelled.
     """
     Store(config.data_dir)
-    host, hidden = _host(entry_point, arguments, parameters)
+    shown, hidden = hide(arguments)
+    host = _host(_FOREGROUND, entry_point=entry_point, parameters={"arguments": shown} | parameters)
     name = entry_point.partition(":")[0].rpartition(".")[2] + "-flow"
     with prefect_api(config) as api, _with_log_tail():
         environment = api.environment | hidden
@@ -95,13 +113,27 @@ def stages(config: Config, names: Sequence[str]) -> Iterator[Running]:
             yield Running(url, None, check, news)
 
 
-def _host(entry_point: str, arguments: Sequence[str], parameters: Json) -> tuple[list[str], dict[str, str]]:
-    shown, hidden = hide(arguments)
-    return [
-        flow_host.__name__,
-        entry_point,
-        json.dumps({"arguments": shown} | parameters, default=str),
-    ], hidden
+def _host(function: str, **keywords: object) -> list[str]:
+    return ["openclaw.supervisor.flow_host", function, json.dumps(keywords, default=str)]
+
+
+@contextmanager
+def _hosting(
+    name: str, host: Sequence[str], config: Config, api: PrefectApi, hidden: dict[str, str]
+) -> Iterator[Callable[[], None]]:
+    log = Log(config.data_dir, name)
+    child = Child(host, config, log, api.environment | hidden, pass_fds=api.descriptors)
+
+    def check() -> None:
+        if (status := child.poll()) is not None:
+            raise _why_it_ended(name, status, log)
+        api.revive()
+
+    try:
+        yield check
+    finally:
+        with uninterrupted():
+            stop([child], FLOW_GRACE_S)
 
 
 @contextmanager
@@ -117,9 +149,9 @@ def _announce_start(config: Config, store: Store) -> News:
     return News(store)
 
 
-def _why_it_ended(status: int, log: Log) -> str:
+def _why_it_ended(name: str, status: int, log: Log) -> UserError:
     if status == EXIT_USER_ERROR and (message := log.user_error()):
-        return message
+        return UserError(message)
     if status == 0:
-        return "The flow was stopped from outside."
-    return f"The flow {describe_exit(status)}. Its log is {log.path}.\n{log.tail()}"
+        return StoppedFromOutside(f"The {name} was stopped from outside.")
+    return UserError(f"The {name} {describe_exit(status)}. Its log is {log.path}.\n{log.tail()}")

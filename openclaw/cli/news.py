@@ -1,23 +1,32 @@
-"""A line for each new version, and for each alert as it comes and goes."""
+"""A line for each version that serves or is rejected, and for each alert as it comes and goes."""
 
 import time
 from contextlib import suppress
 
 from openclaw.cli.common import console
+from openclaw.records import Standing
 from openclaw.store import STORE_ERRORS, Store
+from openclaw.supervisor.updates import Updates
 
 
 class News:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._version = store.versions.current()
+        self._updates = Updates(store)
         self._alerts: dict[str, str] = {}
 
     def print(self) -> None:
         """Print what has changed since the last call."""
         with suppress(*STORE_ERRORS):  # a failing disk must not end the command, and chat with it
+            self._print_rejections()
             self._print_version()
             self._print_alerts()
+
+    def _print_rejections(self) -> None:
+        for version in self._updates.since_last_call():
+            if version.standing == Standing.REJECTED:
+                _line(f"The gate rejected {version.name}: {version.objection}.", "yellow")
 
     def _print_version(self) -> None:
         if (name := self._store.versions.current()) != self._version:

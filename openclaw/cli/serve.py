@@ -20,7 +20,7 @@ def up(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
         config = load_config(arguments or [])
         with online_flow(arguments or [], config) as running:
             _serve(config, running, as_json)
-    _say_goodbye()
+    say_goodbye()
 
 
 def capture(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
@@ -32,23 +32,32 @@ def capture(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
         config = load_config(arguments or [])
         with stages(config, ["engine", "gateway", "scorer"]) as running:
             _serve(config, running, as_json)
-    _say_goodbye()
+    say_goodbye()
 
 
 def _serve(config: "Config", running: "Running", as_json: bool) -> None:
     if as_json:
         print_json({"url": f"{running.url}/v1", "ui_url": running.ui_url, "data_dir": config.data_dir})
     console.print(f"Ready. Point your client at [bold]{running.url}/v1[/], model [bold]openclaw-rl[/].")
+    console.print(f"Dashboard:  {running.url}/ui", markup=False)
     if running.ui_url:
         console.print(f"Prefect UI: {running.ui_url}", markup=False)
     console.print("`openclaw-rl connect` prints the settings for your client. Ctrl-C stops.")
-    while True:
-        running.check()
-        running.news.print()
-        time.sleep(0.5)
+    follow(running)
 
 
-def _say_goodbye() -> None:
+def follow(running: "Running") -> None:
+    """Print the news until the run ends."""
+    from openclaw.cli.launch import StoppedFromOutside
+
+    with suppress(StoppedFromOutside):  # no failure, so systemd does not undo a Cancel
+        while True:
+            running.check()
+            running.news.print()
+            time.sleep(0.5)
+
+
+def say_goodbye() -> None:
     if console.owes_json:
         print_json({"error": "Stopped before it was ready."})
     with suppress(OSError):  # after SIGHUP there is no terminal

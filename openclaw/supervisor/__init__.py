@@ -1,9 +1,10 @@
 """Start, watch and stop the stages' processes. The Prefect tasks and `capture` both run on this.
 
-    command ── flow host ─┬─ Prefect server          command ─┬─ engine
-                          ├─ engine                           ├─ gateway
-                          └─ gateway, scorer, trainer         └─ scorer
+    up ───────────────── flow ─┬─ engine                       capture ─┬─ engine
+    deploy ── worker ─── flow ─┤                                        ├─ gateway
+                               └─ gateway, scorer, trainer              └─ scorer
+    replay, eval ─────── flow ─── job                           keeper ─── Prefect server
 
-Each line is a pipe that the parent holds open (see `openclaw.stage`), so a process that dies, however it
-dies, takes everything to its right along.
+A process that dies, however it dies, takes everything to its right along: its children follow a pipe that it
+holds open (see `openclaw.stage`). The keeper follows a lock that all the commands with a flow share.
 """

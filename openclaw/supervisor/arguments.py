@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from functools import cache
+from pathlib import Path
 
 from openclaw.config import Config, load_config
 from openclaw.config.loading import is_override
@@ -25,12 +26,15 @@ def hide(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """The arguments as they may be shown, and the environment in which `reveal` finds the rest."""
     private = [argument for argument in arguments if is_override(argument) and _PRIVATE.search(argument)]
     shown = [_masked(argument) if argument in private else argument for argument in arguments]
-    return shown, {HIDDEN_VARIABLE: json.dumps(private)}
+    return shown, {HIDDEN_VARIABLE: json.dumps({"private": private, "directory": str(Path.cwd())})}
 
 
 def reveal(arguments: Sequence[str]) -> list[str]:
-    """Undo `hide`. It goes by name, since the parameters of a deployment's run can be edited."""
-    private = list(_hidden())
+    """Undo `hide`, and move to the directory in which it was called, where relative paths start.
+
+    Hidden values are found by name, since the parameters of a deployment's run can be edited.
+    """
+    private = list(_take_over())
     revealed = []
     for argument in arguments:
         if argument.endswith(_HIDDEN):
@@ -51,6 +55,8 @@ def _masked(argument: str) -> str:
 
 
 @cache
-def _hidden() -> tuple[str, ...]:
-    """Taken out of the environment, so that the processes that we start do not inherit them."""
-    return tuple(json.loads(os.environ.pop(HIDDEN_VARIABLE, "[]")))
+def _take_over() -> tuple[str, ...]:
+    """Once, since the processes that we start must not inherit what was hidden."""
+    left = json.loads(os.environ.pop(HIDDEN_VARIABLE, "{}"))
+    os.chdir(left.get("directory", "."))  # a worker loads a flow beside its code
+    return tuple(left.get("private", ()))

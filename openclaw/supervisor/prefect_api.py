@@ -24,6 +24,7 @@ from openclaw.supervisor.signals import uninterrupted
 from openclaw.supervisor.urls import without_credentials
 
 USUAL_PORT = 4200
+_REVIVAL_PAUSE_S = 15
 _OURS_VARIABLE = "OPENCLAW_RL_OWN_PREFECT"
 
 
@@ -50,14 +51,10 @@ def prefect_api(config: Config) -> Iterator[PrefectApi]:
     try:
         with keeper.use(config) as descriptor:
             ui_url = _find_or_start(config, store, USUAL_PORT, "first")
-
-            def revive() -> None:
-                if not store.runtime.find(keeper.NAME):
-                    with suppress(UserError, OSError):  # chat does not need it
-                        _find_or_start(config, store, urlsplit(ui_url).port or 0, "again")
-
             environment = client_environment(config, ui_url) | {_OURS_VARIABLE: "1"}
-            yield PrefectApi(f"{ui_url}/api", ui_url, environment, (descriptor,), revive)
+            yield PrefectApi(
+                f"{ui_url}/api", ui_url, environment, (descriptor,), _reviver(config, store, ui_url)
+            )
     finally:
         with uninterrupted():
             while store.runtime.is_held(keeper.NAME) and not keeper.is_in_use(config):
@@ -86,6 +83,20 @@ def _theirs(config: Config, api_url: str) -> PrefectApi:
         ) from None
     ui_url = os.getenv("PREFECT_UI_URL") or shown.removesuffix("/api")
     return PrefectApi(shown, ui_url, {"PREFECT_HOME": str(home_of(config))} | quiet_environment())
+
+
+def _reviver(config: Config, store: Store, ui_url: str) -> Callable[[], None]:
+    """Replaces a keeper that was killed, at the address that the flows know."""
+    not_before = 0.0
+
+    def revive() -> None:
+        nonlocal not_before
+        if time.monotonic() > not_before and not store.runtime.find(keeper.NAME):
+            with suppress(UserError, OSError):  # chat does not need it
+                _find_or_start(config, store, urlsplit(ui_url).port or 0, "again")
+            not_before = time.monotonic() + _REVIVAL_PAUSE_S
+
+    return revive
 
 
 def _find_or_start(config: Config, store: Store, port: int, occasion: str) -> str:

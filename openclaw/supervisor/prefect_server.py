@@ -102,6 +102,8 @@ class PrefectServer:
             "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": self.ui_url,
             "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
             "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
+            # One run ahead: a laptop that sleeps for a week wakes to one evaluation, not to several at once.
+            "PREFECT_SERVER_SERVICES_SCHEDULER_MIN_RUNS": "1",
             **{f"PREFECT_SERVER_SERVICES_{name}_ENABLED": "false" for name in _UNUSED_SERVICES},
         }
         descriptor = self._socket.fileno()

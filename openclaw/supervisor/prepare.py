@@ -20,7 +20,6 @@ def prepare(config: Config, store: Store, names: Sequence[str]) -> None:
         check_port(config.gateway)
     store.bind_model(config.model.name)
     store.shards.reconcile()
-    store.health.set_note("flow_run", None)  # until a flow says that these stages are its own
     for name in MODULES:
         store.health.clear(crash_alert(name))
         store.health.clear(failure_alert(name))

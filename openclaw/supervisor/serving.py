@@ -22,6 +22,7 @@ def serving(
     Gives the gateway's URL, without `/v1`, and a check that raises `StageFailed` if the run has ended.
     """
     with supervise(config, names) as supervisor:
+        Store(config.data_dir).health.set_note("flow_run", None)
         for name in stages_for(config, names):
             threading.Thread(target=supervisor.keep_running, args=(name,), daemon=True).start()
         yield wait_until_serving(config, supervisor.check, while_starting), supervisor.check

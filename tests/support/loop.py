@@ -54,7 +54,7 @@ def alive(processes):
 
 
 class Loop:
-    """`up` or `capture`, started in `folder` on a free port, with the tiny model unless told otherwise."""
+    """`up`, `capture` or `deploy` in `folder`, on a free port, with the tiny model unless told otherwise."""
 
     def __init__(self, command, folder, overrides, env=None):
         self.data_dir = folder / "data"
@@ -85,8 +85,8 @@ class Loop:
         self._seen = set()
 
     def wait_until_ready(self):
-        self._while_running(lambda: self._stdout.read_text().endswith("}\n"), PATIENCE_S)
-        assert "url" in self.document(), self.report()
+        self.while_running(lambda: self._stdout.read_text().endswith("}\n"), PATIENCE_S)
+        assert "error" not in self.document(), self.report()
 
     def document(self):
         """What `--json` printed."""
@@ -106,7 +106,7 @@ class Loop:
             with suppress(httpx.TransportError):
                 return predicate(status := self.status()) and status
 
-        return self._while_running(satisfying_status, timeout_s)
+        return self.while_running(satisfying_status, timeout_s)
 
     def chat(self, messages, **fields):
         """The reply, as a message to append to `messages`."""
@@ -142,7 +142,9 @@ class Loop:
         logs = [self._stderr, *sorted(self.data_dir.glob("logs/*.log"))]
         return "".join(f"\n--- {log.name}\n{log.read_text(errors='replace')[-3000:]}" for log in logs)
 
-    def _while_running(self, condition, timeout_s):
+    def while_running(self, condition, timeout_s=PATIENCE_S):
+        """Like `eventually`, but it fails at once if the command ends."""
+
         def checked():
             assert self.process.poll() is None, f"The command ended.{self.report()}"
             return condition()

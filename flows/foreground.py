@@ -1,0 +1,61 @@
+"""Run a flow for the command that waits on it. There is no worker, so this also answers the UI's Cancel."""
+
+import os
+import pkgutil
+import signal
+import threading
+import time
+from contextlib import ExitStack, suppress
+from typing import Any
+from uuid import UUID
+
+import httpx
+from prefect import Flow, get_client
+from prefect.client.schemas import FlowRun, State
+from prefect.exceptions import PrefectException
+from prefect.states import Cancelled
+
+from openclaw.config import Config
+from openclaw.records import Json
+from openclaw.stage import answer
+from openclaw.store import Store
+from openclaw.supervisor.prefect_api import wait_until_ready
+from openclaw.supervisor.signals import interruptible, uninterrupted
+from openclaw.supervisor.supervisor import StageEnded
+
+_CANCEL_POLL_S = 3
+
+
+def run(config: Config, entry_point: str, parameters: Json, lock: str | None = None) -> None:
+    started: list[UUID] = []
+
+    def watch_for_cancel(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
+        started.append(flow_run.id)
+        threading.Thread(target=_interrupt_if_cancelled, args=(flow_run.id,), daemon=True).start()
+
+    with ExitStack() as stack:
+        if lock:
+            stack.enter_context(Store(config.data_dir).runtime.hold(lock))
+        flow = pkgutil.resolve_name(entry_point)
+        flow.on_running(watch_for_cancel)
+        wait_until_ready(config)
+        try:
+            with interruptible():
+                state = flow(**parameters, return_state=True)
+            if not state.is_cancelled():
+                answer(result=state.result())
+        except StageEnded as failure:
+            raise failure.with_log_tail() from None
+        except KeyboardInterrupt:  # which Prefect has taken for a crash
+            with uninterrupted(), suppress(httpx.HTTPError), get_client(sync_client=True) as client:
+                for run_id in started:
+                    client.set_flow_run_state(run_id, Cancelled(message="Stopped on request."), force=True)
+
+
+def _interrupt_if_cancelled(run_id: UUID) -> None:
+    with get_client(sync_client=True) as client:
+        while True:
+            time.sleep(_CANCEL_POLL_S)
+            with suppress(httpx.HTTPError, PrefectException):  # chat does not need Prefect
+                if (state := client.read_flow_run(run_id).state) and state.is_cancelling():
+                    return os.kill(os.getpid(), signal.SIGINT)
