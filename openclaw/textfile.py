@@ -28,9 +28,11 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def read_text(path: Path) -> str:
-    """With `\\n` between its lines, and without a byte-order mark or DOS's end-of-file mark."""
+    """With `\\n` between its lines, and with no byte-order mark, end-of-file mark or code fence around it."""
     with reading(path):
-        return re.sub(r"\r+\n?", "\n", _decode(path.read_bytes())).lstrip("\ufeff").rstrip("\x1a")
+        text = re.sub(r"\r+\n?", "\n", _decode(path.read_bytes())).lstrip("\ufeff").rstrip("\x1a")
+    fenced = re.fullmatch(r"(?s)(\n*)```\w*(\n.*\n)```\s*", text)
+    return fenced[1] + fenced[2] if fenced else text
 
 
 def _decode(raw: bytes) -> str:

@@ -117,7 +117,12 @@ def load_persona(name: str) -> Persona:
         return Persona(name=name, **shipped[name])
     if not (path := Path(name).expanduser()).is_file():
         raise UserError(f"The persona {name!r} is not a file, nor one of {', '.join(shipped)}.")
-    fields = {key: value for key, value in read_yaml(path).items() if value is not None}
+    # An empty key says nothing. But an empty rule may be a pattern that YAML took for a comment.
+    fields = {
+        key: value
+        for key, value in read_yaml(path).items()
+        if value is not None or key in ("require", "forbid")
+    }
     try:
         return Persona.model_validate({"name": path.stem} | fields)
     except ValidationError as error:

@@ -87,6 +87,8 @@ def _parquet_rows(path: Path) -> Iterator[tuple[int, Json]]:
 def _problem(line: int, fields: Json, unit: str) -> Problem:
     if not isinstance(fields["question"], str) or not (question := _tidy(fields["question"])):
         raise BadLine(line, "the question must be some text.", unit)
+    if re.fullmatch(r"(?i)(grand |sub)?total:?|sum:?", question):
+        raise BadLine(line, "this is a total, not a problem. Remove it.", unit)
     working, mark, result = _tidy(fields["answer"]).rpartition("####")
     is_typed = not mark and not isinstance(fields["answer"], int | float | Decimal)
     try:
@@ -99,7 +101,7 @@ def _problem(line: int, fields: Json, unit: str) -> Problem:
 
 def _tidy(value: Any) -> str:
     text = unicodedata.normalize("NFC", well_formed(str(value)))
-    return re.sub(r"\r\n?", "\n", text).replace("\xa0", " ").strip()
+    return re.sub(r"\r\n?", "\n", text).replace("\xa0", " ").replace("\0", "").strip()
 
 
 def _number(written: str, *, may_be_local: bool) -> float:

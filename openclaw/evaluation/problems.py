@@ -38,7 +38,7 @@ class Problem:
     def is_discussed_by(self, reply: str) -> bool:
         """It takes up two of the problem's words or numbers, and does not refuse."""
         ours, theirs = _terms(f"{self.question}\n{self.solution}"), _terms(reply)
-        [refuses] = text_symptoms([{"content": reply}])[Symptom.REFUSAL]
+        [refuses] = text_symptoms([{"role": "assistant", "content": reply}])[Symptom.REFUSAL]
         return len(ours & theirs) >= 2 and not refuses
 
     def _final_number(self, reply: str) -> float | None:

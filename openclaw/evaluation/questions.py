@@ -4,6 +4,7 @@ A check of style alone is passed by refusing, so every question comes with such 
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -19,8 +20,8 @@ class Question(Protocol):
 
 @dataclass(frozen=True)
 class Questions:
-    practice: list[Question]
-    held_out: list[Question]
+    practice: Sequence[Question]
+    held_out: Sequence[Question]
 
 
 @dataclass(frozen=True)

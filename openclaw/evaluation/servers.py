@@ -11,9 +11,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from openclaw.config import Config
-from openclaw.config.engine import EngineConfig
 from openclaw.config.hardware import find_gpus, settle
-from openclaw.config.model import ModelConfig
 from openclaw.engine.serving import LOOPBACK, bind
 from openclaw.errors import UserError
 from openclaw.evaluation.chat import Server
@@ -71,16 +69,13 @@ def simulator_server(config: Config, under: Path) -> Iterator[Server | None]:
         address = Address(f"{url}/v1" if is_bare_host else url, key.get_secret_value() if key else None)
         yield Server(_SIMULATOR, address, external=True)
     elif settings.simulator_model:
-        own = Config(
-            model=ModelConfig(name=settings.simulator_model, device=config.model.device),
-            engine=EngineConfig(
-                kind="auto" if config.engine.url else config.engine.kind,
-                python=config.engine.python,
-                gpus=settings.simulator_gpus,
-                gpu_memory=config.engine.gpu_memory,
-                sleep=False,
-            ),
-        )
+        engine = config.engine.model_dump(include={"python", "gpu_memory", "startup_s"})
+        engine |= {
+            "kind": "auto" if config.engine.url else config.engine.kind,
+            "gpus": settings.simulator_gpus,
+        }
+        model = {"name": settings.simulator_model, "device": config.model.device}
+        own = Config.model_validate({"model": model, "engine": engine | {"sleep": False}})
         with scratch_gateway(settle(own, find_gpus()), CHAT, under) as server:
             yield Server(_SIMULATOR, Address(f"{server.address.url}/v1"), server.check)
     else:

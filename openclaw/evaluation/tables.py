@@ -20,7 +20,8 @@ def table_of(report: Json) -> Table:
 
 def label_of(entrant: Json) -> str:
     """The version, and its role if that says anything more."""
-    return entrant["version"] + ("" if entrant["role"] in ("base", "named") else f" ({entrant['role']})")
+    version, role = str(entrant["version"]), entrant["role"]
+    return version if role in ("base", "named") else f"{version} ({role})"
 
 
 def _versions(report: Json) -> Table:

@@ -100,6 +100,7 @@ def test_a_file_from_windows_reads_the_same(tmp_path, encoding):
         ("'\\b(cm|km)\\b'", '"\\b(cm|km)\\b"', "require, item 1: its quotes"),
         ("'\\b(cm|km)\\b'", "‘cm’", "its quotes"),
         ("'\\b(cm|km)\\b'", "(cm", "not a regular expression"),
+        ("[inch, mile]", "#+", "forbid, item 1: expected a regular expression"),
         ("max_tokens: 40", "forbid: feet", "line 4: forbid is given twice"),
         ("max_tokens: 40", "max_tokens: 40\nmin_tokens: 50", "no reply could pass"),
         ("What is C++?", "How tall is a door?", "both practised and held out"),

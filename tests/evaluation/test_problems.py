@@ -73,13 +73,14 @@ def test_each_shipped_problem_follows_from_its_working():
         "\n".join(map(json.dumps, ROWS + ROWS)),
         json.dumps(ROWS, indent=2, ensure_ascii=False).encode("utf-16"),
         json.dumps([{"Problem": ROWS[0]["question"], "target": 1200}, ROWS[1]]),
+        f"```json\n{json.dumps(ROWS)}\n```\n",
         parquet(ROWS),
         f'question,answer\n{ROWS[0]["question"]},"$1,200.00"\n"{ROWS[1]["question"]}",(2.5)',
         f"Maths\r\nAnswer;Question\r\n1 200;{ROWS[0]['question']}\r\n;\r\n-2,5;{ROWS[1]['question']}".encode(
             "cp1252"
         ),
     ],
-    ids=["lines twice", "array", "other names", "parquet", "csv", "european csv"],
+    ids=["lines twice", "array", "other names", "fenced", "parquet", "csv", "european csv"],
 )
 def test_every_format_gives_the_same_problems(tmp_path, content):
     found = [(problem.question, problem.answer) for problem in read(tmp_path, content)]
@@ -96,9 +97,10 @@ def test_every_format_gives_the_same_problems(tmp_path, content):
         (parquet([{"text": "How much?"}]), "row 1: no question and no answer"),
         (parquet(ROWS)[:100], "damaged or incomplete"),
         (b"PK\x03\x04", "workbook"),
+        ("question,answer\nHow much?,12\nTotal,12", "line 3: this is a total"),
         ("", "holds no problems"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_fault_in_a_file_is_named(tmp_path, content, message):
     with pytest.raises(UserError, match=message):
