@@ -43,8 +43,8 @@ def _write_run(store: Store, origin: str) -> None:
 def _append(file: BinaryIO, versions: Sequence[Version], first_step: int) -> None:
     """The step counts versions. Depth goes back at a rollback, and TensorBoard would drop what it passed."""
     # Imported at the first version, so that the gateway does not wait for it to start.
-    from tensorboard.compat.proto.event_pb2 import Event
-    from tensorboard.summary.writer.record_writer import RecordWriter
+    from tensorboard.compat.proto.event_pb2 import Event  # type: ignore[import-untyped]
+    from tensorboard.summary.writer.record_writer import RecordWriter  # type: ignore[import-untyped]
 
     writer = RecordWriter(file)
     if first_step == 1:

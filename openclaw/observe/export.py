@@ -1,7 +1,7 @@
 """Follow the ledger for TensorBoard and RL-Insight. No request waits for any of this."""
 
 import asyncio
-import importlib.util
+import importlib
 import logging
 import time
 from collections.abc import Awaitable, Callable
@@ -75,11 +75,13 @@ class _Pusher:
             await asyncio.to_thread(self._outbox.close)
             return
         await asyncio.to_thread(self._outbox.open, self._started)
-        if importlib.util.find_spec("rl_insight") is None:
+        try:
+            await asyncio.to_thread(importlib.import_module, "openclaw.observe.insight")
+        except ImportError as error:
             raise _NotExported(
-                "observe.insight_url is set, but rl-insight is not installed. "
+                f"observe.insight_url is set, but rl-insight cannot be imported ({error}). "
                 "Run `pip install 'openclaw-rl[insight]'` and start again. Sessions wait until then."
-            )
+            ) from error
         for session_id in await asyncio.to_thread(self._outbox.due, PUSHES_PER_ROUND):
             turn_ids = await asyncio.to_thread(self._outbox.next_part, session_id)
             if report := await asyncio.to_thread(self._report, session_id, turn_ids):
@@ -112,6 +114,6 @@ async def _post(url: str, spans: bytes) -> None:
                 problem += ": it should be the OTLP/HTTP port, usually 4318"
     except TimeoutError:
         problem = f"did not answer in {TIMEOUT_S:g} s"
-    except (aiohttp.ClientError, UnicodeError) as error:
+    except (aiohttp.ClientError, ValueError) as error:  # the second: a password that HTTP cannot carry
         problem = f"cannot be reached ({type(error).__name__})"
     raise _NotExported(f"The collector at observe.insight_url {problem}. Sessions wait, and chat goes on.")

@@ -21,16 +21,19 @@ from openclaw.observe.summary_schema import Generation, Summary
 from openclaw.records import Json
 from openclaw.redact import redact
 
+# ruff: noqa: E402
 # The package imports Ray for its stock client unless that import fails, which None makes it do.
 sys.modules.setdefault("rl_insight.client.ray_monitor_client", None)  # type: ignore[arg-type]
 
-import rl_insight
-from rl_insight.client.base import register_monitor_client
-from rl_insight.utils import MonitorDefaults, MonitorEventKind
+import rl_insight  # type: ignore[import-untyped]
+from rl_insight.client.base import register_monitor_client  # type: ignore[import-untyped]
+from rl_insight.utils import MonitorDefaults, MonitorEventKind  # type: ignore[import-untyped]
 
 PROJECT = "openclaw-rl"
 MAX_CHARS = 2000
 
+_MAX_SCANNED = 100_000
+"""A regex holds the interpreter's lock, so a search through megabytes would stall every reply."""
 _recorder = threading.Lock()
 
 
@@ -167,6 +170,8 @@ def _reward(each: Generation) -> float:
 
 
 def _clean(text: str) -> str:
+    if len(text) > _MAX_SCANNED:  # only its start is sent, far from where the cut may have halved a secret
+        return redact(text[:_MAX_SCANNED])[:MAX_CHARS]
     return redact(text, MAX_CHARS)
 
 

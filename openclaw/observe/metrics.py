@@ -1,9 +1,17 @@
 """`/metrics`: the ledger's figures, read at each scrape, and this process's request counters."""
 
+import math
 from collections.abc import Iterator, Mapping
 from itertools import groupby
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    Metric,
+    generate_latest,
+)
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
@@ -11,9 +19,6 @@ from openclaw.observe.outbox import Outbox
 from openclaw.observe.status import STAGES, status
 from openclaw.records import Drop, Exclusion, Link, Standing
 from openclaw.store import STORE_ERRORS, Store
-
-# The format that `generate_latest` writes. RL-Insight's Prometheus 2 predates the library's default label.
-CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 _SECONDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 60, 150, 600)
 _STATES = ("waiting_for_next_state", "waiting_for_verdict", "ready", "trained")
@@ -52,7 +57,7 @@ class Metrics:
 
     def render(self) -> tuple[bytes, str]:
         """The body and its content type. It reads the ledger, so call it off the event loop."""
-        return generate_latest(self._registry), CONTENT_TYPE
+        return generate_latest(self._registry), CONTENT_TYPE_LATEST
 
 
 class _LedgerCollector(Collector):
@@ -125,5 +130,6 @@ def _counters(name: str, help_: str, label: str, values: Mapping[str, float]) ->
 
 def _filled(family: GaugeMetricFamily | CounterMetricFamily, values: Mapping[str, float]) -> Metric:
     for label, value in values.items():
-        family.add_metric([label], value)
+        # The ledger's JSON has null for what was not finite.
+        family.add_metric([label], math.nan if value is None else value)
     return family

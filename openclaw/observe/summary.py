@@ -1,26 +1,21 @@
 """Session summaries: what the gateway saw, and what became of it."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from openclaw import records
 from openclaw.observe.summary_schema import Generation, Message, Summary, ToolCall, Training
 from openclaw.records import Exclusion, Json, Turn, TurnState
 from openclaw.store import Store
-
-if TYPE_CHECKING:
-    from openclaw.store.turns import StoredTurn
+from openclaw.store.stored import StoredTurn
 
 
-def summarize(store: Store, session_id: str, turns: "Sequence[StoredTurn] | None" = None) -> Json | None:
+def summarize(store: Store, session_id: str, turns: Sequence[StoredTurn] | None = None) -> Json | None:
     """The summary as JSON, or None if there is no such session. Pass `turns` if they are already read."""
     summary = read_summary(store, session_id, turns)
     return None if summary is None else summary.model_dump(mode="json")
 
 
-def read_summary(
-    store: Store, session_id: str, turns: "Sequence[StoredTurn] | None" = None
-) -> Summary | None:
+def read_summary(store: Store, session_id: str, turns: Sequence[StoredTurn] | None = None) -> Summary | None:
     if (session := store.sessions.get(session_id)) is None:
         return None
     if turns is None:
@@ -48,11 +43,12 @@ def _chains(turns: Iterable[Turn]) -> dict[str, int]:
 
 
 def _training(store: Store, name: str | None) -> Training | None:
-    version = store.versions.get(name) if name else None
-    return version and Training(version=version.name, step=version.depth, flow_run=version.flow_run)
+    if name is None or (version := store.versions.get(name)) is None:
+        return None
+    return Training(version=version.name, step=version.depth, flow_run=version.flow_run)
 
 
-def _generation(stored: "StoredTurn", chain_id: int, training: Training | None) -> Generation:
+def _generation(stored: StoredTurn, chain_id: int, training: Training | None) -> Generation:
     turn, reply = stored.turn, _message(stored.turn.reply)
     return Generation(
         id=turn.turn_id,
