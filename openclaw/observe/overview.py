@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from openclaw.records import BASE, Json, Version
 from openclaw.store import Store
-from openclaw.store.browse import Approval, approval_by_version, approval_over_time
+from openclaw.store.browse import Approval, approval_by_version, approval_over_time, version_at
 
 _POINTS = 120
 _SMOOTHING = 8
@@ -26,7 +26,6 @@ def versions_document(store: Store, limit: int = 50) -> Json:
         "total": store.ledger.value("SELECT count(*) FROM versions"),
         "versions": [_version(version, approval[name]) for name, version in listed.items()],
         "base": {"approval": approval[BASE].json()},
-        "promotions": [{"at": at, "version": name} for at, name in store.versions.promotions(limit)],
         "timeline": _timeline(store),
     }
 
@@ -49,5 +48,5 @@ def _timeline(store: Store) -> list[Json]:
             window += earlier
             if window.verdicts >= enough:
                 break
-        timeline.append({"at": at, **approval.json(), "rate": window.rate})
+        timeline.append({"at": at, "version": version_at(store, at), **approval.json(), "rate": window.rate})
     return timeline

@@ -83,7 +83,11 @@ def _while_ready(ready: int, trainer: Json) -> str:
     if trainer["phase"] == "starting":
         return f"{_turns(ready)} ready, and the trainer is starting."
     missing = _turns(max(trainer["batch_size"] - ready, 1), "more ")
-    return f"{missing} until the next update, or {trainer['quiet_s']:g} s without one."
+    return f"{missing} until the next update, or {_duration(trainer['quiet_s'])} of quiet."
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:g} second{'s' * (seconds != 1)}" if seconds < 120 else f"{seconds / 60:.0f} minutes"
 
 
 def _turns(n: int, kind: str = "") -> str:

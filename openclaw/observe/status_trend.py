@@ -66,6 +66,5 @@ def _z(ours: Approval, theirs: Approval) -> float:
 
 
 def _share(approval: Approval) -> str:
-    return (
-        f"{approval.approved:,} of {approval.verdicts:,} {'reply' if approval.verdicts == 1 else 'replies'}"
-    )
+    replies = "reply" if approval.verdicts == 1 else "replies"
+    return f"{approval.approved:,} of {approval.verdicts:,} rated {replies}"

@@ -75,3 +75,9 @@ def approval_over_time(store: Store, points: int) -> list[tuple[float, Approval]
         width,
     )
     return [(at, Approval(up, down)) for at, up, down in rows]
+
+
+def version_at(store: Store, moment: float) -> str:
+    """The version that gave the last reply up to then."""
+    query = "SELECT policy_version FROM turns WHERE created_at <= ? ORDER BY created_at DESC LIMIT 1"
+    return str(store.ledger.value(query, moment) or BASE)

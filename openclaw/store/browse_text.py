@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
+from openclaw.records import Message
 from openclaw.store import Store, serial
 from openclaw.store.shard_format import SCHEMA, UNREADABLE
 
-_COLUMNS = ("turn_id", "request", "raw_reply", "next_state", "hints")
+_COLUMNS = ("turn_id", "request", "reply", "next_state", "hints")
 _TRIES = 3
 
 
@@ -48,7 +49,7 @@ def _unsealed(turn: bytes, next_state: bytes | None, verdict: bytes | None) -> W
     fields = serial.loads(turn)
     said = serial.loads(next_state) or {"text": ""}
     hints = (serial.loads(verdict) or {"hints": ()})["hints"]
-    return Words(fields["request"], fields["raw_reply"], said["text"], "\n".join(hints))
+    return Words(fields["request"], _text(fields["reply"]), said["text"], "\n".join(hints))
 
 
 def _sealed(path: Path, wanted: set[str]) -> Iterator[tuple[str, Words]]:
@@ -62,7 +63,12 @@ def _sealed(path: Path, wanted: set[str]) -> Iterator[tuple[str, Words]]:
                 *(batch[name].to_pylist() for name in _COLUMNS), strict=True
             ):
                 if turn_id in wanted:
-                    yield turn_id, Words(request, reply, said or "", "\n".join(hints))
+                    yield turn_id, Words(request, _text(serial.loads(reply)), said or "", "\n".join(hints))
+
+
+def _text(reply: Message) -> str:
+    calls = (serial.dumps(call["function"]).decode() for call in reply.get("tool_calls", ()))
+    return "\n".join([reply["content"], *calls])
 
 
 def _reader(file: pa.NativeFile, columns: Sequence[str]) -> pa.RecordBatchFileReader:

@@ -92,19 +92,20 @@ def test_the_versions_document_keeps_the_current_version_in_view(store):
     )
     assert (current["objection"], current["approval"]["rate"]) == (None, 0.75)
     assert [point["rate"] for point in document["timeline"]] == [1, 1, 2 / 3, 0.75]
+    assert {point["version"] for point in document["timeline"]} == {"v1"}
 
 
 @pytest.mark.parametrize(
     ("base", "trained", "direction", "start"),
     [
         ([-1] * 8, [0], "unknown", "Too early to tell: no reply"),
-        ([-1], [1], "unknown", "Too early to tell: 1 of 1 reply from the current version"),
+        ([-1], [1], "unknown", "Too early to tell: 1 of 1 rated reply from the current version"),
         ([0], [1, 1], "unknown", "Nothing to compare with"),
         (
             [-1] * 8,
             [1] * 8,
             "better",
-            "Yes: 8 of 8 replies from the current version won approval, against 0 of 8",
+            "Yes: 8 of 8 rated replies from the current version won approval, against 0 of 8",
         ),
         ([1] * 8, [-1] * 8, "worse", "No, it is worse"),
         ([1] * 10, [1] * 10, "unclear", "No clear change"),
@@ -144,7 +145,7 @@ def test_the_summary_says_what_the_next_update_waits_for(store):
     with store.runtime.hold("trainer"):
         says("1 turn ready, and the trainer is starting.")
         store.health.set_note("trainer", note)
-        says("2 more turns until the next update")
+        says("2 more turns until the next update, or 10 minutes of quiet.")
         judged(store, [1, 1], seal=True)
         says("An update is being trained.", busy=True)
         store.versions.set_paused(True)
@@ -187,12 +188,12 @@ def test_pages_give_each_session_once_even_when_their_times_tie(store):
 
 @pytest.mark.parametrize("seal", [False, True])
 def test_search_reads_requests_replies_hints_and_ids(store, seal):
-    (turn,) = judged(
-        store, [-1], session_id="Team/Ünï", request="Où est\n la gare (50%)?", raw_reply="Nul\0 left"
-    )
+    call = {"id": "1", "type": "function", "function": {"name": "read", "arguments": {"path": "plan.txt"}}}
+    reply = {"role": "assistant", "content": "Nul\0 left", "tool_calls": [call]}
+    (turn,) = judged(store, [-1], session_id="Team/Ünï", request="Où est\n la gare (50%)?", reply=reply)
     store.turns.override_verdict(turn.turn_id, Verdict(-1.0, hints=("Use a map.",)))
     judged(store, [1], session_id="other", seal=seal)
-    for query in ("OÙ est la", "(50%)?", "left", "a map", "team/ü"):
+    for query in ("OÙ est la", "(50%)?", "left", "plan.txt", "a map", "team/ü"):
         (found,) = sessions_page(store, query=query)["sessions"]
         assert (found["title"], found["match"]["turn_id"]) == ("Où est la gare (50%)?", turn.turn_id)
     assert every_page(store, query=".*") == [[]]

@@ -4,11 +4,11 @@ import { h } from "./dom.js";
 import { page } from "./page.js";
 import { moment, number, percent, shortName } from "./words.js";
 
-const HEIGHT = 272;
+const HEIGHT = 300;
 const [LEFT, RIGHT, TOP, BOTTOM] = [40, 8, 26, 58];
 const FLOOR = HEIGHT - BOTTOM;
 const TALLY = { middle: FLOOR + 19, reach: 8 };
-const LABEL_ROOM = 40;
+const LABEL_ROOM = 48;
 const FEWEST_VERDICTS = 4; // a rate over fewer is noise
 
 let width = 640;
@@ -20,7 +20,7 @@ const watcher = new ResizeObserver(([{ contentRect }]) => {
 
 const y = (rate) => FLOOR - rate * (FLOOR - TOP);
 
-export function chart({ timeline, promotions, base }) {
+export function chart({ timeline, current, base }) {
   queueMicrotask(() => watcher.observe(document.querySelector(".chart")));
   const step = (width - LEFT - RIGHT) / (timeline.length || 1);
   let verdicts = 0;
@@ -33,8 +33,8 @@ export function chart({ timeline, promotions, base }) {
     : "Approval: no verdicts yet";
   const drawing = points.length
     ? [
-        marks(promotions, points, step),
-        baseline(base.approval.rate, promotions),
+        marks(points, current, step),
+        baseline(base.approval.rate),
         curve(points.filter((point) => point.verdicts >= Math.min(FEWEST_VERDICTS, verdicts))),
         tally(points, step),
         times(points),
@@ -45,6 +45,7 @@ export function chart({ timeline, promotions, base }) {
     h("svg", { viewBox: `0 0 ${width} ${HEIGHT}`, height: HEIGHT, role: "img", "aria-label": label }, grid(), drawing),
     h(
       "figcaption.legend",
+      { hidden: !points.length },
       h("span.rate", "Running approval"),
       h("span.base", "Base model"),
       h("span.approved", "Approved"),
@@ -61,26 +62,27 @@ function grid() {
   return h("g.grid", [0, 0.5, 1].map(level));
 }
 
-/** A line where each version began to serve. Where they crowd, the later one is drawn. */
-function marks(promotions, points, step) {
+/** A line where the replies begin to come from another version. Where they crowd, the later one is drawn. */
+function marks(points, current, step) {
+  const stretches = [...points, { x: points.at(-1).x + step, version: current }];
+  const changes = stretches.filter(({ version }, index) => version !== stretches[index - 1]?.version);
   let taken = Infinity;
-  const mark = ({ at, version }) => {
-    const x = LEFT + step * points.filter((point) => point.at < at).length;
+  const mark = ({ x: middle, version }) => {
+    const x = middle - step / 2;
     if (taken - x < LABEL_ROOM) return null;
     taken = x;
     return h(
       "g",
-      h("title", `${version}, from ${moment(at)}`),
+      h("title", version),
       h("line", { x1: x, x2: x, y1: TOP - 6, y2: FLOOR }),
       h("text", { x: Math.min(x, width - 16), y: TOP - 12 }, shortName(version)),
     );
   };
-  return h("g.marks", promotions.toReversed().map(mark));
+  return h("g.marks", changes.reverse().map(mark));
 }
 
-function baseline(rate, promotions) {
-  if (rate === null || !promotions.length) return null;
-  return h("line.baseline", { x1: LEFT, x2: width - RIGHT, y1: y(rate), y2: y(rate) });
+function baseline(rate) {
+  return rate !== null && h("line.baseline", { x1: LEFT, x2: width - RIGHT, y1: y(rate), y2: y(rate) });
 }
 
 function curve(points) {

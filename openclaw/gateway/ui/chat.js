@@ -7,7 +7,7 @@ import { replyText } from "./transcript.js";
 import { verdictOf } from "./verdict.js";
 import { versionName } from "./words.js";
 
-const MAX_TOKENS = 1024;
+const MAX_TOKENS = 2048;
 
 const random = () => crypto.getRandomValues(new Uint32Array(1))[0];
 const newChat = () => ({ id: `dashboard-${random().toString(16)}${random().toString(16)}`, rounds: [] });
@@ -127,7 +127,7 @@ async function fill(reply, body, signal) {
   } catch (error) {
     reply.error = signal.aborted ? "Stopped." : error.message;
   }
-  page.refresh();
+  page.refresh().then(follow);
 }
 
 let frame;

@@ -9,27 +9,31 @@ import { ago, count, prose, versionName } from "./words.js";
 
 const TYPING_MS = 200;
 const SEARCHES_IN_A_ROW = 10;
+const REST = 10; // times as long as a summary took
 
 let query = "";
 let cursors = []; // of the pages turned so far
 let list = null;
-let open = null; // {id, summary, seen}
+let open = null; // {id, summary, seen, restUntil}
 let forgotten = null;
 let typing;
 
 const loadList = newest(fetchList, (loaded) => (list = loaded));
 
 const loadOpen = newest(
-  async () => [open, counts(), await summaryOf(open.id)],
-  ([wanted, seen, summary]) => Object.assign(wanted, { seen, summary }),
+  async () => [open, counts(), Date.now(), await summaryOf(open.id)],
+  ([wanted, seen, started, summary]) =>
+    Object.assign(wanted, { seen, summary, restUntil: Date.now() + REST * (Date.now() - started) }),
 );
 
-/** A summary holds every prompt, so it is fetched again only when some turn has moved. */
 const counts = () => JSON.stringify(page.status?.turns);
+
+/** A summary holds every prompt. So it is fetched again only when some turn has moved, and a slow one seldom. */
+const isStale = ({ seen, restUntil }) => !seen || (seen !== counts() && Date.now() > restUntil);
 
 export async function load() {
   const searched = query && list?.asked === asked(); // a search reads shards, so it is not repeated
-  await Promise.all([searched || loadList(), open && open.seen !== counts() && loadOpen()]);
+  await Promise.all([searched || loadList(), open && isStale(open) && loadOpen()]);
 }
 
 const asked = () => JSON.stringify([query, cursors.at(-1)]);

@@ -30,7 +30,7 @@ export function view() {
       h(
         "section.next",
         h("h2.label", "When does it train next?"),
-        h("p.answer", prose(summary)),
+        h("p.answer", withAdvice(summary)),
         h(
           "div",
           h("ol.funnel", { "aria-label": "Turns, from served to trained" }, funnel.map(stage)),
@@ -47,6 +47,12 @@ function emphasised({ summary, direction }) {
   const end = summary.indexOf(":") + 1;
   const tone = { better: "up", worse: "down" }[direction] ?? "plain";
   return [h(`strong.${tone}`, summary.slice(0, end)), summary.slice(end)];
+}
+
+/** A second sentence says what to do. */
+function withAdvice(summary) {
+  const [answer, ...advice] = summary.split(/(?<=\. )/);
+  return [prose(answer), advice.length > 0 && h("small.muted", prose(advice.join("")))];
 }
 
 function stage({ stage: name, count, waiting, lost }, _, [served]) {

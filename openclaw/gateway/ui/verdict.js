@@ -2,7 +2,7 @@
 
 import { call } from "./api.js";
 import { h } from "./dom.js";
-import { act, isPending, page } from "./page.js";
+import { act, page } from "./page.js";
 import { icon, toneOf } from "./shapes.js";
 import { prose, shortName } from "./words.js";
 
@@ -15,9 +15,10 @@ export function verdictOf(generation, rated = () => {}) {
   const { id, verdict } = generation;
   const own = verdict?.source === "feedback" ? toneOf(verdict.reward) : null;
   const hints = verdict?.hints ?? [];
-  const rate = (score, text = "") =>
+  const rate = (score, text = "", form = null) =>
     act(`rate ${id}`, async () => {
       await call("POST", "v1/feedback", { id, score, text: text.slice(0, MAX_HINT) });
+      form?.reset();
       rated();
     });
   const thumb = (tone, onclick) =>
@@ -28,8 +29,7 @@ export function verdictOf(generation, rated = () => {}) {
     );
   const correct = (event) => {
     event.preventDefault();
-    if (isPending(`rate ${id}`)) return;
-    rate(-1, event.target.elements.hint.value);
+    rate(-1, event.target.elements.hint.value, event.target);
   };
   return h(
     "div.verdict",

@@ -38,7 +38,7 @@ export function versionList({ versions, current, previous, total, base }) {
 
 /** `age` is 0 for the version that serves, and above 0 for an older one. */
 function row(version, age) {
-  const { name, created_at, turns, method, origin, approval } = version;
+  const { name, created_at, turns, method, origin, standing, approval } = version;
   const isBase = name === "base";
   const how = origin === "replay" ? `${method}, replay` : method;
   return h(
@@ -47,7 +47,7 @@ function row(version, age) {
     h("th", { scope: "row" }, versionName(name)),
     h("td.made.muted", !isBase && ago(created_at)),
     h("td.lesson", isBase ? h("span.muted", "No adapter") : [count(turns, "turn"), h("span.muted", ` · ${how}`)]),
-    h("td.approval", share(approval)),
+    h("td.approval", standing === "accepted" ? share(approval) : h("span.muted", "Never served")),
     h("td.gate", !isBase && gate(version)),
     h("td.action", action(version, age)),
   );
