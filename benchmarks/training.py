@@ -2,9 +2,9 @@
 
     python -m benchmarks.training
 
-16 turns share 4,000 tokens and have 200 of their own, half of them the reply. The model is granite-4.0-350m cut to
-four layers. Each contender runs one update of the same loss in a process of its own, which gives its peak memory.
-None recomputes activations.
+16 turns share 4,000 tokens and have 200 of their own, half of them the reply. The model is granite-4.0-350m
+cut to four layers. Each contender runs one update of the same loss in a process of its own, which gives its
+peak memory. Neither recomputes activations.
 """
 
 import json

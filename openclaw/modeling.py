@@ -17,7 +17,7 @@ def load_model(config: ModelConfig, *, nf4: bool = False) -> PreTrainedModel:
     available = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
     if not available[config.device]:
         raise UserError(
-            f"This build of PyTorch cannot use {config.device}. Install one that can, or set model.device=cpu."
+            f"This PyTorch cannot use {config.device}. Install one that can, or set model.device=cpu."
         )
     transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     source = model_folder(config.name, weights=True)

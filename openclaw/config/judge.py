@@ -26,7 +26,7 @@ class JudgeConfig(Section):
     temperature: float = Field(0.6, ge=0, le=2)
     """Temperature of those samples."""
     max_tokens: int = Field(4096, ge=16)
-    """Longest answer of the reasoning judge, its thinking included. An answer that is cut short is no vote."""
+    """Longest answer of the reasoning judge, its thinking included. One that is cut short is no vote."""
     max_chars: int = Field(12000, ge=400)
     """Most characters of a turn that the reasoning judge is shown. What is stored and trained on is whole."""
     concurrency: int = Field(4, ge=1, le=256)

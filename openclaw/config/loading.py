@@ -65,8 +65,8 @@ def find_config(name: str) -> Path:
     if (path := Path(name).expanduser()).is_file():
         return path.absolute()
     raise ConfigError(
-        f"{name} is not a file, a shipped config or a key=value override.{_nearest(name, list(shipped), 0.6)} "
-        f"Shipped configs: {', '.join(sorted(shipped))}."
+        f"{name} is not a file, a shipped config or a key=value override."
+        f"{_nearest(name, list(shipped), 0.6)} Shipped configs: {', '.join(sorted(shipped))}."
     )
 
 

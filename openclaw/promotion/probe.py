@@ -16,7 +16,7 @@ _MAX_GAP = {"float32": 0.001, "bfloat16": 0.1, "nf4": 1.0}
 """Mean absolute difference of log-probabilities. docs/methods.md has the measurements behind these."""
 
 _QUESTION = "How do I make toast?"
-_REPLY = "To make toast, put a slice of bread in the toaster and wait until it is golden. Then spread it with butter."
+_REPLY = "To make toast, put a slice of bread in the toaster and wait until it is golden. Then butter it."
 _FILE = "probe.json"
 
 
@@ -58,19 +58,13 @@ class Probe:
         served = await self._score(engine, version)
         if len(served) != len(scores.trained):
             return Check("engine", False, "it was trained with another tokenizer")
-        gap, effect, limit = (
-            _gap(served, scores.trained),
-            _gap(scores.trained, scores.base),
-            max(limit, scores.max_gap),
-        )
-        # In low precision the limit is wider than a whole update, so see too that the adapter changes something.
-        if (
-            gap <= limit
-            and effect > limit / 20
-            and _gap(served, await self._score(engine, BASE)) < effect / 10
-        ):
+        limit = max(limit, scores.max_gap)
+        gap, effect = _gap(served, scores.trained), _gap(scores.trained, scores.base)
+        # In low precision the limit is wider than a whole update, so see too that the adapter has an effect.
+        measurable = gap <= limit and effect > limit / 20
+        if measurable and _gap(served, await self._score(engine, BASE)) < effect / 10:
             return Check("engine", False, "the engine loaded the adapter but answers as the base model does")
-        detail = f"the engine's log-probabilities differ from the trainer's by {gap:.4f}, and the limit is {limit:g}"
+        detail = f"the engine scores it {gap:.4f} nats a token from the trainer, and the limit is {limit:g}"
         return Check("engine", gap <= limit, detail)
 
     async def _score(self, engine: EngineClient, version: str) -> list[float]:

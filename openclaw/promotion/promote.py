@@ -15,7 +15,7 @@ def needs_gate(store: Store, name: str) -> bool:
 
 
 async def promote(store: Store, codec: Codec, config: Config, name: str) -> None:
-    """One that the gate has accepted before serves at once. Any other is examined first, by way of the door."""
+    """One that the gate has accepted serves at once. Any other is examined first, by way of the door."""
     if needs_gate(store, name):
         try:
             async with replica_clients(store) as replicas:

@@ -32,7 +32,8 @@ class Runtime:
             while not _try_lock(file.fileno(), fcntl.LOCK_EX):
                 if time.monotonic() > deadline:
                     raise UserError(
-                        f"Another {name} is running on {self._folder.parent}. Stop it, or set another data_dir."
+                        f"Another {name} is running on {self._folder.parent}. "
+                        "Stop it, or set another data_dir."
                     )
                 time.sleep(0.05)
             yield

@@ -181,7 +181,8 @@ class Versions:
     def prune(self, keep: int) -> None:
         """Remove the files of all but the newest `keep` of each standing, the current and the previous."""
         rows = self._ledger.execute(
-            "SELECT name FROM (SELECT name, row_number() OVER (PARTITION BY standing ORDER BY rowid DESC) AS age"
+            "SELECT name FROM ("
+            " SELECT name, row_number() OVER (PARTITION BY standing ORDER BY rowid DESC) AS age"
             " FROM versions WHERE kept) WHERE age > ?",
             keep,
         )

@@ -18,7 +18,7 @@ class Batch:
 
 
 def next_batch(store: Store, codec: Codec, config: Config, version: str) -> Batch | None:
-    """The batch that is due for training `version`, if any. Turns that cannot be in one are excluded on the way."""
+    """The batch that is due for training `version`, if any. Turns that cannot be in one are excluded."""
     train = config.train
     while store.turns.batch_due(train.batch_size, train.quiet_s):
         batch, ready = Batch(), store.turns.ready(train.batch_size)

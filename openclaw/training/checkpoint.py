@@ -19,7 +19,7 @@ class Checkpoint:
     adapter: dict[str, Tensor]
     """By PEFT's names."""
     optimizer: dict[str, Tensor]
-    """AdamW's `step`, `exp_avg` and `exp_avg_sq`, each as `<parameter>/<name>`. Empty before the first step."""
+    """AdamW's `step`, `exp_avg` and `exp_avg_sq`, each as `<parameter>/<name>`. Empty before any step."""
 
     def save(self, folder: Path) -> None:
         """The folder is then an adapter that PEFT and vLLM load as it is."""
@@ -45,7 +45,8 @@ class Checkpoint:
             ) from error
         if (config["r"], config["lora_alpha"]) != (lora.rank, lora.alpha):
             raise UserError(
-                f"Version {folder.name} has another shape. To go on from it, set train.lora.rank={config['r']} "
-                f"train.lora.alpha={config['lora_alpha']}; to start afresh, set another data_dir."
+                f"Version {folder.name} has another shape. To go on from it, set "
+                f"train.lora.rank={config['r']} train.lora.alpha={config['lora_alpha']}; "
+                "to start afresh, set another data_dir."
             )
         return loaded

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from os.path import commonprefix
 
 from openclaw.config.train import TrainConfig
 from openclaw.records import Sample
@@ -58,7 +57,9 @@ def _prefix(prompts: list[list[int]]) -> list[int]:
 
 def _common(prompts: list[list[int]]) -> list[int]:
     """Each prompt keeps its last token, whose hidden state predicts the reply's first."""
-    return list(commonprefix(prompts))[: min(map(len, prompts)) - 1]
+    first, last = min(prompts), max(prompts)
+    limit = min(map(len, prompts)) - 1
+    return first[: next((at for at in range(limit) if first[at] != last[at]), limit)]
 
 
 def _saving(prompts: int, shared: int) -> int:

@@ -67,7 +67,10 @@ def combine(x: LossInputs, config: LossConfig) -> LossOutputs:
 
 
 def topk_select(x: LossInputs, config: LossConfig) -> LossOutputs:
-    """w_rl·PPO(r, ρ) + w_opd·Σ over v in S of PPO(A_v, ρ_v), A_v = softmax_S(ℓold)(v)·clip(ℓT(v) − ℓold(v), ±1)."""
+    """w_rl·PPO(r, ρ) + w_opd·Σ over v in S of PPO(A_v, ρ_v).
+
+    A_v = softmax_S(ℓold)(v)·clip(ℓT(v) − ℓold(v), ±1).
+    """
     total = LossOutputs(x.policy_TV.new_zeros(()))
     if x.reward:
         total = total.plus(config.rl_weight, rl(x, config))

@@ -40,5 +40,5 @@ def dispatch(method: Method, verdict: Verdict) -> Signal:
 
 
 def teaches(method: Method, samples: Sequence[Sample]) -> bool:
-    """Approved turns only hold `distill` in place. Alone they have no gradient, and Adam would amplify noise."""
+    """Approved turns only hold `distill` in place. Alone they have no gradient, and Adam amplifies noise."""
     return method != "distill" or any(sample.teacher_prompts for sample in samples)

@@ -13,7 +13,7 @@ from openclaw.training.prefix import Prefix
 
 
 class Objective:
-    """`frozen` has the reply's hidden states after each of `frozen_prompts`. The first pass fixes the old policy."""
+    """`frozen` has the reply's hidden states after `frozen_prompts`. The first pass fixes the old policy."""
 
     def __init__(self, policy: Policy, sample: Sample, frozen: list[Tensor], config: TrainConfig) -> None:
         self._policy = policy

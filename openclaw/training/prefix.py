@@ -33,7 +33,7 @@ class Prefix:
         self._copies: dict[int, tuple[Tensor, Tensor]] = {}
         self._mask = torch.empty(0)
         self.output: Tensor | None = None
-        """Kept under FSDP, which gathers a layer's weights only for a gradient that comes through its output."""
+        """Kept under FSDP, which gathers a layer's weights only for a gradient through its output."""
 
     def record(self, module: Any, query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:
         """The attention of the prefix's own pass, and of its recomputation."""

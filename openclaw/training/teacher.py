@@ -83,7 +83,7 @@ class TeacherClient:
         return ServedTeacher([score.logprob for score in scores], [score.top for score in scores])
 
     async def _shares_tokenizer(self, model: str) -> bool:
-        """Another vocabulary would score the ids without complaint. At a URL, see how it spells its own ids."""
+        """Another vocabulary would score the ids all the same. At a URL, see how it spells its own ids."""
         if self._launched_fingerprint:
             return self._launched_fingerprint == self._codec.fingerprint
         prompt = self._codec.encode_text("One, two, three, four,")

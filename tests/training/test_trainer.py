@@ -1,4 +1,4 @@
-"""The trainer in this process, against a real gateway and built-in engine. Verdicts come from /v1/feedback."""
+"""The trainer in this process, against a real gateway and engine. Verdicts come from /v1/feedback."""
 
 import asyncio
 import errno
