@@ -34,7 +34,8 @@ def digest(value: Any) -> bytes:
 
 def to_turn(fields: Json) -> Turn:
     sampling = Sampling(**fields["sampling"] | {"stop": tuple(fields["sampling"]["stop"])})
-    return Turn(**fields | {"sampling": sampling, "link": Link(fields["link"])})
+    converted: Json = {"sampling": sampling, "link": Link(fields["link"])}
+    return Turn(**fields | converted)
 
 
 def to_verdict(fields: Json) -> Verdict:
