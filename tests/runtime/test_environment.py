@@ -1,12 +1,27 @@
+import os
 from pathlib import Path
 
 import pytest
 
 from openclaw.config import Config, load_config
+from openclaw.errors import UserError
 from openclaw.stage import encode_config
-from openclaw.supervisor.arguments import hide, reveal
+from openclaw.supervisor.arguments import _take_over, flow_config, hide, reveal
 from openclaw.supervisor.environment import stage_environment
 from openclaw.supervisor.stages import LOOP, stages_for
+
+
+@pytest.fixture
+def hand_over(monkeypatch):
+    """Makes this the new process that was given those variables."""
+
+    def hand_over(variables):
+        _take_over.cache_clear()
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
+
+    yield hand_over
+    _take_over.cache_clear()
 
 
 def environment(store, *overrides):
@@ -61,15 +76,28 @@ def test_an_existing_cluster_is_not_held_to_loopback(store, monkeypatch):
         "engine.args=[--hf-token,SECRET]",
     ],
 )
-def test_keys_travel_outside_the_flows_parameters(private, monkeypatch):
+def test_keys_travel_outside_the_flows_parameters(private, hand_over):
     arguments = ["base", private, "train.lr=0.001", "engine.api_key=other"]
     shown, variables = hide(arguments)
     assert "SECRET" not in str(shown)
     assert shown[::2] == arguments[::2]
-    for name, value in variables.items():
-        monkeypatch.setenv(name, value)
-    assert reveal(shown) == arguments
-    assert reveal(shown) == shown
+    hand_over(variables)
+    assert reveal(shown) == reveal(shown) == arguments
+    assert not variables.keys() & os.environ.keys()
+
+
+def test_a_run_with_edited_arguments_gets_the_right_key_in_the_right_directory(
+    hand_over, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    shown, variables = hide(["judge.api_key=judge's", "gateway.api_key=gateway's"])
+    monkeypatch.chdir("/")
+    hand_over(variables)
+    config = flow_config([shown[1], "data_dir=here"], "gateway.port=1234")
+    assert (config.gateway.api_key.get_secret_value(), config.gateway.port) == ("gateway's", 1234)
+    assert config.data_dir == tmp_path / "here"
+    with pytest.raises(UserError, match=r"engine\.api_key is known only to"):
+        flow_config(["engine.api_key=(hidden)"])
 
 
 def test_only_the_engines_that_we_launch_are_stages():

@@ -148,6 +148,22 @@ def test_stop_ends_the_gateway_before_the_engine_and_seals(supervise, store):
     assert len(events(store, "started")) == 2
 
 
+def test_other_peoples_processes_are_untouched(supervise, store):
+    """They bear the names that a clean-up by name would look for, and one is the very module that we run."""
+    names = ["vllm serve", "raylet", "gcs_server", f"python -m {PUPPET} engine runs"]
+    others = [subprocess.Popen([name, "600"], executable="sleep") for name in names]
+    try:
+        supervisor = supervise(serving=True, engine="starts-a-group")
+        os.kill(start_number(store, 1)["pid"], signal.SIGKILL)
+        start_number(store, 2)
+        supervisor.stop()
+        assert [other.poll() for other in others] == [None] * len(names)
+    finally:
+        for other in others:
+            other.kill()
+            other.wait()
+
+
 def test_a_stage_that_will_not_stop_is_killed(config, store):
     child = Child([PUPPET, "engine", "ignores-signals"], config, Log(store.data_dir, "engine"), os.environ)
     processes = processes_of(start_number(store, 1))

@@ -1,0 +1,63 @@
+"""Flows that need no model."""
+
+import gc
+import time
+from pathlib import Path
+
+import psutil
+from prefect import flow, task
+from prefect.cache_policies import NO_CACHE
+from prefect.events.worker import EventsWorker
+from prefect.runtime import flow_run, task_run
+
+from openclaw.records import BASE, Check, Standing, Version
+from openclaw.supervisor.arguments import flow_config
+from openclaw.supervisor.job import run_job, tell_command
+from tasks.updates import update
+from tests.support.loop import alive, eventually
+
+JOB = "tests.runtime.puppet_job"
+
+
+@flow(persist_result=False)
+def waits(arguments: list[str] | None = None, until: str = ""):
+    tell_command({"run": flow_run.id})
+    eventually(Path(until).exists)
+    return {"key": flow_config(arguments).gateway.api_key.get_secret_value()}
+
+
+@flow(persist_result=False)
+def times_out(arguments: list[str] | None = None):
+    """The first attempt hangs until Prefect's timeout. Returns what the second finds left of it."""
+    first = []
+
+    def remember(progress):
+        first.extend(map(psutil.Process, progress["pids"]))
+
+    @task(timeout_seconds=6, retries=20, cache_policy=NO_CACHE)
+    def attempt():
+        if not first:  # on a busy machine, the timeout can come before the job has started
+            run_job(flow_config(arguments), "job", [JOB, "hangs"], remember)
+        return {"attempt": task_run.run_count, "started": len(first), "alive": len(alive(first))}
+
+    return attempt()
+
+
+@flow(persist_result=False)
+def reports_updates(arguments: list[str] | None = None, count: int = 0):
+    """Returns how many more objects are alive after `count` updates than before them."""
+    refuses = (Check("refusals", False, "it refuses"),)
+
+    def objects_after(updates):
+        for n in range(updates):
+            verdict = (Standing.REJECTED, refuses) if n == 0 else ()
+            update(
+                Version(f"v{n}", BASE, n, time.time(), "rl", 4, {"loss": 0.5}, *verdict), return_state=True
+            )
+        EventsWorker.instance().wait_until_empty()
+        time.sleep(3)  # the logs are sent in batches
+        gc.collect()
+        return len(gc.get_objects())
+
+    before = objects_after(10)
+    return {"growth": objects_after(count) - before}
