@@ -1,4 +1,4 @@
-"""The label judge: two forward passes of a model that is too small to reason about a turn."""
+"""The label judge: two or three forward passes of a model that is too small to reason about a turn."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -9,7 +9,7 @@ from openclaw.scoring.case import Case, shorten
 from openclaw.scoring.label_questions import (
     ASKED_AGAIN,
     MESSAGE_KIND,
-    MESSAGE_SUBJECT,
+    MESSAGE_WISH,
     TOOL_OUTCOME,
     TOOL_OUTPUT,
     Question,
@@ -24,8 +24,8 @@ _RESEMBLANCE = 0.14
 """The share of letter triples in common from which a message may be the request in other words."""
 
 # By how many nats the best label must lead, or the judge abstains.
-_MESSAGE_MARGIN = 0.2
-_SINGLE_QUESTION_MARGIN = 0.5
+_MESSAGE_MARGIN = 0.1
+_ASKED_AGAIN_MARGIN = 0.5
 _TOOL_MARGIN = 1.2
 
 
@@ -48,13 +48,13 @@ class LabelJudge:
         return Verdict(float(reward), (reward,), hints)
 
     async def _judge_message(self, case: Case) -> int:
-        """Read alone, a reworded question looks like a new one, so the second pass may compare the two."""
-        subject = await self._ask(MESSAGE_SUBJECT, case)
-        if _resemblance(_shown(case.request), _shown(case.next_state.text)) < _RESEMBLANCE:
-            return _decide([subject, await self._ask(MESSAGE_KIND, case)], _MESSAGE_MARGIN)
-        if reward := _decide([subject], _SINGLE_QUESTION_MARGIN):
+        """Read alone, a reworded question looks like a new one, so a third pass may compare the two."""
+        answers = [await self._ask(MESSAGE_WISH, case), await self._ask(MESSAGE_KIND, case)]
+        if reward := _decide(answers, _MESSAGE_MARGIN):
             return reward
-        return _decide([await self._ask(ASKED_AGAIN, case)], _SINGLE_QUESTION_MARGIN)
+        if _resemblance(_shown(case.request), _shown(case.next_state.text)) < _RESEMBLANCE:
+            return 0
+        return _decide([await self._ask(ASKED_AGAIN, case)], _ASKED_AGAIN_MARGIN)
 
     async def _judge_tool_result(self, case: Case) -> int:
         return _decide(
@@ -62,9 +62,10 @@ class LabelJudge:
         )
 
     async def _ask(self, question: Question, case: Case) -> Scores:
-        text = question.text.format(request=_shown(case.request), next_state=_shown(case.next_state.text))
+        shown = {"request": _shown(case.request), "next_state": _shown(case.next_state.text)}
+        text, opening = question.text.format_map(shown), question.opening.format_map(shown)
         words = [word for label in question.labels.values() for word in label.words.split()]
-        logprobs = await self._reader.word_logprobs(text, question.opening, words)
+        logprobs = await self._reader.word_logprobs(text, opening, words)
         by_word = dict(zip(words, logprobs, strict=True))
         return {
             reward: fmean(by_word[word] for word in label.words.split()) + label.bias

@@ -1,8 +1,8 @@
 """What the label judge asks.
 
-A small model cannot answer "is this a complaint?", but it can finish "The user is commenting on the ...".
-A label is a set of words that would finish such a sentence. They are never looked for in the conversation,
-which may be in any language. Words and biases were fitted on `benchmarks/judge/tuning.jsonl`.
+A small model cannot answer "is this a complaint?", but it can go on from "The user is ...". A label is a set
+of words that would come next. They are never looked for in the conversation, which may be in any language.
+Words and biases were fitted on `benchmarks/judge/tuning.jsonl`, and hold only for these exact prompts.
 """
 
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ FITTED_MODEL = "granite-4.0-350m"
 @dataclass(frozen=True)
 class Label:
     words: str
+    """Only the first token of each is read, so a stem will do."""
     bias: float = 0.0
     """In nats. Makes up for how likely these words are whatever was said."""
 
@@ -21,27 +22,48 @@ class Label:
 class Question:
     text: str
     opening: str
-    """The start of the answer, which a label's word continues."""
+    """The start of the answer, which a label's word continues. A template, as `text` is."""
     labels: dict[int, Label]
     """By reward. At most 20 words in all, which is as many as vLLM reports by default."""
 
 
-MESSAGE_SUBJECT = Question(
-    'After reading my answer, the user wrote: "{next_state}"\nWhat is this message about?',
-    "The user is commenting on the",
+_EXAMPLES = """\
+"Be bright and bouncy, I'd adore that!" is a request
+"So bright and bouncy, I adore it!" is a compliment
+"What do pandas eat?" is a topic
+"Brilliant, thanks! Only make it simpler." is a request
+"Good, thanks. Now print it." is a compliment
+"Got you." is a topic
+"Conclude with "Enjoy your day!"" is a request
+"Write a toast for my boss." is a topic
+"It's far nicer with no headings." is a compliment
+"Thanks, but that's the wrong file." is a request
+"We had a lovely picnic!" is a topic
+"that fixed it" is a compliment
+"Some jokes would be great!" is a request
+"""
+"""Warm words on every side, so that warmth alone does not read as praise. The engine caches this prefix."""
+
+MESSAGE_WISH = Question(
+    "Is the user already satisfied with my answer, or does the user want me to change how I write?\n"
+    'User: "{next_state}"',
+    "The user is",
     {
-        -1: Label("style format bias markdown preference adjustment formatting", 0.1),
-        0: Label("possibilities topic life events health opportunity concept process"),
-        1: Label("approval acceptance confirmation helpful successful", -2.4),
+        -1: Label(
+            "encouraging respectfully hoping correcting suggesting intentionally mixed declining", 1.68
+        ),
+        0: Label("greeting present coming new sharing exploring entering"),
+        1: Label("responding responded glad thankful congr", 0.67),
     },
 )
 MESSAGE_KIND = Question(
-    'Is this chat message feedback on the previous answer, or a new topic?\n"{next_state}"',
-    "The message is a",
+    "Say what each chat message is: a request to change the last answer or its style, "
+    "a compliment on the answer, or just a new topic.",
+    _EXAMPLES + '"{next_state}" is a',
     {
-        -1: Label("criticism critique constraint caveat style complaint", 3.0),
-        0: Label("basic informational routine preliminary introduction informative visit fresh casual"),
-        1: Label("success successful reward praise positive", 0.2),
+        -1: Label("tact format directive adjustment wording preference customization tone", 1.68),
+        0: Label("time greeting routine timeline news topic process"),
+        1: Label("progress takeaway success performance confirmation", 0.67),
     },
 )
 ASKED_AGAIN = Question(

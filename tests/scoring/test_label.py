@@ -12,6 +12,10 @@ from openclaw.scoring.label import LabelJudge
 QUESTIONS = [value for value in vars(label_questions).values() if isinstance(value, label_questions.Question)]
 
 
+def ending(question):
+    return question.opening.rpartition("}")[2]
+
+
 class Leaning:
     """A model that, bias aside, prefers the words of one reward by `lead` nats."""
 
@@ -20,8 +24,8 @@ class Leaning:
         self.asked = []
 
     async def word_logprobs(self, question, opening, words):
-        self.asked.append(question)
-        labels = next(known.labels for known in QUESTIONS if known.opening == opening)
+        self.asked.append(question + opening)
+        labels = next(known.labels for known in QUESTIONS if opening.endswith(ending(known)))
         return [
             -9 - label.bias + self.lead * (reward == self.reward)
             for reward, label in labels.items()
@@ -47,15 +51,19 @@ def test_it_abstains_when_unsure_or_told_nothing(role):
     assert judge(Leaning(-1), " \n", role) == Verdict(0, (0,))
 
 
-@pytest.mark.parametrize(("role", "request_"), [("user", "Hi"), ("user", "word " * 9999), ("tool", "Hi")])
-def test_a_verdict_costs_two_short_passes(role, request_):
-    reader = Leaning(0)
+@pytest.mark.parametrize(
+    ("role", "request_", "reward", "passes"),
+    [("user", "Hi", 0, 2), ("tool", "Hi", 0, 2), ("user", "word word", 1, 2), ("user", "word " * 9999, 0, 3)],
+    ids=["message", "tool", "praise like the request", "perhaps asked again"],
+)
+def test_a_verdict_costs_two_short_passes_or_three_if_it_may_be_asked_again(role, request_, reward, passes):
+    reader = Leaning(reward)
     judge(reader, "word " * 9999, role, request_)
-    assert len(reader.asked) == 2
-    assert max(map(len, reader.asked)) < 800
+    assert len(reader.asked) == passes
+    assert max(map(len, reader.asked)) < 1200
 
 
-@pytest.mark.parametrize("question", QUESTIONS, ids=lambda question: question.opening)
+@pytest.mark.parametrize("question", QUESTIONS, ids=ending)
 def test_a_question_has_no_more_words_than_vllm_reports(question):
     words = " ".join(label.words for label in question.labels.values()).split()
     assert len(set(words)) == len(words) <= 20
