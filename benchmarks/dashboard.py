@@ -4,6 +4,7 @@ Each store is behind a real gateway. Its engine is the tests' scripted one, whic
 """
 
 import argparse
+import resource
 import statistics
 import subprocess
 import sys
@@ -44,16 +45,25 @@ def command(name: str, data_dir: Path) -> None:
     )
 
 
+def timed(work: Callable[[], None]) -> tuple[float, float]:
+    """Milliseconds by the clock, and of CPU in client and server together, which other load changes less."""
+
+    def now() -> tuple[float, float]:
+        children = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return time.perf_counter(), time.process_time() + children.ru_utime + children.ru_stime
+
+    before = now()
+    work()
+    after = now()
+    return 1000 * (after[0] - before[0]), 1000 * (after[1] - before[1])
+
+
 def compare(name: str, small: Callable[[], None], large: Callable[[], None], repeats: int) -> float:
     """The two take turns, so that the machine's load falls on both. Returns the large one's median."""
-    times: tuple[list[float], list[float]] = ([], [])
-    for _ in range(repeats):
-        for work, taken in zip((small, large), times, strict=True):
-            started = time.perf_counter()
-            work()
-            taken.append(1000 * (time.perf_counter() - started))
-    few, many = map(statistics.median, times)
-    print(f"{name:<24}{few:>10.1f}{many:>10.1f}{max(times[1]):>10.1f}{many / few:>8.2f}")
+    runs = [(*timed(small), *timed(large)) for _ in range(repeats)]
+    few, few_cpu, many, many_cpu = map(statistics.median, zip(*runs, strict=True))
+    figures = (few, many, many / few, few_cpu, many_cpu, many_cpu / few_cpu)
+    print(f"{name:<22}", *(f"{figure:>11.1f}" for figure in figures), flush=True)
     return many
 
 
@@ -72,9 +82,9 @@ def main() -> None:
         clients = [
             stack.enter_context(running(gateway_config(each, model, engine_url))).http for each in folders
         ]
-        print(
-            f"{'median ms, by turns':<24}{options.small:>10,}{options.turns:>10,}{'slowest':>10}{'ratio':>8}"
-        )
+        sizes = f"{options.small:,}", f"{options.turns:,}"
+        heads = (*sizes, "ratio", *(f"CPU {size}" for size in sizes), "ratio")
+        print(f"{'median ms, by turns':<22}", *(f"{head:>11}" for head in heads))
         medians = {
             name: compare(name, *(partial(fetch, http, paths) for http in clients), options.repeats)
             for name, paths in REQUESTS.items()

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from starlette.requests import Request
-from starlette.responses import FileResponse, RedirectResponse, Response
+from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 _FOLDER = Path(__file__).with_name("ui")
@@ -15,7 +15,7 @@ _TYPES = {
     ".woff2": "font/woff2",
 }
 _FILES = {
-    "/ui" if file.name == "index.html" else f"/ui/{file.name}": file
+    "/ui" if file.name == "index.html" else f"/ui/{file.name}": (file.read_bytes(), _TYPES[file.suffix])
     for file in _FOLDER.iterdir()
     if file.suffix in _TYPES
 }
@@ -40,6 +40,7 @@ def dashboard_routes() -> list[Route]:
 
 
 async def _serve(http: Request) -> Response:
-    if (file := _FILES.get(http.scope["path"])) is None:
+    if http.scope["path"] not in _FILES:
         return RedirectResponse("../ui")  # the page's links are relative to that
-    return FileResponse(file, headers=_HEADERS, media_type=_TYPES[file.suffix])
+    content, media_type = _FILES[http.scope["path"]]
+    return Response(content, headers=_HEADERS, media_type=media_type)

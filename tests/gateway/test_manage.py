@@ -82,10 +82,13 @@ def test_a_promotion_that_cannot_be_says_why(shared):
         Version("v1-bad", "base", 1, 0.0, "rl", 1, {}, Standing.REJECTED, checks, kept=False)
     )
     shared.store.versions.add(Version("v1-old", "base", 1, 0.0, "rl", 1, {}, kept=False))
+    shared.store.versions.add(Version("v1-half", "base", 1, 0.0, "rl", 1, {}, Standing.CANDIDATE))
+    shared.store.versions.folder("v1-half").mkdir()
     before = shared.status()["version"]
     for name, code, why in [
         ("v1-bad", 409, "refused everything"),
         ("v1-old", 409, "gone"),
+        ("v1-half", 409, "not a whole version"),
         ("v9", 404, "no version"),
     ]:
         response = shared.http.post(f"/api/versions/{name}/promote")

@@ -8,7 +8,7 @@ const HEIGHT = 300;
 const [LEFT, RIGHT, TOP, BOTTOM] = [40, 8, 26, 58];
 const FLOOR = HEIGHT - BOTTOM;
 const TALLY = { middle: FLOOR + 19, reach: 8 };
-const LABEL_ROOM = 48;
+const LABEL_ROOM = 50;
 const FEWEST_VERDICTS = 4; // a rate over fewer is noise
 
 let width = 640;
@@ -75,7 +75,7 @@ function marks(points, current, step) {
       "g",
       h("title", version),
       h("line", { x1: x, x2: x, y1: TOP - 6, y2: FLOOR }),
-      h("text", { x: Math.min(x, width - 16), y: TOP - 12 }, shortName(version)),
+      h("text", { x: Math.min(Math.max(x, LEFT + 12), width - 16), y: TOP - 12 }, shortName(version)),
     );
   };
   return h("g.marks", changes.reverse().map(mark));

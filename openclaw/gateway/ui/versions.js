@@ -72,8 +72,8 @@ function gate({ standing, checks, objection }) {
 /** The button of the version that serves stays a button, so that the focus has somewhere to stay. */
 function action({ name, standing, kept }, age) {
   if (standing === "rejected") return null;
-  if (!kept) return h("span.muted", "Files removed");
   if (age === 0) return h("button.serving", { key: "serve", "aria-disabled": true }, "Serving");
+  if (!kept) return h("span.muted", "Files removed");
   const [text, label] =
     age > 0 && standing === "accepted" ? ["Roll back", `Roll back to ${name}`] : ["Promote", `Promote ${name}`];
   const promote = () =>
