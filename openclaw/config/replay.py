@@ -30,17 +30,17 @@ class ReplayConfig(Section):
     """Only turns before this date or time."""
     sessions: Annotated[tuple[str, ...], OneOrMore] = ()
     """Only turns of these sessions."""
-    min_reward: float = Field(-1.0, ge=-1, le=1)
+    min_reward: float = Field(default=-1.0, ge=-1, le=1)
     """Only turns with at least this reward. With `rejudge`, the new reward counts."""
-    max_reward: float = Field(1.0, ge=-1, le=1)
+    max_reward: float = Field(default=1.0, ge=-1, le=1)
     """Only turns with at most this reward."""
-    epochs: int = Field(1, ge=1)
+    epochs: int = Field(default=1, ge=1)
     """Times that each turn is trained on."""
     shuffle: bool = True
     """Order each epoch by `train.seed`. Otherwise the oldest turn comes first, as in the live loop."""
     rejudge: bool = False
     """Ask the judge of the `judge.*` settings again. Explicit feedback stands, and no shard changes."""
-    start: str = Field("base", min_length=1)
+    start: str = Field(default="base", min_length=1)
     """The version whose adapter and optimizer state the replay starts from."""
 
     @model_validator(mode="after")

@@ -1,3 +1,4 @@
+import os
 import shutil
 from dataclasses import replace
 
@@ -7,6 +8,7 @@ import pytest
 from openclaw.config import load_config
 from openclaw.errors import UserError
 from openclaw.records import UNJUDGED, Exclusion, Sampling, Source, Verdict
+from openclaw.store.replay_work import ReplayWork
 from openclaw.store.runtime import Address
 from openclaw.store.scan import Scan
 from openclaw.store.shard_format import SCHEMA, encode, to_batch
@@ -145,3 +147,14 @@ def test_the_judge_of_a_live_loop_is_used_and_an_external_one_needs_no_engine(st
         hosting.judge_engine(settings(store.data_dir)) as found,
     ):
         assert found == store.data_dir
+
+
+def test_only_the_last_three_interrupted_replays_are_kept(store):
+    write(store.shards.folder, [judged(0)])
+    works = []
+    for epochs in range(1, 5):
+        hosting.select(config := settings(store.data_dir, f"replay.epochs={epochs}"))
+        works.append(ReplayWork(config).folder)
+        os.utime(works[-1], (epochs, epochs))
+    assert set((store.data_dir / "replay").iterdir()) == set(works[1:])
+    assert ReplayWork(settings(store.data_dir, "replay.epochs=4", "train.max_gap=0.1")).folder == works[-1]
