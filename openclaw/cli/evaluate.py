@@ -57,8 +57,10 @@ def _show(report: Json) -> None:
         box=rich.box.SIMPLE_HEAD, padding=(0, 1, 0, 0), pad_edge=False, show_edge=False, leading=1
     )
     for column in table.rows[0]:
-        is_name = column in ("Persona", "Method", "Held-out")
-        shown.add_column(Text(column), justify="left" if is_name else "right", overflow="fold")
+        if column in ("Persona", "Method", "Held-out"):
+            shown.add_column(column, overflow="fold")
+        else:
+            shown.add_column(column.replace(" ", "\n", 1), justify="right", no_wrap=True)
     for row in table.rows:
         cells = (cell.partition("\n") for cell in row.values())
         shown.add_row(*(Text.assemble(value, gap, (interval, "dim")) for value, gap, interval in cells))

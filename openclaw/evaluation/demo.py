@@ -34,9 +34,11 @@ class Demo:
         lesson, limit = self._lesson, self._config.demo.conversations
         async with connect(gateway) as chat:
             pupil = Trainee(chat)
-            say(f"Before: {len(lesson.questions.held_out)} held-out questions, which are never trained on.")
+            say("Before: the held-out questions, which are never trained on.")
             before = await lesson.examine(pupil)
-            say(f"{sum(each.passed for each in before)} of them pass. Now the lesson begins.\n")
+            say(
+                f"{sum(each.passed for each in before)} of {len(before)} pass. Now the lesson begins.\n"
+            )
             held = []
             async for conversation in lesson.teach(
                 pupil, limit, until=_is_content, at_once=self._config.train.batch_size

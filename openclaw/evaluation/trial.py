@@ -22,14 +22,10 @@ from openclaw.records import BASE, Exclusion, Json
 MEMORY = "memory"
 """The prompt-memory baseline, among the names of methods."""
 
-_LEARNING: dict[str, Any] = {
-    "train": True,
-    "gate": True,
-    "judge": {"kind", "url", "model", "votes", "temperature", "max_tokens", "max_chars"},
-    "teacher": {"hint_in_system", "url", "model", "top_k", "max_tokens"},
-}
+_LEARNING: dict[str, Any] = {"train": True, "gate": True, "judge": True, "teacher": True}
 _SAMPLING: dict[str, Any] = {"model": True, "gateway": {"temperature"}, "engine": {"kind", "url"}}
 _TEACHING: dict[str, Any] = {"eval": {"conversations", "turns", "simulator_url", "simulator_model"}}
+_IMMATERIAL = {section: {"api_key", "gpus", "concurrency", "timeout_s"} for section in _LEARNING}
 
 
 @dataclass(frozen=True)
@@ -99,7 +95,7 @@ class Trial:
         lesson = self.lesson
         parts = [
             version("openclaw-rl"),
-            self.config.model_dump(mode="json", include=settings),
+            self.config.model_dump(mode="json", include=settings, exclude=_IMMATERIAL),
             lesson.persona.model_dump(mode="json"),
             repr((lesson.questions, self.problems, lesson.seed, lesson.max_tokens)),
         ]
