@@ -224,6 +224,8 @@ class Sample:
     """One for each teacher prompt when the teacher is external."""
     staleness: int = 0
     """How many versions lie between the one that sampled it and the one being trained."""
+    fresh: bool = False
+    """Its reply is not the turn's, but one that the teacher wrote for this step."""
 
 
 class Standing(StrEnum):

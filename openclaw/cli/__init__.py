@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from collections.abc import Callable
+from typing import Any
 
 import typer
 
@@ -30,7 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # its tracebacks can show locals, and so keys
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_PANELS: dict[str, list[Callable[..., None]]] = {
+_PANELS: dict[str, list[Any]] = {
     "Run": [demo, up, capture, deploy, connect, doctor],
     "Look": [status, sessions, versions],
     "Manage": [promote, rollback, pause, resume, forget],

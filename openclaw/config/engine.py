@@ -22,15 +22,15 @@ class EngineConfig(Section):
     """Further command-line arguments for the vLLM that serves `model.name`. They override ours."""
     gpus: Gpus = ()
     """Cards of an engine that we launch. Several mean tensor parallelism."""
-    gpu_memory: float = Field(0.85, gt=0, le=1)
+    gpu_memory: float = Field(default=0.85, gt=0, le=1)
     """vLLM's share of each card's memory."""
     sleep: bool | Literal["auto"] = "auto"
     """Put the engine to sleep during each step. `auto`: when vLLM and the trainer share a card."""
-    max_hold_s: float = Field(300, gt=0)
+    max_hold_s: float = Field(default=300, gt=0)
     """How long a request waits for a sleeping or restarting engine before it gets 503."""
-    timeout_s: float = Field(600, gt=0)
+    timeout_s: float = Field(default=600, gt=0)
     """How long the engine may be silent on a request, as it is while it reads a long prompt on a CPU."""
-    startup_s: float = Field(1800, gt=0)
+    startup_s: float = Field(default=1800, gt=0)
     """How long an engine that we launch may take to give its first token."""
 
     @field_validator("args")

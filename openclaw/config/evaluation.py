@@ -15,17 +15,17 @@ class EvalConfig(Section):
     """Compare these instead, each from a fresh adapter: a config name or path, then any overrides for it."""
     personas: Annotated[tuple[str, ...], OneOrMore] = ()
     """Shipped personas or YAML paths. Unset, none for versions, and `prose` for methods."""
-    seeds: Annotated[tuple[int, ...], OneOrMore] = Field((0,), min_length=1)
+    seeds: Annotated[tuple[int, ...], OneOrMore] = Field(default=(0,), min_length=1)
     """Each method runs once for each. Versions are sampled with the first."""
     problems: str | None = None
     """`gsm8k` from the hub, or a JSON Lines, JSON, CSV or Parquet file. Unset, 28 easy shipped ones."""
-    held_out: int = Field(16, ge=1)
+    held_out: int = Field(default=16, ge=1)
     """The most held-out questions, and problems, to ask. The problems after these are for practice."""
-    conversations: int = Field(72, ge=1)
+    conversations: int = Field(default=72, ge=1)
     """A method that has not adapted after this many conversations is stopped, and counts as this many."""
-    turns: int = Field(8, ge=1)
+    turns: int = Field(default=8, ge=1)
     """The most replies in one conversation: the first, and the rewrites."""
-    max_tokens: int | None = Field(None, ge=2)
+    max_tokens: int | None = Field(default=None, ge=2)
     """Cut every reply here. Unset, at the persona's `reply_tokens`, and at 512 for a problem."""
     simulator_url: Url | None = None
     """Base URL of an OpenAI-compatible model that words the person's messages. Unset, they are scripted."""

@@ -13,17 +13,17 @@ LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 class GatewayConfig(Section):
     host: str = "127.0.0.1"
     """Address to listen on. Any but loopback requires a key."""
-    port: int = Field(30000, ge=1, le=65535)
+    port: int = Field(default=30000, ge=1, le=65535)
     """Port to listen on."""
     api_key: Key = None
     """Key that clients must send. Also `OPENCLAW_RL_API_KEY`."""
-    temperature: float = Field(0.7, ge=0, le=2)
+    temperature: float = Field(default=0.7, ge=0, le=2)
     """Temperature of a request that names none."""
-    keepalive_s: float = Field(5, gt=0)
+    keepalive_s: float = Field(default=5, gt=0)
     """A stream with nothing to send gets an empty data frame this often."""
-    max_body_mb: float = Field(8, gt=0)
+    max_body_mb: float = Field(default=8, gt=0)
     """A larger request body, in MiB, gets 413."""
-    max_requests: int = Field(512, ge=1)
+    max_requests: int = Field(default=512, ge=1)
     """Requests in flight. One more gets 429."""
 
     @model_validator(mode="after")
@@ -37,7 +37,7 @@ class GatewayConfig(Section):
 
 
 class SessionConfig(Section):
-    idle_s: float = Field(1800, gt=0)
+    idle_s: float = Field(default=1800, gt=0)
     """A session ends after this long with no request. Its last turn waits until then, restarts included."""
     client_profiles: Annotated[tuple[Path, ...], OneOrMore] = ()
     """YAML files of patterns that add to the built-in client profile. See docs/clients.md."""

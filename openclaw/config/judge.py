@@ -21,17 +21,17 @@ class JudgeConfig(Section):
     """Serve `model` as a further engine on this machine."""
     gpus: Gpus = ()
     """Cards of a launched judge."""
-    votes: int = Field(3, ge=1, le=16)
+    votes: int = Field(default=3, ge=1, le=16)
     """Samples of each question that the reasoning judge is asked."""
-    temperature: float = Field(0.6, ge=0, le=2)
+    temperature: float = Field(default=0.6, ge=0, le=2)
     """Temperature of those samples."""
-    max_tokens: int = Field(4096, ge=16)
+    max_tokens: int = Field(default=4096, ge=16)
     """Longest answer of the reasoning judge, its thinking included. One that is cut short is no vote."""
-    max_chars: int = Field(12000, ge=400)
+    max_chars: int = Field(default=12000, ge=400)
     """Most characters of a turn that the reasoning judge is shown. What is stored and trained on is whole."""
-    concurrency: int = Field(4, ge=1, le=256)
+    concurrency: int = Field(default=4, ge=1, le=256)
     """Turns being judged at once, and so the most requests in flight to an external judge."""
-    timeout_s: float = Field(120, gt=0)
+    timeout_s: float = Field(default=120, gt=0)
     """How long one request to an external judge may take."""
 
     @model_validator(mode="after")

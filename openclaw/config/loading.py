@@ -25,6 +25,7 @@ KEY_VARIABLES = {
     "judge.api_key": "OPENCLAW_RL_JUDGE_API_KEY",
     "engine.api_key": "OPENCLAW_RL_ENGINE_API_KEY",
     "teacher.api_key": "OPENCLAW_RL_TEACHER_API_KEY",
+    "eval.simulator_api_key": "OPENCLAW_RL_SIMULATOR_API_KEY",
 }
 
 

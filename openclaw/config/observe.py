@@ -9,5 +9,5 @@ class ObserveConfig(Section):
     insight_url: Url | None = None
     """RL-Insight's OTLP/HTTP address, such as `http://127.0.0.1:4318`. Ended sessions are sent there,
     redacted. Needs the extra `insight`. Unset, nothing is sent."""
-    experiment: str = Field("default", pattern=r"^[A-Za-z0-9_.-]{1,64}$")
+    experiment: str = Field(default="default", pattern=r"^[A-Za-z0-9_.-]{1,64}$")
     """The name under which RL-Insight lists this `data_dir`: letters, digits, `_`, `.` and `-`."""

@@ -18,7 +18,7 @@ def _host_and_port(address: str) -> str:
 class RayConfig(Section):
     address: Annotated[str, AfterValidator(_host_and_port)] | None = None
     """An existing cluster, as `host:port`. Unset, the trainer starts a Ray of its own."""
-    workers: int = Field(1, ge=1)
+    workers: int = Field(default=1, ge=1)
     """FSDP2 ranks, one for each card."""
-    wait_s: float = Field(120, gt=0)
+    wait_s: float = Field(default=120, gt=0)
     """How long to wait for the cluster to have room for the workers. Raise it if the cluster scales up."""

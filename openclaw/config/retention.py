@@ -6,7 +6,7 @@ from openclaw.config.section import Section
 
 
 class RetentionConfig(Section):
-    versions: int = Field(20, ge=1)
+    versions: int = Field(default=20, ge=1)
     """Newest versions whose files are kept, besides the current one, the previous and as many candidates."""
-    turn_days: float | None = Field(None, gt=0)
-    """Turns older than this are erased, as by `forget`. Unset, they are kept."""
+    turn_days: float | None = Field(default=None, gt=0)
+    """Turns older than this are erased. Unset, they are kept."""

@@ -25,7 +25,9 @@ def _absolute(path: Path) -> Path:
 
 
 class Config(Section):
-    data_dir: Annotated[Path, AfterValidator(_absolute)] = Field(Path("openclaw-data"), validate_default=True)
+    data_dir: Annotated[Path, AfterValidator(_absolute)] = Field(
+        default=Path("openclaw-data"), validate_default=True
+    )
     """Holds the ledger, `shards/`, `versions/` and `logs/`. Created with mode 0700."""
     model: ModelConfig = ModelConfig()
     gateway: GatewayConfig = GatewayConfig()

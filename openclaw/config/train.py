@@ -10,28 +10,28 @@ Method = Literal["rl", "opd", "combine", "topk_select", "distill"]
 
 
 class LoraConfig(Section):
-    rank: int = Field(16, ge=1, le=512)
+    rank: int = Field(default=16, ge=1, le=512)
     """Rank of the adapter, which covers every linear projection."""
-    alpha: int = Field(32, ge=1)
+    alpha: int = Field(default=32, ge=1)
     """The adapter is scaled by `alpha / rank`."""
 
 
 class LossConfig(Section):
-    rl_weight: float = Field(1.0, ge=0)
+    rl_weight: float = Field(default=1.0, ge=0)
     """Weight of the reward term in `combine` and `topk_select`."""
-    opd_weight: float = Field(1.0, ge=0)
+    opd_weight: float = Field(default=1.0, ge=0)
     """Weight of the teacher term in `combine` and `topk_select`."""
-    kl_weight: float = Field(0.0, ge=0)
+    kl_weight: float = Field(default=0.0, ge=0)
     """Weight of a KL penalty to the base model, under any method."""
-    clip_low: float = Field(0.2, gt=0, lt=1)
+    clip_low: float = Field(default=0.2, gt=0, lt=1)
     """PPO clips the ratio below at `1 - clip_low`."""
-    clip_high: float = Field(0.28, gt=0)
+    clip_high: float = Field(default=0.28, gt=0)
     """PPO clips the ratio above at `1 + clip_high`."""
-    importance_cap: float = Field(2.0, ge=1)
+    importance_cap: float = Field(default=2.0, ge=1)
     """Truncation of the importance weights that correct for an older sampler."""
-    opd_top_k: int = Field(0, ge=0)
+    opd_top_k: int = Field(default=0, ge=0)
     """Above 0, `opd` is the reverse KL over the teacher's top K and one bucket for the tail."""
-    select_k: int = Field(4, ge=1)
+    select_k: int = Field(default=4, ge=1)
     """K of `topk_select`."""
     selection: Literal["shortest", "token_optimal", "sequence_optimal"] = "sequence_optimal"
     """How `topk_select` chooses among hints."""
@@ -44,29 +44,31 @@ class TrainConfig(Section):
     """The loss, and the rule for which turns it takes."""
     backend: Literal["local", "verl"] = "local"
     """`local` trains on one device, `verl` in FSDP2 workers on Ray."""
-    batch_size: int = Field(4, ge=1)
+    batch_size: int = Field(default=4, ge=1)
     """Turns in a full batch."""
-    quiet_s: float = Field(15, ge=0)
+    quiet_s: float = Field(default=15, ge=0)
     """A partial batch trains once no turn has become ready for this long."""
-    passes: int = Field(2, ge=1)
+    passes: int = Field(default=2, ge=1)
     """Optimizer updates on each batch."""
-    lr: float = Field(3e-4, gt=0)
+    fresh_tokens: int = Field(default=48, ge=0)
+    """`distill` also trains on this many tokens of the teacher's own reply to a hinted turn. 0 is off."""
+    lr: float = Field(default=3e-4, gt=0)
     """Learning rate of AdamW."""
-    weight_decay: float = Field(0.1, ge=0)
+    weight_decay: float = Field(default=0.1, ge=0)
     """Weight decay of AdamW."""
-    grad_clip: float = Field(1.0, gt=0)
+    grad_clip: float = Field(default=1.0, gt=0)
     """Limit on the gradient's norm."""
-    max_tokens: int = Field(8192, ge=2)
+    max_tokens: int = Field(default=8192, ge=2)
     """Longest prompt plus reply to train on. A longer turn is excluded, never cut."""
-    max_staleness: int = Field(32, ge=0)
+    max_staleness: int = Field(default=32, ge=0)
     """A turn sampled more versions ago than this is excluded, unless you rated it yourself."""
-    max_gap: float | None = Field(None, gt=0)
+    max_gap: float | None = Field(default=None, gt=0)
     """Largest mean gap between trainer's and engine's log-probabilities. Unset, it follows the precision."""
     quantize: Literal["none", "nf4"] = "none"
     """`nf4` holds the trainer's frozen weights in 4 bits (QLoRA). The engine still serves `model.dtype`."""
-    checkpoint_above: int = Field(1024, ge=0)
+    checkpoint_above: int = Field(default=1024, ge=0)
     """Turns with more tokens than this recompute their activations instead of keeping them."""
-    logit_chunk: int = Field(128, ge=1)
+    logit_chunk: int = Field(default=128, ge=1)
     """Reply positions whose logits are in memory at once."""
     gpus: Gpus = ()
     """Cards of the trainer."""
@@ -77,8 +79,8 @@ class TrainConfig(Section):
 
 
 class TeacherConfig(Section):
-    hint_in_system: bool = True
-    """Show the hint in the system prompt too, unless the prompt is long. Small models follow it better so."""
+    hint_in: Literal["auto", "system", "request"] = "auto"
+    """Where the teacher sees a hint. `auto`: the system prompt, or the request above 2,048 tokens."""
     url: EngineUrl | None = None
     """An engine, without `/v1`, whose model shares our tokenizer. Unset, the frozen base model teaches."""
     model: str | None = None
@@ -89,11 +91,11 @@ class TeacherConfig(Section):
     """Serve `model` as a further engine on this machine."""
     gpus: Gpus = ()
     """Cards of a launched teacher."""
-    top_k: int = Field(20, ge=1)
+    top_k: int = Field(default=20, ge=1)
     """Tokens that a served teacher reports at each position. vLLM allows up to its `--max-logprobs`."""
-    max_tokens: int = Field(8192, ge=2)
+    max_tokens: int = Field(default=8192, ge=2)
     """Longest input that a served teacher is sent. A longer turn is excluded."""
-    concurrency: int = Field(2, ge=1)
+    concurrency: int = Field(default=2, ge=1)
     """Requests in flight to a served teacher."""
 
     @property

@@ -1,13 +1,12 @@
 """The gate: is a version fit to serve? It needs no labels, since the base model sets the standard."""
 
-import asyncio
 import hashlib
-from collections.abc import Coroutine, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from statistics import fmean
-from typing import Any, TypeVar
 
 from openclaw.codec import Codec
+from openclaw.concurrency import together
 from openclaw.config import Config
 from openclaw.engine.client import Chunk, EngineClient
 from openclaw.promotion import symptoms
@@ -15,8 +14,6 @@ from openclaw.promotion.probe import Probe, ProbeScores, max_gap
 from openclaw.promotion.symptoms import Symptom
 from openclaw.records import BASE, Check, Json, Message, Sampling
 from openclaw.store import Store
-
-_T = TypeVar("_T")
 
 _TEMPERATURE = 0.8
 """A greedy probe hides a refusal or a broken call until it is the likeliest reply."""
@@ -86,7 +83,7 @@ class Gate:
     async def _drift(self, engine: EngineClient, version: str) -> Check:
         """KL(base ‖ version), estimated on the base's own replies."""
         (base,) = await self._base_rounds(engine, 1)
-        scored = await _together(
+        scored = await together(
             engine.score(version, prompt + reply, len(prompt))
             for prompt, reply in zip(self._questions[:_DRIFT_QUESTIONS], base.ids, strict=False)
         )
@@ -110,7 +107,7 @@ class Gate:
     async def _round(self, engine: EngineClient, version: str, seed: int) -> Round:
         asked: list[tuple[list[int], list[Json]]] = [(prompt, []) for prompt in self._questions]
         asked += [(prompt, [symptoms.TOOL]) for prompt in self._requests]
-        samples = await _together(
+        samples = await together(
             self._sample(engine, version, prompt, tools, seed * len(asked) + number)
             for number, (prompt, tools) in enumerate(asked)
         )
@@ -138,10 +135,3 @@ class Gate:
         return self._codec.encode_prompt(
             [{"role": "user", "content": text}], tools, template_args=_NO_THINKING
         )
-
-
-async def _together(calls: Iterable[Coroutine[Any, Any, _T]]) -> list[_T]:
-    """In one batch of the engine. None is left running if another fails."""
-    tasks = [asyncio.create_task(call) for call in calls]
-    await asyncio.gather(*tasks, return_exceptions=True)
-    return [task.result() for task in tasks]

@@ -36,7 +36,7 @@ class Objective:
         if first:
             self._old_TD = hidden_TD.detach()
             self._select_hints()
-        total = hidden_TD.new_zeros((), dtype=torch.float32)
+        total: Tensor = hidden_TD.new_zeros((), dtype=torch.float32)
         for at in self._chunks:
             if at is self._chunks[-1]:
                 loss, metrics = self._chunk_loss(hidden_TD[at], at, first)
@@ -63,7 +63,9 @@ class Objective:
             base_T=None if self._base_T is None else self._base_T[at],
         )
         outputs = losses.method_loss(self._config.method, inputs, self._config.loss)
-        return outputs.loss, outputs.metrics | (self._diagnostics(inputs) if first else {})
+        return outputs.loss, outputs.metrics | (
+            self._diagnostics(inputs) if first and not self._sample.fresh else {}
+        )
 
     @torch.no_grad()
     def _diagnostics(self, x: losses.LossInputs) -> dict[str, float]:

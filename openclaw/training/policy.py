@@ -32,7 +32,7 @@ class Policy(nn.Module):
         self._chunk = config.train.logit_chunk
         self._checkpoint_above = config.train.checkpoint_above
         base = load_model(config.model, nf4=config.train.quantize == "nf4")
-        self.head = base.get_output_embeddings()
+        self.head = base.get_output_embeddings()  # type: ignore[no-untyped-call]
         base.set_output_embeddings(nn.Identity())  # type: ignore[no-untyped-call]
         base.gradient_checkpointing_enable({"use_reentrant": False})  # type: ignore[no-untyped-call]
         base.disable_input_require_grads()  # type: ignore[no-untyped-call]

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import replace
 
 from openclaw.codec import Codec
+from openclaw.concurrency import together
 from openclaw.config.model import ModelConfig
 from openclaw.config.train import TeacherConfig
 from openclaw.engine.client import EngineClient
@@ -15,23 +16,23 @@ from openclaw.store.runtime import Address
 # A hint is often a complaint about a reply that the teacher has not seen. Unframed, it draws an apology.
 _AFTER_REQUEST = "Write a helpful answer that follows this instruction: {}"
 _AFTER_SYSTEM = "In every answer, do what this feedback from the user asks: {}"
+_SYSTEM = "You are a helpful assistant."
 _SHORT_PROMPT = 2048
 """In a longer prompt, a hint near the start would leave the teachers of a batch no prefix to share."""
 
 
 def hinted_prompt(codec: Codec, turn: Turn, hint: str, config: TeacherConfig) -> list[int]:
     messages = list(turn.messages)
-    if turn.request_index is None:
-        messages.append({"role": "user", "content": _AFTER_REQUEST.format(hint)})
-    else:
-        messages[turn.request_index] = _extended(messages[turn.request_index], _AFTER_REQUEST.format(hint))
-    if config.hint_in_system and len(turn.prompt_ids) <= _SHORT_PROMPT:
+    place = config.hint_in
+    if place == "system" or (place == "auto" and len(turn.prompt_ids) <= _SHORT_PROMPT):
         if messages[0]["role"] == "system":
             messages[0] = _extended(messages[0], _AFTER_SYSTEM.format(hint))
         else:
-            messages.insert(
-                0, {"role": "system", "content": f"You are a helpful assistant. {_AFTER_SYSTEM.format(hint)}"}
-            )
+            messages.insert(0, {"role": "system", "content": f"{_SYSTEM} {_AFTER_SYSTEM.format(hint)}"})
+    elif turn.request_index is None:
+        messages.append({"role": "user", "content": _AFTER_REQUEST.format(hint)})
+    else:
+        messages[turn.request_index] = _extended(messages[turn.request_index], _AFTER_REQUEST.format(hint))
     return codec.encode_prompt(messages, turn.tools, template_args=turn.template_args)
 
 
@@ -57,23 +58,21 @@ class TeacherClient:
         """The samples with the teacher's scores under each of their hints."""
         if not any(sample.teacher_prompts for sample in samples):
             return samples
+        model = await self.model()
+
+        async def annotated(sample: Sample) -> Sample:
+            scores = (self._score(model, prompt, sample.response_ids) for prompt in sample.teacher_prompts)
+            return replace(sample, served_teachers=tuple(await together(scores)))
+
+        return await together(map(annotated, samples))
+
+    async def model(self) -> str:
         model = (self._config.url and self._config.model) or (await self.engine.info()).model
         if not await self._shares_tokenizer(model):
             raise UserError(
                 f"The teacher {model} has another tokenizer than the served model. Choose one of its family."
             )
-        calls = [
-            [
-                asyncio.create_task(self._score(model, prompt, sample.response_ids))
-                for prompt in sample.teacher_prompts
-            ]
-            for sample in samples
-        ]
-        await asyncio.gather(*(call for own in calls for call in own), return_exceptions=True)
-        return [
-            replace(sample, served_teachers=tuple(call.result() for call in own))
-            for sample, own in zip(samples, calls, strict=True)
-        ]
+        return model
 
     async def _score(self, model: str, prompt_ids: list[int], reply_ids: list[int]) -> ServedTeacher:
         async with self._slots:

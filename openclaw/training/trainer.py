@@ -11,14 +11,15 @@ from typing import TypeVar
 from openclaw.codec import Codec
 from openclaw.config import Config
 from openclaw.engine.client import EngineError, EngineUnavailable
-from openclaw.engine.remote import replica_clients
+from openclaw.engine.remote import door_client, replica_clients
 from openclaw.errors import UserError
 from openclaw.promotion.gate import Gate
 from openclaw.promotion.probe import Probe
-from openclaw.records import Check, Exclusion, Standing, Version
+from openclaw.records import BASE, Check, Exclusion, Sample, Standing, Version
 from openclaw.store import STORE_ERRORS, Store
 from openclaw.training.backend import NonFiniteError
 from openclaw.training.batches import Batch, next_batch
+from openclaw.training.fresh import fresh_samples
 from openclaw.training.learner import Learner
 from openclaw.training.methods import teaches
 from openclaw.training.progress import Progress
@@ -98,9 +99,9 @@ class Trainer:
 
     async def _train(self, parent: str, batch: Batch) -> None:
         started = time.monotonic()
-        samples = batch.samples
-        if teacher := self._teacher:
-            samples = await self._patiently("teacher", lambda: teacher.annotate(batch.samples))
+        samples = await self._patiently(
+            "teacher" if self._teacher else "engine", lambda: self._ask_teacher(batch.samples)
+        )
         try:
             update = await self._patiently("engine", lambda: self._learner.update(parent, samples))
         except NonFiniteError as error:
@@ -119,7 +120,7 @@ class Trainer:
             depth=versions.depth(parent) + 1,
             created_at=time.time(),
             method=self._config.train.method,
-            turns=len(samples),
+            turns=len(batch.turns),
             metrics=update.metrics | {"train_s": trained - started, "gate_s": time.monotonic() - trained},
             checks=tuple(checks),
             flow_run=self._store.health.note("flow_run"),
@@ -133,6 +134,16 @@ class Trainer:
             else:
                 self._progress.skipped("a rollback, a pause or `forget` came first, and its turns wait")
         versions.prune(self._config.retention.versions)
+
+    async def _ask_teacher(self, samples: list[Sample]) -> list[Sample]:
+        """Add fresh samples, and a served teacher's scores. The backend computes the frozen base's."""
+        if teacher := self._teacher:
+            fresh = await fresh_samples(
+                teacher.engine, await teacher.model(), samples, self._codec, self._config
+            )
+            return await teacher.annotate(samples + fresh)
+        async with door_client(self._store) as door:
+            return samples + await fresh_samples(door, BASE, samples, self._codec, self._config)
 
     async def _examine(self, name: str) -> list[Check]:
         async with replica_clients(self._store) as replicas:

@@ -21,18 +21,23 @@ def codec(tiny_model):
     return Codec.load(ModelConfig(name=str(tiny_model)))
 
 
-@pytest.mark.parametrize("in_system", [False, True])
-def test_the_hint_follows_the_persons_own_message(codec, in_system):
-    turn = make_turn(messages=copy.deepcopy(MESSAGES), request_index=1)
-    prompt = codec.decode(hinted_prompt(codec, turn, "No lists.", TeacherConfig(hint_in_system=in_system)))
+@pytest.mark.parametrize(
+    ("place", "prompt_tokens", "in_system"),
+    [("request", 30, False), ("system", 3000, True), ("auto", 30, True), ("auto", 3000, False)],
+)
+def test_the_hint_follows_the_system_prompt_or_the_persons_own_message(
+    codec, place, prompt_tokens, in_system
+):
+    turn = make_turn(messages=copy.deepcopy(MESSAGES), request_index=1, prompt_ids=[1] * prompt_tokens)
+    prompt = codec.decode(hinted_prompt(codec, turn, "No lists.", TeacherConfig(hint_in=place)))
     shown = prompt.split("<|end_of_text|>")[:4]
     assert all(message["content"] in text for message, text in zip(MESSAGES, shown, strict=True))
-    assert [text.endswith("No lists.") for text in shown] == [in_system, True, False, False]
+    assert [text.endswith("No lists.") for text in shown] == [in_system, not in_system, False, False]
     assert turn.messages == MESSAGES
 
 
 def test_a_turn_with_no_user_message_still_gets_its_hint(codec):
     turn = make_turn(messages=MESSAGES[:1], request_index=None)
     assert "No lists." in codec.decode(
-        hinted_prompt(codec, turn, "No lists.", TeacherConfig(hint_in_system=False))
+        hinted_prompt(codec, turn, "No lists.", TeacherConfig(hint_in="request"))
     )

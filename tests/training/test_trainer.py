@@ -21,12 +21,19 @@ from openclaw.records import BASE, Exclusion
 from openclaw.store import Store
 from openclaw.store.versions import Versions
 from openclaw.training.checkpoint import Checkpoint
+from openclaw.training.local import LocalBackend
 from openclaw.training.trainer import Trainer
 from tests.support.engines import serving
 from tests.support.loop import cli, eventually, running
 from tests.support.turns import add_judged, make_turn
 
-SETTINGS = ["train.quiet_s=0", "train.lr=3e-3", "gate.enabled=false", "retention.versions=100"]
+SETTINGS = [
+    "train.quiet_s=0",
+    "train.lr=3e-3",
+    "train.fresh_tokens=4",
+    "gate.enabled=false",
+    "retention.versions=100",
+]
 QUESTION = {"messages": [{"role": "user", "content": "How do I boil an egg?"}], "max_tokens": 6}
 
 
@@ -112,6 +119,23 @@ def test_a_step_publishes_a_version_that_then_serves(loop, store, method):
     assert version.metrics["sampler_gap"] < 1e-4
     assert store.turns.counts().trained == trained + 2
     assert ask(loop).headers["X-OpenClaw-Version"] == version.name
+
+
+@pytest.mark.parametrize(("method", "fresh_replies"), [("distill", [4]), ("combine", [])])
+def test_distill_also_trains_on_the_teachers_own_reply(loop, store, monkeypatch, method, fresh_replies):
+    seen, begin = [], LocalBackend.begin
+    monkeypatch.setattr(
+        LocalBackend, "begin", lambda self, samples: seen.extend(samples) or begin(self, samples)
+    )
+    rate(loop, store)
+    rate(loop, store, score=1, text=None)
+    turns = [judged.turn for judged in store.turns.ready(2)]
+    with trainer(loop, store, method) as (made, run):
+        run(made.step())
+    assert [sample.response_ids for sample in seen[:2]] == [turn.response_ids for turn in turns]
+    assert [len(sample.response_ids) for sample in seen[2:]] == fresh_replies
+    assert all(sample.prompt_ids == turns[0].prompt_ids for sample in seen[2:])
+    assert store.versions.get(store.versions.current()).turns == 2
 
 
 def updates(store):
@@ -321,6 +345,8 @@ def test_an_external_teacher_scores_the_stored_ids_if_it_shares_the_tokenizer(lo
 
     def watched(routes):
         async def completions(body):
+            if body.get("stream"):  # a fresh sample
+                return await routes["POST /v1/completions"](body)
             asked.append(body["prompt"])
             answer = await routes["POST /v1/completions"](body)
             answer["choices"][0]["text"] = spelling.pop() if spelling else ""
@@ -335,5 +361,5 @@ def test_an_external_teacher_scores_the_stored_ids_if_it_shares_the_tokenizer(lo
         with pytest.raises(UserError, match="another tokenizer"):
             run(made.step())
         assert run(made.step())
-    assert asked[-1][-len(judged.turn.response_ids) :] == judged.turn.response_ids
+    assert judged.turn.response_ids in [ids[-len(judged.turn.response_ids) :] for ids in asked]
     assert store.versions.get(store.versions.current()).metrics["grad_norm"] > 0

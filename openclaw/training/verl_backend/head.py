@@ -9,6 +9,7 @@ import os
 import shutil
 import sys
 from contextlib import suppress
+from typing import Any
 
 import psutil
 import ray
@@ -18,7 +19,7 @@ def main(folder: str, options: str) -> None:
     to_trainer = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # Ray's processes must neither write to that pipe nor hold it open
     try:
-        context = ray.init("local", include_dashboard=False, _temp_dir=folder, **json.loads(options))
+        context: Any = ray.init("local", include_dashboard=False, _temp_dir=folder, **json.loads(options))
         with suppress(BrokenPipeError), to_trainer:
             print(context.address_info["gcs_address"], file=to_trainer)
         sys.stdin.read()
