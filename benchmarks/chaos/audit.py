@@ -1,0 +1,94 @@
+"""What must hold of a `data_dir` whose loop has drained and stopped. Each function yields what does not."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+
+from safetensors.numpy import load_file
+
+from benchmarks.chaos.clients import Clients
+from openclaw.records import BASE, JudgedTurn, Source
+from openclaw.store import Store
+from openclaw.store.shard_format import read_shard
+
+
+def audit(store: Store, clients: Clients, passes: int) -> list[str]:
+    rows = [row for path in store.shards.folder.rglob("*.arrow") for row in read_shard(path)]
+    return [
+        *_replies(rows, clients),
+        *_samples(rows),
+        *_steps(store, passes),
+        *_counts(store, rows),
+        *_files(store),
+    ]
+
+
+def _replies(rows: list[JudgedTurn], clients: Clients) -> Iterator[str]:
+    times = Counter(row.turn.request for row in rows)
+    yield from (f"the reply to {words!r} is stored {n} times" for words, n in times.items() if n > 1)
+    yield from (f"nobody asked {words!r}" for words in times.keys() - set(clients.asked))
+    stored = {row.turn.request: row for row in rows}
+    for words, received in clients.received.items():
+        if (row := stored.get(words)) is None:
+            yield f"the reply to {words!r} was received whole and is not stored"
+        elif (row.turn.turn_id, row.turn.reply["content"]) != (received.turn_id, received.text):
+            yield f"the reply to {words!r} is not stored as it was received"
+        elif received.turn_id in clients.rated and row.verdict.source != Source.FEEDBACK:
+            yield f"the feedback on {words!r} was acknowledged and is not stored"
+
+
+def _samples(rows: list[JudgedTurn]) -> Iterator[str]:
+    for turn in (row.turn for row in rows):
+        length = len(turn.response_ids)
+        is_aligned = 0 < length == len(turn.response_logprobs) and all(
+            map(math.isfinite, turn.response_logprobs)
+        )
+        has_ended = turn.finish_reason == "stop" or length == turn.sampling.max_tokens
+        if not (turn.prompt_ids and is_aligned and has_ended):
+            yield f"turn {turn.turn_id} is partial"
+
+
+def _steps(store: Store, passes: int) -> Iterator[str]:
+    lessons = store.ledger.execute("SELECT turn_id, version FROM lessons").fetchall()
+    yield from (
+        f"turn {id_} taught {n} times" for id_, n in Counter(id_ for id_, _ in lessons).items() if n > 1
+    )
+    trained = store.ledger.execute("SELECT turn_id, version FROM turns WHERE state = 'trained'").fetchall()
+    if set(map(tuple, trained)) != set(map(tuple, lessons)):
+        yield "the trained turns are not those that the versions learned from"
+    taught = Counter(version for _, version in lessons)
+    parent = BASE
+    for depth, version in enumerate(store.versions.all(), 1):
+        if (version.parent, version.depth, version.turns) != (parent, depth, taught[version.name]):
+            yield f"{version.name} does not follow {parent} with its own turns"
+        optimizer = load_file(store.versions.folder(version.name) / "optimizer.safetensors")
+        steps = {int(value.item()) for name, value in optimizer.items() if name.endswith("/step")}
+        if steps != {depth * passes}:
+            yield f"Adam has taken {steps} steps at {version.name}, not {depth * passes}"
+        parent = version.name
+    if [name for _, name in store.versions.promotions()] != [each.name for each in store.versions.all()]:
+        yield "the versions that served are not the versions that were made"
+
+
+def _counts(store: Store, rows: list[JudgedTurn]) -> Iterator[str]:
+    counts = store.turns.counts()
+    states = store.ledger.execute(
+        "SELECT turn_id, iif(state = 'excluded', reason, state) FROM turns"
+    ).fetchall()
+    if Counter(state for _, state in states) != Counter(trained=counts.trained, **counts.excluded):
+        yield f"the totals {counts} are not those of the turns"
+    if sorted(id_ for id_, _ in states) != sorted(row.turn.turn_id for row in rows):
+        yield f"the ledger has {len(states)} turns, and the shards have {len(rows)}"
+    if lost := counts.excluded.keys() - {"unjudged", "no_signal", "stale", "secret"}:
+        yield f"turns were excluded as {sorted(lost)}"
+    if store.ledger.value("PRAGMA integrity_check") != "ok":
+        yield "the ledger is damaged"
+
+
+def _files(store: Store) -> Iterator[str]:
+    folder = store.shards.folder
+    on_disk = {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
+    on_disk |= {path.name for path in (store.data_dir / "versions").iterdir()}
+    known = {path for (path,) in store.ledger.execute("SELECT path FROM shards")}
+    known |= {version.name for version in store.versions.all()}
+    yield from (f"{name} is on disk or in the ledger, not both" for name in sorted(on_disk ^ known))

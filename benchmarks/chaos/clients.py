@@ -1,0 +1,92 @@
+"""People who chat and give feedback whatever happens to the gateway, and remember what they received."""
+
+import json
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+
+import httpx
+
+_PEOPLE = 3
+
+
+@dataclass(frozen=True)
+class Received:
+    turn_id: str
+    text: str
+
+
+class Clients:
+    """Every request ends in words that no other has, which is how the audit finds its turn."""
+
+    def __init__(self, url: str, seed: int) -> None:
+        self.asked: list[str] = []
+        self.received: dict[str, Received] = {}
+        """The replies that arrived whole, by the words that they answer."""
+        self.rated: set[str] = set()
+        """The turns whose feedback was acknowledged."""
+        self.sessions: list[str] = []
+        self._http = httpx.Client(base_url=url, timeout=300, trust_env=False)
+        self._stopping = threading.Event()
+        self._pool = ThreadPoolExecutor(_PEOPLE)
+        self._people = [self._pool.submit(self._live, f"{seed}-{n}") for n in range(_PEOPLE)]
+
+    def stop(self) -> None:
+        self._stopping.set()
+        for person in self._people:
+            person.result()
+        self._http.close()
+
+    def _live(self, name: str) -> None:
+        chance = random.Random(name)
+        conversations = 0
+        while not self._stopping.wait(chance.uniform(0.5, 3)):
+            conversations += 1
+            with suppress(httpx.HTTPError):
+                self._converse(f"{name}-{conversations}", random.Random(chance.random()))
+
+    def _converse(self, session: str, chance: random.Random) -> None:
+        """Only the last turn is rated. The judge never sees that one, so no turn should teach twice."""
+        self.sessions.append(session)
+        messages = []
+        turns, is_late = chance.choice([1, 1, 2]), chance.random() < 0.5
+        for n in range(turns):
+            words = f"Question {n} of {session}."
+            messages.append({"role": "user", "content": words})
+            self.asked.append(words)
+            body = {"model": "openclaw-rl", "messages": messages, "max_tokens": chance.randint(2, 12)}
+            body |= {"session_id": session, "session_done": is_late and n == turns - 1}
+            reply = self._stream(body) if chance.random() < 0.5 else self._ask(body)
+            if reply is None:
+                return
+            self.received[words] = reply
+            messages.append({"role": "assistant", "content": reply.text})
+            self._stopping.wait(chance.uniform(0.2, 1))
+        if is_late:
+            self._stopping.wait(3)  # by then it is sealed as unjudged, and its shard has to be replaced
+        feedback = {"id": reply.turn_id, "score": -1, "text": "Answer in one word."}
+        self._http.post("/v1/feedback", json=feedback).raise_for_status()
+        self.rated.add(reply.turn_id)
+
+    def _ask(self, body: dict) -> Received:
+        reply = self._http.post("/v1/chat/completions", json=body).raise_for_status().json()
+        return Received(reply["id"], reply["choices"][0]["message"]["content"])
+
+    def _stream(self, body: dict) -> Received | None:
+        """Whole from its finish reason on, even if the connection breaks right after."""
+        text = ""
+        with self._http.stream("POST", "/v1/chat/completions", json=body | {"stream": True}) as response:
+            pending = b""
+            for data in response.raise_for_status().iter_bytes():
+                *frames, pending = (pending + data).split(b"\n\n")
+                for frame in frames:
+                    chunk = json.loads(frame.removeprefix(b"data: "))
+                    if "error" in chunk:
+                        return None
+                    [choice] = chunk["choices"]
+                    text += choice["delta"].get("content") or ""
+                    if choice["finish_reason"]:
+                        return Received(chunk["id"], text)
+        return None

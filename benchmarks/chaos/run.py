@@ -1,0 +1,140 @@
+"""One chaos run, on the tiny model."""
+
+import os
+import random
+import signal
+import sqlite3
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+
+import psutil
+
+from benchmarks.chaos.audit import audit
+from benchmarks.chaos.clients import Clients
+from benchmarks.chaos.plan import COMMIT_POINTS, MODULES, lives
+from openclaw.store import Store
+from openclaw.supervisor.stages import failure_alert
+from tests.support.loop import Loop, alive, eventually, free_port, running
+
+PASSES = 2
+# A random model cannot pass the gate. The engine must still reproduce each candidate before it serves.
+_SETTINGS = [f"train.passes={PASSES}", "train.quiet_s=5", "gate.enabled=false", "retention.versions=100000"]
+
+
+class Chaos:
+    def __init__(self, folder: Path, seed: int, *, short: bool) -> None:
+        self._folder = folder
+        self._lives = lives(seed, short=short)
+        self._chance = random.Random(seed)
+        self._port = free_port()
+        self._tripwires = folder / "tripwires"
+        self._tripwires.mkdir(parents=True)
+        self._kills: Counter[str] = Counter()
+        self._problems: list[str] = []
+        self.clients = Clients(f"http://127.0.0.1:{self._port}", seed)
+
+    def run(self) -> dict:
+        try:
+            for kills in self._lives:
+                with self._up() as loop:
+                    for kill in kills:
+                        self._kill(loop, kill)
+                    self._expect_the_end(loop, 1 if kills[-1] == "flow" else -signal.SIGKILL)
+            with self._up() as loop:
+                self._drain(loop)
+                loop.stop(signal.SIGTERM)
+                self._expect_the_end(loop, 0)
+        finally:
+            self.clients.stop()
+        store = Store(loop.data_dir)
+        counts = store.turns.counts()
+        return {
+            "kills": self._kills.total(),
+            "killed": dict(sorted(self._kills.items())),
+            "requests": len(self.clients.asked),
+            "received_whole": len(self.clients.received),
+            "stored": counts.captured,
+            "trained": counts.trained,
+            "excluded": counts.excluded,
+            "versions": len(store.versions.all()),
+            "problems": [*self._problems, *audit(store, self.clients, PASSES), *self._open_runs(loop)],
+        }
+
+    def _up(self):
+        paths = [str(Path(__file__).with_name("tripwires")), os.getenv("PYTHONPATH")]
+        env = {"PYTHONPATH": os.pathsep.join(filter(None, paths)), "CHAOS_TRIPWIRES": str(self._tripwires)}
+        return running("up", self._folder, f"gateway.port={self._port}", *_SETTINGS, env=env)
+
+    def _kill(self, loop: Loop, kill: str) -> None:
+        if self._chance.random() < 0.6:  # otherwise it may hit while another process is starting again
+            self._await_a_reply(loop)
+        time.sleep(self._chance.uniform(0, 2))
+        loop.processes()
+        if kill in COMMIT_POINTS:
+            (self._tripwires / kill).touch()
+            _await(loop, lambda: not (self._tripwires / kill).exists())
+        elif kill == "command":
+            loop.process.kill()
+        else:
+            _await(loop, lambda: _killed(loop.process_of(MODULES[kill])))
+        self._kills[kill] += 1
+        print(f"{time.strftime('%H:%M:%S')} {self._kills.total():>3} {kill}", file=sys.stderr, flush=True)
+
+    def _await_a_reply(self, loop: Loop) -> None:
+        before = len(self.clients.received)
+        _await(loop, lambda: len(self.clients.received) > before)
+
+    def _drain(self, loop: Loop) -> None:
+        """After one more step, which shows that what the last kill left can be trained on."""
+        store = Store(loop.data_dir)
+        version = store.versions.current()
+        _await(loop, lambda: store.versions.current() != version)
+        self.clients.stop()
+        for session in self.clients.sessions:
+            loop.http.post(f"/api/sessions/{session}/close")
+        _await(loop, lambda: not ((counts := store.turns.counts()).waiting or counts.ready))
+
+    def _expect_the_end(self, loop: Loop, status: int) -> None:
+        if loop.process.wait(300) != status:
+            self._problems.append(f"`up` ended with status {loop.process.returncode}, not {status}")
+        with suppress(AssertionError):
+            eventually(lambda: not self._survivors(loop), 120)
+        self._problems += [f"{process} was left behind" for process in self._survivors(loop)]
+
+    def _survivors(self, loop: Loop) -> list[psutil.Process]:
+        """By its environment, too, we know one that lost its parent before we saw it."""
+        marked = [
+            process
+            for process in psutil.process_iter(["environ"])
+            if (process.info["environ"] or {}).get("CHAOS_TRIPWIRES") == str(self._tripwires)
+        ]
+        return alive({*marked, *loop.processes()})
+
+    def _open_runs(self, loop: Loop) -> list[str]:
+        with closing(sqlite3.connect(loop.data_dir / "prefect" / "prefect.db")) as database:
+            runs = database.execute("SELECT name FROM flow_run WHERE state_type = 'RUNNING'").fetchall()
+        return [f"Prefect shows {name} as running" for (name,) in runs]
+
+
+def _await(loop: Loop, condition: Callable[[], object]) -> None:
+    health = Store(loop.data_dir).health
+
+    def checked() -> object:
+        given_up = health.alerts().keys() & {failure_alert("trainer"), failure_alert("scorer")}
+        assert not given_up, loop.report()
+        return condition()
+
+    loop.while_running(checked)
+
+
+def _killed(process: psutil.Process | None) -> bool:
+    with suppress(psutil.NoSuchProcess):
+        if process:
+            process.kill()
+            eventually(lambda: not alive([process]))
+            return True
+    return False

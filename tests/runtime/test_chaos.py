@@ -1,0 +1,35 @@
+import pytest
+
+from benchmarks.chaos.audit import audit
+from benchmarks.chaos.plan import COMMIT_POINTS, MODULES, lives
+from benchmarks.chaos.run import PASSES, Chaos
+from openclaw.store import Store
+
+
+def test_the_full_plan_hits_every_process_and_commit_point_and_follows_its_seed():
+    plan = lives(0, short=False)
+    kills = [kill for life in plan for kill in life]
+    assert set(kills) == {*COMMIT_POINTS, *MODULES, "command"}
+    assert len(kills) >= 50
+    assert plan == lives(0, short=False) != lives(1, short=False)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_kills_under_load_lose_nothing_and_repeat_nothing(tmp_path):
+    chaos = Chaos(tmp_path, seed=0, short=True)
+    report = chaos.run()
+    assert report["problems"] == []
+    assert report["kills"] == 10
+    assert report["versions"] >= 2
+    assert report["trained"] < report["received_whole"] <= report["stored"] < report["requests"]
+
+    # The audit would have noticed.
+    store = Store(tmp_path / "data")
+    assert "Adam has taken" in audit(store, chaos.clients, PASSES + 1)[0]
+    store.ledger.execute("INSERT INTO lessons SELECT turn_id, 'again' FROM lessons LIMIT 1")
+    for shard in store.shards.folder.rglob("*.arrow"):
+        shard.unlink()
+    problems = " ".join(audit(store, chaos.clients, PASSES))
+    assert "taught 2 times" in problems
+    assert "received whole and is not stored" in problems
