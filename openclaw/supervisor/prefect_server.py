@@ -1,5 +1,6 @@
 """A Prefect server of our own: on loopback, under `data_dir`, and restarted if it dies."""
 
+import pkgutil
 import socket
 import sys
 import time
@@ -35,7 +36,6 @@ def client_environment(config: Config, ui_url: str | None) -> dict[str, str]:
     return environment | {
         "PREFECT_HOME": str(home_of(config)),
         "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-        "PREFECT_CLIENT_MAX_RETRIES": "2",
         **({"PREFECT_API_URL": f"{ui_url}/api"} if ui_url else {}),
     }
 
@@ -127,14 +127,13 @@ class PrefectServer:
 
 def _serve(descriptor: int) -> None:
     import uvicorn
+    from starlette.middleware.trustedhost import TrustedHostMiddleware
 
     with supervised(_GRACE_S) as config, Store(config.data_dir).runtime.hold("prefect-server", wait_s=10):
-        settings = uvicorn.Config(
-            "prefect.server.api.server:create_app",
-            factory=True,
-            log_level="warning",
-            timeout_graceful_shutdown=1,
-        )
+        app = pkgutil.resolve_name("prefect.server.api.server:create_app")()
+        # It has no key and its worker runs commands, so no web page may reach it under a name of its own.
+        app = TrustedHostMiddleware(app, allowed_hosts=["127.0.0.1", "localhost"])
+        settings = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1)
         uvicorn.Server(settings).run([socket.socket(fileno=descriptor)])
 
 

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from queue import Queue
 
+import httpx
 import pytest
 
 from openclaw.cli.launch import finite_flow
@@ -78,6 +79,14 @@ def test_a_flows_memory_does_not_grow_with_its_updates(theirs, store, monkeypatc
     assert growth < 200  # a task that returns a state leaves 58 objects each time
     eventually(lambda: recorded(theirs[1], "task_run", "name").count("accepted v1") == 2)
     assert "rejected v0" in recorded(theirs[1], "task_run", "name")
+
+
+def test_our_server_answers_only_to_loopback_names(theirs):
+    answers = [
+        httpx.get(f"{theirs[0]}/health", headers={"Host": host}, trust_env=False, timeout=PATIENCE_S)
+        for host in ("localhost:4200", "rebound.example:4200")
+    ]
+    assert [answer.status_code for answer in answers] == [200, 400]
 
 
 def test_a_server_that_does_not_answer_is_one_error_without_its_password(store, monkeypatch):
