@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PARALLEL ?= --numprocesses 2 --dist loadfile
 
-.PHONY: install demo test test-slow lint docs
+.PHONY: install demo test test-slow test-tools lint docs
 
 install: .venv/.installed
 
@@ -9,10 +10,15 @@ demo: install
 	$(BIN)/openclaw-rl demo $(ARGS)
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -m "not slow" $(ARGS)
+	$(BIN)/pytest $(PARALLEL) -m "not slow" $(ARGS)
 
 test-slow: .venv/.installed-dev
-	$(BIN)/pytest -m slow $(ARGS)
+	$(BIN)/pytest $(PARALLEL) -m slow $(ARGS)
+
+# What the slow tests would otherwise install on first use: vLLM's CPU build, and the OpenClaw client.
+test-tools: .venv/.installed-dev
+	$(BIN)/python -c 'from tests.support.engines import vllm_python; vllm_python()'
+	$(BIN)/python -c 'from tests.clients.openclaw_client import install; install()'
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

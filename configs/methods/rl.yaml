@@ -1,4 +1,4 @@
-# PPO on the reward alone. With only complaints to go by, it can teach a model to refuse: see docs/methods.md.
+# PPO on the reward alone. With only complaints to go by, it teaches a model to refuse: see docs/versions.md.
 train:
   method: rl
   lr: 1.0e-4

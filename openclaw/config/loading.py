@@ -1,6 +1,5 @@
 """From `base.yaml`, further files and `key=value` overrides to one checked `Config`."""
 
-import codecs
 import difflib
 import os
 from collections.abc import Iterator, Sequence
@@ -19,6 +18,7 @@ from openclaw.config.hardware import find_gpus, settle
 from openclaw.config.root import Config
 from openclaw.config.section import Section
 from openclaw.errors import UserError
+from openclaw.textfile import read_text
 
 KEY_VARIABLES = {
     "gateway.api_key": "OPENCLAW_RL_API_KEY",
@@ -82,17 +82,14 @@ def settings(section: type[Section] = Config, prefix: str = "") -> Iterator[tupl
 
 def _read(path: Path) -> DictConfig:
     try:
-        raw = path.read_bytes()
-        text = raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+        text = read_text(path)
         if not isinstance(yaml.safe_load(text), dict | None):
             raise ConfigError(f"{path} must hold settings as `key: value` lines.")
         layer = OmegaConf.create(text)
-    except UnicodeDecodeError:
-        raise ConfigError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a key
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ConfigError(f"{path}{line}: {error.problem}") from None
-    except (OSError, yaml.YAMLError, OmegaConfBaseException) as error:
+    except (yaml.YAMLError, OmegaConfBaseException) as error:
         raise ConfigError(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
     expanded = OmegaConf.create()
     for key, value in layer.items_ex(resolve=False) if isinstance(layer, DictConfig) else ():

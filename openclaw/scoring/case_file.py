@@ -1,6 +1,5 @@
 """Read labelled cases from JSON Lines or CSV, as editors and spreadsheets save them."""
 
-import codecs
 import csv
 import io
 import json
@@ -15,6 +14,7 @@ from typing import Any
 from openclaw.errors import UserError
 from openclaw.records import Json, NextRole, NextState, well_formed
 from openclaw.scoring.case import Case
+from openclaw.textfile import BadLine, read_text, reading
 
 _REQUIRED = ("request", "reply", "next_state")
 _FIELDS = (*_REQUIRED, "next_role", "label")
@@ -34,47 +34,15 @@ class LabelledCase:
     """None if the file leaves it out. The case is then scored, but counts towards no rate."""
 
 
-class _BadLine(Exception):
-    def __init__(self, line: int, problem: str) -> None:
-        super().__init__(f"line {line}: {problem}")
-
-
 def read_cases(path: Path) -> list[LabelledCase]:
     """Tells the format from the content, not from the name."""
-    try:
-        text = re.sub(r"\r+\n?", "\n", _decode(path.read_bytes()))
+    text = read_text(path)
+    with reading(path):
         is_json = text.startswith("{", _skip_filler(text, 0))
         cases = [_case(row) for row in (_json_rows(text) if is_json else _table_rows(text))]
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
-    except _BadLine as error:
-        raise UserError(f"{path}, {error}") from None
     if not cases:
         raise UserError(f"{path} holds no cases.")
     return cases
-
-
-def _decode(raw: bytes) -> str:
-    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
-        raise _BadLine(1, "this is a workbook or an archive. Save it as CSV (UTF-8) or JSON Lines.")
-    encoding = _encoding(raw)
-    try:
-        return raw.decode(encoding).lstrip("\ufeff")
-    except UnicodeDecodeError as error:
-        # Excel's plain "CSV" on a Western system. Runs of such bytes mean another code page.
-        if encoding == "utf-8" and not re.search(rb"[\x80-\xff]{3}|[\xc2-\xdf][\x80-\xbf]|\0", raw):
-            with suppress(UnicodeDecodeError):
-                return raw.decode("cp1252")
-        line = raw[: error.start].decode(encoding, errors="replace").count("\n") + 1
-        raise _BadLine(line, f"this is not {encoding.upper()} text. Save the file as UTF-8.") from None
-
-
-def _encoding(raw: bytes) -> str:
-    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    return {0: "utf-16-be", 1: "utf-16-le"}.get(raw[:2].find(0), "utf-8")
 
 
 def _skip_filler(text: str, position: int) -> int:
@@ -91,9 +59,9 @@ def _json_rows(text: str) -> Iterator[Row]:
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            raise _BadLine(line, f"this is not JSON ({error.msg}: line {error.lineno}).") from None
+            raise BadLine(line, f"this is not JSON ({error.msg}: line {error.lineno}).") from None
         if not isinstance(value, dict):
-            raise _BadLine(line, "expected a JSON object.")
+            raise BadLine(line, "expected a JSON object.")
         yield line, value.items()
 
 
@@ -114,7 +82,7 @@ def _table_rows(text: str) -> Iterator[Row]:
                 yield line, zip(header, cells, strict=False)
             line = above + 2 + reader.line_num
     except csv.Error:
-        raise _BadLine(line, 'a quote is out of place. Inside a quoted value, write " as "".') from None
+        raise BadLine(line, 'a quote is out of place. Inside a quoted value, write " as "".') from None
 
 
 def _reader(lines: list[str], delimiter: str) -> Any:
@@ -129,12 +97,12 @@ def _find_header(lines: list[str]) -> tuple[int, str, list[str]]:
                 names = [*map(_name, next(_reader([line], delimiter)))]
                 if set(_REQUIRED) <= set(names):
                     return index, delimiter, names
-    raise _BadLine(1, f"expected JSON Lines, or a header row with the columns {', '.join(_FIELDS)}.")
+    raise BadLine(1, f"expected JSON Lines, or a header row with the columns {', '.join(_FIELDS)}.")
 
 
 def _check_width(line: int, cells: list[str], header: list[str], delimiter: str) -> None:
     if any(cell.strip() for cell in cells[len(header) :]):
-        raise _BadLine(line, f"more values than columns. Put a value that holds {delimiter!r} in quotes.")
+        raise BadLine(line, f"more values than columns. Put a value that holds {delimiter!r} in quotes.")
 
 
 def _name(written: str) -> str:
@@ -148,18 +116,18 @@ def _case(row: Row) -> LabelledCase:
     fields: Json = {}
     for written, value in values:
         if (name := _name(written)) in _FIELDS and name in fields:
-            raise _BadLine(line, f"{name} is given twice.")
+            raise BadLine(line, f"{name} is given twice.")
         fields[name] = value
     if missing := [name for name in _REQUIRED if fields.get(name) is None]:
-        raise _BadLine(line, f"no {' and no '.join(missing)}.")
+        raise BadLine(line, f"no {' and no '.join(missing)}.")
     role = _ROLES.get(_text(fields.get("next_role")).lower())
     if role is None:
-        raise _BadLine(line, f"next_role is {fields['next_role']!r}. Write user or tool.")
+        raise BadLine(line, f"next_role is {fields['next_role']!r}. Write user or tool.")
     case = Case(
         _text(fields["request"]), _text(fields["reply"]), NextState(role, _text(fields["next_state"]))
     )
     if not (case.reply or case.next_state.text):
-        raise _BadLine(line, "reply and next_state are both empty. Remove this line if it is not a case.")
+        raise BadLine(line, "reply and next_state are both empty. Remove this line if it is not a case.")
     return LabelledCase(line, case, _label(line, fields.get("label")))
 
 
@@ -177,4 +145,4 @@ def _label(line: int, value: Any) -> int | None:
     with suppress(ValueError):
         if (number := float(re.sub(r"^\((.*)\)$", r"-\1", text))) in (-1, 0, 1):
             return int(number)
-    raise _BadLine(line, f"the label is {value!r}. Write -1, 0 or 1, or leave it empty.")
+    raise BadLine(line, f"the label is {value!r}. Write -1, 0 or 1, or leave it empty.")

@@ -48,9 +48,9 @@ class Store:
         """Ids and adapters mean nothing to another model, so a `data_dir` that holds any keeps to its own."""
         with self.ledger.transaction():
             bound = self.health.note("model")
-            if bound not in (None, name) and self.turns.counts().captured:
+            if bound not in (None, name) and (self.turns.counts().captured or self.versions.all(1)):
                 raise UserError(
-                    f"{self.data_dir} holds turns of {bound}, not {name}. "
+                    f"{self.data_dir} holds turns or versions of {bound}, not {name}. "
                     f"Set model.name={bound}, or another data_dir."
                 )
             self.health.set_note("model", name)

@@ -78,7 +78,7 @@ def test_a_data_dir_keeps_to_its_model(tmp_path):
     store = Store(tmp_path / "data")
     store.bind_model("an/earlier-model")
     add_judged(store)
-    assert "holds turns of an/earlier-model" in refusal("up", tmp_path)
+    assert "holds turns or versions of an/earlier-model" in refusal("up", tmp_path)
 
 
 def test_a_model_that_cannot_be_had_is_one_error(tmp_path):
