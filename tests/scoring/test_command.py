@@ -88,7 +88,7 @@ def test_the_label_judge_meets_its_targets_on_granite(tmp_path):
     ]
     (tmp_path / "cases.jsonl").write_text("\n".join([*unlabelled, HELD_OUT.read_text("utf-8")]), "utf-8")
     settings = [f"model.name={GRANITE}", "model.device=cpu", "engine.kind=builtin", "judge.kind=label"]
-    result = command(tmp_path, "cases.jsonl", *settings, "--json")
+    result = command(tmp_path, "cases.jsonl", *settings, "judge.concurrency=16", "--json")
     assert result.returncode == 0, result.stderr
     report = json.loads(result.stdout)
     assert dict(zip(MUST_GET_RIGHT, report["rewards"], strict=False)) == MUST_GET_RIGHT
