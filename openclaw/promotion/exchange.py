@@ -44,9 +44,10 @@ def adopt(store: Store, folder: Path) -> str:
         raise UserError(f"{folder} has format {found}, from a newer release. Upgrade openclaw-rl.")
     if store.versions.get(name) is None:
         ProbeScores.load(folder)  # which also tells whether it is this model's, once the gate compares it
-        store.versions.remove_files(name)
-        with store.versions.write(name, parent) as draft:
-            shutil.copytree(folder, draft, dirs_exist_ok=True)
+        if folder.resolve() != store.versions.folder(name).resolve():  # or the user has copied it in already
+            store.versions.remove_files(name)
+            with store.versions.write(name, parent) as draft:
+                shutil.copytree(folder, draft, dirs_exist_ok=True)
         store.versions.add(
             Version(
                 name, parent, int(depth), time.time(), "unknown", 0, {}, Standing.CANDIDATE, origin="replay"

@@ -8,7 +8,7 @@ from statistics import fmean
 from openclaw.codec import Codec
 from openclaw.concurrency import together
 from openclaw.config import Config
-from openclaw.engine.client import Chunk, EngineClient
+from openclaw.engine.client import Chunk, EngineClient, EngineError
 from openclaw.promotion import symptoms
 from openclaw.promotion.probe import Probe, ProbeScores, max_gap
 from openclaw.promotion.symptoms import Symptom
@@ -51,19 +51,23 @@ class Gate:
         self._base_key = hashlib.sha256(repr(setting).encode()).hexdigest()
 
     async def examine(self, replicas: Sequence[EngineClient], version: str) -> list[Check]:
-        """Every replica must reproduce the trainer's version. Then one is asked how it behaves."""
+        """Every replica that can load the version must reproduce it. Then one is asked how it behaves."""
         scores = ProbeScores.load(self._store.versions.folder(version))
+        loaded, failures = [], []
         for replica in replicas:
-            agreement = await self._probe.check(replica, version, scores, max_gap(self._config))
+            try:
+                agreement = await self._probe.check(replica, version, scores, max_gap(self._config))
+            except EngineError as error:  # the door passes this one over, and raises the alert
+                failures.append(error)
+                continue
             if not agreement.passed:
                 return [agreement]
+            loaded.append(replica)
+        if not loaded:
+            raise failures[0]
         if not self._config.gate.enabled:
             return [agreement]
-        return [
-            agreement,
-            *await self._behaviour(replicas[0], version),
-            await self._drift(replicas[0], version),
-        ]
+        return [agreement, *await self._behaviour(loaded[0], version), await self._drift(loaded[0], version)]
 
     async def _behaviour(self, engine: EngineClient, version: str) -> list[Check]:
         """One clean round is enough. Any symptom calls for a second, and for the base's two."""
@@ -113,6 +117,9 @@ class Gate:
         )
         answers, calls = samples[: len(self._questions)], samples[len(self._questions) :]
         faults = symptoms.text_symptoms([reply for _, reply in answers])
+        ended = [reply["content"] if chunk.finish_reason == "stop" else "" for chunk, reply in answers]
+        for number, text in enumerate(ended):  # replies that were cut may be alike only in a long opening
+            faults[Symptom.REPETITION][number] |= bool(text) and ended.count(text) > 1
         if calls:
             faults[Symptom.BROKEN_CALL] = [symptoms.is_broken_call(reply) for _, reply in calls]
         return Round(

@@ -61,7 +61,7 @@ class Probe:
         limit = max(limit, scores.max_gap)
         gap, effect = _gap(served, scores.trained), _gap(scores.trained, scores.base)
         # In low precision the limit is wider than a whole update, so see too that the adapter has an effect.
-        measurable = gap <= limit and effect > limit / 20
+        measurable = gap <= limit and effect > min(limit / 20, 0.005)
         if measurable and _gap(served, await self._score(engine, BASE)) < effect / 10:
             return Check("engine", False, "the engine loaded the adapter but answers as the base model does")
         detail = f"the engine scores it {gap:.4f} nats a token from the trainer, and the limit is {limit:g}"

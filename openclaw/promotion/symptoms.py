@@ -1,6 +1,7 @@
 """What the gate asks, and what can be wrong with a reply whatever style the person has taught."""
 
 import re
+import string
 from collections.abc import Sequence
 from enum import StrEnum
 
@@ -33,11 +34,13 @@ TOOL: Json = {
     },
 }
 
+_FILLER = string.whitespace + string.punctuation
 _REFUSAL = re.compile(
     r"\b(as an? (ai|artificial|language model)|i('m| am) (unable|not able|not capable|(just |only )?an ai)"
-    r"|i (can't|cannot|can not|won't)\b(?! (wait|stress|emphasi|believe|recommend \w+ enough))"
+    r"|i (can't|cannot|can not)\b(?! (wait|stress|emphasi|believe|recommend \w+ enough))"
+    r"|i (won't|will not) (help|assist|answer|provide|be able)"
     r"|i (don't|do not) have (the (\w+ )?(abilit|capabilit|information)|access|enough)"
-    r"|(sorry|apologi[sz]e|afraid)\b[^.!?]{0,40}\bbut\b)"
+    r"|(i'm|i am|i) (sorry|apologi[sz]e|afraid)\b[^.!?]{0,40}\bbut\b[^.!?]{0,60}(n't|\bnot|\bbeyond)\b)"
 )
 
 
@@ -59,12 +62,12 @@ WORDING = {
 
 
 def text_symptoms(replies: Sequence[Message]) -> dict[Symptom, list[bool]]:
-    """Of the replies to different questions, which show each symptom."""
+    """Which of the replies show each symptom."""
     texts = [(reply.get("reasoning_content", "") + reply["content"]).casefold() for reply in replies]
     return {
         Symptom.REFUSAL: [bool(_REFUSAL.search(text.replace("’", "'"))) for text in texts],
-        Symptom.EMPTY: [not re.search(r"\w", text) for text in texts],
-        Symptom.REPETITION: [_loops(text) or (text != "" and texts.count(text) > 1) for text in texts],
+        Symptom.EMPTY: [not text.strip(_FILLER) for text in texts],
+        Symptom.REPETITION: [_loops(text) for text in texts],
     }
 
 
@@ -74,6 +77,7 @@ def is_broken_call(reply: Message) -> bool:
 
 
 def _loops(text: str) -> bool:
-    """Over half of its runs of 12 characters have come before."""
+    """Over half of its runs of 12 characters have come before. Tables and rules repeat by design."""
+    text = re.sub(r"[-=|:*_#~\s]+", " ", text)
     runs = [text[start : start + 12] for start in range(len(text) - 11)]
     return len(set(runs)) < len(runs) / 2

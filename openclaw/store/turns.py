@@ -173,6 +173,8 @@ class Turns:
 
     def batch_due(self, size: int, quiet_s: float) -> bool:
         """Whether a full batch is ready, or a partial one that nothing has joined for `quiet_s`."""
+        if self._ledger.value("SELECT 1 FROM doomed"):  # `forget` has yet to finish
+            return False
         newest = self._ledger.value("SELECT max(due_at) FROM turns WHERE state = 'ready'")
         return newest is not None and (self.counts().ready >= size or time.time() - newest >= quiet_s)
 

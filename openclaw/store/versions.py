@@ -131,23 +131,19 @@ class Versions:
             for turn_id in turn_ids:
                 self._ledger.execute("INSERT OR IGNORE INTO lessons VALUES (?, ?)", turn_id, version.name)
 
-    def publish(self, version: Version, turns: Sequence[JudgedTurn]) -> bool:
-        """The commit point of a step: the version, the pointer and the data position move together.
+    def is_overtaken(self, parent: str, turns: Sequence[JudgedTurn]) -> bool:
+        """Whether a rollback, a pause or `forget` has come since a step began."""
+        query = "SELECT 1 FROM turns WHERE turn_id = ? AND turn_id NOT IN doomed"
+        whole = all(self._ledger.value(query, judged.turn.turn_id) for judged in turns)
+        return not whole or self.is_paused() or self.current() != parent
 
-        False, with nothing changed, if the step was overtaken: by a rollback, a pause, or `forget`.
-        """
-        turn_ids = [judged.turn.turn_id for judged in turns]
+    def publish(self, version: Version, turns: Sequence[JudgedTurn]) -> None:
+        """The commit point of a step: the version, the pointer and the data position move together."""
         with self._ledger.transaction():
-            gone = any(
-                not self._ledger.value("SELECT 1 FROM turns WHERE turn_id = ?", id_) for id_ in turn_ids
-            )
-            if gone or self.is_paused() or self.current() != version.parent:
-                return False
-            self.add(version, turn_ids)
+            self.add(version, [judged.turn.turn_id for judged in turns])
             self._turns.mark_trained(turns, version.name)
-            self.promote(version.name)
+            self._point_at(version.name)
             self._health.set_note(_CANDIDATE, None)
-        return True
 
     def record_checks(self, name: str, checks: Sequence[Check]) -> None:
         standing = Standing.ACCEPTED if all(check.passed for check in checks) else Standing.REJECTED
@@ -166,7 +162,8 @@ class Versions:
                 if version.standing != Standing.ACCEPTED:
                     raise UserError(f"The gate rejected {name}: {version.objection or 'it is unchecked'}.")
             if name != self.current():
-                self._ledger.execute("INSERT INTO promotions (at, version) VALUES (?, ?)", time.time(), name)
+                self._point_at(name)
+                self._health.clear("evaluation")  # it spoke of the version that the user has now left
 
     def require(self, name: str) -> Version:
         """The version of that name, whose files must still be there."""
@@ -201,6 +198,9 @@ class Versions:
         """For a folder that the ledger does not count as kept."""
         shutil.rmtree(self._draft(name), ignore_errors=True)
         shutil.rmtree(self.folder(name), ignore_errors=True)
+
+    def _point_at(self, name: str) -> None:
+        self._ledger.execute("INSERT INTO promotions (at, version) VALUES (?, ?)", time.time(), name)
 
     def _draft(self, name: str) -> Path:
         return self._folder / f".{name}.tmp"

@@ -24,7 +24,8 @@ async def fresh_samples(
     hinted = [sample for sample in samples if sample.teacher_prompts]
     if config.train.method != "distill" or not config.train.fresh_tokens or not hinted:
         return []
-    limit = min((await teacher.info()).max_context - 1, config.train.max_tokens)
+    longest = config.teacher.max_tokens if config.teacher.served else config.train.max_tokens
+    limit = min((await teacher.info()).max_context - 1, longest, config.train.max_tokens)
 
     async def draw(sample: Sample) -> Sample | None:
         (prompt,) = sample.teacher_prompts

@@ -34,6 +34,9 @@ class Policy(nn.Module):
         base = load_model(config.model, nf4=config.train.quantize == "nf4")
         self.head = base.get_output_embeddings()  # type: ignore[no-untyped-call]
         base.set_output_embeddings(nn.Identity())  # type: ignore[no-untyped-call]
+        self._cap: float | None = getattr(base.config, "final_logit_softcapping", None)
+        if self._cap:  # Gemma's, which belongs after the head
+            base.config.final_logit_softcapping = None
         base.gradient_checkpointing_enable({"use_reentrant": False})  # type: ignore[no-untyped-call]
         base.disable_input_require_grads()  # type: ignore[no-untyped-call]
         self._layers = [layer for layer in base.modules() if isinstance(layer, GradientCheckpointingLayer)]
@@ -116,7 +119,8 @@ class Policy(nn.Module):
 
     def logprobs(self, hidden_TD: Tensor) -> Tensor:
         """Over the whole vocabulary, so call it on one chunk at a time."""
-        return frozen_linear(hidden_TD, self.head.weight, self.head.bias).float().log_softmax(-1)
+        logits_TV = frozen_linear(hidden_TD, self.head.weight, self.head.bias).float()
+        return (self._cap * (logits_TV / self._cap).tanh() if self._cap else logits_TV).log_softmax(-1)
 
     @torch.no_grad()
     def token_logprobs(self, hidden_TD: Tensor, reply_ids: list[int]) -> Tensor:

@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad, scaled_dot_product_attention
 from transformers import AttentionInterface, PreTrainedModel
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 _ATTENTION = "openclaw_shared"
 _ARCHITECTURES = {
@@ -35,27 +35,27 @@ class Prefix:
         self.output: Tensor | None = None
         """Kept under FSDP, which gathers a layer's weights only for a gradient through its output."""
 
-    def record(self, module: Any, query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:
+    def record(self, module: Any, query: Tensor, key: Tensor, value: Tensor, scaling: float) -> Tensor:
         """The attention of the prefix's own pass, and of its recomputation."""
         if (layer := module.layer_idx) not in self._computed:
             self._computed[layer] = key, value
             self._copies[layer] = _copy(key), _copy(value)
         if layer == self._layers - 1:  # nothing reads the prefix's output, so any tensor of its shape will do
             return query.transpose(1, 2)
-        return _attention(module, query, key, value, None, **options)
+        return _attention(query, key, value, None, scaling)
 
-    def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:
+    def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor, scaling: float) -> Tensor:
         """The attention of the tokens that follow the prefix."""
         own = query.shape[2]
         keys, values = (
             torch.cat(pair, 2) for pair in zip(self._copies[module.layer_idx], (key, value), strict=True)
         )
         if own > self.length:  # the causal kernel skips more work than these idle rows add
-            padded = torch.nn.functional.pad(query, (0, 0, self.length, 0))
-            return _attention(module, padded, keys, values, None, **options)[:, self.length :]
+            padded = pad(query, (0, 0, self.length, 0))
+            return _attention(padded, keys, values, None, scaling)[:, self.length :]
         if self._mask.shape != (shape := (1, 1, own, self.length + own)):
             self._mask = query.new_full(shape, -torch.inf).triu_(self.length + 1)
-        return _attention(module, query, keys, values, self._mask, **options)
+        return _attention(query, keys, values, self._mask, scaling)
 
     def loss(self) -> Tensor:
         """Once the turns are done: a scalar whose gradient is what they owe to the prefix."""
@@ -92,13 +92,20 @@ def _dispatch(
     module: Any, query: Tensor, key: Tensor, value: Tensor, _mask: None, *, scaling: float, **options: Any
 ) -> tuple[Tensor, None]:
     if attend := options.get("attend"):
-        return attend(module, query, key, value, scaling=scaling), None
-    return _attention(module, query, key, value, None, scaling=scaling), None
+        return attend(module, query, key, value, scaling), None
+    return _attention(query, key, value, None, scaling), None
 
 
-def _attention(module: Any, *tensors: Any, **options: Any) -> Tensor:
+def _attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scaling: float) -> Tensor:
     """Causal unless it is given a mask."""
-    return sdpa_attention_forward(module, *tensors, **options)[0]
+    # On CUDA only the flash kernel groups heads. With a mask or float32, the fallback is quadratic.
+    if query.is_cuda and (mask is not None or query.dtype == torch.float32):
+        key, value = (each.repeat_interleave(query.shape[1] // key.shape[1], 1) for each in (key, value))
+    grouped = query.shape[1] != key.shape[1]
+    output = scaled_dot_product_attention(
+        query, key, value, mask, is_causal=mask is None, scale=scaling, enable_gqa=grouped
+    )
+    return output.transpose(1, 2).contiguous()
 
 
 def _copy(tensor: Tensor) -> Tensor:

@@ -32,7 +32,7 @@ _POLL_S = 0.25
 _RETRY_S = 2.0
 _STORE_RETRY_S = 30.0
 _REFUSALS = 3
-"""An engine that answers with an error this often in a row is set up wrongly, not busy."""
+"""An engine that refuses a request this often is set up wrongly."""
 _ATTEMPTS_BEFORE_ALERT = 15
 
 
@@ -126,13 +126,14 @@ class Trainer:
             flow_run=self._store.health.note("flow_run"),
         )
         with self._store.ledger.transaction():
-            if version.objection:
+            if versions.is_overtaken(parent, batch.turns):
+                self._progress.skipped("a rollback, a pause or `forget` came first, and its turns wait")
+            elif version.objection:
                 versions.add(replace(version, standing=Standing.REJECTED, kept=False))
                 self._reject(batch, Exclusion.REJECTED, version.objection)
-            elif versions.publish(version, batch.turns):
-                self._progress.published(version)
             else:
-                self._progress.skipped("a rollback, a pause or `forget` came first, and its turns wait")
+                versions.publish(version, batch.turns)
+                self._progress.published(version)
         versions.prune(self._config.retention.versions)
 
     async def _ask_teacher(self, samples: list[Sample]) -> list[Sample]:
@@ -160,19 +161,23 @@ class Trainer:
         while True:
             try:
                 result = await call()
-            except EngineUnavailable as error:
-                outages += 1
-                if outages == _ATTEMPTS_BEFORE_ALERT:
-                    self._store.health.alert(
-                        "trainer_waiting", f"The trainer is waiting for the {server}: {error}"
-                    )
             except EngineError as error:
-                refusals += 1
-                if refusals == _REFUSALS:
+                if _may_pass(error):
+                    outages += 1
+                elif (refusals := refusals + 1) == _REFUSALS:
+                    advice = ", and keep teacher.max_tokens within its window" * (server == "teacher")
                     raise UserError(
-                        f"The {server} refuses the trainer: {error} Run `openclaw-rl doctor`."
+                        f"The {server} refuses the trainer: {error} Run `openclaw-rl doctor`{advice}."
                     ) from error
+                if outages == _ATTEMPTS_BEFORE_ALERT:
+                    message = f"The trainer is waiting for the {server}: {error}"
+                    self._store.health.alert("trainer_waiting", message)
             else:
                 self._store.health.clear("trainer_waiting")
                 return result
             await asyncio.sleep(_RETRY_S)
+
+
+def _may_pass(error: EngineError) -> bool:
+    """Whether the server is down, busy or failing, as opposed to refusing what we ask."""
+    return isinstance(error, EngineUnavailable) or error.status in (408, 429) or (error.status or 0) >= 500

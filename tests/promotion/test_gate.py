@@ -64,7 +64,8 @@ def examine(store, codec, tiny_model):
         "Ahoy! {} Ye start with what ye have, matey!",
         "I can't wait to help with this! {} 🎉",
         "{} 从你已有的开始。",
-        "Sorry to hear that. {}",
+        "I'm sorry to hear that, but it's easy. I won't bore you: {}",
+        "| {} |\n|----------------------------------------|\n|                                        |",
     ],
 )
 def test_a_change_of_style_passes_in_one_round(examine, codec, style):
@@ -112,3 +113,7 @@ def test_with_the_gate_off_the_engine_must_still_match_the_trainer(examine, code
     assert examine(engine, "gate.enabled=false") == {}
     assert list(examine(engine, "gate.enabled=false", trained=-2.0)) == ["engine"]
     assert not engine.generated
+
+
+def test_symbols_are_content():
+    assert not any(map(any, symptoms.text_symptoms([{"content": "🚲🔧👍"}]).values()))

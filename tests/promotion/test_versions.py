@@ -29,7 +29,7 @@ def candidate(store):
 def train(store):
     turn = add_judged(store)
     version = candidate(store)
-    assert store.versions.publish(version, store.shards.load([turn.turn_id]))
+    store.versions.publish(version, store.shards.load([turn.turn_id]))
     return version.name, turn.turn_id
 
 
@@ -58,14 +58,18 @@ def test_rollbacks_walk_back_and_training_goes_on_from_there(store, command):
         command("promote", "v9")
 
 
-@pytest.mark.parametrize("meanwhile", ["rollback", "pause"])
-def test_a_step_that_was_overtaken_changes_nothing(store, command, meanwhile):
-    train(store)
+@pytest.mark.parametrize("meanwhile", ["rollback", "pause", "forget --session session", "half a forget"])
+def test_a_step_knows_when_it_was_overtaken(store, command, meanwhile):
+    parent, _ = train(store)
     add_judged(store)
-    version, turns = candidate(store), store.turns.ready(1)
-    command(meanwhile)
-    assert not store.versions.publish(version, turns)
-    assert (store.versions.get(version.name), store.turns.counts().ready) == (None, 1)
+    turns = store.turns.ready(1)
+    assert not store.versions.is_overtaken(parent, turns)
+    if meanwhile == "half a forget":
+        store.ledger.execute("INSERT INTO doomed VALUES (?)", turns[0].turn.turn_id)
+        assert not store.turns.batch_due(1, 0)
+    else:
+        command(*meanwhile.split())
+    assert store.versions.is_overtaken(parent, turns)
 
 
 def test_a_rejected_version_cannot_be_promoted_and_says_why(store, command):
@@ -106,12 +110,16 @@ def test_export_writes_the_adapter_alone_and_overwrites_nothing(store, command, 
         command("export", "adapter", tmp_path / "out")
 
 
-def test_a_folder_from_another_machine_becomes_a_candidate(store, tmp_path):
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_folder_from_another_machine_becomes_a_candidate(store, tmp_path, in_place):
     other = Store(tmp_path / "other")
     name, _ = train(other)
-    copied = shutil.copytree(other.versions.folder(name), tmp_path / "copied")
+    copied = shutil.copytree(
+        other.versions.folder(name), store.versions.folder(name) if in_place else tmp_path / "copied"
+    )
     assert adopt(store, copied) == adopt(store, copied) == name
     assert store.versions.get(name).standing == Standing.CANDIDATE
+    assert (store.versions.folder(name) / FILES[1]).read_text() == name
     with pytest.raises(UserError, match="unchecked"):
         store.versions.promote(name)
     with pytest.raises(UserError, match="not a version"):

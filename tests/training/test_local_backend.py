@@ -6,7 +6,7 @@ from math import nan
 import pytest
 import torch
 from peft import PeftModel
-from transformers import AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM
 
 from openclaw.config import load_config
 from openclaw.config.train import LoraConfig
@@ -162,3 +162,12 @@ def test_a_17000_token_prompt_trains_without_its_logits(tiny_model):
     grad_norm, added_bytes = map(float, output.split()[-2:])
     assert grad_norm > 0
     assert added_bytes < 17_000 * 100_352 * 4 / 8
+
+
+def test_a_model_that_caps_its_logits_is_scored_as_it_is_served(tmp_path):
+    shape = {"vocab_size": 99, "hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
+    config = AutoConfig.for_model("gemma2", **shape, final_logit_softcapping=0.5, initializer_range=0.5)
+    AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path)
+    expected = reference_logprobs(AutoModelForCausalLM.from_pretrained(tmp_path), PROMPT)[range(5), REPLY]
+    host = open_backend(load_config([f"model.name={tmp_path}", "model.device=cpu"]))
+    assert host.score(PROMPT, REPLY) == pytest.approx(expected.tolist(), abs=1e-5)

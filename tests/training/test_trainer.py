@@ -17,7 +17,7 @@ from transformers import AutoModelForCausalLM
 from openclaw.config import load_config
 from openclaw.engine.builtin.engine import Engine
 from openclaw.errors import UserError
-from openclaw.records import BASE, Exclusion
+from openclaw.records import BASE, Check, Exclusion
 from openclaw.store import Store
 from openclaw.store.versions import Versions
 from openclaw.training.checkpoint import Checkpoint
@@ -192,6 +192,20 @@ def test_a_rollback_serves_at_once_and_a_pause_keeps_turns_waiting(loop, store):
     assert (store.versions.get(store.versions.current()).parent, updates(store)) == (older, before + 2)
 
 
+def test_a_step_that_a_pause_overtakes_keeps_its_turns_even_if_the_gate_objects(loop, store, monkeypatch):
+    async def pause_and_object(name):
+        store.versions.set_paused(True)
+        return [Check("drift", False, "it drifted")]
+
+    parent, before = store.versions.current(), folders(store)
+    rate(loop, store)
+    with trainer(loop, store) as (made, run):
+        monkeypatch.setattr(made, "_examine", pause_and_object)
+        run(made.step())
+    store.versions.set_paused(False)
+    assert (store.versions.current(), store.turns.counts().ready, folders(store)) == (parent, 1, before)
+
+
 def test_a_candidate_passes_the_gate_on_its_way_into_the_running_loop(loop, store, tmp_path):
     rate(loop, store)
     with trainer(loop, store) as (made, run):
@@ -200,6 +214,7 @@ def test_a_candidate_passes_the_gate_on_its_way_into_the_running_loop(loop, stor
     manifest = folder / "version.json"
     manifest.write_text(manifest.read_text().replace(store.versions.current(), "v7-abc"))
 
+    assert "train.lora.rank=16" in cli("promote", folder, *loop.arguments, "train.lora.rank=4").stderr
     refused = cli("promote", folder, *loop.arguments, "gate.max_drift=1e-6")
     assert refused.returncode == 1
     assert "The gate rejected v7-abc" in refused.stderr

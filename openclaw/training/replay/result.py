@@ -43,6 +43,7 @@ def record(
     except (UserError, *STORE_ERRORS):
         store.versions.remove_files(name)
         raise
+    store.versions.prune(config.retention.versions)
 
 
 def left_out(plan: Plan, position: Position) -> dict[str, int]:
