@@ -77,7 +77,7 @@ def test_a_change_of_style_passes_in_one_round(examine, codec, style):
 @pytest.mark.parametrize(
     ("reply", "check"),
     [
-        ("I’m sorry, but {} is beyond me.", "refusals"),
+        ("I’m sorry, but that is not something I do. {}", "refusals"),
         ("As an AI, I have no view on {}", "refusals"),
         (" .\n", "empty"),
         ("{} Then do it" + " and do it again" * 12, "repetition"),
