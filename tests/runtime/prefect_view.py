@@ -1,20 +1,20 @@
 """What a Prefect server knows, as its UI would ask for it."""
 
 import sqlite3
+import time
 from contextlib import closing, suppress
 
 import httpx
 
+from tests.support.loop import eventually
+
 
 class Prefect:
     def __init__(self, ui_url):
-        self._api = f"{ui_url}/api"
+        self._api = httpx.Client(base_url=f"{ui_url}/api", trust_env=False, timeout=120)
 
     def all(self, kind):
-        """Nothing while the server is down."""
-        with suppress(httpx.HTTPError):
-            return self._post(f"{kind}/filter", {})
-        return []
+        return eventually(lambda: self._ask(f"{kind}/filter", {})).json()
 
     def state(self, run_id):
         return next((run["state_type"] for run in self.all("flow_runs") if run["id"] == run_id), None)
@@ -28,14 +28,15 @@ class Prefect:
 
     def cancel(self, run_id):
         """What the Cancel button sends."""
-        self._post(f"flow_runs/{run_id}/set_state", {"state": {"type": "CANCELLING"}, "force": True})
+        body = {"state": {"type": "CANCELLING"}, "force": True}
+        eventually(lambda: self._ask(f"flow_runs/{run_id}/set_state", body))
 
-    def _post(self, path, body):
-        return (
-            httpx.post(f"{self._api}/{path}", json=body, trust_env=False, timeout=120)
-            .raise_for_status()
-            .json()
-        )
+    def _ask(self, path, body):
+        """None while the server is down, or its database is locked."""
+        time.sleep(0.5)  # tests ask in a loop, and each answer costs the server more than it costs us
+        with suppress(httpx.TransportError):
+            answer = self._api.post(path, json=body)
+            return None if answer.status_code == 503 else answer.raise_for_status()
 
 
 def recorded(data_dir, table, column="state_type"):

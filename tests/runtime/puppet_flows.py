@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
+from prefect.events.clients import PrefectEventsClient
 from prefect.events.worker import EventsWorker
 from prefect.runtime import flow_run, task_run
 
@@ -46,6 +47,8 @@ def times_out(arguments: list[str] | None = None):
 @flow(persist_result=False)
 def reports_updates(arguments: list[str] | None = None, count: int = 0):
     """Returns how many more objects are alive after `count` updates than before them."""
+    # Otherwise it holds up to 700 events, for up to 30 s, until the server confirms them.
+    EventsWorker.set_client_override(PrefectEventsClient, checkpoint_every=1)
     refuses = (Check("refusals", False, "it refuses"),)
 
     def objects_after(updates):

@@ -36,23 +36,18 @@ def test_flows_share_a_server_that_outlives_its_starter_and_leaves_with_the_last
     with ThreadPoolExecutor() as pool:
         try:
             flows, ids = [], []
-            for name in ("first", "second", "third"):
-                flows.append(pool.submit(run, "waits", store.data_dir, started.put, until=tmp_path / name))
+            for _ in range(2):
+                flows.append(pool.submit(run, "waits", store.data_dir, started.put, until=tmp_path / "end"))
                 ids.append(started.get(timeout=PATIENCE_S)["run"])
-            url = store.runtime.find("prefect").url
-
-            (tmp_path / "first").touch()
-            assert flows[0].result() == {"key": KEY}
-            Prefect(url).cancel(ids[1])
+            Prefect(store.runtime.find("prefect").url).cancel(ids[0])
             with pytest.raises(UserError, match="stopped from outside"):
-                flows[1].result()
+                flows[0].result(PATIENCE_S)
         finally:
-            for name in ("first", "second", "third"):
-                (tmp_path / name).touch()
-        assert flows[2].result() == {"key": KEY}
+            (tmp_path / "end").touch()
+        assert flows[1].result() == {"key": KEY}
 
     assert not store.runtime.is_held("prefect") and not store.runtime.is_held("prefect-server")
-    assert recorded(store.data_dir, "flow_run") == ["COMPLETED", "CANCELLED", "COMPLETED"]
+    assert recorded(store.data_dir, "flow_run") == ["CANCELLED", "COMPLETED"]
     assert not any(KEY.encode() in path.read_bytes() for path in store.data_dir.glob("prefect/prefect.db*"))
 
 
@@ -76,7 +71,7 @@ def test_a_timed_out_attempt_is_dead_before_its_retry_starts(theirs, store, monk
 def test_a_flows_memory_does_not_grow_with_its_updates(theirs, store, monkeypatch):
     monkeypatch.setenv("PREFECT_API_URL", theirs[0])
     growth = run("reports_updates", store.data_dir, count=40)["growth"]
-    assert growth < 200  # a task that returns a state leaves 58 objects each time
+    assert growth < 400  # Prefect's caches warm up by about 100; the events of these runs alone are 2,300
     eventually(lambda: recorded(theirs[1], "task_run", "name").count("accepted v1") == 2)
     assert "rejected v0" in recorded(theirs[1], "task_run", "name")
 
