@@ -86,6 +86,8 @@ class Drop(StrEnum):
     MISALIGNED = "misaligned"
     """The engine's ids and log-probabilities did not line up."""
     STORE_ERROR = "store_error"
+    FORGOTTEN = "forgotten"
+    """Its conversation was forgotten while the reply was being written."""
 
 
 class Link(StrEnum):

@@ -5,8 +5,8 @@ import shlex
 from dataclasses import dataclass
 from typing import Any
 
-MODEL = "openclaw-rl"
-SIDE_MODEL = "openclaw-rl-side"
+from openclaw.gateway.exchange import MODEL as MODEL
+from openclaw.gateway.exchange import SIDE_MODEL as SIDE_MODEL
 
 
 @dataclass(frozen=True)

@@ -105,14 +105,12 @@ def _show_session(summary: "Json") -> None:
 
 
 def _prompt(generation: "Json") -> list[tuple[str, str]]:
-    """What the reply answers: the tools' results since the last reply, or else the person's words."""
-    results: list[tuple[str, str]] = []
-    for message in generation["messages"]:
-        if message["role"] == "assistant":
-            results.clear()
-        elif message["role"] == "tool":
-            results.append(("tool", message["content"]))
-    return results or [("user", generation["request"])]
+    """What the reply answers: the tools' results and the person's words since the last reply."""
+    messages, request_index = generation["messages"], generation["request_index"]
+    start = max((at + 1 for at, message in enumerate(messages) if message["role"] == "assistant"), default=0)
+    results = [("tool", message["content"]) for message in messages[start:] if message["role"] == "tool"]
+    spoke = request_index is not None and request_index >= start
+    return [*results, ("user", generation["request"])] if spoke or not results else results
 
 
 def _show_verdict(generation: "Json") -> None:

@@ -71,27 +71,36 @@ class Bookkeeper:
                     sessions.touch(placement.session_id)
                     if placement.parent_id and held and held.next_state:
                         sessions.replies.answer(placement.parent_id, held.next_state)
-            return placement
+            trail = held.mark.trail + held.mark.digest if held else b""
+            return replace(placement, follows=self._follows(trail))
 
         if held is None or (control.side and not control.done):
             return unlinked(control.session)
         return await self._write(work) or unlinked(control.session)
 
-    async def capture(self, turn: Turn, scope: str, mark: Mark, exclusion: Exclusion | None) -> None:
-        """Commit a turn, or count its loss. Once begun it goes on even if the caller is cancelled."""
-        loop = asyncio.get_running_loop()
+    async def capture(
+        self, turn: Turn, scope: str, mark: Mark, exclusion: Exclusion | None, followed: bytes | None = None
+    ) -> None:
+        """Commit a turn, or count its loss. Once begun it goes on even if the caller is cancelled.
 
-        def work() -> None:
+        `followed` is what `receive` found, which may have been forgotten since.
+        """
+        loop, sessions = asyncio.get_running_loop(), self._store.sessions
+
+        def work() -> Drop | None:
             with self._store.ledger.transaction():
-                if self._store.sessions.forgotten_since(turn.session_id, turn.created_at):
-                    return
-                index = self._store.sessions.next_index(turn.session_id)
-                self._store.turns.capture(replace(turn, turn_index=index), exclusion, _lineage(mark))
-                self._store.sessions.replies.remember(turn, scope, mark)
+                follows = followed or self._follows(mark.trail)  # `receive` may have failed
+                if sessions.forgotten_meanwhile(turn, follows):
+                    return Drop.FORGOTTEN
+                index = sessions.next_index(turn.session_id)
+                lineage = Lineage(follows, serial.digest(mark.trail + mark.digest))
+                self._store.turns.capture(replace(turn, turn_index=index), exclusion, lineage)
+                sessions.replies.remember(turn, scope, mark)
+            return None
 
-        def settle(job: Future[None]) -> None:
-            if job.cancelled() or job.exception():
-                loop.call_soon_threadsafe(self.drop, Drop.STORE_ERROR)
+        def settle(job: Future[Drop | None]) -> None:
+            if reason := Drop.STORE_ERROR if job.cancelled() or job.exception() else job.result():
+                loop.call_soon_threadsafe(self.drop, reason)
             else:
                 loop.call_soon_threadsafe(self.alert, "store", None)
 
@@ -141,6 +150,11 @@ class Bookkeeper:
         self._ledger_thread.shutdown()
         self._shard_thread.shutdown()
 
+    def _follows(self, trail: bytes) -> bytes | None:
+        """The longest start of a conversation that ends in a stored turn, whatever gap comes after it."""
+        starts = (serial.digest(trail[:end]) for end in range(len(trail), 0, -STEP_BYTES))
+        return self._store.sessions.first_reached(starts)
+
     async def _write(
         self, work: Callable[[], T], settle: Callable[[Future[T]], None] | None = None
     ) -> T | None:
@@ -175,12 +189,6 @@ class Bookkeeper:
         if (window := self.window) != self._window_saved:
             health.set_note("max_context", window)
             self._window_saved = window
-
-
-def _lineage(mark: Mark) -> Lineage:
-    """The last step of a trail is the request, and the one before it the reply that it continues."""
-    earlier = mark.trail[:-STEP_BYTES]
-    return Lineage(serial.digest(earlier) if earlier else None, serial.digest(mark.trail + mark.digest))
 
 
 async def _within(seconds: float, job: Future[T]) -> T:

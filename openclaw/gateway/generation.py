@@ -96,7 +96,7 @@ class Generation:
         self._drop = None
         exclusion = Exclusion.NO_ROOM if request.max_tokens == 1 else None
         mark = mark_of(reply.message, self._transcript.trail)
-        await services.books.capture(turn, placement.scope, mark, exclusion)
+        await services.books.capture(turn, placement.scope, mark, exclusion, placement.follows)
 
     def _sampling(self, room: int) -> Sampling:
         request = self._request

@@ -20,6 +20,8 @@ class Placement:
     scope: str
     link: Link
     parent_id: str | None = None
+    follows: bytes | None = None
+    """Its `Lineage.follows` when the request came."""
 
 
 def unlinked(named: NamedSession | None, link: Link | None = None) -> Placement:

@@ -77,8 +77,7 @@ class _Manager:
         return _found(summarize(self._store, http.path_params["id"]))
 
     def close(self, http: Request) -> Json:
-        session_id = http.path_params["id"]
-        return _found(summarize(self._store, session_id, self._store.sessions.close_and_read(session_id)))
+        return _found(summarize(self._store, http.path_params["id"], closing=True))
 
     def forget(self, http: Request) -> Json:
         try:

@@ -13,7 +13,7 @@ import aiohttp
 from openclaw.config import Config
 from openclaw.observe.curves import write_curves
 from openclaw.observe.outbox import Outbox
-from openclaw.observe.summary import read_summary
+from openclaw.observe.summary import summary_of
 from openclaw.store import STORE_ERRORS, Store
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class _NotExported(Exception):
 
 
 async def export_forever(config: Config, store: Store) -> None:
-    """Run until cancelled. What fails is an alert, and is tried again."""
+    """Run until cancelled. What fails is an alert, and is tried again. What crashes ends alone."""
     pusher = _Pusher(config, store)
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(_repeat(store, "tensorboard", lambda: asyncio.to_thread(write_curves, store)))
@@ -52,15 +52,24 @@ async def _repeat(store: Store, name: str, work: Callable[[], Awaitable[None]]) 
             problem = str(error)
         except STORE_ERRORS as error:
             problem = f"The export for {name} cannot use data_dir ({error}). It will catch up."
+        except Exception as error:  # it would end the gateway, and again at every start
+            log.exception("The export for %s crashed.", name)
+            crash = f"The export for {name} crashed ({type(error).__name__}): see the gateway's log."
+            await _show(store, name, f"{crash} It stays off until the next start, and chat goes on.")
+            return
         if problem and problem != last:
             log.warning(problem)
         last = problem
-        with suppress(*STORE_ERRORS):
-            if problem:
-                await asyncio.to_thread(store.health.alert, name, problem)
-            else:
-                await asyncio.to_thread(store.health.clear, name)
+        await _show(store, name, problem)
         await asyncio.sleep(RETRY_S if problem else EVERY_S)
+
+
+async def _show(store: Store, name: str, problem: str | None) -> None:
+    with suppress(*STORE_ERRORS):
+        if problem:
+            await asyncio.to_thread(store.health.alert, name, problem)
+        else:
+            await asyncio.to_thread(store.health.clear, name)
 
 
 class _Pusher:
@@ -92,9 +101,10 @@ class _Pusher:
         """None if the turns have been forgotten meanwhile, or their shard is corrupt."""
         from openclaw.observe.insight import report
 
-        summary = read_summary(self._store, session_id, self._store.turns.stored(turn_ids))
-        if summary is None or not summary.generations:
+        session, turns = self._store.sessions.get(session_id), self._store.turns.stored(turn_ids)
+        if session is None or not turns:
             return None
+        summary = summary_of(self._store, session, turns)
         step = self._store.versions.depth(summary.generations[0].policy_version)
         return report(summary, self._config.experiment, step)
 

@@ -14,6 +14,7 @@ WHY: dict[str, str] = {
     Drop.DISCONNECTED: "the client left before the reply ended",
     Drop.MISALIGNED: "the engine's tokens and probabilities did not line up",
     Drop.STORE_ERROR: "the store could not be written",
+    Drop.FORGOTTEN: "the conversation was forgotten before the reply ended",
     Exclusion.UNJUDGED: "nobody answered before the session ended",
     Exclusion.NO_ROOM: "the client asked for a single token",
     Exclusion.SECRET: "the reply held a key or a password",

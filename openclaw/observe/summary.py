@@ -6,24 +6,21 @@ from openclaw import records
 from openclaw.observe.summary_schema import Generation, Message, Summary, ToolCall, Training
 from openclaw.records import Exclusion, Json, Turn, TurnState
 from openclaw.store import Store
+from openclaw.store.sessions import Session
 from openclaw.store.stored import StoredTurn
 
 
-def summarize(store: Store, session_id: str, turns: Sequence[StoredTurn] | None = None) -> Json | None:
-    """The summary as JSON, or None if there is no such session. Pass `turns` if they are already read."""
-    summary = read_summary(store, session_id, turns)
-    return None if summary is None else summary.model_dump(mode="json")
+def summarize(store: Store, session_id: str, *, closing: bool = False) -> Json | None:
+    """The summary as JSON, or None if there is no such session. With `closing`, it ends the session too."""
+    session, turns = store.sessions.read(session_id, closing=closing)
+    return None if session is None else summary_of(store, session, turns).model_dump(mode="json")
 
 
-def read_summary(store: Store, session_id: str, turns: Sequence[StoredTurn] | None = None) -> Summary | None:
-    if (session := store.sessions.get(session_id)) is None:
-        return None
-    if turns is None:
-        turns = store.sessions.turns(session_id)
+def summary_of(store: Store, session: Session, turns: Sequence[StoredTurn]) -> Summary:
     chains = _chains(stored.turn for stored in turns)
     steps = {name: _training(store, name) for name in {stored.version for stored in turns}}
     return Summary(
-        session_id=session_id,
+        session_id=session.session_id,
         purpose=store.health.note("purpose") or "train",
         created_at=session.created_at,
         last_seen=session.last_seen,
@@ -64,6 +61,7 @@ def _generation(stored: StoredTurn, chain_id: int, training: Training | None) ->
         sampling=turn.sampling,
         messages=[_message(message) for message in turn.messages],
         request=turn.request,
+        request_index=turn.request_index,
         tools_offered=[tool["function"]["name"] for tool in turn.tools],
         raw_reply=turn.raw_reply,
         reply=reply,

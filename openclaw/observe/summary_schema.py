@@ -66,6 +66,8 @@ class Generation(_Record):
     messages: list[Message]
     request: str
     """The person's last words, without what the client added."""
+    request_index: int | None
+    """The place in `messages` of the one that holds `request`."""
     tools_offered: list[str]
     raw_reply: str
     """The reply's ids as text, before parsing."""

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from openclaw.records import Message
 from openclaw.store import Store, serial
-from openclaw.store.shard_format import SCHEMA, UNREADABLE
+from openclaw.store.shard_format import UNREADABLE, select
 
 _COLUMNS = ("turn_id", "request", "reply", "next_state", "hints")
 _TRIES = 3
@@ -54,29 +54,13 @@ def _unsealed(turn: bytes, next_state: bytes | None, verdict: bytes | None) -> W
 
 def _sealed(path: Path, wanted: set[str]) -> Iterator[tuple[str, Words]]:
     with pa.memory_map(str(path)) as file:
-        ids, texts = _reader(file, _COLUMNS[:1]), _reader(file, _COLUMNS)
-        for number in range(ids.num_record_batches):
-            if wanted.isdisjoint(_checked(ids.get_batch(number))[0].to_pylist()):
-                continue
-            batch = _checked(texts.get_batch(number))
+        for batch in select(file, wanted, _COLUMNS):
             for turn_id, request, reply, said, hints in zip(
                 *(batch[name].to_pylist() for name in _COLUMNS), strict=True
             ):
-                if turn_id in wanted:
-                    yield turn_id, Words(request, _text(serial.loads(reply)), said or "", "\n".join(hints))
+                yield turn_id, Words(request, _text(serial.loads(reply)), said or "", "\n".join(hints))
 
 
 def _text(reply: Message) -> str:
     calls = (serial.dumps(call["function"]).decode() for call in reply.get("tool_calls", ()))
     return "\n".join([reply["content"], *calls])
-
-
-def _reader(file: pa.NativeFile, columns: Sequence[str]) -> pa.RecordBatchFileReader:
-    fields = [SCHEMA.get_field_index(name) for name in columns]
-    return pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False))
-
-
-def _checked(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """The file's checksum would take reading all of it."""
-    batch.validate(full=True)
-    return batch

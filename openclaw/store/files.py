@@ -1,5 +1,6 @@
 """Make a finished file or folder appear under its name at once, and stay through a loss of power."""
 
+import hashlib
 import os
 from pathlib import Path
 
@@ -12,6 +13,11 @@ def write_whole(path: Path, content: bytes) -> None:
         commit_path(temporary_path(path), path)
     finally:
         temporary_path(path).unlink(missing_ok=True)
+
+
+def checksum_of(content: bytes) -> str:
+    """Arrow has none of its own: without one, a changed byte can pass as another token id."""
+    return hashlib.sha256(content).hexdigest()
 
 
 def temporary_path(path: Path) -> Path:

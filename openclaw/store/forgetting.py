@@ -40,16 +40,21 @@ def preview(store: Store, *, session_id: str | None = None, before: float | None
 
 
 def forget(store: Store, *, session_id: str | None = None, before: float | None = None) -> Forgotten:
-    """Erase a session, or the turns from before a time, and the turns that repeat them."""
+    """Erase a session, or the turns from before a time, and the turns that repeat them.
+
+    After a try that failed, the outcome includes that try's turns, whoever has erased them since.
+    """
     with _lock(store):
         choice = _Choice(store, session_id, before)
         with store.ledger.durably(), store.ledger.transaction():
             choice.catch_up()
             choice.require_session()
             if choice.turns:
-                _doom(store, choice.turns)
+                _doom(store, choice)
         _finish(store)
-    return choice.outcome()
+        outcome = choice.outcome()
+        store.ledger.execute("DELETE FROM unreported WHERE request = ?", choice.request)
+    return outcome
 
 
 def finish_interrupted(store: Store) -> bool:
@@ -70,6 +75,8 @@ class _Choice:
         self._store = store
         self._session_id = well_formed(session_id)
         self._before = before
+        self.request = serial.digest(self._session_id)
+        """The same for every date, because "30 days ago" has moved by the second try."""
         self._seq = 0
         self._erased: set[bytes] = set()
         self._kept: set[bytes] = set()
@@ -99,16 +106,16 @@ class _Choice:
 
     def require_session(self) -> None:
         """One that an interrupted `forget` has half erased may be asked for again."""
-        if self._session_id is None or self.turns:
-            return
-        if not (
-            self._store.health.note(_UNFINISHED) and self._store.sessions.forgotten_since(self._session_id, 0)
-        ):
+        if self._session_id is not None and not self.turns and not self._unreported():
             raise UserError(f"There is no session {self._session_id!r}. `openclaw-rl sessions` lists them.")
 
     def outcome(self) -> Forgotten:
-        versions = self._store.versions.taught_by(list(self.turns))
-        return Forgotten(len(set(self.turns.values())), len(self.turns), versions)
+        turns = self._unreported() | {turn: serial.digest(session) for turn, session in self.turns.items()}
+        return Forgotten(len(set(turns.values())), len(turns), self._store.versions.taught_by(list(turns)))
+
+    def _unreported(self) -> dict[str, bytes]:
+        query = "SELECT turn_id, session FROM unreported WHERE request = ?"
+        return dict(self._store.ledger.execute(query, self.request).fetchall())
 
     def _is_named(self, turn: sqlite3.Row | Json) -> bool:
         if self._before is None:
@@ -134,8 +141,12 @@ def _lock(store: Store) -> FileLock:
     return FileLock(store.data_dir / "run" / "forget.lock")
 
 
-def _doom(store: Store, turns: dict[str, str]) -> None:
-    ledger, now = store.ledger, time.time()
+def _doom(store: Store, choice: _Choice) -> None:
+    ledger, turns, now = store.ledger, choice.turns, time.time()
+    ledger.execute_many(
+        "REPLACE INTO unreported VALUES (?, ?, ?)",
+        ((choice.request, turn, serial.digest(session)) for turn, session in turns.items()),
+    )
     ledger.execute("INSERT OR IGNORE INTO doomed SELECT value FROM json_each(?)", serial.array(turns))
     ledger.execute("DELETE FROM forgotten WHERE at < ?", now - _LONGEST_REPLY_S)
     ledger.execute_many(

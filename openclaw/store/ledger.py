@@ -4,7 +4,7 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,8 @@ class Ledger:
         self._path = path
         self._durable = durable
         self._local = threading.local()
+        with suppress(OSError):  # it exists, or else SQLite says what is wrong
+            path.touch(0o600, exist_ok=False)  # the write-ahead log takes the same mode
         try:
             self._migrate()
         except sqlite3.DatabaseError as error:

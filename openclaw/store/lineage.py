@@ -13,7 +13,7 @@ class Lineage:
     """Digests of a conversation. They find a chat that goes on after its session has expired."""
 
     follows: bytes | None
-    """Up to the reply that this turn continues."""
+    """Up to the last stored reply in its history. Those after it may have been cut short, or never ours."""
     reaches: bytes | None
     """Up to its own reply."""
 

@@ -4,7 +4,6 @@ Only an index of small columns is held. Arrow reads the files and Polars queries
 own reader panics on some damaged files.
 """
 
-import hashlib
 import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,7 +15,7 @@ import pyarrow as pa
 from openclaw.errors import UserError
 from openclaw.records import Exclusion, JudgedTurn
 from openclaw.store import Store
-from openclaw.store.shard_format import FORMAT_VERSION, SCHEMA, UNREADABLE, from_row, select
+from openclaw.store.shard_format import SCHEMA, CorruptShardError, read_columns, read_shard
 
 _SMALL = {"turn_id", "session_id", "created_at", "model", "tokenizer", "max_tokens"}
 _SMALL |= {"reward", "hints", "verdict_source", "revision"}
@@ -79,48 +78,28 @@ class Scan:
         tables = [_INDEXED.append(pa.field("file", pa.string())).empty_table()]
         for file in files:
             with self._noting_damage(file):
-                table = _small_columns(file)
+                table = read_columns(Path(file), _INDEXED.names)
                 tables.append(table.append_column("file", pa.repeat(file, len(table))))
         rows = pl.DataFrame(pa.concat_tables(tables).combine_chunks())
         return rows.with_columns(hinted=pl.col("hints").list.len() > 0).drop("hints")
 
     def _read(self, path: Path, turn_ids: set[str]) -> dict[str, JudgedTurn]:
-        content = path.read_bytes()
         query = "SELECT checksum FROM shards WHERE path = ?"  # there is one if the shard was written here
         checksum = self._ledger.value(query, os.path.relpath(path, self._own))
-        if checksum and checksum != hashlib.sha256(content).hexdigest():
-            raise ValueError("its content has changed")
-        turns = []
-        for row in select(content, turn_ids):
-            row.validate(full=True)
-            turns.append(from_row(row.to_pylist()[0]))
+        turns = read_shard(path, checksum, turn_ids)
         return {judged.turn.turn_id: judged for judged in sorted(turns, key=lambda judged: judged.revision)}
 
     @contextmanager
     def _noting_damage(self, file: str) -> Iterator[None]:
         try:
             yield
-        except (*UNREADABLE, TypeError) as error:
+        except CorruptShardError as error:
             if os.path.lexists(file):
                 self.corrupt[file] = str(error).partition("\n")[0]
 
     def _drop(self, files: set[str]) -> None:
         self._files -= files
         self._copies = self._copies.filter(~pl.col("file").is_in(list(files)))
-
-
-def _small_columns(file: str) -> pa.Table:
-    with pa.OSFile(file) as source:
-        schema = pa.ipc.open_file(source).schema
-        if (found := int((schema.metadata or {}).get(b"format_version", 0))) > FORMAT_VERSION:
-            raise UserError(f"{file} has format {found}, from a newer release. Upgrade openclaw-rl.")
-        if not schema.equals(SCHEMA):
-            raise ValueError("it does not have the columns of a shard")
-        wanted = [schema.get_field_index(name) for name in _INDEXED.names]
-        options = pa.ipc.IpcReadOptions(included_fields=wanted, use_threads=False)
-        table = pa.ipc.open_file(source, options=options).read_all()
-    table.validate(full=True)
-    return table
 
 
 def _shards_of(source: Path) -> Path:

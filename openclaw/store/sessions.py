@@ -1,9 +1,10 @@
 """Sessions: they number their turns, and their end settles the turns that nobody answered."""
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from openclaw.records import MALFORMED_CALL, UNJUDGED, TurnState
+from openclaw.records import MALFORMED_CALL, UNJUDGED, Turn, TurnState
 from openclaw.store import serial
 from openclaw.store.ledger import Ledger
 from openclaw.store.replies import Replies
@@ -36,23 +37,37 @@ class Sessions:
         return None if row is None else Session(*row)
 
     def turns(self, session_id: str) -> list[StoredTurn]:
-        """In commit order, sealed or not, as they all were at one moment."""
-        view = View(self._ledger, self._shards)
-        with view.opening():
-            view.add_session(session_id)
-        return view.read()
+        return self.read(session_id)[1]
 
-    def close_and_read(self, session_id: str) -> list[StoredTurn]:
-        """`close` and `turns`, with nothing in between."""
-        view = View(self._ledger, self._shards)
-        with view.opening(writing=True):
-            self.close(session_id)
-            view.add_session(session_id)
-        return view.read()
+    def read(self, session_id: str, *, closing: bool = False) -> tuple[Session | None, list[StoredTurn]]:
+        """A session and its turns in commit order, sealed or not, as they all were at one moment.
 
-    def forgotten_since(self, session_id: str, moment: float) -> bool:
-        query = "SELECT 1 FROM forgotten WHERE session = ? AND at >= ?"
-        return bool(self._ledger.value(query, serial.digest(session_id), moment))
+        With `closing`, that is the moment at which this call ends the session.
+        """
+        view = View(self._ledger, self._shards)
+        with view.opening(writing=closing):
+            if closing:
+                self.close(session_id)
+            session = self.get(session_id)
+            view.add_session(session_id)
+        return session, view.read()
+
+    def first_reached(self, conversations: Iterable[bytes]) -> bytes | None:
+        """The first of these digests that a stored turn `reaches`."""
+        query = "SELECT 1 FROM turns WHERE reaches = ?"
+        return next((digest for digest in conversations if self._ledger.value(query, digest)), None)
+
+    def forgotten_meanwhile(self, turn: Turn, follows: bytes | None) -> bool:
+        """Whether `forget` has taken this turn's session, or what it continues, since its request came."""
+        since = "SELECT 1 FROM forgotten WHERE at >= ?"
+        if self._ledger.value(f"{since} AND session = ?", turn.created_at, serial.digest(turn.session_id)):
+            return True
+        kept = "SELECT 1 FROM turns WHERE {} = ? AND turn_id NOT IN doomed"
+        orphaned = any(
+            value and not self._ledger.value(kept.format(column), value)
+            for column, value in (("turn_id", turn.parent_id), ("reaches", follows))
+        )
+        return orphaned and bool(self._ledger.value(since, turn.created_at))  # or else retention took it
 
     def next_index(self, session_id: str) -> int:
         """Open the session if need be and number its next turn, in the transaction that captures it."""

@@ -1,6 +1,5 @@
 """The shard: a zstd-compressed Arrow IPC file with one row for each turn whose verdict is final."""
 
-import hashlib
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
@@ -13,7 +12,7 @@ import pyarrow as pa
 from openclaw.errors import UserError
 from openclaw.records import Json, JudgedTurn, NextState, Sampling, Turn
 from openclaw.store import serial
-from openclaw.store.files import write_whole
+from openclaw.store.files import checksum_of, write_whole
 
 FORMAT_VERSION = 1
 
@@ -88,18 +87,13 @@ def read_shard(
 
 
 def read_columns(path: Path, names: Sequence[str]) -> pa.Table:
-    """No other column is decompressed."""
-    with _reading():
-        content = path.read_bytes()
-        found = _open(content).schema.names
-        table = _open(content, [found.index(name) for name in names]).read_all()
+    """No other column is read."""
+    with _reading(), pa.OSFile(str(path)) as file:
+        if not _open(file, name=str(path)).schema.equals(SCHEMA):
+            raise CorruptShardError("it does not have the columns of a shard")
+        table = _open(file, names).read_all()
         table.validate(full=True)
         return table.select(names)
-
-
-def checksum_of(content: bytes) -> str:
-    """Arrow has none of its own: without one, a changed byte can pass as another token id."""
-    return hashlib.sha256(content).hexdigest()
 
 
 def encode(batches: Iterable[pa.RecordBatch], schema: pa.Schema = SCHEMA) -> bytes:
@@ -113,10 +107,11 @@ def encode(batches: Iterable[pa.RecordBatch], schema: pa.Schema = SCHEMA) -> byt
     return bytes(sink.getvalue())
 
 
-def select(content: bytes, turn_ids: Container[str] | None) -> Iterator[pa.RecordBatch]:
+def select(
+    content: bytes | pa.NativeFile, turn_ids: Container[str] | None, columns: Sequence[str] = ()
+) -> Iterator[pa.RecordBatch]:
     """The rows of these turns, or of all. Of a batch that has none, only the ids are decompressed."""
-    shard = _open(content)
-    ids = _open(content, [shard.schema.names.index("turn_id")])
+    shard, ids = _open(content, columns), _open(content, ["turn_id"])
     for number in range(shard.num_record_batches):
         held = _checked(ids.get_batch(number))[0].to_pylist()
         wanted = [turn_ids is None or turn_id in turn_ids for turn_id in held]
@@ -149,12 +144,15 @@ def _regrouped(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatc
         yield group
 
 
-def _open(content: bytes, columns: list[int] | None = None) -> pa.RecordBatchFileReader:
-    options = pa.ipc.IpcReadOptions(included_fields=columns, use_threads=False)
-    reader = pa.ipc.open_file(content, options=options)
-    if (found := int((reader.schema.metadata or {})[b"format_version"])) > FORMAT_VERSION:
-        raise UserError(f"A shard has format {found}, from a newer release. Upgrade openclaw-rl.")
-    return reader
+def _open(
+    content: bytes | pa.NativeFile, columns: Sequence[str] = (), name: str = "A shard"
+) -> pa.RecordBatchFileReader:
+    """For these columns, or for all."""
+    schema = pa.ipc.open_file(content).schema
+    if (found := int((schema.metadata or {}).get(b"format_version", 0))) > FORMAT_VERSION:
+        raise UserError(f"{name} has format {found}, from a newer release. Upgrade openclaw-rl.")
+    fields = [schema.names.index(column) for column in columns]
+    return pa.ipc.open_file(content, options=pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False))
 
 
 def _checked(batch: pa.RecordBatch) -> pa.RecordBatch:

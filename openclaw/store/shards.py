@@ -1,4 +1,7 @@
-"""Keep the shard files and the ledger in step: seal, replace, set aside, reconcile."""
+"""Keep the shard files and the ledger in step: seal, replace, set aside, reconcile.
+
+`shard_format` is imported where it is used, so that a command that reads no shard does not wait for Arrow.
+"""
 
 import secrets
 import sqlite3
@@ -13,10 +16,9 @@ from filelock import FileLock
 
 from openclaw.records import Exclusion, JudgedTurn, TurnState
 from openclaw.store import serial
-from openclaw.store.files import temporary_path, write_whole
+from openclaw.store.files import checksum_of, temporary_path, write_whole
 from openclaw.store.health import Health
 from openclaw.store.ledger import AMONG, Ledger
-from openclaw.store.shard_format import checksum_of, decode, encode, select, to_batch
 
 CORRUPT_ALERT = "corrupt_shard"
 _SEALED_AT_ONCE = 128
@@ -53,6 +55,8 @@ class Shards:
 
     def load(self, turn_ids: Sequence[str]) -> list[JudgedTurn]:
         """These turns as their shards hold them, in order. One that is in no readable shard is left out."""
+        from openclaw.store.shard_format import decode
+
         with self.unchanging():
             rows = self._ledger.execute(
                 f"SELECT shard FROM turns WHERE turn_id {AMONG}", serial.array(turn_ids)
@@ -82,6 +86,8 @@ class Shards:
 
         Nobody waits while it compresses. If one of the shards is replaced meanwhile, it changes nothing.
         """
+        from openclaw.store.shard_format import encode, select
+
         with self.unchanging():
             if not self._are_live(paths):
                 return
@@ -145,7 +151,16 @@ class Shards:
             if paths:
                 self._ledger.execute(f"DELETE FROM shards WHERE path {AMONG}", serial.array(paths))
 
+    def review_alert(self) -> None:
+        """Clear the alert about damaged shards once no file that was set aside is left."""
+        if CORRUPT_ALERT in self._health.alerts():
+            with self.unchanging():
+                if not any(self.folder.glob("*/*.corrupt")):
+                    self._health.clear(CORRUPT_ALERT)
+
     def _seal(self, turns: list[JudgedTurn], old: str | None) -> None:
+        from openclaw.store.shard_format import encode, select, to_batch
+
         files = self.fetch([old])
         ids = {judged.turn.turn_id for judged in turns}
         neighbours = self._turns_in(files) - ids
@@ -176,8 +191,12 @@ class Shards:
 
     def _set_aside(self, path: str, why: str) -> None:
         aside = (self.folder / path).with_suffix(".corrupt")
-        with suppress(FileNotFoundError):
+        try:
             (self.folder / path).rename(aside)
+        except FileNotFoundError:
+            with suppress(OSError):  # an empty file stands for it, and keeps the alert up
+                aside.parent.mkdir(exist_ok=True)
+                aside.touch()
         with self._ledger.transaction():
             self._ledger.execute(
                 "UPDATE turns SET state = ?, reason = ? WHERE shard = ? AND state = 'ready'",
@@ -188,7 +207,8 @@ class Shards:
             self._ledger.execute("UPDATE turns SET shard = NULL WHERE shard = ?", path)
             self._ledger.execute("DELETE FROM shards WHERE path = ?", path)
             self._health.alert(
-                CORRUPT_ALERT, f"Shard {path} cannot be read ({why}); it is set aside as {aside}."
+                CORRUPT_ALERT,
+                f"Shard {path} cannot be read ({why}). Delete {aside} and any like it to clear this.",
             )
 
 

@@ -9,7 +9,6 @@ from openclaw.records import JudgedTurn, NextState, Turn, TurnState, Verdict
 from openclaw.store import serial
 from openclaw.store.ledger import AMONG, Ledger
 from openclaw.store.lineage import superseded
-from openclaw.store.shard_format import decode
 from openclaw.store.shards import Shards
 
 _TURNS = "SELECT * FROM turns LEFT JOIN unsealed USING (turn_id)"
@@ -61,6 +60,8 @@ class View:
             self._superseded |= superseded(self._ledger.execute(query, session_id).fetchall())
 
     def read(self) -> list[StoredTurn]:
+        from openclaw.store.shard_format import decode  # late, as in `shards`
+
         wanted = {row["turn_id"] for row in self._rows if row["turn"] is None}
         sealed = {row.turn.turn_id: row for file in self._files.values() for row in decode(file, wanted)}
         return [

@@ -99,7 +99,7 @@ class Turns:
         rows = self._ledger.execute(
             "SELECT turn, next_state, attempts FROM turns JOIN unsealed USING (turn_id)"
             " WHERE state = 'judging' AND due_at <= ? AND turn_id NOT IN (SELECT value FROM json_each(?))"
-            " ORDER BY due_at LIMIT ?",
+            " AND turn_id NOT IN doomed ORDER BY due_at LIMIT ?",
             time.time(),
             serial.array(skip),
             limit,

@@ -17,6 +17,7 @@ def step(store: Store, turn_days: float | None) -> bool:
     """Whether there was anything to do."""
     finished = finish_interrupted(store)
     aged = turn_days is not None and age_out(store, time.time() - turn_days * _DAY_S)
+    store.shards.review_alert()
     return compact(store) or aged or finished
 
 

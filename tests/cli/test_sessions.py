@@ -34,6 +34,18 @@ def test_it_lists_and_shows_what_the_routes_do(run, store):
     ]
 
 
+@pytest.mark.parametrize(("request_index", "shown"), [(3, ["user | Not that one!"]), (0, [])])
+def test_words_after_tool_results_are_shown_unless_the_client_added_them(run, store, request_index, shown):
+    said = [("user", "Read it."), ("assistant", ""), ("tool", "A file."), ("user", "Not that one!")]
+    messages = [{"role": role, "content": content} for role, content in said]
+    store.sessions.next_index("session")
+    add_judged(
+        store, make_turn(messages=messages, request=said[request_index][1], request_index=request_index)
+    )
+    lines = run("sessions", f"data_dir={store.data_dir}", "--session", "session").out.splitlines()
+    assert lines[2 : lines.index("base | Boil it.")] == ["tool | A file.", *shown]
+
+
 def test_a_search_goes_back_to_the_oldest_turn(run, store, monkeypatch):
     monkeypatch.setattr(overview_sessions, "_BATCH", 1)
     monkeypatch.setattr(overview_sessions, "SEARCH_TURNS", 1)

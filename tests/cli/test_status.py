@@ -15,6 +15,7 @@ def test_looking_imports_nothing_heavy(command, store):
     assert result.returncode == 0
     assert "typer" in imported
     assert not imported & {"torch", "transformers", "prefect", "verl", "ray", "fastapi", "aiohttp"}
+    assert command == "sessions" or not imported & {"pyarrow", "numpy"}
 
 
 def test_status_shows_the_funnel_and_why_turns_did_not_train(run, store):

@@ -1,5 +1,7 @@
 """Forgetting, retention and secrets, through a running gateway."""
 
+import pytest
+
 from openclaw.gateway.bookkeeper import Bookkeeper
 from openclaw.store.forgetting import forget
 from tests.gateway.harness import TOOLS, assistant, call_text, user
@@ -27,7 +29,16 @@ def test_forget_follows_a_chat_past_its_expiry_but_not_into_a_chat_that_began_al
     assert traces(store.data_dir, WORDS, ids) == []
 
 
-def test_a_reply_on_its_way_is_served_but_not_stored(gateway, monkeypatch):
+def test_forget_follows_a_chat_past_a_reply_that_was_stopped(gateway):
+    first = gateway.turn(gateway.chat([user(WORDS)], "Oh dear."))
+    stopped = [user(WORDS), assistant("Oh dear."), user("Help."), assistant("First, wait for the")]
+    assert gateway.turn(gateway.chat([*stopped, user("Shorter.")])).session_id != first.session_id
+    assert forget(gateway.store, session_id=first.session_id).turns == 2
+    assert traces(gateway.store.data_dir, WORDS) == []
+
+
+@pytest.mark.parametrize("naming", [{"session_id": "private"}, {"session_id": "renamed"}, {}], ids=str)
+def test_a_reply_on_its_way_is_served_and_counted_but_not_stored(gateway, monkeypatch, naming):
     gateway.chat([user(WORDS)], "Oh dear.", session_id="private")
     capture = Bookkeeper.capture
 
@@ -37,8 +48,9 @@ def test_a_reply_on_its_way_is_served_but_not_stored(gateway, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(Bookkeeper, "capture", overtaken)
-        gateway.chat([user(WORDS), assistant("Oh dear."), user("Help.")], session_id="private")
+        gateway.chat([user(WORDS), assistant("Oh dear."), user("Help.")], **naming)
     assert traces(gateway.store.data_dir, WORDS) == []
+    assert gateway.status()["dropped"] == {"forgotten": 1}
     assert gateway.turn(gateway.chat([user("Afresh.")], session_id="private")).turn_index == 0
 
 

@@ -238,6 +238,17 @@ def test_a_missing_package_is_an_alert_that_names_the_extra(store, collector, mo
         assert "openclaw-rl[insight]" in eventually(lambda: store.health.alerts().get("insight"))
 
 
+def test_an_export_that_crashes_ends_alone_with_an_alert(store, box, collector, monkeypatch, caplog):
+    monkeypatch.setattr(export, "write_curves", lambda store: {}["private words"])
+    with exporting(store, collector.url) as task:
+        alert = eventually(lambda: task.result() if task.done() else store.health.alerts().get("tensorboard"))
+        ended(store)
+        eventually(lambda: collector.spans("gateway_generation"))
+        assert not task.done()
+    assert "KeyError" in alert and "private" not in alert
+    assert caplog.text.count("Traceback") == 1
+
+
 def test_the_series_are_bounded_in_number_and_age(box, monkeypatch):
     monkeypatch.setattr(outbox, "MAX_SERIES", 3)
     for n in range(6):
@@ -262,7 +273,7 @@ from openclaw.observe import export
 assert not loaded("rl_insight", "tensorboard")
 from openclaw.observe.insight import report
 store = export.Store(pathlib.Path(sys.argv[1]))
-assert report(export.read_summary(store, "s"), "mine", 0).spans
+assert report(export.summary_of(store, *store.sessions.read("s")), "mine", 0).spans
 export.write_curves(store)
 assert loaded("rl_insight", "tensorboard", "ray", "torch") == ["rl_insight", "tensorboard"]
 """

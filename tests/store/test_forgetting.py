@@ -7,8 +7,9 @@ import polars as pl
 import pytest
 
 from openclaw.errors import UserError
+from openclaw.observe.outbox import Outbox
 from openclaw.records import NextState, Verdict, Version
-from openclaw.store import Store, forgetting, shards, upkeep
+from openclaw.store import Store, forgetting, shard_format, shards, upkeep
 from openclaw.store.forgetting import Forgotten, finish_interrupted, forget, preview
 from openclaw.store.ledger import Ledger
 from openclaw.store.shard_format import read_shard
@@ -43,7 +44,7 @@ def publish(store):
     batch, parent = store.turns.ready(99), store.versions.current()
     name = store.versions.new_name(1)
     store.versions.folder(name).mkdir()
-    assert store.versions.publish(Version(name, parent, 1, 0.0, "rl", len(batch), {}), batch)
+    store.versions.publish(Version(name, parent, 1, 0.0, "rl", len(batch), {}), batch)
     return name
 
 
@@ -135,7 +136,7 @@ def test_those_who_hold_a_turn_in_memory_cannot_write_it_back(store):
 
     assert not store.turns.record_verdict(judging.turn_id, Verdict(-1.0, hints=(WORDS,)))
     assert not store.turns.override_verdict(rated.turn_id, Verdict(1.0, hints=(WORDS,)))
-    assert not store.versions.publish(Version("v1-a", "base", 1, 0.0, "rl", 1, {}), in_training)
+    assert store.versions.is_overtaken("base", in_training)
     store.shards.seal()
     assert (traces(store.data_dir, WORDS, IDS), store.turns.counts().captured) == ([], 0)
 
@@ -143,7 +144,7 @@ def test_those_who_hold_a_turn_in_memory_cannot_write_it_back(store):
 def test_a_merge_that_read_the_turns_first_does_not_bring_them_back(store, monkeypatch):
     add_judged(store, private(store))
     kept = add_judged(store, other(store))
-    encode = shards.encode
+    encode = shard_format.encode
 
     def overtaken(rows):
         content = encode(rows)
@@ -151,7 +152,7 @@ def test_a_merge_that_read_the_turns_first_does_not_bring_them_back(store, monke
         forget(Store(store.data_dir), session_id="private")
         return content
 
-    monkeypatch.setattr(shards, "encode", overtaken)
+    monkeypatch.setattr(shard_format, "encode", overtaken)
     upkeep.compact(store, quiet_s=0)
     assert (traces(store.data_dir, WORDS, IDS), in_shards(store)) == ([], [kept.turn_id])
 
@@ -202,12 +203,37 @@ def test_an_interrupted_forget_is_completed_at_the_next_start(store, monkeypatch
     assert (restarted.turns.counts().captured, finish_interrupted(restarted)) == (1, False)
 
 
-def test_a_reader_that_pins_the_ledger_is_reported_and_a_second_try_completes(store, monkeypatch):
+@pytest.mark.parametrize("finished_meanwhile", [False, True])
+@pytest.mark.parametrize("what", [{"session_id": "private"}, {"before": 2e9}], ids=["session", "date"])
+def test_a_reader_that_pins_the_ledger_is_reported_and_a_second_try_tells_the_outcome(
+    store, monkeypatch, what, finished_meanwhile
+):
     monkeypatch.setattr(forgetting, "_READER_PATIENCE_S", 0)
-    store.turns.capture(private(store))
+    add_judged(store, private(store))
+    taught = [publish(store)]
     with closing(sqlite3.connect(Store.ledger_path(store.data_dir))) as reader:
         reader.executescript("BEGIN; SELECT * FROM turns")
         with pytest.raises(TimeoutError, match="keeps reading"):
-            forget(store, session_id="private")
-    assert forget(store, session_id="private") == Forgotten(0, 0, [])
+            forget(store, **what)
+    if finished_meanwhile:
+        assert finish_interrupted(store)
+        taught.append(publish(store))
+    assert forget(store, **what) == Forgotten(1, 1, taught)
     assert traces(store.data_dir, WORDS, IDS) == []
+    assert forget(store, before=2e9) == Forgotten(0, 0, [])
+
+
+def test_neither_the_judge_nor_the_collector_gets_a_turn_that_is_being_forgotten(store, monkeypatch):
+    (outbox := Outbox(store)).open(0)
+    add_judged(store, private(store))
+    store.sessions.close("private")
+    store.turns.capture(judging := other(store))
+    store.turns.attach_next_state(judging.turn_id, NextState("user", WORDS))
+
+    def offered():
+        return [store.turns.awaiting_verdict(9), outbox.due(9), outbox.next_part("private")]
+
+    assert all(offered())
+    monkeypatch.setattr(forgetting, "_finish", lambda store: None)
+    forget(store, before=2e9)
+    assert offered() == [[], [], []]

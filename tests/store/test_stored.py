@@ -1,6 +1,9 @@
 import pytest
 
+from openclaw.observe.summary import summarize
 from openclaw.records import UNJUDGED, NextState, TurnState, Verdict
+from openclaw.store import Store
+from openclaw.store.stored import View
 from tests.support.turns import add_judged, make_turn
 
 
@@ -25,10 +28,26 @@ def test_a_session_is_read_in_commit_order_whether_sealed_or_not(store):
     assert store.sessions.get("session").closed_at is None
 
     store.turns.override_verdict(trained.turn_id, Verdict(1.0))
-    closed = store.sessions.close_and_read("session")
+    session, closed = store.sessions.read("session", closing=True)
     assert [each.verdict for each in closed] == [Verdict(1.0), None, UNJUDGED]
-    assert store.sessions.get("session").closed_at is not None
-    assert (store.sessions.get("unknown"), store.sessions.close_and_read("unknown")) == (None, [])
+    assert session.closed_at is not None
+    assert store.sessions.read("unknown", closing=True) == (None, [])
+
+
+def test_a_closing_summary_does_not_see_the_turn_that_resumes_the_session(store, monkeypatch):
+    capture(store)
+    read = View.read
+    monkeypatch.setattr(View, "read", lambda view: capture(store) and read(view))
+    summary = summarize(store, "session", closing=True)
+    assert (summary["closed_at"] is not None, len(summary["generations"])) == (True, 1)
+    assert store.sessions.get("session").closed_at is None
+
+
+def test_only_its_owner_can_read_the_ledger_in_a_folder_that_others_can(tmp_path):
+    (tmp_path / "notes.txt").touch()
+    tmp_path.chmod(0o755)
+    capture(store := Store(tmp_path))
+    assert [path.stat().st_mode & 0o777 for path in store.data_dir.glob("ledger.sqlite*")] == [0o600] * 3
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ def test_a_few_shards_wait_for_a_quiet_spell_and_a_full_one_is_left_alone(tmp_pa
 
 def test_sealing_and_feedback_go_on_while_a_merge_compresses(store, monkeypatch):
     rated, _ = add_judged(store), add_judged(store)
-    encode = shards.encode
+    encode = shard_format.encode
 
     def meanwhile(rows):
         monkeypatch.undo()
@@ -77,7 +77,7 @@ def test_sealing_and_feedback_go_on_while_a_merge_compresses(store, monkeypatch)
         add_judged(scorer)
         return encode(rows)
 
-    monkeypatch.setattr(shards, "encode", meanwhile)
+    monkeypatch.setattr(shard_format, "encode", meanwhile)
     upkeep.compact(store, quiet_s=0)
     upkeep.compact(store, quiet_s=0)
     assert len(shard_files(store)) == 1
@@ -119,6 +119,19 @@ def test_a_corrupt_shard_is_not_merged_into_its_neighbours(store):
         pass
     assert frame(store)["turn_id"].to_list() == neighbours
     assert store.turns.counts().excluded == {"corrupt": 1}
+
+
+@pytest.mark.parametrize("damage", [lambda path: path.write_bytes(b"?"), lambda path: path.unlink()])
+def test_the_alert_about_a_damaged_shard_lasts_until_its_file_is_deleted(store, damage):
+    add_judged(store)
+    (damaged,) = shard_files(store)
+    damage(damaged)
+    assert store.turns.ready(1) == []
+    upkeep.step(store, None)
+    assert list(store.health.alerts()) == ["corrupt_shard"]
+    damaged.with_suffix(".corrupt").unlink()
+    upkeep.step(store, None)
+    assert store.health.alerts() == {}
 
 
 def test_reading_one_turn_unpacks_one_batch_and_converts_one_row(monkeypatch):

@@ -38,11 +38,12 @@ export function replyText({ content, reasoning, tool_calls = [] }) {
   ];
 }
 
-/** What the reply answers: the tools' results since the last reply, or else the person's words. */
-function prompt({ messages, request }) {
-  const fresh = messages.slice(messages.findLastIndex(({ role }) => role === "assistant") + 1);
-  const results = fresh.filter(({ role }) => role === "tool");
-  return results.length ? results.map(({ content }) => said("tool", content)) : said("user", request);
+/** What the reply answers: the tools' results and the person's words since the last reply. */
+function prompt({ messages, request, request_index }) {
+  const start = messages.findLastIndex(({ role }) => role === "assistant") + 1;
+  const results = messages.slice(start).filter(({ role }) => role === "tool");
+  const spoke = request_index !== null && request_index >= start;
+  return [results.map(({ content }) => said("tool", content)), (spoke || !results.length) && said("user", request)];
 }
 
 function said(role, text) {

@@ -45,13 +45,14 @@ CREATE TABLE turns (
     policy_version TEXT NOT NULL DEFAULT 'base', -- the version that sampled it
     parent_id TEXT,
     asked BLOB,                          -- a digest that it shares with its retries
-    follows BLOB,                        -- digests of the conversation up to the reply that it continues,
+    follows BLOB,                        -- digests of the conversation up to the last stored reply in it,
     reaches BLOB                         -- and up to its own: a link that outlasts the session
 );
 CREATE INDEX turns_by_age ON turns (created_at);
 CREATE INDEX turns_by_state ON turns (state, due_at);
 CREATE INDEX turns_by_session ON turns (session_id);
 CREATE INDEX turns_by_shard ON turns (shard);
+CREATE INDEX turns_by_reach ON turns (reaches) WHERE reaches IS NOT NULL;
 
 -- The content of a turn, as JSON, until it is in a shard.
 CREATE TABLE unsealed (
@@ -75,6 +76,14 @@ CREATE INDEX shards_unsettled ON shards (state) WHERE state != 'live';
 
 -- The turns that `forget` is erasing, so that it can be finished after a crash.
 CREATE TABLE doomed (turn_id TEXT PRIMARY KEY) WITHOUT ROWID;
+
+-- What a `forget` has doomed and not yet told its caller, so that a second try can. Both BLOBs are digests.
+CREATE TABLE unreported (
+    request BLOB NOT NULL,
+    turn_id TEXT NOT NULL,
+    session BLOB NOT NULL,
+    PRIMARY KEY (request, turn_id)
+) WITHOUT ROWID;
 
 -- Digests of the sessions that were just forgotten, so that a reply still on its way is not stored.
 CREATE TABLE forgotten (
