@@ -13,6 +13,13 @@ settings.load_profile("seeded")
 for variable in [*KEY_VARIABLES.values(), "PREFECT_API_URL"]:
     os.environ.pop(variable, None)
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share the cores
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest file first, so that no worker is left with it at the end."""
+    items.sort(key=lambda item: item.path.name != "test_learning.py")
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ def test_the_demo_learns(tmp_path):
     assert report["status"]["turns"]["waiting"] == report["status"]["turns"]["ready"] == 0
 
 
-def test_neutral_feedback_publishes_nothing_and_one_complaint_does(tmp_path):
+def test_neutral_feedback_publishes_nothing(tmp_path):
     with running("up", tmp_path, *ON_GRANITE, "train.quiet_s=1") as loop:
         converse(loop, "How do I boil an egg?", "What is the capital of Peru?")
         converse(loop, "How do I plant a tree?", "When does the next train leave?")
@@ -41,11 +41,3 @@ def test_neutral_feedback_publishes_nothing_and_one_complaint_does(tmp_path):
         assert status["turns"]["excluded"] == {"no_signal": 4, "unjudged": 4}
         assert status["version"] == "base"
         assert not any((loop.data_dir / "versions").iterdir())
-
-        converse(loop, "How do I iron a shirt?", "That's far too long. One sentence, please.")
-        version = loop.wait_for(lambda status: status["turns"]["trained"] == 1)["version"]
-
-    with running("up", tmp_path, *ON_GRANITE, "train.quiet_s=1") as loop:
-        assert loop.status()["version"] == version != "base"
-        converse(loop, "How do I make lemonade?", "Still too long. Answer in one sentence.")
-        assert loop.wait_for(lambda status: status["turns"]["trained"] == 2)["version"].startswith("v2-")

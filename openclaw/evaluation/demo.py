@@ -36,9 +36,7 @@ class Demo:
             pupil = Trainee(chat)
             say("Before: the held-out questions, which are never trained on.")
             before = await lesson.examine(pupil)
-            say(
-                f"{sum(each.passed for each in before)} of {len(before)} pass. Now the lesson begins.\n"
-            )
+            say(f"{sum(each.passed for each in before)} of {len(before)} pass. Now the lesson begins.\n")
             held = []
             async for conversation in lesson.teach(
                 pupil, limit, until=_is_content, at_once=self._config.train.batch_size

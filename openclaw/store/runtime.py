@@ -50,7 +50,7 @@ class Runtime:
         """Let other processes find this server for as long as the block runs."""
         path = self._folder / f"{name}.json"
         draft = path.with_suffix(f".{os.getpid()}.tmp")
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+        with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
             fcntl.flock(file, fcntl.LOCK_EX)
             json.dump(asdict(address), file)
             file.flush()

@@ -30,7 +30,7 @@ _OFFLINE_VARIABLES = dict.fromkeys(
 
 class OpenClaw:
     def __init__(self, home, variables):
-        self._environment = {"PATH": install(), "HOME": str(home), **_OFFLINE_VARIABLES, **variables}
+        self._environment = {"PATH": _install(), "HOME": str(home), **_OFFLINE_VARIABLES, **variables}
         self.workspace = home / ".openclaw" / "workspace"
         self.workspace.mkdir(parents=True)
         (home / ".openclaw" / "openclaw.json").write_text(json.dumps(_CONFINED_SETTINGS))
@@ -52,7 +52,7 @@ class OpenClaw:
         return self.run("agent", "--local", "--session-id", "chat", "--message", message)
 
 
-def install():
+def _install():
     """Returns a PATH that has `openclaw` and its Node."""
     _FOLDER.mkdir(parents=True, exist_ok=True)
     prefix, done = _FOLDER / "npm", _FOLDER / f"{PACKAGE}.installed"

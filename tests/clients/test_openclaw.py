@@ -11,7 +11,7 @@ QUESTION = "Hello! Who are you?"
 CORRECTION = "No, that is too long. Answer in three words."
 
 
-@pytest.mark.slow
+@pytest.mark.client
 @pytest.mark.timeout(2400)
 def test_the_real_client_needs_only_what_connect_prints(tmp_path):
     """The prompt holds the time and a path, so the replies vary. Nothing here rests on their wording."""

@@ -113,10 +113,3 @@ def serving(engine, *, port=0, key=None, wrap=lambda routes: routes):
     finally:
         stop.set()
         thread.join()
-
-
-@contextmanager
-def vllm_engine(model):
-    """The URL of real vLLM with no key, as a person would run it for `engine.url`."""
-    with launched_engine(model, python=str(vllm_python()), args=["--api-key="]) as address:
-        yield address.url
