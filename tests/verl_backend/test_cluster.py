@@ -93,6 +93,9 @@ def test_ray_is_quiet_and_ends_with_the_trainer(tmp_path, closed_port, number, s
             command, seen = raylet.cmdline(), raylet.environ()
             private = Path(seen["HOME"])
             assert (private / "ray_bootstrap_config.yaml").exists()
+            # However many cores the machine has, Ray starts no worker ahead of need, and one at a time.
+            assert {"--maximum_startup_concurrency=1", "--num_prestart_python_workers=1"} <= set(command)
+            assert seen["RAY_enable_worker_prestart"] == "0"
             assert "--node_ip_address=127.0.0.1" in command
             assert (seen["RAY_USAGE_STATS_ENABLED"], seen["RAY_AUTH_MODE"]) == ("0", "token")
             assert seen["HF_HOME"] == str(tmp_path / "hub")
