@@ -88,7 +88,8 @@ def _read(path: Path) -> DictConfig:
         layer = OmegaConf.create(text)
     except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a key
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ConfigError(f"{path}{line}: {error.problem}") from None
+        advice = ". The file has no-break spaces: type plain ones instead." if "\xa0" in text else ""
+        raise ConfigError(f"{path}{line}: {error.problem}{advice}") from None
     except (yaml.YAMLError, OmegaConfBaseException) as error:
         raise ConfigError(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
     expanded = OmegaConf.create()
