@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from safetensors import safe_open
+
 from openclaw.config import Config
 from openclaw.engine.cards import visible_cards
 from openclaw.engine.plan import Plan
@@ -74,7 +76,22 @@ def arguments(config: Config, plan: Plan, folder: Path, address: Address) -> lis
         options["max-loras"] = 3  # the current version, the one before it, and the candidate
         flags += ["enable-lora", "enable-sleep-mode"] if config.engine.sleep is True else ["enable-lora"]
     ours = [f"--{name}={value}" for name, value in options.items()] + [f"--{flag}" for flag in flags]
-    return [*ours, *config.engine.args] if plan.serves_policy else ours
+    if not plan.serves_policy:
+        return ours
+    if plan.model.device == "cpu" and (projections := _projections(folder)):
+        # With LoRA on its output head, vLLM's CPU build dies of scoring a prompt beside another request.
+        ours += ["--lora-target-modules", *projections]
+    return [*ours, *config.engine.args]
+
+
+def _projections(folder: Path) -> list[str]:
+    """The last part of the name of each matrix inside the model's layers."""
+    names = set()
+    for path in folder.glob("*.safetensors"):
+        with safe_open(path, "numpy") as file:
+            inside = (key for key in file.keys() if ".layers." in key)  # noqa: SIM118
+            names |= {key.split(".")[-2] for key in inside if len(file.get_slice(key).get_shape()) == 2}
+    return sorted(names)
 
 
 def environment(config: Config, plan: Plan, address: Address) -> dict[str, str]:

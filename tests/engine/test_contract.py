@@ -153,6 +153,16 @@ async def test_adapters_and_the_base_in_flight_together_each_match_peft(client, 
     assert len({tuple(reply.ids) for reply in replies}) == 3
 
 
+async def test_prompts_are_scored_beside_other_requests(client, base, adapters):
+    async with loaded(client, adapters[0]) as name:
+        prompts = [prompt(40, seed=seed) for seed in range(3)]
+        chat = client.generate(name, prompt(5), Sampling(max_tokens=24, temperature=0))
+        _, *scored = await asyncio.gather(chat, *(client.score(name, ids, 30) for ids in prompts))
+    for ids, scores in zip(prompts, scored, strict=True):
+        expected = reply_logprobs(base, ids[:30], ids[30:], adapters[0])
+        assert [score.logprob for score in scores] == approx(expected, **CLOSE)
+
+
 async def test_a_prefix_is_reused_but_never_across_adapters(client, base, adapters):
     async def cached_tokens(model, ending):
         ids = [*prompt(300, seed=2), ending]
