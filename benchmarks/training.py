@@ -85,9 +85,10 @@ def measure(contender, workload):
 
 
 def main():
-    build_model()
+    command = [sys.executable, "-m", "benchmarks.training"]
+    # Not in this process, whose peak memory the contenders would inherit.
+    subprocess.run([sys.executable, "-c", "from benchmarks.training import *; build_model()"], check=True)
     for workload in WORKLOADS:
-        command = [sys.executable, "-m", "benchmarks.training"]
         plain, own = (
             json.loads(subprocess.check_output([*command, contender, workload]).splitlines()[-1])
             for contender in ("plain", "ours")

@@ -140,7 +140,9 @@ def test_a_loss_that_is_not_finite_is_caught(backend):
 
 
 LONG_TURN = """
-import psutil, resource, sys
+import os, psutil, resource, sys
+if os.fork():  # a peak survives exec, and pytest's may be gigabytes; a fork starts afresh
+    sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
 from openclaw.config import load_config
 from openclaw.records import Sample
 from openclaw.training.backend import open_backend, train_step
