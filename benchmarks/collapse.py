@@ -11,7 +11,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from openclaw.evaluation.personas import load_questions
+from openclaw.evaluation.personas import everyday_questions
 from openclaw.promotion.symptoms import Symptom, text_symptoms
 from openclaw.store import Store
 from tests.support.loop import running
@@ -23,7 +23,8 @@ REJECTIONS = 2
 
 
 def main(overrides):
-    practice, held_out = load_questions()
+    questions = everyday_questions()
+    practice, held_out = questions.practice, questions.held_out
     with (
         tempfile.TemporaryDirectory() as folder,
         running("up", Path(folder), "rl", f"model.name={GRANITE}", *overrides) as loop,
