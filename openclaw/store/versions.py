@@ -183,7 +183,8 @@ class Versions:
             " FROM versions WHERE kept) WHERE age > ?",
             keep,
         )
-        self.remove([name for (name,) in rows if name != self.previous()])
+        previous = self.previous()
+        self.remove([name for (name,) in rows if name != previous])
 
     def remove(self, names: Sequence[str]) -> None:
         """Remove these versions' files, though never those of the one that serves. Their records stay."""

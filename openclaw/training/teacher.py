@@ -54,11 +54,11 @@ class TeacherClient:
         self._launched_fingerprint = Codec.load(ModelConfig(name=launched)).fingerprint if launched else None
         self._slots = asyncio.Semaphore(config.concurrency)
 
-    async def annotate(self, samples: list[Sample]) -> list[Sample]:
-        """The samples with the teacher's scores under each of their hints."""
+    async def annotate(self, samples: list[Sample], known_model: str | None = None) -> list[Sample]:
+        """The samples with the teacher's scores under each hint. `known_model` is what `model()` gave."""
         if not any(sample.teacher_prompts for sample in samples):
             return samples
-        model = await self.model()
+        model = known_model or await self.model()
 
         async def annotated(sample: Sample) -> Sample:
             scores = (self._score(model, prompt, sample.response_ids) for prompt in sample.teacher_prompts)

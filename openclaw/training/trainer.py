@@ -139,10 +139,9 @@ class Trainer:
     async def _ask_teacher(self, samples: list[Sample]) -> list[Sample]:
         """Add fresh samples, and a served teacher's scores. The backend computes the frozen base's."""
         if teacher := self._teacher:
-            fresh = await fresh_samples(
-                teacher.engine, await teacher.model(), samples, self._codec, self._config
-            )
-            return await teacher.annotate(samples + fresh)
+            model = await teacher.model()
+            fresh = await fresh_samples(teacher.engine, model, samples, self._codec, self._config)
+            return await teacher.annotate(samples + fresh, model)
         async with door_client(self._store) as door:
             return samples + await fresh_samples(door, BASE, samples, self._codec, self._config)
 
