@@ -1,0 +1,1 @@
+"""Measurements and long proofs. docs/benchmarks.md has their methods and results."""
