@@ -4,12 +4,13 @@ from typing import Any
 
 import torch
 import transformers
-from torch import Tensor, nn
+from torch import nn
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig, PreTrainedModel
 
 from openclaw.config.model import ModelConfig
 from openclaw.errors import UserError
 from openclaw.hub import model_folder
+from openclaw.linear import FrozenLinear
 
 
 def load_model(config: ModelConfig, *, nf4: bool = False) -> PreTrainedModel:
@@ -44,40 +45,3 @@ def load_model(config: ModelConfig, *, nf4: bool = False) -> PreTrainedModel:
         if type(module) is nn.Linear:
             module.__class__ = FrozenLinear
     return model
-
-
-class FrozenLinear(nn.Linear):
-    def forward(self, input: Tensor) -> Tensor:
-        return frozen_linear(input, self.weight, self.bias)
-
-
-def frozen_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`linear` for a weight that needs no gradient.
-
-    On x86 in float32 it goes through oneDNN, because the default BLAS costs nearly as much again for each of
-    the first few rows, which is what a batch of decoding requests has.
-    """
-    if _HAS_ONEDNN and x.device.type == "cpu" and x.dtype == weight.dtype == torch.float32:
-        result: Tensor = _OneDnnLinear.apply(x, weight, bias)  # type: ignore[no-untyped-call]
-        return result
-    return nn.functional.linear(x, weight, bias)
-
-
-_HAS_ONEDNN = torch.backends.cpu.get_cpu_capability().startswith("AVX") and hasattr(
-    torch.ops.mkldnn, "_linear_pointwise"
-)
-
-
-class _OneDnnLinear(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
-        ctx.weight = weight
-        rows = x.flatten(0, -2)
-        if bias is None and 4 < len(rows) <= 32:  # faster with the weight as the operand that is not repacked
-            transposed = torch.ops.mkldnn._linear_pointwise(weight, rows.contiguous(), None, "none", [], "")
-            return transposed.T.reshape(*x.shape[:-1], -1).clone(memory_format=torch.contiguous_format)
-        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
-        return gradients[0] @ ctx.weight, None, None

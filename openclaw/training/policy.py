@@ -12,7 +12,8 @@ from torch import Tensor, nn
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from openclaw.config import Config
-from openclaw.modeling import frozen_linear, load_model
+from openclaw.linear import frozen_linear
+from openclaw.modeling import load_model
 from openclaw.records import Json
 from openclaw.training.prefix import Prefix, enable_sharing
 

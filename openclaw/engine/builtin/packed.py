@@ -16,6 +16,7 @@ from transformers import AttentionInterface, PreTrainedModel
 
 from openclaw.engine.builtin.adapters import AdaptedLayers, Adapter
 from openclaw.errors import UserError
+from openclaw.linear import FrozenLinear
 
 _ATTENTION = "openclaw_packed"
 _LAYER_TYPES = {"attention", "full_attention", "sliding_attention"}
@@ -47,6 +48,9 @@ class PackedModel:
         self.bytes_per_token = self.new_kv(1).nbytes
         self.adapted = AdaptedLayers(model)
         self._switch_attention()
+        for layer in model.modules():
+            if isinstance(layer, FrozenLinear):
+                layer.lay_out_for_serving()
 
     def new_kv(self, tokens: int) -> Tensor:
         shape = (self._layers, 2, self._kv_heads, tokens, self._head_size)
