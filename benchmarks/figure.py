@@ -1,5 +1,6 @@
 """What a benchmark yields: our measurement beside a baseline from the same run."""
 
+import importlib
 from dataclasses import dataclass
 
 
@@ -42,7 +43,14 @@ class Figure:
         return f"{_short(value)} {self.unit}"
 
 
-HEADER = "| Figure | Ours | Baseline | Ratio | Target |\n|---|---|---|---|---|"
+def report(name: str) -> bool:
+    """Print a benchmark's table as its figures come. True if all targets are met."""
+    print(f"\n## {name}\n\n| Figure | Ours | Baseline | Ratio | Target |\n|---|---|---|---|---|", flush=True)
+    met = True
+    for figure in importlib.import_module(f"benchmarks.{name}").measure():
+        print(figure.row, flush=True)
+        met &= figure.met
+    return met
 
 
 def _short(value: float) -> str:

@@ -1,25 +1,35 @@
 """Training throughput on agent traffic, beside a plain Transformers and PEFT loop.
 
-    python -m benchmarks.training
-
 16 turns share 4,000 tokens and have 200 of their own, half of them the reply. The model is granite-4.0-350m
 cut to four layers. Each contender runs one update of the same loss in a process of its own, which gives its
 peak memory. Neither recomputes activations.
 """
 
-import json
 import random
 import resource
-import subprocess
-import sys
 import time
 
+from benchmarks.figure import Figure
+from benchmarks.processes import apart
 from tests.support.models import CACHE, GRANITE
 
 MODEL = CACHE / "granite-4-layers"
 REPLY = 100
-WORKLOADS = {"shared": (16, 4000, 200), "nothing shared": (8, 0, 600)}
+SHARED, UNSHARED = (16, 4000, 200), (8, 0, 600)
 """Turns, shared tokens, own tokens."""
+
+
+def measure():
+    apart(build_model)
+    for name, workload, speed, memory in (
+        ("16 turns that share 4,000 tokens", SHARED, 7, 1),
+        ("8 turns that share nothing", UNSHARED, 1, None),
+    ):
+        (plain_rate, plain_gb), (rate, gb) = (
+            apart(one_update, each, workload) for each in (plain_loop, ours)
+        )
+        yield Figure(f"{name}: throughput", rate, plain_rate, "tokens/s", at_least=speed)
+        yield Figure(f"{name}: peak memory", gb, plain_gb, "GB", at_most=memory)
 
 
 def build_model():
@@ -32,7 +42,7 @@ def build_model():
 
 
 def make_turns(workload):
-    turns, shared, own = WORKLOADS[workload]
+    turns, shared, own = workload
     rng = random.Random(0)
 
     def ids(count):
@@ -74,33 +84,13 @@ def ours(turns):
     return lambda: train_step(backend, samples, 1)
 
 
-def measure(contender, workload):
+def one_update(contender, workload):
+    """Tokens a second, and the peak memory in GB."""
     import verl.trainer.ppo.core_algos  # noqa: F401  (in both, so that imports do not count as memory)
 
-    update = {"plain": plain_loop, "ours": ours}[contender](make_turns(workload))
-    started, cpu = time.perf_counter(), time.process_time()
+    turns = make_turns(workload)
+    update = contender(turns)
+    started = time.perf_counter()
     update()
-    seconds = {"seconds": time.perf_counter() - started, "cpu_seconds": time.process_time() - cpu}
-    print(json.dumps(seconds | {"peak": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss}))
-
-
-def main():
-    command = [sys.executable, "-m", "benchmarks.training"]
-    # Not in this process, whose peak memory the contenders would inherit.
-    subprocess.run([sys.executable, "-c", "from benchmarks.training import *; build_model()"], check=True)
-    for workload in WORKLOADS:
-        plain, own = (
-            json.loads(subprocess.check_output([*command, contender, workload]).splitlines()[-1])
-            for contender in ("plain", "ours")
-        )
-        print(
-            f"{workload}: {plain['seconds'] / own['seconds']:.2f} times the throughput "
-            f"({own['seconds']:.1f} s against {plain['seconds']:.1f} s; "
-            f"{plain['cpu_seconds'] / own['cpu_seconds']:.2f} by CPU time), "
-            f"{own['peak'] / plain['peak']:.2f} times the peak memory",
-            flush=True,
-        )
-
-
-if __name__ == "__main__":
-    measure(*sys.argv[1:]) if sys.argv[1:] else main()
+    rate = sum(len(prompt + reply) for prompt, reply in turns) / (time.perf_counter() - started)
+    return rate, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
