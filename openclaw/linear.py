@@ -19,7 +19,7 @@ class FrozenLinear(nn.Linear):
         return frozen_linear(input, self.weight, self.bias)
 
     def lay_out_for_serving(self) -> None:
-        """Keep the weight in the blocks that oneDNN would cut it into on every call. It can no longer train."""
+        """Keep the weight in the blocks that oneDNN would make on every call. No gradient passes it now."""
         if _suits_onednn(self.weight) and not self.weight.is_mkldnn:
             self.weight = nn.Parameter(torch.ops.mkldnn._reorder_linear_weight(self.weight, None), False)
 
