@@ -1,5 +1,6 @@
 """The `openclaw-rl` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import gc
 import io
 import os
 import sys
@@ -47,6 +48,7 @@ app.add_typer(export, name="export", rich_help_panel="Manage")
 
 
 def main() -> None:
+    gc.freeze()  # collecting the imported modules, mostly at exit, would be a quarter of a short command
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     if isinstance(sys.stdout, io.TextIOWrapper):  # a conversation may not fit the terminal's encoding
         sys.stdout.reconfigure(errors="replace")

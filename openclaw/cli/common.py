@@ -1,5 +1,6 @@
 """What the commands share: their arguments and their output."""
 
+import gc
 import json
 import sys
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +11,6 @@ from rich.console import Console
 from openclaw.errors import UserError
 
 if TYPE_CHECKING:
-    from openclaw.config import Config
     from openclaw.store import Store
 
 
@@ -34,15 +34,16 @@ def report_error(error: UserError) -> None:
         print_json({"error": str(error)})
 
 
-def open_store(arguments: list[str] | None) -> "tuple[Config, Store]":
+def open_store(arguments: list[str] | None) -> "Store":
     """For commands that look at a `data_dir` or manage it, and so must not create one."""
-    from openclaw.config import load_config
+    from openclaw.cli.data_dir import find_data_dir
     from openclaw.store import Store
 
-    config = load_config(arguments or [])
-    if not Store.ledger_path(config.data_dir).is_file():
-        raise UserError(f"Nothing has run on {config.data_dir} yet. Start `openclaw-rl up`, or set data_dir.")
-    return config, Store(config.data_dir)
+    data_dir = find_data_dir(arguments or [])
+    if not Store.ledger_path(data_dir).is_file():
+        raise UserError(f"Nothing has run on {data_dir} yet. Start `openclaw-rl up`, or set data_dir.")
+    gc.freeze()  # as in `main`; not any later, because only the collector closes the ledger
+    return Store(data_dir)
 
 
 def _choose_output(as_json: bool) -> bool:

@@ -43,7 +43,7 @@ def forget(
         raise UserError("Say what to forget: either --session ID or --before DATE.")
     moment = None if before is None else read_moment(before, datetime.now())
     cutoff = moment.timestamp() if moment else None
-    _, store = open_store(arguments)
+    store = open_store(arguments)
     if not yes and sys.stdin and sys.stdin.isatty():
         what = f"all before {moment:%Y-%m-%d %H:%M %Z}" if moment else f"session {session}"
         _confirm(what, forgetting.preview(store, session_id=session, before=cutoff))
@@ -81,7 +81,7 @@ def export_turns(
     file = arguments.pop(0) if arguments and not _is_setting(arguments[0]) else "-"
     if file == "-" and as_json:
         raise UserError("--json needs a FILE, for otherwise the turns themselves go to standard output.")
-    _, store = open_store(arguments)
+    store = open_store(arguments)
     if session is not None and store.sessions.get(well_formed(session)) is None:
         raise UserError(f"There is no session {session!r}. `openclaw-rl sessions` lists them.")
     if file == "-":

@@ -1,6 +1,5 @@
 """`openclaw-rl judge FILE`: how well the configured judge does on labelled cases."""
 
-import asyncio
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -32,6 +31,8 @@ CaseFile = Annotated[
 
 def judge(file: CaseFile, arguments: Arguments = None, as_json: JsonFlag = False) -> None:
     """Score labelled cases with the judge, and report its accuracy and its misses."""
+    import asyncio
+
     from openclaw.config import load_config
     from openclaw.scoring.case_file import read_cases
     from openclaw.scoring.choice import open_judge

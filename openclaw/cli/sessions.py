@@ -32,7 +32,7 @@ def sessions(
 
     if session is not None and search:
         raise UserError("Give --session or --search, not both.")
-    _, store = open_store(arguments)
+    store = open_store(arguments)
     document = _listed(store, search, limit) if session is None else _summary(store, well_formed(session))
     if as_json:
         print_json(document)

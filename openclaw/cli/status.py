@@ -12,7 +12,7 @@ def status(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
     """Show what has been captured and learned, and why the rest has not."""
     from openclaw.observe import status as observed
 
-    _, store = open_store(arguments)
+    store = open_store(arguments)
     document = observed.status(store)
     if as_json:
         print_json(document)

@@ -29,7 +29,7 @@ def versions(
 
     from openclaw.observe.overview import versions_document
 
-    _, store = open_store(arguments)
+    store = open_store(arguments)
     if as_json:
         print_json(versions_document(store, limit=limit))
         return
@@ -57,24 +57,25 @@ def promote(
     """Serve a version, and train on from it. A replay's candidate must first pass the gate."""
     from openclaw.promotion.exchange import adopt
 
-    config, store = open_store(arguments)
+    store = open_store(arguments)
     is_folder = not _NAME.fullmatch(version) and Path(version).is_dir()
-    _serve(config, store, adopt(store, Path(version)) if is_folder else _full_name(store, version), as_json)
+    name = adopt(store, Path(version)) if is_folder else _full_name(store, version)
+    _serve(arguments, store, name, as_json)
 
 
 def rollback(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
     """Go back to the version that served before, or to one named first: `rollback v3`, `rollback base`."""
     named = arguments.pop(0) if arguments and _NAME.fullmatch(arguments[0]) else None
-    config, store = open_store(arguments)
+    store = open_store(arguments)
     name = _full_name(store, named) if named else store.versions.previous()
     if name is None:
         raise UserError("The base model is serving, so there is nothing to roll back.")
-    _serve(config, store, name, as_json)
+    _serve(arguments, store, name, as_json)
 
 
 def pause(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
     """Stop learning. Chat goes on, and judged turns wait."""
-    open_store(arguments)[1].versions.set_paused(True)
+    open_store(arguments).versions.set_paused(True)
     _report(
         {"paused": True}, "Learning is paused, restarts included. Judged turns wait for `resume`.", as_json
     )
@@ -82,7 +83,7 @@ def pause(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
 
 def resume(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
     """Go on learning after a pause."""
-    open_store(arguments)[1].versions.set_paused(False)
+    open_store(arguments).versions.set_paused(False)
     _report({"paused": False}, "Learning is on.", as_json)
 
 
@@ -98,18 +99,19 @@ def export_adapter(
 
     if is_override(str(folder)):
         raise UserError("Name the folder first: openclaw-rl export adapter FOLDER [KEY=VALUE]...")
-    _, store = open_store(arguments)
+    store = open_store(arguments)
     name = _full_name(store, version) if version else store.versions.current()
     exchange.export_adapter(store, name, folder)
     _report({"version": name, "path": folder.absolute()}, f"Wrote {name} to {folder}.", as_json)
 
 
-def _serve(config: "Config", store: "Store", name: str, as_json: bool) -> None:
+def _serve(arguments: list[str] | None, store: "Store", name: str, as_json: bool) -> None:
+    from openclaw.config import load_config
     from openclaw.promotion.promote import needs_gate
 
     before = store.versions.current()
     if needs_gate(store, name):
-        _through_the_gate(config, store, name)
+        _through_the_gate(load_config(arguments or []), store, name)
     else:
         store.versions.promote(name)
     _report({"version": name, "previous": before}, f"Now serving {name}. Training goes on from it.", as_json)

@@ -34,6 +34,11 @@ class ConfigError(UserError):
 
 
 def load_config(arguments: Sequence[str] = ()) -> Config:
+    """The settings for this machine, with no `auto` left."""
+    return settle(read_config(arguments), find_gpus())
+
+
+def read_config(arguments: Sequence[str]) -> Config:
     """Merge config names or YAML paths, keys from the environment, then overrides. Later ones win."""
     overrides = [argument for argument in arguments if is_override(argument)]
     files = ["base", *(argument for argument in arguments if not is_override(argument))]
@@ -44,13 +49,12 @@ def load_config(arguments: Sequence[str] = ()) -> Config:
     layers += [_override(override) for override in overrides]
     try:
         merged = OmegaConf.to_container(OmegaConf.merge(*layers), resolve=True, throw_on_missing=True)
-        config = Config.model_validate(merged)
+        return Config.model_validate(merged)
     except (OmegaConfBaseException, TypeError) as error:
         key = getattr(error, "full_key", None) or "the settings"
         raise ConfigError(f"Cannot read {key}: {str(error).splitlines()[0]}") from None
     except ValidationError as error:
         raise ConfigError("\n".join(dict.fromkeys(map(_explain, error.errors())))) from None
-    return settle(config, find_gpus())
 
 
 def is_override(argument: str) -> bool:

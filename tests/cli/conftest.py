@@ -1,3 +1,4 @@
+import gc
 import json
 import sys
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ def run(capsys, monkeypatch, tmp_path):
         monkeypatch.setattr(sys, "argv", ["openclaw-rl", *map(str, arguments)])
         with pytest.raises(SystemExit) as ended:
             main()
+        gc.unfreeze()
         console.stderr = console.owes_json = False
         return Result(ended.value.code, *capsys.readouterr())
 

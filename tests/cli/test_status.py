@@ -1,21 +1,64 @@
+import gc
 import re
 
 import pytest
 
+from openclaw.cli.data_dir import find_data_dir
+from openclaw.config import load_config
 from openclaw.observe.status import status
 from openclaw.records import Drop, Exclusion
+from openclaw.store import Store
 from tests.support.loop import cli
 from tests.support.turns import add_judged, make_turn
 
+FRAMEWORKS = {"torch", "transformers", "prefect", "verl", "ray", "fastapi", "aiohttp", "httpx", "polars"}
+ARRAYS = {"pyarrow", "numpy", "pandas"}
+SETTINGS = {"openclaw.config", "omegaconf", "yaml"}
 
-@pytest.mark.parametrize("command", ["--help", "status", "sessions"])
-def test_looking_imports_nothing_heavy(command, store):
-    result = cli(command, f"data_dir={store.data_dir}", env={"PYTHONPROFILEIMPORTTIME": "1"})
-    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+
+@pytest.mark.parametrize(
+    ("line", "unwanted"),
+    [
+        ("--help", ARRAYS | SETTINGS | {"asyncio", "pydantic", "sqlite3"}),
+        ("status", ARRAYS | SETTINGS | {"asyncio"}),
+        ("status --json", ARRAYS | SETTINGS | {"asyncio"}),
+        ("status combine", ARRAYS),
+        ("sessions", SETTINGS),
+    ],
+)
+def test_looking_imports_nothing_heavy(line, unwanted, store):
+    add_judged(store)
+    result = cli(*line.split(), f"data_dir={store.data_dir}", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {row.rpartition("|")[2].strip() for row in result.stderr.splitlines()}
     assert result.returncode == 0
     assert "typer" in imported
-    assert not imported & {"torch", "transformers", "prefect", "verl", "ray", "fastapi", "aiohttp"}
-    assert command == "sessions" or not imported & {"pyarrow", "numpy"}
+    assert not imported & (FRAMEWORKS | unwanted)
+
+
+def test_status_closes_the_ledger(tmp_path):
+    Store(tmp_path)
+    gc.collect()
+    assert cli("status", f"data_dir={tmp_path}").returncode == 0
+    assert [path.name for path in tmp_path.glob("ledger*")] == ["ledger.sqlite"]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [],
+        ["data_dir=~/a-b/../c.d"],
+        ["data_dir=données"],
+        ["data_dir='a b'"],
+        ["data_dir=${oc.env:HOME}/a"],
+        ["data_dir=a", "data_dir=b"],
+        ["mine.yaml"],
+    ],
+    ids=" ".join,
+)
+def test_data_dir_is_found_where_the_settings_put_it(arguments, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.yaml").write_text("data_dir: elsewhere")
+    assert find_data_dir(arguments) == load_config(arguments).data_dir
 
 
 def test_status_shows_the_funnel_and_why_turns_did_not_train(run, store):
