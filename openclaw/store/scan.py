@@ -43,8 +43,11 @@ class Scan:
 
     def turns(self) -> pl.LazyFrame:
         """One row for each turn, at its latest revision, oldest first. `file` says where it is."""
-        latest = self._copies.lazy().sort("revision", "file").unique("turn_id", keep="last")
-        return latest.sort("created_at", "turn_id")
+        # Eagerly, and the keys alone: a lazy sort of whole rows takes several times the index's memory.
+        keys = self._copies.select("turn_id", "revision", "file", "created_at").with_row_index()
+        keys = keys.sort("turn_id", "revision", "file")
+        latest = keys.filter(pl.col("turn_id").ne_missing(pl.col("turn_id").shift(-1)))
+        return self._copies[latest.sort("created_at", maintain_order=True)["index"]].lazy()
 
     def load(self, turn_ids: Collection[str]) -> dict[str, JudgedTurn | Exclusion]:
         """These turns as they are stored now. One that is no longer in any shard is absent."""
