@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import pytest
 
-from benchmarks.stored_turns import fill
+from benchmarks.growth.stores import fill
 from openclaw.observe import overview_sessions
 from openclaw.observe.overview import versions_document
 from openclaw.observe.overview_sessions import sessions_page

@@ -5,7 +5,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from benchmarks.stored_turns import fill
+from benchmarks.growth.stores import fill
 from openclaw.records import JudgedTurn, Verdict
 from openclaw.store import Store, files, shard_format, shards, upkeep
 from openclaw.store.shard_format import SCHEMA

@@ -1,0 +1,23 @@
+"""Does anything cost more in a store of 100,000 turns than in one of 10,000, and what does a turn weigh?"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.figure import Figure
+
+SIZES = (10_000, 100_000)
+
+
+def measure(sizes: tuple[int, int] = SIZES) -> Iterator[Figure]:
+    # Late, or the process whose memory `replay` measures would load a gateway too.
+    from benchmarks.growth import costs, dashboard, disk, replay, stores
+
+    with TemporaryDirectory() as folder:
+        small, large = (stores.fill(Path(folder, str(size)), size) for size in sizes)
+        yield from costs.of_the_loop(small, large)
+        yield from dashboard.answers(small, large)
+        yield costs.of_forgetting(small, large)
+        yield from replay.reading(Path(folder, "replay"), sizes)
+        yield disk.ledger_rows(small, large)
+        yield from disk.agent_turns(Path(folder, "agent"))
