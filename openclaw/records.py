@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, NotRequired, TypedDict, TypeVar, cast
 
+import orjson
+
 BASE = "base"
 """The name of the version that has no adapter."""
 
@@ -280,10 +282,18 @@ _T = TypeVar("_T")
 
 def well_formed(value: _T) -> _T:
     """Replace the halves of surrogate pairs, which JSON can carry and UTF-8 cannot, at any depth."""
+    try:
+        orjson.dumps(value)  # it refuses them, and finds them far sooner than a walk
+    except orjson.JSONEncodeError:
+        return cast(_T, _mended(value))
+    return value
+
+
+def _mended(value: Any) -> Any:
     if isinstance(value, str):
-        return cast(_T, _SURROGATE.sub("\ufffd", value))
+        return _SURROGATE.sub("\ufffd", value)
     if isinstance(value, dict):
-        return cast(_T, {well_formed(key): well_formed(item) for key, item in value.items()})
+        return {_mended(key): _mended(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return cast(_T, [well_formed(item) for item in value])
+        return [_mended(item) for item in value]
     return value

@@ -1,6 +1,7 @@
 """A request's bytes to JSON, within limits."""
 
 import json
+from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from starlette.requests import ClientDisconnect, Request
@@ -9,6 +10,7 @@ from openclaw.gateway.errors import ApiError
 from openclaw.records import Json, well_formed
 
 MAX_DEPTH = 64
+_CONTAINERS = (dict, list)
 
 
 async def read_bytes(request: Request, max_mb: float) -> bytes:
@@ -46,16 +48,16 @@ def parse_json(data: bytes | str) -> Any:
         value = json.loads(data, parse_constant=_refuse)
     except RecursionError as error:
         raise too_deep from error
-    level = [value]
+    level = [value] if isinstance(value, _CONTAINERS) else []
     for _ in range(MAX_DEPTH):
-        level = [child for item in level for child in _children(item) if isinstance(child, dict | list)]
-    if level:
-        raise too_deep
-    return well_formed(value)
+        level = [child for item in level for child in _children(item) if isinstance(child, _CONTAINERS)]
+        if not level:
+            return well_formed(value)
+    raise too_deep
 
 
-def _children(value: Any) -> list[Any]:
-    return list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
+def _children(container: Json | list[Any]) -> Iterable[Any]:
+    return container.values() if isinstance(container, dict) else container
 
 
 def _refuse(constant: str) -> NoReturn:

@@ -9,7 +9,8 @@ session_suffix:
   - ':\d+$'  # rises on compaction and on reset
 
 session_in_prompt:
-  - '(?m)^Runtime: agent=.*?\bsessionId=([^\s|]+)'
+  # It looks back for the start of the line, because a leading ^ is tried at every character of a long prompt.
+  - '(?m)Runtime:(?<=^Runtime:) agent=.*?\bsessionId=([^\s|]+)'
 
 client_text:
   - '(?s)<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>.*?(?:<<<END_OPENCLAW_INTERNAL_CONTEXT>>>|\Z)'

@@ -108,8 +108,8 @@ def _visible(message: Message) -> str:
 
 
 def _digest(step: list[Message]) -> bytes:
-    text = "".join(word for message in step for word in _visible(message).split())
-    calls = json.dumps([call["function"] for message in step for call in message.get("tool_calls", ())])
-    canonical = json.loads(calls, parse_int=float)  # JavaScript writes 1.0 as 1
+    text = "".join(["".join(_visible(message).split()) for message in step])
+    calls = [call["function"] for message in step for call in message.get("tool_calls", ())]
+    canonical = calls and json.loads(json.dumps(calls), parse_int=float)  # JavaScript writes 1.0 as 1
     content = json.dumps([step[0]["role"] == "assistant", text, canonical], sort_keys=True)
     return hashlib.blake2b(content.encode(), digest_size=STEP_BYTES).digest()
