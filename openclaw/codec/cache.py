@@ -1,7 +1,6 @@
 """Remember the ids of recent stretches of text, since most of a prompt was in the one before it."""
 
 import threading
-from array import array
 from collections import OrderedDict
 from collections.abc import Sequence
 from sys import getsizeof
@@ -10,10 +9,12 @@ from sys import getsizeof
 class SegmentCache:
     """Least recently used, and bounded by memory because a segment may be a word or a megabyte."""
 
-    def __init__(self, max_bytes: int = 8 << 20) -> None:
+    def __init__(self, max_bytes: int = 16 << 20) -> None:
         self.size = 0
         self._max_bytes = max_bytes
         self._entries: OrderedDict[str, Sequence[int]] = OrderedDict()
+        self._shared: dict[int, int] = {}
+        """One object for each id, so that an entry holds only pointers and a hit allocates nothing."""
         self._lock = threading.Lock()
 
     def get(self, text: str) -> Sequence[int] | None:
@@ -24,7 +25,7 @@ class SegmentCache:
             return ids
 
     def put(self, text: str, ids: Sequence[int]) -> None:
-        packed = array("I", ids)
+        packed = tuple(map(self._shared.setdefault, ids, ids))
         cost = _cost(text, packed)
         with self._lock:
             # One huge tool result must not push out everybody's system prompt.

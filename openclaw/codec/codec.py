@@ -1,6 +1,7 @@
 """The one object that turns messages into ids and ids into replies."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Self
 
 from openclaw.codec.calls import ToolFormat
@@ -63,6 +64,12 @@ class Codec:
         if prefill and _opens_reasoning(without_marks(marked[-_TAIL:])):
             marked += self._vocabulary.mark(f"\n{THINK_END}\n\n")
         return self._vocabulary.encode_marked(marked + well_formed(prefill))
+
+    def anticipate(self, reply: Message) -> None:
+        """Put `reply` into the cache, as the template will write it once it has been answered."""
+        answer = Message(role="tool" if reply.get("tool_calls") else "user", content=".")
+        with suppress(TemplateError):
+            self.encode_prompt([Message(role="user", content="."), reply, answer])
 
     def encode_text(self, text: str) -> list[int]:
         """The ids of `text`, in which the string of an added token stays text."""

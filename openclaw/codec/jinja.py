@@ -10,6 +10,7 @@ from jinja2 import nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2.utils import Namespace
 
 from openclaw.errors import UserError
 from openclaw.records import Json
@@ -21,9 +22,7 @@ class TemplateError(ValueError):
 
 def compile_template(source: str, rewrite: Callable[[str], str]) -> jinja2.Template:
     """Compile `source`, with every string that it holds passed through `rewrite`."""
-    environment = ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols]
-    )
+    environment = _Sandbox(trim_blocks=True, lstrip_blocks=True, extensions=[_Generation, loopcontrols])
     environment.filters["tojson"] = _tojson
     environment.globals.update(raise_exception=_refuse, strftime_now=_strftime_now)
     try:
@@ -52,6 +51,20 @@ def render(template: jinja2.Template, variables: Json) -> str:
     ) as error:
         reason = str(error).encode(errors="ignore").decode()
         raise TemplateError(f"The model's chat template refused the request: {reason}") from error
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    """Templates mostly read a message's fields and their own variables, which need none of the checks."""
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        if type(obj) is dict and attribute in obj and not hasattr(dict, attribute):
+            return obj[attribute]
+        return super().getattr(obj, attribute)
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        if type(obj) is Namespace:
+            return not attr.startswith("_")
+        return super().is_safe_attribute(obj, attr, value)
 
 
 class _Generation(Extension):

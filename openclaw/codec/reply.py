@@ -38,7 +38,7 @@ class ReplyParser:
 
     def feed(self, ids: Sequence[int]) -> list[Delta]:
         self._ids += ids
-        visible = b"".join(self._vocabulary.token_bytes(id_) for id_ in ids if id_ not in self._stop_ids)
+        visible = b"".join([self._vocabulary.token_bytes(id_) for id_ in ids if id_ not in self._stop_ids])
         self._read(self._utf8.decode(visible))
         return self._writer.take()
 

@@ -72,7 +72,7 @@ class ChatTemplate:
         if not self._shows_calls and any(message.get("tool_calls") for message in messages):
             raise TemplateError("This model does not support tools: its chat template leaves out tool calls.")
         try:
-            conversation = [history.tidy(well_formed(message)) for message in messages]
+            conversation = [history.tidy(message) for message in well_formed(list(messages))]
             for repair in self._repairs:
                 conversation = repair(conversation)
             return self._render(conversation, well_formed(list(tools)), well_formed(arguments))

@@ -7,6 +7,7 @@ rendered prompt are all the template's own, however the pieces were cut and join
 import hashlib
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import orjson
 from tokenizers import Tokenizer, decoders, pre_tokenizers
@@ -41,6 +42,7 @@ class Vocabulary:
             f"({MARK}{_any_of(controls)}" + (f"|{_any_of(blanks)})" if blanks else ")")
         )
         self._cache = SegmentCache()
+        self.token_bytes = lru_cache(2**15)(self._token_bytes)
         vocabulary = orjson.dumps(tokenizer.get_vocab(), option=orjson.OPT_SORT_KEYS)
         self.fingerprint = hashlib.sha256(vocabulary).hexdigest()[:16]
 
@@ -73,7 +75,7 @@ class Vocabulary:
         text: str = self._tokenizer.decode(list(ids), skip_special_tokens=False)
         return text
 
-    def token_bytes(self, id_: int) -> bytes:
+    def _token_bytes(self, id_: int) -> bytes:
         """What one token adds to a text: maybe part of a character, and nothing for an unassigned id."""
         token: str = self._tokenizer.id_to_token(id_) or ""
         if id_ in self._control_ids:

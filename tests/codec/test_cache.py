@@ -1,11 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
 from openclaw.codec.cache import SegmentCache
-from tests.codec.models import assistant, codec, folder, user
+from tests.codec.models import WEATHER, assistant, call, codec, folder, result, system, user
 
 
 def test_cached_ids_equal_a_fresh_encoding():
@@ -23,6 +24,46 @@ def test_cached_ids_equal_a_fresh_encoding():
             messages.append(assistant(text[::-1]))
 
     check()
+
+
+@pytest.mark.parametrize("max_bytes", [4_000, 1 << 20], ids=["evicting", "roomy"])
+@pytest.mark.parametrize("family", ["granite", "qwen3"])
+def test_no_history_of_use_changes_the_ids(family, max_bytes, monkeypatch):
+    """Conversations grow, branch and are edited, so that prompts share starts which end within a token."""
+    used, vocabulary = codec(family), codec(family)._vocabulary
+    kept, nothing = SegmentCache(max_bytes), SegmentCache(0)
+    pieces = ["a", "b", " ", "\n", "é", "🦀", "\ud83d", "<think>", "<|im_end|>", "<|end_of_text|>"]
+    texts = st.lists(st.sampled_from(pieces), max_size=4).map("".join)
+    exchanges = st.one_of(
+        st.tuples(st.builds(assistant, texts), st.builds(user, texts)),
+        st.tuples(st.builds(assistant, texts, st.builds(call, city=texts)), st.builds(result, texts)),
+    )
+
+    @given(texts, st.lists(st.tuples(st.integers(0, 4), exchanges, st.booleans()), min_size=1, max_size=5))
+    def check(opening, steps):
+        messages = [system(opening), user(opening)]
+        for depth, (reply, answer), with_tools in steps:
+            messages = [*messages[: 2 + 2 * depth], reply, answer]
+            tools = [WEATHER] * with_tools
+            monkeypatch.setattr(vocabulary, "_cache", nothing)
+            fresh = used.encode_prompt(messages, tools)
+            monkeypatch.setattr(vocabulary, "_cache", kept)
+            used.anticipate(reply)
+            assert used.encode_prompt(messages, tools) == fresh == used.encode_prompt(messages, tools)
+
+    check()
+    assert kept.size > nothing.size == 0
+
+
+@pytest.mark.parametrize("family", ["granite", "qwen3"])
+def test_only_the_answer_to_an_anticipated_reply_is_tokenized(family, monkeypatch):
+    used, tokenized = codec(family), []
+    messages, reply = [system("Be brief."), user("Why?")], assistant("Because it rains.")
+    used.encode_prompt(messages, [WEATHER])
+    used.anticipate(reply)
+    monkeypatch.setattr(SegmentCache, "put", lambda _, text, ids: tokenized.append(text))
+    used.encode_prompt([*messages, reply, user("Since when?")], [WEATHER])
+    assert [text.removeprefix("user\n") for text in tokenized] == ["Since when?"]
 
 
 def test_a_caller_may_change_the_ids_that_it_got():

@@ -76,9 +76,13 @@ def test_the_helpers_that_transformers_gives_a_template(model):
     assert rendered(load(model(template)), "<é'>") == f"""{{"z": "<é'>", "a": 1}}{datetime.now().year}"""
 
 
-def test_a_template_is_sandboxed(model):
+@pytest.mark.parametrize(
+    "expression",
+    ["messages.append(1)", "messages[0].clear()", "{'clear': 1}.clear()", "namespace().__class__.mro()"],
+)
+def test_a_template_is_sandboxed(model, expression):
     with pytest.raises(UserError, match="unsafe"):
-        load(model("{{ messages.append(1) }}"))
+        load(model("{{ " + expression + " }}"))
 
 
 def test_a_template_that_fails_on_a_request_refuses_it(model):
