@@ -1,7 +1,7 @@
 """The one HTTP client for vLLM, the built-in server and the door."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import asynccontextmanager
 from pathlib import PurePath
 from typing import Self
 from urllib.parse import urlsplit
@@ -10,6 +10,7 @@ import aiohttp
 import orjson
 
 from openclaw.engine import protocol
+from openclaw.engine.frames import FrameReader
 from openclaw.engine.protocol import Chunk, EngineError, EngineInfo, EngineUnavailable, TokenScore
 from openclaw.records import Drop, Json, Sampling
 from openclaw.store.runtime import Address
@@ -53,32 +54,20 @@ class EngineClient:
         return self.stream_body(protocol.completion_body(model, prompt_ids, sampling, stop_ids))
 
     async def stream_body(self, body: Json) -> AsyncGenerator[Chunk, None]:
+        """Frames that arrive together make one chunk, so a reader that falls behind catches up cheaply."""
         async with self._request("POST", "/v1/completions", body | {"stream": True}) as response:
-            any_tokens = False
-            async with aclosing(_frames(response)) as frames:
-                async for frame in frames:
-                    if (chunk := protocol.read_chunk(frame)) is None:
-                        continue
-                    any_tokens = any_tokens or bool(chunk.ids)
-                    if chunk.finish_reason:
-                        break
+            frames = FrameReader(gather=not body.get("stop"))  # the caller must see which token made a stop
+            while not frames.last:
+                for chunk in frames.read(await response.content.readany()):
                     yield chunk
-                else:
-                    raise EngineError("The engine's stream ended before the reply did.", drop=Drop.ABORTED)
-            if not any_tokens:
-                raise protocol.misaligned()
             await response.read()  # only a finished response leaves its connection to the next request
-        yield chunk
+        yield frames.last
 
     async def generate(
         self, model: str, prompt_ids: Sequence[int], sampling: Sampling, *, stop_ids: Sequence[int] = ()
     ) -> Chunk:
         chunks = [chunk async for chunk in self.stream(model, prompt_ids, sampling, stop_ids=stop_ids)]
-        return Chunk(
-            [id_ for chunk in chunks for id_ in chunk.ids],
-            [logprob for chunk in chunks for logprob in chunk.logprobs],
-            chunks[-1].finish_reason,
-        )
+        return protocol.joined(chunks)
 
     async def next_logprobs(
         self, model: str, prompt_ids: Sequence[int], token_ids: Sequence[int]
@@ -98,7 +87,7 @@ class EngineClient:
 
     async def complete(self, body: Json) -> Json:
         """A plain completion, unchecked."""
-        return _parse(await self._call("POST", "/v1/completions", body))
+        return protocol.parse(await self._call("POST", "/v1/completions", body))
 
     async def probe(self, model: str) -> None:
         """HTTP can answer while generation hangs, so only a generated token shows that an engine works."""
@@ -111,7 +100,7 @@ class EngineClient:
         return protocol.read_info(await self.get("/v1/models"))
 
     async def get(self, path: str) -> Json:
-        return _parse(await self._call("GET", path))
+        return protocol.parse(await self._call("GET", path))
 
     async def load_adapter(self, name: str, path: PurePath | str) -> None:
         await self._call("POST", "/v1/load_lora_adapter", {"lora_name": name, "lora_path": str(path)})
@@ -164,32 +153,8 @@ class EngineClient:
             raise EngineUnavailable(f"The engine cannot be reached ({type(error).__name__}).") from error
 
 
-async def _frames(response: aiohttp.ClientResponse) -> AsyncGenerator[Json, None]:
-    """Server-sent events. aiohttp's own line reader refuses vLLM's first frame, which repeats the prompt."""
-    rest = b""
-    async for data in response.content.iter_any():
-        *lines, rest = (rest + data).split(b"\n")
-        for line in lines:
-            if line.startswith(b"data:"):
-                if (payload := line[5:].strip()) == b"[DONE]":
-                    return
-                yield _parse(payload)
-
-
-def _parse(data: bytes) -> Json:
-    try:
-        value = orjson.loads(data)
-    except orjson.JSONDecodeError as error:
-        if b"NaN" in data or b"Infinity" in data:
-            raise protocol.misaligned() from error
-        value = None
-    if not isinstance(value, dict):
-        raise EngineError("The engine's answer is not a JSON object.")
-    return value
-
-
 def _refusal(status: int, data: bytes) -> EngineError:
     try:
-        return protocol.read_error(_parse(data), status)
+        return protocol.read_error(protocol.parse(data), status)
     except EngineError:
         return protocol.read_error({}, status)

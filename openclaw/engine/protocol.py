@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import orjson
+
 from openclaw.records import Drop, FinishReason, Json, Sampling
 
 
@@ -63,6 +65,28 @@ def completion_body(
         "return_token_ids": True,
         "return_tokens_as_token_ids": True,
     }
+
+
+def parse(data: bytes) -> Json:
+    try:
+        value = orjson.loads(data)
+    except orjson.JSONDecodeError as error:
+        if b"NaN" in data or b"Infinity" in data:
+            raise misaligned() from error
+        value = None
+    if not isinstance(value, dict):
+        raise EngineError("The engine's answer is not a JSON object.")
+    return value
+
+
+def joined(chunks: Sequence[Chunk]) -> Chunk:
+    if len(chunks) == 1:
+        return chunks[0]
+    return Chunk(
+        [id_ for chunk in chunks for id_ in chunk.ids],
+        [logprob for chunk in chunks for logprob in chunk.logprobs],
+        chunks[-1].finish_reason,
+    )
 
 
 def read_chunk(frame: Json) -> Chunk | None:

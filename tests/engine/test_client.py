@@ -1,14 +1,19 @@
 """The client against an engine that answers badly."""
 
 import asyncio
+import json
 from contextlib import asynccontextmanager
 from dataclasses import fields
+from itertools import pairwise
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from openclaw.engine.client import Chunk, EngineClient, EngineError, EngineUnavailable
+from openclaw.engine.frames import FrameReader
 from openclaw.engine.json_app import json_app
-from openclaw.engine.protocol import completion_body, read_info
+from openclaw.engine.protocol import completion_body, joined, read_info
 from openclaw.engine.serving import LOOPBACK, bind, serve, url_of
 from openclaw.errors import UserError
 from openclaw.records import Drop, Sampling
@@ -76,6 +81,28 @@ async def test_a_reply_that_is_not_whole_is_an_error_with_its_reason(frames, dro
         with pytest.raises(EngineError) as failure:
             await client.generate("m", [1], SAMPLING)
     assert failure.value.drop is drop
+
+
+def events(*frames):
+    return b"".join(b"data: %b\n\n" % json.dumps(each, separators=(",", ":")).encode() for each in frames)
+
+
+@given(st.sets(st.integers(1, 400)), st.booleans())
+def test_how_the_bytes_arrive_changes_no_token(cuts, gather):
+    first = frame([7], [-1.0], text='"prompt_token_ids":[', prompt_token_ids=[1, 2, 3])
+    data = events(first, frame([8], [-2.0]), frame([9], [-3.0]), frame([10], [-4.0], "length"))
+    reader, ends = FrameReader(gather=gather), [*sorted(cut for cut in cuts if cut < len(data)), len(data)]
+    chunks = [chunk for start, end in pairwise([0, *ends]) for chunk in reader.read(data[start:end])]
+    assert joined([*chunks, reader.last]) == Chunk([7, 8, 9, 10], [-1, -2, -3, -4], "length")
+
+
+@pytest.mark.parametrize(("gather", "expected"), [(True, [[7], [8, 9]]), (False, [[7], [8], [9]])])
+def test_tokens_that_arrive_together_are_joined_bar_the_first_and_come_before_an_error(gather, expected):
+    data = events(*(frame([id_], [-1.0]) for id_ in (7, 8, 9)), frame([10], []))
+    chunks = FrameReader(gather=gather).read(data)
+    assert [next(chunks).ids for _ in expected] == expected
+    with pytest.raises(EngineError, match="line up"):
+        next(chunks)
 
 
 async def test_a_generation_that_hangs_ends():
