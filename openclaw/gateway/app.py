@@ -2,6 +2,7 @@
 
 import asyncio
 import uuid
+from collections.abc import Mapping
 
 from fastapi import FastAPI
 from starlette.exceptions import HTTPException
@@ -10,7 +11,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from openclaw.gateway.body import parse_body, read_bytes
-from openclaw.gateway.control import Control, read_control
+from openclaw.gateway.control import read_control
 from openclaw.gateway.dashboard import dashboard_routes
 from openclaw.gateway.errors import ApiError, ContextOverflowError
 from openclaw.gateway.exchange import MODEL, SIDE_MODEL, ChatRequest, Reply
@@ -20,7 +21,8 @@ from openclaw.gateway.guards import Guards
 from openclaw.gateway.manage import management_routes
 from openclaw.gateway.prompt import encode
 from openclaw.gateway.responding import ReplyResponse, error_response, json_response
-from openclaw.gateway.transcript import Transcript, read_transcript
+from openclaw.gateway.transcript import read_transcript
+from openclaw.gateway.wire.api import Api
 from openclaw.gateway.wire.apis import APIS, MESSAGES, api_of
 from openclaw.records import BASE, Drop, Json
 from openclaw.store import STORE_ERRORS
@@ -51,31 +53,37 @@ class _Routes:
         self._books = services.books
 
     async def generate(self, http: Request) -> Response:
-        api, profile = APIS[http.scope["path"]], self._services.profile
-
-        def read(body: Json) -> tuple[ChatRequest, Transcript, Control]:
-            request = api.parse(body)
-            transcript = read_transcript(request.messages, profile)
-            return request, transcript, read_control(http.headers, body, request, transcript, profile)
-
+        api = APIS[http.scope["path"]]
         try:
-            request, transcript, control = await asyncio.to_thread(read, await self._body(http))
-            version = await self._version(request)
+            data = await read_bytes(http, self._settings.max_body_mb)
+            generation = await asyncio.to_thread(self._prepare, api, http.headers, data)
         except ApiError:
             self._books.drop(Drop.REFUSED)
             raise
-        reply = Reply(api.id_prefix + uuid.uuid4().hex, request, version)
-        generation = Generation(self._services, transcript, control, reply)
-        events = api.events(reply) if request.stream else None
-        return ReplyResponse(api, reply, generation.run, events, self._settings.keepalive_s)
+        return ReplyResponse(api, generation, self._settings.keepalive_s)
+
+    def _prepare(self, api: Api, headers: Mapping[str, str], data: bytes) -> Generation:
+        """All the work that grows with the request, in one trip off the event loop."""
+        profile, body = self._services.profile, parse_body(data)
+        request = api.parse(body)
+        transcript = read_transcript(request.messages, profile)
+        control = read_control(headers, body, request, transcript, profile)
+        reply = Reply(api.id_prefix + uuid.uuid4().hex, request, self._version(request))
+        prompt: list[int] | ApiError
+        try:
+            prompt = encode(self._services.codec, request, self._books.window)
+        except ApiError as refusal:
+            prompt = refusal
+        return Generation(self._services, transcript, control, reply, prompt)
 
     async def count_tokens(self, http: Request) -> Response:
-        request = await asyncio.to_thread(MESSAGES.parse, await self._body(http))
-        try:
-            tokens = len(await encode(self._services.codec, request, self._books.window))
-        except ContextOverflowError as overflow:
-            tokens = overflow.tokens
-        return json_response({"input_tokens": tokens})
+        def count(body: Json) -> int:
+            try:
+                return len(encode(self._services.codec, MESSAGES.parse(body), self._books.window))
+            except ContextOverflowError as overflow:
+                return overflow.tokens
+
+        return json_response({"input_tokens": await asyncio.to_thread(count, await self._body(http))})
 
     async def feedback(self, http: Request) -> Response:
         return json_response(await give_feedback(self._books, await self._body(http)))
@@ -101,12 +109,12 @@ class _Routes:
     async def _body(self, http: Request) -> Json:
         return await asyncio.to_thread(parse_body, await read_bytes(http, self._settings.max_body_mb))
 
-    async def _version(self, request: ChatRequest) -> str:
+    def _version(self, request: ChatRequest) -> str:
         """Read once, so that one reply comes from one version whatever is published meanwhile."""
         if (pinned := request.pinned_version) is None:
-            return await self._books.current_version()
+            return self._books.current_version()
         try:
-            known = await self._books.has_version(pinned)
+            known = self._books.has_version(pinned)
         except STORE_ERRORS as error:
             raise ApiError(503, f"The versions cannot be read ({error}).", code="store_error") from error
         if not known:

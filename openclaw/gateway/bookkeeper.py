@@ -52,13 +52,15 @@ class Bookkeeper:
             log.warning(message)
         self._alerts[name] = message
 
-    async def current_version(self) -> str:
+    def current_version(self) -> str:
+        """Call this and `has_version` off the event loop."""
+        version = self._version
         with suppress(*STORE_ERRORS):
-            self._version = await asyncio.to_thread(self._store.versions.current)
-        return self._version
+            version = self._version = self._store.versions.current()
+        return version
 
-    async def has_version(self, name: str) -> bool:
-        return await asyncio.to_thread(self._store.versions.can_serve, name)
+    def has_version(self, name: str) -> bool:
+        return self._store.versions.can_serve(name)
 
     async def receive(self, control: Control, held: HeldReply | None) -> Placement:
         """Place a request, and hand over the feedback that it carries, whatever then becomes of it."""

@@ -1,7 +1,8 @@
-"""One request's way through the gateway: link it, encode it, generate, and commit its turn."""
+"""One request's way through the gateway: link it, generate, and commit its turn."""
 
+import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
 
@@ -16,7 +17,6 @@ from openclaw.gateway.errors import ApiError, ContextOverflowError
 from openclaw.gateway.exchange import Reply
 from openclaw.gateway.linking import Placement
 from openclaw.gateway.profile import Profile
-from openclaw.gateway.prompt import encode
 from openclaw.gateway.transcript import Transcript, mark_of
 from openclaw.observe.metrics import Metrics
 from openclaw.records import Drop, Exclusion, Sampling, Turn
@@ -37,26 +37,36 @@ class Services:
 class Generation:
     """Ends in exactly one of two ways: a committed turn, or a counted reason why there is none."""
 
-    def __init__(self, services: Services, transcript: Transcript, control: Control, reply: Reply) -> None:
+    def __init__(
+        self,
+        services: Services,
+        transcript: Transcript,
+        control: Control,
+        reply: Reply,
+        prompt: list[int] | ApiError,
+    ) -> None:
+        """`prompt` is the refusal if it cannot be encoded: the request's feedback counts all the same."""
+        self.reply = reply
         self._services = services
         self._request = reply.request
         self._transcript = transcript
         self._control = control
-        self._reply = reply
+        self._prompt = prompt
         self._drop: Drop | None = Drop.DISCONNECTED
         self._ids: list[int] = []
         self._logprobs: list[float] = []
         self._called = False
+        self._linking: asyncio.Task[Placement] | None = None
         self._first_token_s: float | None = None
 
     async def run(self, emit: Emit) -> None:
         """Pass the reply to `emit` as it comes. Once this returns, the last byte may go out."""
         books = self._services.books
         try:
-            placement = await books.receive(self._control, self._transcript.held)
             try:
-                await self._serve(placement, emit)
+                await self._serve(emit)
             finally:
+                placement = await self._placement()
                 if self._control.done:
                     await books.close_session(placement.session_id)
         except ApiError:
@@ -72,25 +82,43 @@ class Generation:
                 self._drop or "captured",
                 self._age_s(),
                 self._first_token_s,
-                self._reply.prompt_tokens,
+                self.reply.prompt_tokens,
                 len(self._ids),
             )
 
-    def _age_s(self) -> float:
-        return time.time() - self._reply.created_at
+    def anticipate(self) -> None:
+        """Encode the reply while the client reads it, since the next prompt will hold it."""
+        if self._drop is None and not self._control.done:
+            asyncio.get_running_loop().run_in_executor(
+                None, self._services.codec.anticipate, self.reply.message
+            )
 
-    async def _serve(self, placement: Placement, emit: Emit) -> None:
-        services, request, reply = self._services, self._request, self._reply
-        prompt_ids = await encode(services.codec, request, services.books.window)
+    def _placement(self) -> Awaitable[Placement]:
+        """The first call starts the linking, which then goes on beside the generation and outlives it."""
+        if self._linking is None:
+            receiving = self._services.books.receive(self._control, self._transcript.held)
+            self._linking = asyncio.create_task(receiving)
+        return asyncio.shield(self._linking)
+
+    def _age_s(self) -> float:
+        return time.time() - self.reply.created_at
+
+    async def _serve(self, emit: Emit) -> None:
+        if isinstance(self._prompt, ApiError):
+            raise self._prompt
+        services, request, reply, prompt_ids = self._services, self._request, self.reply, self._prompt
         reply.prompt_tokens = len(prompt_ids)
+        placing = self._placement()
         window = services.books.window = await services.door.max_context()
         if len(prompt_ids) >= window:
             raise ContextOverflowError(window, len(prompt_ids))
         sampling = self._sampling(room=window - len(prompt_ids))
-        parser = await self._generate(prompt_ids, sampling, placement.scope, emit)
+        scope = (self._control.session or await placing).scope
+        parser = await self._generate(prompt_ids, sampling, scope, emit)
         if self._control.side or request.prefill:
             self._drop = Drop.SIDE_TURN if self._control.side else Drop.PREFILLED
             return
+        placement = await placing
         turn = self._turn(placement, prompt_ids, sampling, parser)
         self._warn_of(turn)
         self._drop = None
@@ -116,18 +144,19 @@ class Generation:
     async def _generate(
         self, prompt_ids: list[int], sampling: Sampling, scope: str, emit: Emit
     ) -> ReplyParser:
-        codec, reply = self._services.codec, self._reply
+        codec, reply = self._services.codec, self.reply
         parser = codec.reply_parser(prompt_ids, self._request.tools, sampling.stop)
         chunks = self._services.door.stream(
             reply.version, prompt_ids, sampling, stop_ids=codec.stop_ids, session=scope
         )
         async with aclosing(chunks):
             async for chunk in chunks:
-                if chunk.ids and not self._ids:
-                    self._first_token_s = self._age_s()
                 self._ids += chunk.ids
                 self._logprobs += chunk.logprobs
                 self._pass_on(parser.feed(chunk.ids), emit)
+                if self._first_token_s is None:
+                    self._first_token_s = self._age_s()
+                    await asyncio.sleep(0)  # so that it is sent before those that came with it are read
                 if parser.stop_string is not None:
                     break
                 reply.finish_reason = chunk.finish_reason or "stop"
@@ -150,7 +179,7 @@ class Generation:
     def _turn(
         self, placement: Placement, prompt_ids: list[int], sampling: Sampling, parser: ReplyParser
     ) -> Turn:
-        request, reply = self._request, self._reply
+        request, reply = self._request, self.reply
         cut_by_client = reply.finish_reason == "length" or reply.stop_string is not None
         return Turn(
             turn_id=reply.id,

@@ -1,21 +1,21 @@
 """Answer over HTTP while a generation runs, and end it if the client leaves."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
-from typing import Any
+import time
+from typing import Literal
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from openclaw.codec.reply import Delta
 from openclaw.gateway.errors import ApiError
-from openclaw.gateway.exchange import Reply
-from openclaw.gateway.generation import Emit
+from openclaw.gateway.generation import Generation
 from openclaw.gateway.wire.api import Api, EventWriter
 from openclaw.records import Json
 from openclaw.store.serial import dumps
 
-Generate = Callable[[Emit], Coroutine[Any, Any, None]]
+_Item = Delta | Literal["silence"] | None
+"""What a stream has to send next. None is the end of the generation."""
 
 
 def json_response(body: Json, status: int = 200, headers: dict[str, str] | None = None) -> Response:
@@ -32,21 +32,20 @@ class ReplyResponse(Response):
     A stream that has waited for `keepalive_s` starts regardless, and any later error goes out as a frame.
     """
 
-    def __init__(
-        self, api: Api, reply: Reply, generate: Generate, events: EventWriter | None, keepalive_s: float
-    ) -> None:
+    def __init__(self, api: Api, generation: Generation, keepalive_s: float) -> None:
         super().__init__()
         self._api = api
-        self._reply = reply
-        self._generate = generate
-        self._events = events
+        self._generation = generation
+        self._reply = reply = generation.reply
+        self._events = api.events(reply) if reply.request.stream else None
         self._keepalive_s = keepalive_s
         self._version_header = {"x-openclaw-version": reply.version}
         self._started = False
+        self._last_sent = time.monotonic()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        deltas: asyncio.Queue[Delta | None] = asyncio.Queue()
-        generating = asyncio.create_task(self._generate(deltas.put_nowait))
+        deltas: asyncio.Queue[_Item] = asyncio.Queue()
+        generating = asyncio.create_task(self._generation.run(deltas.put_nowait))
         generating.add_done_callback(lambda _: deltas.put_nowait(None))
         watching = asyncio.create_task(_cancel_on_disconnect(receive, generating))
         try:
@@ -71,20 +70,25 @@ class ReplyResponse(Response):
             await _send_body(send, self._events.closing(), last=True)
         else:
             await json_response(self._api.body(self._reply), 200, self._version_header)(scope, receive, send)
+        self._generation.anticipate()
 
-    async def _stream(self, events: EventWriter, deltas: asyncio.Queue[Delta | None], send: Send) -> None:
-        while True:
-            try:
-                async with asyncio.timeout(self._keepalive_s):
-                    delta = await deltas.get()
-            except TimeoutError:
+    async def _stream(self, events: EventWriter, deltas: asyncio.Queue[_Item], send: Send) -> None:
+        watching = asyncio.create_task(self._mark_silences(deltas))
+        try:
+            while (delta := await deltas.get()) is not None:
                 await self._open(events, send)
-                await _send_body(send, events.keepalive())
-                continue
-            if delta is None:
-                return
-            await self._open(events, send)
-            await _send_body(send, events.delta(delta))
+                await _send_body(send, events.keepalive() if delta == "silence" else events.delta(delta))
+                self._last_sent = time.monotonic()
+        finally:
+            watching.cancel()
+
+    async def _mark_silences(self, deltas: asyncio.Queue[_Item]) -> None:
+        """One timer for the stream, which is far cheaper than a timeout for each token."""
+        while True:
+            silent_s = time.monotonic() - self._last_sent
+            if silent_s >= self._keepalive_s and deltas.empty():
+                deltas.put_nowait("silence")
+            await asyncio.sleep(self._keepalive_s - silent_s % self._keepalive_s)
 
     async def _open(self, events: EventWriter, send: Send) -> None:
         if not self._started:

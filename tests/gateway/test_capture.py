@@ -194,6 +194,13 @@ def test_feedback_counts_even_if_its_own_request_fails(gateway, engine):
     assert gateway.feedback().keys() == {failed, overflowed}
 
 
+def test_feedback_counts_even_if_its_prompt_cannot_be_encoded(gateway):
+    first = gateway.chat(HELLO, "Hi.")
+    refused = gateway.post([*HELLO, assistant("Hi."), user("No")], chat_template_kwargs={"messages": []})
+    assert refused.json()["error"]["code"] == "invalid_prompt"
+    assert (gateway.feedback(), gateway.status()["dropped"]) == ({first: "No"}, {"refused": 1})
+
+
 def test_a_malformed_call_reaches_the_client_as_text_and_counts_against_the_turn(gateway, engine):
     broken = '<tool_call>\n{"name": "read", "arguments": {oops}}\n</tool_call>'
     engine.say(broken)

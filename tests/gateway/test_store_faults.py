@@ -24,12 +24,26 @@ def test_the_last_byte_waits_for_the_commit_and_the_loop_does_not(start):
                 "POST", "/v1/chat/completions", json={"messages": ASK, "stream": True}
             )
             data = (line for line in streaming.enter_context(request).iter_lines() if line)
-            next(line for line in data if '"content":"."' in line)
+            next(line for line in data if '."}' in line)
             assert all('"finish_reason":null' in next(data) for _ in range(10))
             assert gateway.http.get("/healthz").is_success
             assert gateway.store.turns.counts().captured == 0
         next(line for line in data if '"finish_reason":"stop"' in line)
         assert gateway.store.turns.counts().captured == 1
+
+
+def test_the_first_token_of_a_named_session_does_not_wait_for_the_ledger(gateway):
+    first = gateway.chat(ASK, "r", session_id="s")
+    body = {"messages": [*ASK, assistant("r"), user("No")], "stream": True, "session_id": "s"}
+    with ExitStack() as streaming:
+        with gateway.store.ledger.transaction():
+            answer = streaming.enter_context(gateway.http.stream("POST", "/v1/chat/completions", json=body))
+            lines = answer.iter_lines()
+            assert any('"content":"Fine' in line for line in lines)
+        assert "data: [DONE]" in list(lines)
+    assert gateway.feedback() == {first: "No"}
+    assert gateway.store.sessions.turns("s")[-1].turn.parent_id == first
+    assert not gateway.status()["alerts"]
 
 
 def test_chat_goes_on_while_the_ledger_fails_and_the_loss_is_counted(gateway, monkeypatch):
