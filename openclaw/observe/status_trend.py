@@ -14,7 +14,7 @@ _CLEAR_Z = 1.96
 
 def trend(store: Store, current: str) -> Json:
     base = approval_by_version(store, [BASE])[BASE]
-    recent, versions = _recent(approval_by_ancestor(store, current, _MAX_VERSIONS))
+    recent, versions = _recent(approval_by_ancestor(store, current, _MAX_VERSIONS, 3 * _PLENTY))
     direction, summary = _of_base(base) if current == BASE else _compare(recent, versions, base)
     return {
         "direction": direction,

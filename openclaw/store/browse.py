@@ -41,14 +41,18 @@ def approval_by_version(store: Store, names: Sequence[str]) -> dict[str, Approva
     return dict.fromkeys(names, Approval()) | {name: Approval(up, down) for name, up, down in rows}
 
 
-def approval_by_ancestor(store: Store, name: str, limit: int) -> list[Approval]:
-    """Of a version, then of its parent, and so on, short of the base."""
+def approval_by_ancestor(store: Store, name: str, limit: int, verdicts: int) -> list[Approval]:
+    """Of a version, then of its parent, and so on, short of the base, until they hold `verdicts`."""
     rows = store.ledger.execute(
-        "WITH RECURSIVE line (name, age) AS ("
-        " SELECT ?, 0 UNION ALL SELECT parent, age + 1 FROM versions JOIN line USING (name) LIMIT ?"
+        "WITH RECURSIVE line (name, age, held) AS ("
+        " SELECT ?, 0, 0 UNION ALL"
+        " SELECT parent, age + 1, held + coalesce(approved + disapproved, 0) AS total"
+        " FROM line JOIN versions USING (name) LEFT JOIN approval_by_version ON version = name"
+        " WHERE total < ? LIMIT ?"
         ") SELECT coalesce(approved, 0), coalesce(disapproved, 0)"
         " FROM line LEFT JOIN approval_by_version ON version = name WHERE name != ? ORDER BY age",
         name,
+        verdicts,
         limit,
         BASE,
     )
