@@ -1,17 +1,14 @@
-"""Linear layers whose weights need no gradient. On x86 in float32 they go through oneDNN.
+"""Linear layers whose weights need no gradient. On x86 they go through oneDNN.
 
 PyTorch's default BLAS uses half the vector width of a recent AMD core, and costs nearly as much again for
 each of the first few rows, which is what a batch of decoding requests has.
 """
 
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-
-_HAS_ONEDNN = torch.backends.cpu.get_cpu_capability().startswith("AVX") and hasattr(
-    torch.ops.mkldnn, "_linear_pointwise"
-)
 
 
 class FrozenLinear(nn.Linear):
@@ -45,7 +42,17 @@ class _OneDnnLinear(torch.autograd.Function):
 
 
 def _suits_onednn(weight: Tensor) -> bool:
-    return _HAS_ONEDNN and weight.device.type == "cpu" and weight.dtype == torch.float32
+    return weight.is_cpu and weight.dtype in _onednn_dtypes()
+
+
+@cache
+def _onednn_dtypes() -> tuple[torch.dtype, ...]:
+    mkldnn = torch.ops.mkldnn
+    if not (
+        torch.backends.cpu.get_cpu_capability().startswith("AVX") and hasattr(mkldnn, "_linear_pointwise")
+    ):
+        return ()
+    return (torch.float32, torch.bfloat16) if mkldnn._is_mkldnn_bf16_supported() else (torch.float32,)
 
 
 def _product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
