@@ -1,16 +1,16 @@
 """A request's bytes to JSON, within limits."""
 
 import json
-from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, NoReturn
 
+import orjson
 from starlette.requests import ClientDisconnect, Request
 
 from openclaw.gateway.errors import ApiError
 from openclaw.records import Json, well_formed
 
 MAX_DEPTH = 64
-_CONTAINERS = (dict, list)
 
 
 async def read_bytes(request: Request, max_mb: float) -> bytes:
@@ -42,22 +42,36 @@ def parse_body(data: bytes) -> Json:
 
 
 def parse_json(data: bytes | str) -> Any:
-    """The standard parser, because it takes half a surrogate pair, which a cut tool result may well hold."""
-    too_deep = ApiError(400, f"The request is nested more than {MAX_DEPTH} levels deep.", code="too_deep")
+    """By orjson, but for what it refuses or rounds: half a surrogate pair, and an integer above 64 bits.
+
+    A cut tool result may well hold the former.
+    """
+    with suppress(orjson.JSONDecodeError):
+        value = orjson.loads(data)
+        if not any(abs(item) >= 2**63 for item in _walk(value) if type(item) is float):
+            return value
     try:
         value = json.loads(data, parse_constant=_refuse)
     except RecursionError as error:
-        raise too_deep from error
-    level = [value] if isinstance(value, _CONTAINERS) else []
-    for _ in range(MAX_DEPTH):
-        level = [child for item in level for child in _children(item) if isinstance(child, _CONTAINERS)]
-        if not level:
-            return well_formed(value)
-    raise too_deep
+        raise _too_deep() from error
+    _walk(value)
+    return well_formed(value)
 
 
-def _children(container: Json | list[Any]) -> Iterable[Any]:
-    return container.values() if isinstance(container, dict) else container
+def _walk(value: Any) -> list[Any]:
+    """`value` and all that it holds. It refuses one that is nested too deeply."""
+    found, level = [], [value]
+    for _ in range(MAX_DEPTH + 1):
+        found += level
+        containers = [item for item in level if isinstance(item, (dict, list))]
+        if not containers:
+            return found
+        level = [child for each in containers for child in (each.values() if type(each) is dict else each)]
+    raise _too_deep()
+
+
+def _too_deep() -> ApiError:
+    return ApiError(400, f"The request is nested more than {MAX_DEPTH} levels deep.", code="too_deep")
 
 
 def _refuse(constant: str) -> NoReturn:

@@ -66,8 +66,8 @@ class ReplyResponse(Response):
                 await error_response(self._api, error)(scope, receive, send)
             return
         if self._events:
-            await self._open(self._events, send)
-            await _send_body(send, self._events.closing(), last=True)
+            opening = await self._open(self._events, send)
+            await _send_body(send, opening + self._events.closing(), last=True)
         else:
             await json_response(self._api.body(self._reply), 200, self._version_header)(scope, receive, send)
         self._generation.anticipate()
@@ -76,8 +76,9 @@ class ReplyResponse(Response):
         watching = asyncio.create_task(self._mark_silences(deltas))
         try:
             while (delta := await deltas.get()) is not None:
-                await self._open(events, send)
-                await _send_body(send, events.keepalive() if delta == "silence" else events.delta(delta))
+                opening = await self._open(events, send)
+                frames = events.keepalive() if delta == "silence" else events.delta(delta)
+                await _send_body(send, opening + frames)
                 self._last_sent = time.monotonic()
         finally:
             watching.cancel()
@@ -90,17 +91,19 @@ class ReplyResponse(Response):
                 deltas.put_nowait("silence")
             await asyncio.sleep(self._keepalive_s - silent_s % self._keepalive_s)
 
-    async def _open(self, events: EventWriter, send: Send) -> None:
-        if not self._started:
-            self._started = True
-            headers = self._version_header | {
-                "content-type": "text/event-stream; charset=utf-8",
-                "cache-control": "no-cache",
-                "x-accel-buffering": "no",
-            }
-            raw = [(name.encode(), value.encode()) for name, value in headers.items()]
-            await send({"type": "http.response.start", "status": 200, "headers": raw})
-            await _send_body(send, events.opening())
+    async def _open(self, events: EventWriter, send: Send) -> bytes:
+        """The first time, send the status line, and return the events that open the stream."""
+        if self._started:
+            return b""
+        self._started = True
+        headers = self._version_header | {
+            "content-type": "text/event-stream; charset=utf-8",
+            "cache-control": "no-cache",
+            "x-accel-buffering": "no",
+        }
+        raw = [(name.encode(), value.encode()) for name, value in headers.items()]
+        await send({"type": "http.response.start", "status": 200, "headers": raw})
+        return events.opening()
 
 
 async def _send_body(send: Send, frames: bytes, *, last: bool = False) -> None:
