@@ -22,4 +22,4 @@ judge:
 train:
   method: distill     # rl, opd, combine, topk_select, distill
   backend: local      # local, verl
-  batch_size: 4
+  batch_size: null    # unset, each correction trains at once

@@ -228,6 +228,8 @@ class Sample:
     """One for each teacher prompt when the teacher is external."""
     staleness: int = 0
     """How many versions lie between the one that sampled it and the one being trained."""
+    earlier_prompts: tuple[list[int], ...] = ()
+    """One for each earlier hint whose effect this step must keep."""
     fresh: bool = False
     """Its reply is not the turn's, but one that the teacher wrote for this step."""
 

@@ -1,5 +1,5 @@
 # The default: KL to the hinted teacher over the whole vocabulary.
 train:
   method: distill
-  lr: 3.0e-4
-  passes: 2
+  lr: 2.0e-4
+  passes: 4

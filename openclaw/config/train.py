@@ -29,6 +29,8 @@ class LossConfig(Section):
     """PPO clips the ratio above at `1 + clip_high`."""
     importance_cap: float = Field(default=2.0, ge=1)
     """Truncation of the importance weights that correct for an older sampler."""
+    teacher_temperature: float = Field(default=0.6, gt=0)
+    """`distill` follows the teacher at this temperature. Below 1, it leaves out the teacher's lapses."""
     opd_top_k: int = Field(default=0, ge=0)
     """Above 0, `opd` is the reverse KL over the teacher's top K and one bucket for the tail."""
     select_k: int = Field(default=4, ge=1)
@@ -44,15 +46,19 @@ class TrainConfig(Section):
     """The loss, and the rule for which turns it takes."""
     backend: Literal["local", "verl"] = "local"
     """`local` trains on one device, `verl` in FSDP2 workers on Ray."""
-    batch_size: int = Field(default=4, ge=1)
-    """Turns in a full batch."""
+    batch_size: int | None = Field(default=None, ge=1)
+    """Turns in a full batch. Unset, a step starts as soon as one turn is ready, and takes up to 4."""
     quiet_s: float = Field(default=15, ge=0)
     """A partial batch trains once no turn has become ready for this long."""
-    passes: int = Field(default=2, ge=1)
+    passes: int = Field(default=4, ge=1)
     """Optimizer updates on each batch."""
-    fresh_tokens: int = Field(default=48, ge=0)
+    fresh_tokens: int = Field(default=32, ge=0)
     """`distill` also trains on this many tokens of the teacher's own reply to a hinted turn. 0 is off."""
-    lr: float = Field(default=3e-4, gt=0)
+    fresh_samples: int = Field(default=3, ge=1)
+    """The fewest such replies in a step. Each hinted turn gets at least one."""
+    earlier_hints: int = Field(default=6, ge=0)
+    """`distill` keeps the effect of this many of your earlier hints while it learns a new one."""
+    lr: float = Field(default=2e-4, gt=0)
     """Learning rate of AdamW."""
     weight_decay: float = Field(default=0.1, ge=0)
     """Weight decay of AdamW."""
@@ -76,6 +82,15 @@ class TrainConfig(Section):
     """Seeds a fresh adapter."""
     lora: LoraConfig = LoraConfig()
     loss: LossConfig = LossConfig()
+
+    @property
+    def least_turns(self) -> int:
+        """How many make a step due without a quiet spell."""
+        return self.batch_size or 1
+
+    @property
+    def most_turns(self) -> int:
+        return self.batch_size or 4
 
 
 class TeacherConfig(Section):

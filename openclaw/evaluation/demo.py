@@ -39,7 +39,7 @@ class Demo:
             say(f"{sum(each.passed for each in before)} of {len(before)} pass. Now the lesson begins.\n")
             held = []
             async for conversation in lesson.teach(
-                pupil, limit, until=_is_content, at_once=self._config.train.batch_size
+                pupil, limit, until=_is_content, at_once=self._config.train.least_turns
             ):
                 held.append(conversation.first)
                 say(conversation.line)

@@ -80,6 +80,20 @@ class Versions:
         )
         return [name for (name,) in rows]
 
+    def corrections(self, name: str, limit: int) -> list[str]:
+        """The turns short of approval that a version and its nearest forebears learned from, latest first."""
+        rows = self._ledger.execute(
+            "WITH RECURSIVE line (name, age) AS ("
+            " SELECT ?, 0 UNION ALL SELECT parent, age + 1 FROM versions JOIN line USING (name) LIMIT ?"
+            ") SELECT turn_id FROM line CROSS JOIN lessons ON lessons.version = name"
+            " JOIN turns USING (turn_id) WHERE reward <= 0 AND turn_id NOT IN doomed"
+            " ORDER BY age, seq DESC LIMIT ?",
+            name,
+            limit,
+            limit,
+        )
+        return [turn_id for (turn_id,) in rows]
+
     def is_paused(self) -> bool:
         return bool(self._health.note(_PAUSED))
 

@@ -8,6 +8,7 @@ from openclaw.records import Exclusion, JudgedTurn, Sample, Source
 from openclaw.redact import has_secret
 from openclaw.store import Store
 from openclaw.training.methods import dispatch
+from openclaw.training.recall import earlier_hints, reminded
 from openclaw.training.teacher import hinted_prompt
 
 
@@ -20,8 +21,8 @@ class Batch:
 def next_batch(store: Store, codec: Codec, config: Config, version: str) -> Batch | None:
     """The batch that is due for training `version`, if any. Turns that cannot be in one are excluded."""
     train = config.train
-    while store.turns.batch_due(train.batch_size, train.quiet_s):
-        batch, ready = Batch(), store.turns.ready(train.batch_size)
+    while store.turns.batch_due(train.least_turns, train.quiet_s):
+        batch, ready = Batch(), store.turns.ready(train.most_turns)
         for judged in ready:
             sample = to_sample(judged, codec, config, _staleness(store, judged.turn.policy_version, version))
             if isinstance(sample, Exclusion):
@@ -30,7 +31,9 @@ def next_batch(store: Store, codec: Codec, config: Config, version: str) -> Batc
                 batch.turns.append(judged)
                 batch.samples.append(sample)
         if ready and batch.turns == ready:
-            return batch
+            hints = earlier_hints(store, version, config)
+            pairs = zip(batch.samples, ready, strict=True)
+            return Batch(ready, [reminded(sample, judged, hints, codec, config) for sample, judged in pairs])
     return None
 
 

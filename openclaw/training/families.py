@@ -1,66 +1,52 @@
-"""Sort a batch into families: turns whose prompts start alike, so that the start is computed once."""
+"""Sort work into families whose prompts start alike, so that the start is computed once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-
-from openclaw.config.train import TrainConfig
-from openclaw.records import Sample
+from typing import Generic, Protocol, TypeVar
 
 _PASS_COST = 64
 """What a further pass through the model costs, in tokens, before it has any to work on."""
 
 
+class _Prompted(Protocol):
+    @property
+    def prompt_ids(self) -> list[int]: ...
+
+
+_T = TypeVar("_T", bound=_Prompted)
+
+
 @dataclass(frozen=True)
-class Family:
-    samples: list[Sample]
+class Family(Generic[_T]):
+    members: list[_T]
     prefix: list[int] = field(default_factory=list)
-    """Of their prompts. Empty for the turns that share too little."""
-    frozen_prefix: list[int] = field(default_factory=list)
-    """Of the prompts that the frozen base reads, which part where a hint comes in."""
+    """Of their prompts. Empty for those that share too little."""
 
 
-def frozen_prompts(sample: Sample, config: TrainConfig) -> list[list[int]]:
-    """The prompts that the frozen base reads the reply after: one for each hint, then one for the KL."""
-    teachers = [] if sample.served_teachers else list(sample.teacher_prompts)
-    return teachers + ([sample.prompt_ids] if config.loss.kl_weight else [])
-
-
-def families(samples: Sequence[Sample], config: TrainConfig) -> list[Family]:
-    def family(members: list[Sample], prefix: list[int]) -> Family:
-        return Family(members, prefix, _prefix([p for one in members for p in frozen_prompts(one, config)]))
-
-    _, groups = _best_groups(sorted(samples, key=lambda sample: sample.prompt_ids))
-    shared = [family(group, _prefix([one.prompt_ids for one in group])) for group in groups if len(group) > 1]
+def families(work: Sequence[_T]) -> list[Family[_T]]:
+    groups = _best_groups(sorted(work, key=lambda one: one.prompt_ids))[1] if work else []
+    shared = [Family(group, _common(group)) for group in groups if len(group) > 1]
     loners = [group[0] for group in groups if len(group) == 1]
-    return shared + ([family(loners, [])] if loners else [])
+    return shared + ([Family(loners)] if loners else [])
 
 
-def _best_groups(ordered: list[Sample]) -> tuple[int, list[list[Sample]]]:
+def _best_groups(ordered: list[_T]) -> tuple[int, list[list[_T]]]:
     """The most tokens that can be saved, and how: as one group, or cut where neighbours share least."""
     if len(ordered) == 1:
         return 0, [ordered]
-    shared = [len(_common([one.prompt_ids, other.prompt_ids])) for one, other in pairwise(ordered)]
+    shared = [len(_common(pair)) for pair in pairwise(ordered)]
     least = min(shared)
     cuts = [0, *(at for at, length in enumerate(shared, 1) if length == least), len(ordered)]
     parts = [_best_groups(ordered[start:end]) for start, end in pairwise(cuts)]
-    apart, together = sum(saved for saved, _ in parts), _saving(len(ordered), least)
+    apart, together = sum(saved for saved, _ in parts), (len(ordered) - 1) * least - _PASS_COST
     if together > apart:
         return together, [ordered]
     return apart, [group for _, groups in parts for group in groups]
 
 
-def _prefix(prompts: list[list[int]]) -> list[int]:
-    prefix = _common(prompts) if prompts else []
-    return prefix if _saving(len(prompts), len(prefix)) > 0 else []
-
-
-def _common(prompts: list[list[int]]) -> list[int]:
+def _common(ordered: Sequence[_Prompted]) -> list[int]:
     """Each prompt keeps its last token, whose hidden state predicts the reply's first."""
-    first, last = min(prompts), max(prompts)
-    limit = min(map(len, prompts)) - 1
+    first, last = ordered[0].prompt_ids, ordered[-1].prompt_ids
+    limit = min(len(one.prompt_ids) for one in ordered) - 1
     return first[: next((at for at in range(limit) if first[at] != last[at]), limit)]
-
-
-def _saving(prompts: int, shared: int) -> int:
-    return (prompts - 1) * shared - _PASS_COST

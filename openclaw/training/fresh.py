@@ -27,14 +27,17 @@ async def fresh_samples(
     longest = config.teacher.max_tokens if config.teacher.served else config.train.max_tokens
     limit = min((await teacher.info()).max_context - 1, longest, config.train.max_tokens)
 
-    async def draw(sample: Sample) -> Sample | None:
+    async def draw(number: int) -> Sample | None:
+        sample = hinted[number % len(hinted)]
         (prompt,) = sample.teacher_prompts
-        if (room := min(config.train.fresh_tokens, limit - len(prompt))) < 1:
+        longest_prompt = max(map(len, (prompt, *sample.earlier_prompts)))
+        if (room := min(config.train.fresh_tokens, limit - longest_prompt)) < 1:
             return None
-        sampling = Sampling(room, _TEMPERATURE, seed=zlib.crc32(repr(prompt).encode()))
+        sampling = Sampling(room, _TEMPERATURE, seed=zlib.crc32(repr((number, prompt)).encode()))
         reply = await teacher.generate(model, prompt, sampling, stop_ids=codec.stop_ids)
         if has_secret(codec.decode(reply.ids)):
             return None
         return replace(sample, response_ids=reply.ids, sampler_logprobs=reply.logprobs, fresh=True)
 
-    return [sample for sample in await together(map(draw, hinted)) if sample]
+    drawn = await together(map(draw, range(max(len(hinted), config.train.fresh_samples))))
+    return [sample for sample in drawn if sample]

@@ -49,7 +49,7 @@ class LocalBackend:
 
     def begin(self, samples: Sequence[Sample]) -> None:
         self._weight = 1 / len(samples)
-        self._work = Workload(self._policy, [*map(Part, families(samples, self._config))], self._config)
+        self._work = Workload(self._policy, [*map(Part, families(samples))], self._config)
 
     def train_pass(self) -> dict[str, float]:
         assert self._work is not None

@@ -15,6 +15,8 @@ from verl.trainer.ppo.rollout_corr_helper import compute_rollout_correction_weig
 
 from openclaw.config.train import LossConfig, Method
 
+_CLEARLY = 0.1
+
 
 @dataclass(frozen=True)
 class LossInputs:
@@ -92,7 +94,9 @@ def topk_select(x: LossInputs, config: LossConfig) -> LossOutputs:
 
 def distill(x: LossInputs, config: LossConfig) -> LossOutputs:
     """KL(teacher ‖ policy) on a hinted turn. On an approved one KL(old ‖ policy), which holds what works."""
-    return LossOutputs(kl(x.old_TV if x.teacher_TV is None else x.teacher_TV, x.policy_TV).sum())
+    if x.teacher_TV is None:
+        return LossOutputs(kl(x.old_TV, x.policy_TV).sum())
+    return LossOutputs(kl((x.teacher_TV / config.teacher_temperature).log_softmax(-1), x.policy_TV).sum())
 
 
 LOSSES: dict[Method, Callable[[LossInputs, LossConfig], LossOutputs]] = {
@@ -129,6 +133,16 @@ def select_hints(overlap_HT: Tensor, config: LossConfig) -> Tensor:
         return overlap_HT.argmax(0)
     best = overlap_HT.sum(1).argmax() if config.selection == "sequence_optimal" else overlap_HT.new_zeros(())
     return best.expand(overlap_HT.shape[1])
+
+
+def effect(base_TV: Tensor, teacher_TV: Tensor) -> Tensor:
+    """The probability that a hint moves, at each position: the total variation between teacher and base."""
+    return (teacher_TV.exp() - base_TV.exp()).abs().sum(-1) / 2
+
+
+def most_affected(effect_HT: Tensor) -> Tensor:
+    """The hint to follow at each position: the first, unless another matters clearly more there."""
+    return torch.cat([effect_HT[:1] + _CLEARLY, effect_HT[1:]]).argmax(0)
 
 
 def _ppo_on_sampled(advantage_T: Tensor, x: LossInputs, config: LossConfig) -> LossOutputs:

@@ -1,15 +1,26 @@
 """One turn's loss, on either backend. A turn runs alone, so no padding ever reaches a loss or a metric."""
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from openclaw.config.train import TrainConfig
-from openclaw.records import Sample, ServedTeacher
+from openclaw.records import Sample
 from openclaw.training import losses
 from openclaw.training.metrics import Means
+from openclaw.training.panel import Panel
 from openclaw.training.policy import Policy
 from openclaw.training.prefix import Prefix
+
+
+def frozen_prompts(sample: Sample, config: TrainConfig) -> list[list[int]]:
+    """What the frozen base reads the reply after: the turn's hints, earlier hints, and no hint."""
+    teachers = () if sample.served_teachers else sample.teacher_prompts
+    plain = [sample.prompt_ids] if config.loss.kl_weight or sample.earlier_prompts else []
+    return [*teachers, *sample.earlier_prompts, *plain]
 
 
 class Objective:
@@ -22,12 +33,15 @@ class Objective:
         self._tokens_T = torch.tensor(sample.response_ids, device=policy.device)
         self._sampler_T = torch.tensor(sample.sampler_logprobs, device=policy.device)
         self._chunks = policy.chunks(len(sample.response_ids))
-        self._base_T = (
-            policy.token_logprobs(frozen.pop(), sample.response_ids) if config.loss.kl_weight else None
+        teachers = [*sample.served_teachers, *frozen]
+        self._panel = Panel(
+            policy, teachers[: len(sample.teacher_prompts + sample.earlier_prompts)], sample.response_ids
         )
-        self._teachers: list[Tensor | ServedTeacher] = [*frozen, *sample.served_teachers]
+        self._frozen = frozen
+        self._base_T = (
+            policy.token_logprobs(frozen[-1], sample.response_ids) if config.loss.kl_weight else None
+        )
         self._old_TD: Tensor | None = None
-        self._hint_T = torch.zeros_like(self._tokens_T)
 
     def loss(self, means: Means, prefix: Prefix | None) -> Tensor:
         """The mean over the reply's tokens. Adds this pass's metrics to `means`."""
@@ -35,7 +49,7 @@ class Objective:
         first = self._old_TD is None
         if first:
             self._old_TD = hidden_TD.detach()
-            self._select_hints()
+            self._choose_teachers()
         total: Tensor = hidden_TD.new_zeros((), dtype=torch.float32)
         for at in self._chunks:
             if at is self._chunks[-1]:
@@ -48,6 +62,8 @@ class Objective:
         means.add({"loss": total.item()})
         tokens = len(self._sample.prompt_ids) + len(self._tokens_T)
         means.add({"shared_fraction": prefix.length / tokens if prefix else 0.0}, tokens)
+        if self._sample.earlier_prompts:
+            means.add({"earlier_fraction": (self._panel.chosen_T > 0).float().mean().item()})
         return total
 
     def _chunk_loss(self, hidden_TD: Tensor, at: slice, first: bool) -> tuple[Tensor, dict[str, float]]:
@@ -59,7 +75,7 @@ class Objective:
             old_TV=old_TV,
             sampler_T=self._sampler_T[at],
             reward=self._sample.reward,
-            teacher_TV=self._selected_teacher(at, old_TV),
+            teacher_TV=self._panel.logprobs(at, old_TV) if self._panel else None,
             base_T=None if self._base_T is None else self._base_T[at],
         )
         outputs = losses.method_loss(self._config.method, inputs, self._config.loss)
@@ -78,49 +94,27 @@ class Objective:
             "staleness": self._sample.staleness
         }
 
+    def _base(self, at: slice) -> Tensor:
+        return self._policy.logprobs(self._frozen[-1][at])
+
     def _old(self, at: slice) -> Tensor:
         assert self._old_TD is not None
         return self._policy.logprobs(self._old_TD[at])
 
-    def _teacher(self, hint: int, at: slice, old_TV: Tensor) -> Tensor:
-        teacher = self._teachers[hint]
-        if isinstance(teacher, Tensor):
-            return self._policy.logprobs(teacher[at])
-        return _filled_in(teacher, at, self._tokens_T[at], old_TV)
-
-    def _select_hints(self) -> None:
-        if len(self._teachers) < 2:
+    def _choose_teachers(self) -> None:
+        if len(self._panel) < 2:
             return
-        overlaps = []
+        if self._sample.earlier_prompts:
+            self._panel.chosen_T = losses.most_affected(self._rate(self._base, losses.effect))
+        else:
+            overlap = partial(losses.overlap, k=self._config.loss.select_k)
+            self._panel.chosen_T = losses.select_hints(self._rate(self._old, overlap), self._config.loss)
+
+    def _rate(
+        self, reference: Callable[[slice], Tensor], measure: Callable[[Tensor, Tensor], Tensor]
+    ) -> Tensor:
+        parts_HT = []
         for at in self._chunks:
-            old_TV = self._old(at)
-            teachers = (self._teacher(hint, at, old_TV) for hint in range(len(self._teachers)))
-            overlaps.append(
-                torch.stack([losses.overlap(old_TV, t, self._config.loss.select_k) for t in teachers])
-            )
-        self._hint_T = losses.select_hints(torch.cat(overlaps, 1), self._config.loss)
-
-    def _selected_teacher(self, at: slice, old_TV: Tensor) -> Tensor | None:
-        if not self._teachers:
-            return None
-        first, *others = sorted(set(self._hint_T[at].tolist()))
-        teacher_TV = self._teacher(first, at, old_TV)
-        for hint in others:
-            teacher_TV = torch.where(
-                self._hint_T[at, None] == hint, self._teacher(hint, at, old_TV), teacher_TV
-            )
-        return teacher_TV
-
-
-def _filled_in(teacher: ServedTeacher, at: slice, tokens_T: Tensor, old_TV: Tensor) -> Tensor:
-    """A served teacher names only its top tokens and the sampled one. The probability that those leave is
-    shared among the rest as the old policy shares it, with none above the least of the top tokens."""
-    teacher_TV = torch.empty_like(old_TV)
-    rows = zip(teacher.top[at], tokens_T.tolist(), teacher.reply_logprobs[at], strict=True)
-    for position, (top, token, logprob) in enumerate(rows):
-        named = top | {token: logprob}
-        ids, known = torch.tensor(list(named), device=old_TV.device), old_TV.new_tensor(list(named.values()))
-        left = (1 - known.exp().sum()).clamp(min=1e-7).log()
-        rest_V = old_TV[position].index_fill(0, ids, -torch.inf).log_softmax(-1) + left
-        teacher_TV[position] = rest_V.clamp(max=min(top.values())).index_copy(0, ids, known)
-    return teacher_TV
+            reference_TV = reference(at)
+            parts_HT.append(self._panel.rate(at, reference_TV, partial(measure, reference_TV)))
+        return torch.cat(parts_HT, 1)

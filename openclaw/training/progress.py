@@ -22,7 +22,7 @@ class Progress:
             phase="starting",
             method=config.method,
             backend=config.backend,
-            batch_size=config.batch_size,
+            batch_size=config.least_turns,
             quiet_s=config.quiet_s,
         )
 

@@ -6,26 +6,40 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from openclaw.config.train import TrainConfig
-from openclaw.training.families import Family, frozen_prompts
+from openclaw.records import Sample
+from openclaw.training.families import Family, families
 from openclaw.training.metrics import Means
-from openclaw.training.objective import Objective
+from openclaw.training.objective import Objective, frozen_prompts
 from openclaw.training.policy import Policy
 
 _IDLE_TURN = ([0], [0])
+
+
+@dataclass(frozen=True, eq=False)
+class Read:
+    """The frozen base reads a reply after a prompt."""
+
+    prompt_ids: list[int]
+    reply_ids: list[int]
+
+
+def reads_of(sample: Sample, config: TrainConfig) -> list[Read]:
+    return [Read(prompt, sample.response_ids) for prompt in frozen_prompts(sample, config)]
 
 
 @dataclass(frozen=True)
 class Part:
     """One rank's turns of a family.
 
-    Each pass through a sharded model gathers weights from every rank, so all must run the same passes in the
-    same order. A rank with less to do makes up the difference with idle ones.
+    Each pass through a sharded model gathers weights from every rank, so all must run as many passes of each
+    kind. A rank with less to do makes up the difference with idle ones.
     """
 
-    family: Family
+    family: Family[Sample]
     idle_turns: int = 0
     idle_reads: int = 0
-    """Idle passes to add to those of the frozen base."""
+    idle_prefixes: int = 0
+    """These two add to the passes of the frozen base."""
 
 
 class Workload:
@@ -54,13 +68,18 @@ class Workload:
                 yield prefix.loss()
 
     def _objectives(self, part: Part, config: TrainConfig) -> list[Objective]:
-        policy, samples = self._policy, part.family.samples
+        policy, samples = self._policy, part.family.members
+        reads = [reads_of(sample, config) for sample in samples]
+        hidden: dict[Read, Tensor] = {}
         with policy.frozen():
-            prefix = policy.read(part.family.frozen_prefix)
-            frozen = [
-                [policy(prompt, sample.response_ids, prefix) for prompt in frozen_prompts(sample, config)]
-                for sample in samples
-            ]
+            for family in families([read for own in reads for read in own]):
+                prefix = policy.read(family.prefix)
+                hidden |= {read: policy(read.prompt_ids, read.reply_ids, prefix) for read in family.members}
             for _ in range(part.idle_reads):
                 policy(*_IDLE_TURN)
-        return [Objective(policy, sample, read, config) for sample, read in zip(samples, frozen, strict=True)]
+            for _ in range(part.idle_prefixes):
+                policy.read([0])
+        return [
+            Objective(policy, sample, [hidden[read] for read in own], config)
+            for sample, own in zip(samples, reads, strict=True)
+        ]

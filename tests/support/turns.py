@@ -29,11 +29,11 @@ def make_turn(**changes):
     return replace(turn, **changes)
 
 
-def add_judged(store, turn=None, *, reward=-1.0, hints=(), seal=True):
+def add_judged(store, turn=None, *, reward=-1.0, hints=(), role="user", seal=True):
     """Take a turn from capture to its verdict, and by default into a shard."""
     turn = turn or make_turn()
     store.turns.capture(turn)
-    store.turns.attach_next_state(turn.turn_id, NextState("user", hints[0] if hints else "Hm."))
+    store.turns.attach_next_state(turn.turn_id, NextState(role, hints[0] if hints else "Hm."))
     store.turns.record_verdict(turn.turn_id, Verdict(reward, hints=tuple(hints)))
     if seal:
         store.shards.seal()

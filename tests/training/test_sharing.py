@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from openclaw.config import load_config
-from openclaw.config.train import TrainConfig
 from openclaw.records import Sample
 from openclaw.training import local
 from openclaw.training.backend import open_backend, train_step
 from openclaw.training.families import Family, families
+from openclaw.training.policy import Policy
+from tests.support.models import tiny_model
 from tests.verl_backend.parity import distance, moved
 
 SHAPE = {
@@ -76,7 +77,7 @@ def test_gradients_are_those_of_turns_run_whole(
     assert (metrics.pop("shared_fraction") > 0.5) == shares
     assert ("cannot share a prefix" in caplog.text) != shares
 
-    monkeypatch.setattr(local, "families", lambda samples, config: [Family(list(samples))])
+    monkeypatch.setattr(local, "families", lambda samples: [Family(list(samples))])
     monkeypatch.setattr("openclaw.training.policy.enable_sharing", lambda model: False)
     whole_metrics, whole_gradient = step(folder)
     assert whole_metrics.pop("shared_fraction") == 0
@@ -84,12 +85,24 @@ def test_gradients_are_those_of_turns_run_whole(
     assert distance(gradient, whole_gradient) < 1e-5
 
 
+def test_policy_and_teachers_each_read_a_shared_prefix_once(monkeypatch):
+    backend = open_backend(load_config([f"model.name={tiny_model()}", "model.device=cpu"]))
+    computed, run = [], Policy._run
+    monkeypatch.setattr(
+        Policy,
+        "_run",
+        lambda self, ids, start, *a, **k: computed.append(ids[start:]) or run(self, ids, start, *a, **k),
+    )
+    train_step(backend, [turn(AGENT, 3, seed) for seed in range(4)], 1)
+    assert [ids for ids in computed if len(ids) >= len(AGENT)] == [AGENT, AGENT]
+
+
 def test_two_clients_make_two_families_and_a_loner_stays_alone():
-    found = families(BATCH, TrainConfig())
-    assert [([one.turn_id for one in each.samples], each.prefix, each.frozen_prefix) for each in found] == [
-        (["1", "3"], AGENT, AGENT),
-        (["2", "5"], OTHER, OTHER),
-        (["4"], [], []),
+    found = families(BATCH)
+    assert [([one.turn_id for one in each.members], each.prefix) for each in found] == [
+        (["1", "3"], AGENT),
+        (["2", "5"], OTHER),
+        (["4"], []),
     ]
 
 
@@ -97,8 +110,7 @@ def test_two_clients_make_two_families_and_a_loner_stays_alone():
 def test_each_turn_is_in_one_family_and_keeps_a_token_of_its_own(blocks):
     prompts = [[token for block in each for token in block] for each in blocks]
     samples = [Sample(str(n), prompt, [5], [-1.0], 1.0, (prompt,)) for n, prompt in enumerate(prompts)]
-    found = families(samples, TrainConfig())
-    assert sorted(int(one.turn_id) for family in found for one in family.samples) == list(range(len(samples)))
+    found = families(samples)
+    assert sorted(int(one.turn_id) for family in found for one in family.members) == list(range(len(samples)))
     for family in found:
-        for prefix in (family.prefix, family.frozen_prefix):
-            assert all(one.prompt_ids[:-1][: len(prefix)] == prefix for one in family.samples)
+        assert all(one.prompt_ids[:-1][: len(family.prefix)] == family.prefix for one in family.members)

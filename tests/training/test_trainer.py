@@ -19,9 +19,11 @@ from openclaw.engine.builtin.engine import Engine
 from openclaw.errors import UserError
 from openclaw.records import BASE, Check, Exclusion
 from openclaw.store import Store
+from openclaw.store.forgetting import forget
 from openclaw.store.versions import Versions
 from openclaw.training.checkpoint import Checkpoint
 from openclaw.training.local import LocalBackend
+from openclaw.training.recall import earlier_hints
 from openclaw.training.trainer import Trainer
 from tests.support.engines import serving
 from tests.support.loop import cli, eventually, running
@@ -121,7 +123,7 @@ def test_a_step_publishes_a_version_that_then_serves(loop, store, method):
     assert ask(loop).headers["X-OpenClaw-Version"] == version.name
 
 
-@pytest.mark.parametrize(("method", "fresh_replies"), [("distill", [4]), ("combine", [])])
+@pytest.mark.parametrize(("method", "fresh_replies"), [("distill", [4, 4, 4]), ("combine", [])])
 def test_distill_also_trains_on_the_teachers_own_reply(loop, store, monkeypatch, method, fresh_replies):
     seen, begin = [], LocalBackend.begin
     monkeypatch.setattr(
@@ -136,6 +138,37 @@ def test_distill_also_trains_on_the_teachers_own_reply(loop, store, monkeypatch,
     assert [len(sample.response_ids) for sample in seen[2:]] == fresh_replies
     assert all(sample.prompt_ids == turns[0].prompt_ids for sample in seen[2:])
     assert store.versions.get(store.versions.current()).turns == 2
+
+
+def test_distill_keeps_the_hints_that_taught_the_serving_version(loop, store):
+    config = load_config([*loop.arguments, "train.earlier_hints=2"])
+    store.versions.promote(BASE)
+    taught = []
+    with trainer(loop, store, "train.passes=1") as (made, run):
+        for hint in ("Be brief.", "No lists.", "Be brief.", "Say ahoy."):
+            rate(loop, store, text=hint, session_id=f"recall-{len(taught)}")
+            run(made.step())
+            taught.append(store.versions.get(store.versions.current()))
+        add_judged(store, hints=["Check that the path exists."], role="tool")
+        store.versions.add(
+            tool := replace(taught[-1], name="v5-tool", parent=taught[-1].name, kept=False),
+            [judged.turn.turn_id for judged in store.turns.ready(1)],
+        )
+    assert ["earlier_fraction" in version.metrics for version in taught] == [False, True, True, True]
+    assert earlier_hints(store, tool.name, config) == ["Say ahoy.", "Be brief."]
+    assert earlier_hints(store, taught[1].name, config) == ["No lists.", "Be brief."]  # as after a rollback
+    forget(store, session_id="recall-3")
+    assert earlier_hints(store, tool.name, config) == ["Be brief.", "No lists."]
+    assert earlier_hints(store, tool.name, load_config(["combine"])) == []
+
+
+def test_a_step_starts_with_one_turn_unless_a_batch_size_is_set(loop, store):
+    rate(loop, store)
+    with trainer(loop, store, "train.quiet_s=600", "train.batch_size=2") as (made, run):
+        assert not run(made.step())
+    with trainer(loop, store, "train.quiet_s=600") as (made, run):
+        assert loop.status()["trainer"]["busy"]
+        assert run(made.step())
 
 
 def updates(store):

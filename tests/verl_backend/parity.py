@@ -63,7 +63,12 @@ def _after(prefix, sample):
 
 SHARED = [*(_after(list(range(200, 290)), sample) for sample in MANY_HINTS), *MIXED[:2]]
 
+REMINDED = [
+    replace(one, earlier_prompts=([7, *one.prompt_ids],)) if one.teacher_prompts else one for one in SHARED
+]
+
 CASES = {
+    "distill with earlier hints": ("distill", {}, REMINDED),
     "rl": ("rl", {}, REWARDED),
     "rl with KL": ("rl", {"kl_weight": 0.3}, REWARDED),
     "opd": ("opd", {}, HINTED),

@@ -7,11 +7,12 @@ from ray.exceptions import ActorDiedError
 from openclaw.errors import UserError
 from openclaw.training.backend import train_step
 from openclaw.training.checkpoint import Checkpoint
-from openclaw.training.families import frozen_prompts
+from openclaw.training.families import families
 from openclaw.training.metrics import Means
 from openclaw.training.verl_backend import driver
 from openclaw.training.verl_backend.group import Group
 from openclaw.training.verl_backend.shares import deal, join, split
+from openclaw.training.workload import reads_of
 from tests.verl_backend.parity import MIXED, SHARED, make_config
 
 
@@ -129,13 +130,14 @@ def test_what_cannot_work_is_refused_before_ray_starts(script, device, quantize,
 def test_every_rank_runs_as_many_passes_and_every_turn_runs_once(ranks):
     config = make_config("model", train={"loss": {"kl_weight": 0.1}}).train
     shares = deal(SHARED, ranks, config)
-    dealt = [sample for share in shares for part in share.parts for sample in part.family.samples]
+    dealt = [sample for share in shares for part in share.parts for sample in part.family.members]
     assert sorted(map(id, dealt)) == sorted(map(id, SHARED))
 
     def passes(part):
         family = part.family
-        reads = part.idle_reads + sum(len(frozen_prompts(sample, config)) for sample in family.samples)
-        return family.prefix, family.frozen_prefix, len(family.samples) + part.idle_turns, reads
+        reads = [read for sample in family.members for read in reads_of(sample, config)]
+        prefixes = part.idle_prefixes + sum(bool(each.prefix) for each in families(reads))
+        return family.prefix, len(family.members) + part.idle_turns, len(reads) + part.idle_reads, prefixes
 
     schedules = [[*map(passes, share.parts)] for share in shares]
     assert schedules == [schedules[0]] * ranks

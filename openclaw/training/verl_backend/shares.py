@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import sub
 
 import torch
 from torch import Tensor
@@ -10,8 +11,8 @@ from torch import Tensor
 from openclaw.config.train import TrainConfig
 from openclaw.records import Sample
 from openclaw.training.checkpoint import Checkpoint
-from openclaw.training.families import Family, families, frozen_prompts
-from openclaw.training.workload import Part
+from openclaw.training.families import Family, families
+from openclaw.training.workload import Part, reads_of
 
 
 @dataclass(frozen=True)
@@ -26,23 +27,30 @@ class Share:
 
 def deal(samples: Sequence[Sample], ranks: int, config: TrainConfig) -> list[Share]:
     """Every rank computes a family's prefix, so a family that is no larger than the group gains nothing."""
-    found = families(samples, config)
-    kept = [family for family in found if len(family.samples) > ranks]
-    if loners := [sample for family in found if len(family.samples) <= ranks for sample in family.samples]:
+    found = families(samples)
+    kept = [family for family in found if len(family.members) > ranks]
+    if loners := [sample for family in found if len(family.members) <= ranks for sample in family.members]:
         kept.append(Family(loners))
     by_rank = zip(*(_divide(family, ranks, config) for family in kept), strict=True)
     return [Share(list(parts), config, ranks / len(samples)) for parts in by_rank]
 
 
-def _divide(family: Family, ranks: int, config: TrainConfig) -> list[Part]:
+def _divide(family: Family[Sample], ranks: int, config: TrainConfig) -> list[Part]:
     """In order of length, so that the turns which run side by side take about as long."""
-    ordered = sorted(family.samples, key=lambda sample: len(sample.prompt_ids) + len(sample.response_ids))
+    ordered = sorted(family.members, key=lambda sample: len(sample.prompt_ids) + len(sample.response_ids))
     hands = [ordered[rank::ranks] for rank in range(ranks)]
-    reads = [sum(len(frozen_prompts(sample, config)) for sample in hand) for hand in hands]
+    passes = [_passes(hand, config) for hand in hands]
+    most = [max(counts) for counts in zip(*passes, strict=True)]
     return [
-        Part(replace(family, samples=hand), len(hands[0]) - len(hand), max(reads) - own_reads)
-        for hand, own_reads in zip(hands, reads, strict=True)
+        Part(replace(family, members=hand), *map(sub, most, own))
+        for hand, own in zip(hands, passes, strict=True)
     ]
+
+
+def _passes(hand: list[Sample], config: TrainConfig) -> tuple[int, int, int]:
+    """Turns, the frozen base's reads, and the prefixes of those."""
+    reads = [read for sample in hand for read in reads_of(sample, config)]
+    return len(hand), len(reads), sum(bool(family.prefix) for family in families(reads))
 
 
 def split(state: Checkpoint, ranks: int) -> list[Checkpoint]:

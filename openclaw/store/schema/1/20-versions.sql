@@ -22,6 +22,7 @@ CREATE TABLE lessons (
     version TEXT NOT NULL,
     PRIMARY KEY (turn_id, version)
 ) WITHOUT ROWID;
+CREATE INDEX lessons_by_version ON lessons (version);
 
 -- What was served, in order. The last row is the current version.
 CREATE TABLE promotions (
