@@ -1,0 +1,48 @@
+"""Do the runs that `results.jsonl` lacks, then print the tables and draw the plot.
+
+    python -m benchmarks.learning [--only TEXT] [--gsm8k FILE] [KEY=VALUE]...
+
+A run takes one core, so start the command once for each. To start afresh, delete that file and
+`.cache/learning`.
+"""
+
+import argparse
+import hashlib
+import os
+
+from filelock import FileLock, Timeout
+
+from benchmarks.learning import plan, results
+from benchmarks.learning.runs import FOLDER, carry_out
+
+
+def do_next(options: argparse.Namespace) -> bool:
+    """False if every run that can be named is finished, or in another worker's hands."""
+    for run in plan.runs(results.load()):
+        lock = FileLock(FOLDER / "locks" / hashlib.sha256(run.name.encode()).hexdigest(), blocking=False)
+        try:
+            with lock:
+                if options.only in run.name and run.name not in results.load():
+                    print(f"\n{run.name}", flush=True)
+                    results.add(run.name, carry_out(run, options.overrides, options.gsm8k))
+                    return True
+        except Timeout:
+            continue
+    return False
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks.learning", description=__doc__.splitlines()[0]
+    )
+    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="settings for every run")
+    parser.add_argument("--only", default="", metavar="TEXT", help="only the runs with this in their name")
+    parser.add_argument("--gsm8k", default="gsm8k", metavar="FILE", help="100 problems, instead of the hub's")
+    options = parser.parse_args()
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    while do_next(options):
+        pass
+
+
+if __name__ == "__main__":
+    main()
