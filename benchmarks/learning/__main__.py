@@ -24,7 +24,7 @@ def do_next(options: argparse.Namespace) -> bool:
             with lock:
                 if options.only in run.name and run.name not in results.load():
                     print(f"\n{run.name}", flush=True)
-                    results.add(run.name, carry_out(run, options.overrides, options.gsm8k))
+                    results.add(run.name, carry_out(run, options.overrides, options.gsm8k), options.overrides)
                     return True
         except Timeout:
             continue

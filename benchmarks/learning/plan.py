@@ -40,13 +40,14 @@ def lesson(method: str, setting: str | None, persona: str, seed: int = 0) -> Run
 
 def runs(results: dict) -> Iterator[Run]:
     """All that can be named so far, finished or not."""
-    for method in (DEFAULT, *PUBLISHED):
+    yield from reported(DEFAULT, results)
+    yield from pairs()
+    yield STUDENT
+    for method in (*PUBLISHED, DEFAULT):
         yield from (lesson(method, setting, TUNING) for setting in SETTINGS)
         if is_tuned(method, results):
             yield from reported(method, results)
     yield from reported(MEMORY, results)
-    yield from pairs()
-    yield STUDENT
 
 
 def is_tuned(method: str, results: dict) -> bool:
@@ -54,6 +55,9 @@ def is_tuned(method: str, results: dict) -> bool:
 
 
 def best_setting(method: str, results: dict) -> str:
+    """Ours is reported as it ships, whichever setting did best."""
+    if method == DEFAULT:
+        return "fast"
     return min(SETTINGS, key=lambda setting: _cost([lesson(method, setting, TUNING)], results))
 
 

@@ -11,6 +11,8 @@ def load() -> dict[str, dict]:
     return {result["run"]: result for result in map(json.loads, lines)}
 
 
-def add(name: str, figures: dict) -> None:
+def add(name: str, figures: dict, overrides: list[str]) -> None:
     with PATH.open("a") as file:  # in one write, since other workers append too
-        file.write(json.dumps({"run": name} | figures) + "\n")
+        file.write(
+            json.dumps({"run": name} | figures | ({"overrides": overrides} if overrides else {})) + "\n"
+        )

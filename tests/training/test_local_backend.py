@@ -9,7 +9,7 @@ from peft import PeftModel
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from openclaw.config import load_config
-from openclaw.config.train import LoraConfig
+from openclaw.config.train import LoraConfig, LossConfig
 from openclaw.errors import UserError
 from openclaw.records import Sample, ServedTeacher
 from openclaw.training.backend import NonFiniteError, open_backend, train_step
@@ -87,7 +87,7 @@ def test_the_teacher_stays_frozen_and_the_adapter_loads_in_peft(backend, tiny_mo
     train_step(host, [sample(host, hints=HINTED[:1])], 2)
     host.state().save(tmp_path)
     base = AutoModelForCausalLM.from_pretrained(tiny_model)
-    teacher = reference_logprobs(base, HINTED[1])
+    teacher = (reference_logprobs(base, HINTED[1]) / LossConfig().teacher_temperature).log_softmax(-1)
     policy = reference_logprobs(PeftModel.from_pretrained(base, tmp_path), PROMPT)
     assert host.score(PROMPT, REPLY) == pytest.approx(policy[range(5), REPLY].tolist(), abs=1e-4)
     expected = (teacher.exp() * (teacher - policy)).sum(-1).mean().item()
@@ -144,6 +144,7 @@ import os, psutil, resource, sys
 if os.fork():  # a peak survives exec, and pytest's may be gigabytes; a fork starts afresh
     sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
 from openclaw.config import load_config
+from openclaw.config.train import LossConfig
 from openclaw.records import Sample
 from openclaw.training.backend import open_backend, train_step
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
@@ -22,7 +23,7 @@ class Adapter:
     """Compared by identity, so that a name that is used again shares nothing with its past."""
 
     factors: dict[str, tuple[Tensor, Tensor]]
-    """For each layer, `down` [in, rank] and `up` [rank, out], with the scale folded into `up`."""
+    """For each layer, `down` [in, rank] and `up` [rank, out], with the scale in `up`. Float32, as they trained."""
 
 
 class AdaptedLayers:
@@ -60,9 +61,10 @@ class AdaptedLayers:
             shapes = (rank, layer.in_features), (layer.out_features, rank)
             if down is None or up is None or (down.shape, up.shape) != shapes:
                 raise EngineError(f"The adapter does not fit this model's {name}.", status=400)
+            place = layer.weight.device, torch.float32
             factors[name] = (
-                down.T.to(layer.weight, copy=True).contiguous(),  # a copy, because the file is only mapped
-                (up.T * scale).to(layer.weight).contiguous(),
+                down.T.to(*place, copy=True).contiguous(),  # a copy, because the file is only mapped
+                (up.T.to(*place) * scale).contiguous(),
             )
         if tensors or not factors:
             stray = min(tensors, default="an empty file")
@@ -74,4 +76,4 @@ class AdaptedLayers:
             if name in adapter.factors:
                 down, up = adapter.factors[name]
                 x = inputs[0].reshape(-1, down.shape[0])
-                output.view(-1, up.shape[1])[rows].addmm_(x[rows] @ down, up)
+                output.view(-1, up.shape[1])[rows].add_(x[rows].float() @ down @ up)
