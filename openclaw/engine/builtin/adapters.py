@@ -23,7 +23,7 @@ class Adapter:
     """Compared by identity, so that a name that is used again shares nothing with its past."""
 
     factors: dict[str, tuple[Tensor, Tensor]]
-    """For each layer, `down` [in, rank] and `up` [rank, out], with the scale in `up`. Float32, as they trained."""
+    """For each layer, `down` [in, rank] and `up` [rank, out], in float32, with the scale in `up`."""
 
 
 class AdaptedLayers:
