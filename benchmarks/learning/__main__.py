@@ -12,7 +12,7 @@ import os
 
 from filelock import FileLock, Timeout
 
-from benchmarks.learning import plan, results
+from benchmarks.learning import plan, report, results
 from benchmarks.learning.runs import FOLDER, carry_out
 
 
@@ -42,6 +42,8 @@ def main() -> None:
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     while do_next(options):
         pass
+    print(f"\n{report.tables(results.load())}")
+    report.draw(results.load())
 
 
 if __name__ == "__main__":

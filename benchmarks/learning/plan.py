@@ -45,8 +45,7 @@ def runs(results: dict) -> Iterator[Run]:
     yield STUDENT
     for method in (*PUBLISHED, DEFAULT):
         yield from (lesson(method, setting, TUNING) for setting in SETTINGS)
-        if is_tuned(method, results):
-            yield from reported(method, results)
+        yield from reported(method, results)
     yield from reported(MEMORY, results)
 
 
@@ -62,6 +61,9 @@ def best_setting(method: str, results: dict) -> str:
 
 
 def reported(method: str, results: dict) -> list[Run]:
+    """None until its setting is known."""
+    if method in PUBLISHED and not is_tuned(method, results):
+        return []
     seeds = SEEDS if method in (DEFAULT, rival(results)) else SEEDS[:1]
     return _lessons(method, seeds, results)
 

@@ -15,9 +15,9 @@ from openclaw.evaluation.lesson import ADAPTED_AFTER
 from openclaw.evaluation.tables import label_of, table_of
 from openclaw.records import BASE, Json
 
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 """Okabe and Ito's, which colour-blind readers can tell apart."""
-_GREY = "#777777"
+GREY = "#777777"
 
 
 def plot(report: Json) -> bytes:
@@ -37,7 +37,7 @@ def _versions(report: Json) -> Figure:
     measures = list(entrants[0]["measures"])
     figure = Figure(figsize=(8.5, 0.6 + len(measures) * (0.7 + 0.3 * len(entrants))), layout="constrained")
     colours = [
-        _GREY if each["version"] == BASE else colour for each, colour in zip(entrants, _COLOURS, strict=False)
+        GREY if each["version"] == BASE else colour for each, colour in zip(entrants, COLOURS, strict=False)
     ]
     for measure, [axes] in zip(measures, figure.subplots(len(measures), squeeze=False), strict=True):
         rates = [each["measures"][measure] for each in entrants]
@@ -51,8 +51,8 @@ def _methods(report: Json) -> Figure:
     height = max(2.4, 1.2 + 0.4 * len(groups[0]))
     figure = Figure(figsize=(14, 0.9 + height * len(groups)), layout="constrained")
     for results, row in zip(groups, figure.subplots(len(groups), 4, squeeze=False), strict=True):
-        palette = itertools.cycle(_COLOURS)
-        colours = [next(palette) if result["train"] else _GREY for result in results]
+        palette = itertools.cycle(COLOURS)
+        colours = [next(palette) if result["train"] else GREY for result in results]
         _counts(row[0], results, colours, report["cap"])
         for axes, measure, title in (
             (row[1], "held_out", "Held-out pass rate"),

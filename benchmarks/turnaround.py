@@ -1,0 +1,63 @@
+"""From a correction to the first reply that has learned from it, and the whole demo, with the defaults.
+
+The baseline is the wait that the person accepts anyway: one whole reply.
+"""
+
+import json
+import time
+from itertools import pairwise
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.figure import Figure
+from openclaw.evaluation.personas import EVERYDAY_TOKENS
+from tests.support.loop import cli, free_port, running
+from tests.support.models import GRANITE
+
+ON_GRANITE = f"model.name={GRANITE}", "model.device=cpu"
+CORRECTIONS = {
+    "How do I boil an egg?": "No lists please. Write it as one plain paragraph.",
+    "How do I plant a tree?": 'Please start your answer with "Ahoy!"',
+}
+STAGES = ("judge and seal", "fresh samples and training", "gate", "first token")
+DEMO_S = 420
+
+
+def measure():
+    with TemporaryDirectory() as folder, running("up", Path(folder), *ON_GRANITE) as loop:
+        loop.wait_for(lambda status: status["trainer"]["phase"] == "idle")
+        (reply_s, first), (_, second) = (correct(loop, *each) for each in CORRECTIONS.items())
+    against = f"against a reply of {EVERYDAY_TOKENS} tokens"
+    yield Figure(f"The first correction after a start, {against}", sum(first), reply_s, "s")
+    yield Figure("The next, with one earlier hint to keep", sum(second), reply_s, "s")
+    for stage, seconds in zip(STAGES, second, strict=True):
+        yield Figure(f"– of which {stage}", seconds, sum(second), "s")
+    yield Figure(f"`openclaw-rl demo`, {against}", demo(), reply_s, "s", limit=DEMO_S)
+
+
+def correct(loop, question, correction):
+    """The seconds that a reply took, and then those of each stage."""
+    version, messages = loop.status()["version"], [{"role": "user", "content": question}]
+    asked = time.perf_counter()
+    messages.append(loop.chat(messages, max_tokens=EVERYDAY_TOKENS, seed=0))
+    moments = [time.perf_counter()]
+    loop.chat([*messages, {"role": "user", "content": correction}], max_tokens=2, session_done=True)
+    for reached in (
+        lambda status: status["trainer"]["phase"] == "training",
+        lambda status: status["trainer"]["phase"] == "publishing",
+        lambda status: status["version"] != version,
+    ):
+        loop.wait_for(reached)
+        moments.append(time.perf_counter())
+    loop.chat([{"role": "user", "content": "How do I cook pasta?"}], model="openclaw-rl-side", max_tokens=1)
+    return moments[0] - asked, [end - start for start, end in pairwise([*moments, time.perf_counter()])]
+
+
+def demo():
+    with TemporaryDirectory() as folder:
+        started = time.perf_counter()
+        done = cli("demo", "--json", *ON_GRANITE, f"gateway.port={free_port()}", cwd=folder, timeout_s=3600)
+        seconds = time.perf_counter() - started
+    if done.returncode or json.loads(done.stdout)["after"]["pass_rate"] < 0.8:
+        raise RuntimeError(f"The demo did not learn.\n{done.stderr}")
+    return seconds
