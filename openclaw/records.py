@@ -1,11 +1,8 @@
 """The vocabulary that the stages share."""
 
-import re
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Literal, NotRequired, TypedDict, TypeVar, cast
-
-import orjson
+from typing import Any, Literal, NotRequired, TypedDict
 
 BASE = "base"
 """The name of the version that has no adapter."""
@@ -150,7 +147,7 @@ class Turn:
     request: str
     """The person's last words, without what the client added."""
     request_index: int | None
-    """The user message that holds `request`, and that a hint is appended to."""
+    """The place in `messages` of the one that holds `request`."""
     tools: list[Json] = field(default_factory=list)
     template_args: Json = field(default_factory=dict)
     malformed_call: bool = False
@@ -276,26 +273,3 @@ class Version:
     def objection(self) -> str:
         """Why the gate rejected it."""
         return "; ".join(check.detail for check in self.checks if not check.passed)
-
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
-_T = TypeVar("_T")
-
-
-def well_formed(value: _T) -> _T:
-    """Replace the halves of surrogate pairs, which JSON can carry and UTF-8 cannot, at any depth."""
-    try:
-        orjson.dumps(value)  # it refuses them, and finds them far sooner than a walk
-    except orjson.JSONEncodeError:
-        return cast(_T, _mended(value))
-    return value
-
-
-def _mended(value: Any) -> Any:
-    if isinstance(value, str):
-        return _SURROGATE.sub("\ufffd", value)
-    if isinstance(value, dict):
-        return {_mended(key): _mended(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_mended(item) for item in value]
-    return value

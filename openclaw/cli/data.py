@@ -13,7 +13,8 @@ import typer
 
 from openclaw.cli.common import Arguments, JsonFlag, console, open_store, print_json
 from openclaw.errors import UserError
-from openclaw.records import BASE, well_formed
+from openclaw.records import BASE
+from openclaw.surrogates import well_formed
 
 if TYPE_CHECKING:
     from openclaw.store import Store

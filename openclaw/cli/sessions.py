@@ -28,7 +28,7 @@ def sessions(
     as_json: JsonFlag = False,
 ) -> None:
     """List the conversations, newest first, or show one with its verdicts."""
-    from openclaw.records import well_formed
+    from openclaw.surrogates import well_formed
 
     if session is not None and search:
         raise UserError("Give --session or --search, not both.")

@@ -7,7 +7,8 @@ import uuid
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from openclaw.records import Json, ToolCall, well_formed
+from openclaw.records import Json, ToolCall
+from openclaw.surrogates import well_formed
 
 ToolFormat = Literal["json", "xml", "llama", "none"]
 

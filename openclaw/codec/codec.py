@@ -13,7 +13,8 @@ from openclaw.codec.template import ChatTemplate
 from openclaw.codec.vocabulary import Vocabulary, without_marks
 from openclaw.config.model import ModelConfig
 from openclaw.errors import UserError
-from openclaw.records import Json, Message, well_formed
+from openclaw.records import Json, Message
+from openclaw.surrogates import well_formed
 
 _TAIL = 16
 """Enough of a prompt's end, in tokens or characters, to hold `<think>` and the blank after it."""

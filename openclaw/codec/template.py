@@ -8,7 +8,8 @@ from openclaw.codec.calls import ToolFormat
 from openclaw.codec.jinja import TemplateError, compile_template, render
 from openclaw.codec.vocabulary import MARK, Vocabulary, without_marks
 from openclaw.errors import UserError
-from openclaw.records import Json, Message, ToolCall, well_formed
+from openclaw.records import Json, Message, ToolCall
+from openclaw.surrogates import well_formed
 
 _TOOL: Json = {
     "type": "function",

@@ -12,8 +12,9 @@ from typing import Any
 
 from openclaw.errors import UserError
 from openclaw.evaluation.problems import Problem
-from openclaw.records import Json, well_formed
+from openclaw.records import Json
 from openclaw.rowfile import Columns, read_rows
+from openclaw.surrogates import well_formed
 from openclaw.textfile import BadLine, read_text, reading
 
 _SHIPPED = Path(__file__).with_name("problems.jsonl")

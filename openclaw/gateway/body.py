@@ -8,7 +8,8 @@ import orjson
 from starlette.requests import ClientDisconnect, Request
 
 from openclaw.gateway.errors import ApiError
-from openclaw.records import Json, well_formed
+from openclaw.records import Json
+from openclaw.surrogates import well_formed
 
 MAX_DEPTH = 64
 

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from openclaw.errors import UserError
-from openclaw.records import Json, NextRole, NextState, well_formed
+from openclaw.records import Json, NextRole, NextState
 from openclaw.rowfile import Columns, read_rows
 from openclaw.scoring.case import Case
+from openclaw.surrogates import well_formed
 from openclaw.textfile import BadLine, read_text, reading
 
 _COLUMNS = Columns(required=("request", "reply", "next_state"), optional=("next_role", "label"))

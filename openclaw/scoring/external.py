@@ -13,8 +13,9 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from openclaw.config.judge import JudgeConfig
-from openclaw.records import Json, well_formed
+from openclaw.records import Json
 from openclaw.scoring.judge import JudgeDown, JudgeError, JudgeMisconfigured, PromptRejected, backoff_s
+from openclaw.surrogates import well_formed
 
 _ATTEMPTS = 3
 """Of one request. A brief failure then costs none of the votes that a turn already has."""

@@ -14,9 +14,10 @@ from dataclasses import dataclass
 from filelock import FileLock, Timeout
 
 from openclaw.errors import UserError
-from openclaw.records import Json, well_formed
+from openclaw.records import Json
 from openclaw.store import Store, serial
 from openclaw.store.strays import erase_from_strays, stray_turns
+from openclaw.surrogates import well_formed
 
 _UNFINISHED = "forgetting"
 _LONGEST_REPLY_S = 86400

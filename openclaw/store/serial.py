@@ -8,7 +8,8 @@ from typing import Any
 
 import orjson
 
-from openclaw.records import Json, Link, NextState, Sampling, Source, Turn, Verdict, well_formed
+from openclaw.records import Json, Link, NextState, Sampling, Source, Turn, Verdict
+from openclaw.surrogates import well_formed
 
 
 def dumps(value: Any) -> bytes:
