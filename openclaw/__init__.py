@@ -17,7 +17,7 @@ def get_summary(session_id: str, data_dir: str | os.PathLike[str] = "openclaw-da
     from openclaw.store import Store
 
     folder = Path(data_dir).expanduser().absolute()
-    if not Store.ledger_path(folder).is_file():
+    if not Store.exists(folder):
         raise FileNotFoundError(f"Nothing has run on {folder} yet. Pass the data_dir of the gateway.")
     if (summary := summarize(Store(folder), session_id)) is None:
         raise KeyError(f"{folder} has no session {session_id!r}. `openclaw-rl sessions` lists them.")

@@ -40,7 +40,7 @@ def open_store(arguments: list[str] | None) -> "Store":
     from openclaw.store import Store
 
     data_dir = find_data_dir(arguments or [])
-    if not Store.ledger_path(data_dir).is_file():
+    if not Store.exists(data_dir):
         raise UserError(f"Nothing has run on {data_dir} yet. Start `openclaw-rl up`, or set data_dir.")
     gc.freeze()  # as in `main`; not any later, because only the collector closes the ledger
     return Store(data_dir)

@@ -18,7 +18,7 @@ _ROOM_TO_TALK = 2_000
 
 def existing_store(config: Config) -> Store | None:
     """For commands that only look, and so must not create a `data_dir`."""
-    return Store(config.data_dir) if Store.ledger_path(config.data_dir).is_file() else None
+    return Store(config.data_dir) if Store.exists(config.data_dir) else None
 
 
 def find_endpoint(config: Config) -> Endpoint:

@@ -76,7 +76,7 @@ def _running_loop(config: "Config") -> "Store | None":
     """The store of a loop whose engine can judge, which saves loading the model a second time."""
     from openclaw.store import Store
 
-    if config.judge.url is not None or not Store.ledger_path(config.data_dir).exists():
+    if config.judge.url is not None or not Store.exists(config.data_dir):
         return None
     store = Store(config.data_dir)
     if config.judge.launch:

@@ -26,7 +26,7 @@ async def watch(replica: Replica, store: Store, alert: str, *, launched: bool) -
         sentence = None if starting else _sentence(replica, launched)
         with suppress(*STORE_ERRORS):  # chat goes on, and the next round tries again
             if sentence != shown:
-                await asyncio.to_thread(_show, store, alert, sentence)
+                await asyncio.to_thread(store.health.show, alert, sentence)
                 shown = sentence
             if launched and replica.address and isinstance(replica.failure, Hung):
                 await asyncio.to_thread(store.health.set_note, names.HUNG, replica.address.url)
@@ -48,10 +48,3 @@ def _sentence(replica: Replica, launched: bool) -> str | None:
             "and see <data_dir>/versions at engine.versions_path."
         )
     return f"The engine at {where} is out of service: {failure}"
-
-
-def _show(store: Store, alert: str, sentence: str | None) -> None:
-    if sentence is None:
-        store.health.clear(alert)
-    else:
-        store.health.alert(alert, sentence)

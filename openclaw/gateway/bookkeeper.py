@@ -183,10 +183,7 @@ class Bookkeeper:
             health.count("drop", reason, n)
             self._drops_saved[reason] += n
         for name, message in self._alerts.copy().items() - self._alerts_saved.items():
-            if message:
-                health.alert(name, message)
-            else:
-                health.clear(name)
+            health.show(name, message)
             self._alerts_saved[name] = message
         if (window := self.window) != self._window_saved:
             health.set_note("max_context", window)

@@ -66,10 +66,7 @@ async def _repeat(store: Store, name: str, work: Callable[[], Awaitable[None]]) 
 
 async def _show(store: Store, name: str, problem: str | None) -> None:
     with suppress(*STORE_ERRORS):
-        if problem:
-            await asyncio.to_thread(store.health.alert, name, problem)
-        else:
-            await asyncio.to_thread(store.health.clear, name)
+        await asyncio.to_thread(store.health.show, name, problem)
 
 
 class _Pusher:

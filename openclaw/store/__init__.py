@@ -44,6 +44,11 @@ class Store:
     def ledger_path(data_dir: Path) -> Path:
         return data_dir / "ledger.sqlite"
 
+    @classmethod
+    def exists(cls, data_dir: Path) -> bool:
+        """Whether anything has run there. Unlike opening it, asking creates nothing."""
+        return cls.ledger_path(data_dir).is_file()
+
     def bind_model(self, name: str) -> None:
         """Ids and adapters mean nothing to another model, so a `data_dir` that holds any keeps to its own."""
         with self.ledger.transaction():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from openclaw.records import BASE, Json
 from openclaw.store import Store, serial
+from openclaw.store.ledger import AMONG
 
 _RUN = 64
 """Turns in a row of `approval_by_run`."""
@@ -35,7 +36,7 @@ class Approval:
 def approval_by_version(store: Store, names: Sequence[str]) -> dict[str, Approval]:
     """Of the replies that each of these versions gave. `base` is a name too."""
     rows = store.ledger.execute(
-        "SELECT * FROM approval_by_version WHERE version IN (SELECT value FROM json_each(?))",
+        f"SELECT * FROM approval_by_version WHERE version {AMONG}",
         serial.array(names),
     )
     return dict.fromkeys(names, Approval()) | {name: Approval(up, down) for name, up, down in rows}

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from openclaw.records import Message
 from openclaw.store import Store, serial
+from openclaw.store.ledger import AMONG
 from openclaw.store.shard_format import UNREADABLE, select
 
 _COLUMNS = ("turn_id", "request", "reply", "next_state", "hints")
@@ -30,7 +31,7 @@ def words_of(store: Store, turn_ids: Sequence[str]) -> dict[str, Words]:
         by_shard = defaultdict(set)
         for turn_id, shard, turn, next_state, verdict in store.ledger.execute(
             "SELECT turn_id, shard, turn, next_state, verdict FROM turns LEFT JOIN unsealed USING (turn_id)"
-            " WHERE turn_id IN (SELECT value FROM json_each(?))",
+            f" WHERE turn_id {AMONG}",
             serial.array([turn_id for turn_id in turn_ids if turn_id not in found]),
         ).fetchall():
             if turn is not None:

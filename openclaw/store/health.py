@@ -24,6 +24,13 @@ class Health:
         if self._ledger.value("SELECT 1 FROM alerts WHERE name = ?", name):
             self._ledger.execute("DELETE FROM alerts WHERE name = ?", name)
 
+    def show(self, name: str, message: str | None) -> None:
+        """Raise an alert, or with no message clear it."""
+        if message:
+            self.alert(name, message)
+        else:
+            self.clear(name)
+
     def alerts(self) -> dict[str, str]:
         return dict(self._ledger.execute("SELECT name, message FROM alerts ORDER BY since").fetchall())
 

@@ -109,7 +109,7 @@ def _shards_of(source: Path) -> Path:
     """A whole `data_dir` stands for its shards: it may also hold those of evaluations, which never train."""
     if not source.exists():
         raise UserError(f"There are no shards at {source}: it does not exist.")
-    return (source / "shards" if Store.ledger_path(source).exists() else source).resolve()
+    return (source / "shards" if Store.exists(source) else source).resolve()
 
 
 def _listing(source: Path) -> Iterator[Path]:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from openclaw.errors import UserError
 from openclaw.records import Json, JudgedTurn, NextState, Sampling, Turn
 from openclaw.store import serial
-from openclaw.store.files import checksum_of, write_whole
+from openclaw.store.files import checksum_of
 
 FORMAT_VERSION = 1
 
@@ -71,10 +71,6 @@ class CorruptShardError(Exception):
     """The file is missing, or is not a whole shard."""
 
 
-def write_shard(path: Path, turns: Sequence[JudgedTurn]) -> None:
-    write_whole(path, encode([to_batch(turns)]))
-
-
 def read_shard(
     path: Path, checksum: str | None = None, turn_ids: Container[str] | None = None
 ) -> list[JudgedTurn]:
@@ -124,11 +120,11 @@ def select(
 
 
 def decode(content: bytes, turn_ids: Container[str] | None) -> Iterator[JudgedTurn]:
-    return (from_row(row) for batch in select(content, turn_ids) for row in batch.to_pylist())
+    return (_from_row(row) for batch in select(content, turn_ids) for row in batch.to_pylist())
 
 
 def to_batch(turns: Sequence[JudgedTurn]) -> pa.RecordBatch:
-    return pa.RecordBatch.from_pylist([to_row(turn) for turn in turns], SCHEMA)
+    return pa.RecordBatch.from_pylist([_to_row(turn) for turn in turns], SCHEMA)
 
 
 def _regrouped(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
@@ -171,7 +167,7 @@ def _reading() -> Iterator[None]:
         raise CorruptShardError(str(error)) from error
 
 
-def to_row(judged: JudgedTurn) -> Json:
+def _to_row(judged: JudgedTurn) -> Json:
     turn, next_state, verdict = judged.turn, judged.next_state, judged.verdict
     return {
         **{field.name: getattr(turn, field.name) for field in fields(turn)},
@@ -188,8 +184,7 @@ def to_row(judged: JudgedTurn) -> Json:
     }
 
 
-def from_row(row: Json) -> JudgedTurn:
-    """From a row as Arrow's `to_pylist` or Polars' `iter_rows(named=True)` gives it."""
+def _from_row(row: Json) -> JudgedTurn:
     row = row | {name: serial.loads(row[name]) for name in _JSON_COLUMNS}
     row["created_at"] = row["created_at"].timestamp()
     row["sampling"] = {field.name: row[field.name] for field in fields(Sampling)}

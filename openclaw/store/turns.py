@@ -10,11 +10,10 @@ from dataclasses import dataclass
 from openclaw.records import Exclusion, JudgedTurn, NextState, Source, Turn, TurnState, Verdict
 from openclaw.redact import has_secret
 from openclaw.store import serial
-from openclaw.store.ledger import Ledger
+from openclaw.store.ledger import AMONG, Ledger
 from openclaw.store.lineage import UNKNOWN, Lineage, asked
 from openclaw.store.shards import Shards
-from openclaw.store.stored import StoredTurn as StoredTurn
-from openclaw.store.stored import View
+from openclaw.store.stored import StoredTurn, View
 
 
 @dataclass(frozen=True)
@@ -98,7 +97,7 @@ class Turns:
         """Turns that are due for the judge, longest due first."""
         rows = self._ledger.execute(
             "SELECT turn, next_state, attempts FROM turns JOIN unsealed USING (turn_id)"
-            " WHERE state = 'judging' AND due_at <= ? AND turn_id NOT IN (SELECT value FROM json_each(?))"
+            f" WHERE state = 'judging' AND due_at <= ? AND turn_id NOT {AMONG}"
             " AND turn_id NOT IN doomed ORDER BY due_at LIMIT ?",
             time.time(),
             serial.array(skip),

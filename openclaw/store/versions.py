@@ -14,7 +14,7 @@ from openclaw.records import BASE, Check, JudgedTurn, Standing, Version
 from openclaw.store import serial
 from openclaw.store.files import commit_path
 from openclaw.store.health import Health
-from openclaw.store.ledger import Ledger
+from openclaw.store.ledger import AMONG, Ledger
 from openclaw.store.turns import Turns
 
 FORMAT_VERSION = 1
@@ -73,10 +73,10 @@ class Versions:
         """The versions that were trained on any of these turns, and all that descend from them."""
         rows = self._ledger.execute(
             "WITH RECURSIVE taught (name) AS ("
-            " SELECT version FROM lessons WHERE turn_id IN (SELECT value FROM json_each(?))"
+            f" SELECT version FROM lessons WHERE turn_id {AMONG}"
             " UNION SELECT versions.name FROM versions JOIN taught ON versions.parent = taught.name"
             ") SELECT name FROM versions WHERE name IN taught AND standing != 'rejected' ORDER BY rowid",
-            serial.dumps(list(turn_ids)).decode(),
+            serial.array(turn_ids),
         )
         return [name for (name,) in rows]
 

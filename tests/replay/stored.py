@@ -10,7 +10,7 @@ from openclaw.codec import Codec
 from openclaw.config import load_config
 from openclaw.config.model import ModelConfig
 from openclaw.records import JudgedTurn, NextState, Verdict
-from openclaw.store.shard_format import write_shard
+from openclaw.store.shard_format import encode, to_batch
 from openclaw.training.replay import hosting
 from openclaw.training.replay.run import train
 from tests.support.models import tiny_model
@@ -44,7 +44,7 @@ def write(folder, *files):
     """One shard for each list of turns."""
     folder.mkdir(parents=True, exist_ok=True)
     for number, turns in enumerate(files):
-        write_shard(folder / f"{number}.arrow", turns)
+        (folder / f"{number}.arrow").write_bytes(encode([to_batch(turns)]))
     return folder
 
 

@@ -8,7 +8,7 @@ from openclaw.errors import UserError
 from openclaw.records import JudgedTurn, NextState, Sampling, Verdict
 from openclaw.store import Store, shard_format, shards
 from openclaw.store import files as store_files
-from openclaw.store.shard_format import read_shard, write_shard
+from openclaw.store.shard_format import encode, read_shard, to_batch
 from tests.support.turns import add_judged, make_turn
 
 
@@ -24,7 +24,7 @@ def test_a_shard_gives_back_exactly_what_went_in(tmp_path):
         reply={"role": "assistant", "content": "", "tool_calls": [call]},
     )
     rows = [JudgedTurn(turn, NextState("tool", "a\0b"), Verdict(-1.0, (-1, 0), ("Do better.",)), revision=2)]
-    write_shard(tmp_path / "a.arrow", rows)
+    (tmp_path / "a.arrow").write_bytes(encode([to_batch(rows)]))
     assert read_shard(tmp_path / "a.arrow") == rows
     assert pa.ipc.open_file(tmp_path / "a.arrow").schema.metadata == {b"format_version": b"1"}
 
