@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from openclaw.errors import UserError
+from openclaw.records import Json
 
 _TEXT_FILES = ["*.json", "*.jinja", "*.txt", "*.model"]
 
@@ -27,6 +28,13 @@ def model_folder(name: str, *, weights: bool) -> Path:
         raise UserError(
             f"The model {name} is not a folder, and it cannot be downloaded: {str(error).splitlines()[0]}"
         ) from error
+
+
+def model_shape(name: str) -> Json:
+    """Its `config.json`, or the text model's part of that."""
+    settings = json.loads((model_folder(name, weights=False) / "config.json").read_text())
+    shape: Json = settings.get("text_config", settings)
+    return shape
 
 
 def _is_complete(folder: Path, weights: bool) -> bool:

@@ -1,6 +1,5 @@
 """`openclaw-rl judge FILE`: how well the configured judge does on labelled cases."""
 
-import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,6 +57,7 @@ def _engines(config: "Config") -> Iterator[tuple["Store", Callable[[], None]]]:
     """A store in which the judge's engine is announced, and a check that the engine is still coming."""
     from openclaw.cli.launch import stages
     from openclaw.store import Store
+    from openclaw.supervisor.serving import apart
 
     if store := _running_loop(config):
         yield store, _has_stopped
@@ -66,8 +66,7 @@ def _engines(config: "Config") -> Iterator[tuple["Store", Callable[[], None]]]:
         if config.judge.url is not None:
             yield Store(Path(folder)), lambda: None
             return
-        gateway = config.gateway.model_copy(update={"host": "127.0.0.1", "port": _free_port()})
-        own = config.model_copy(update={"data_dir": Path(folder), "gateway": gateway})
+        own = apart(config, Path(folder))
         with stages(own, ["engine", "gateway", "judge-engine"]) as running:  # the last only if it is launched
             yield Store(own.data_dir), running.check
 
@@ -86,11 +85,6 @@ def _running_loop(config: "Config") -> "Store | None":
 
 def _has_stopped() -> None:
     raise UserError("The engine of the running loop does not answer. `openclaw-rl status` may say why.")
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 def _print(result: Json) -> None:

@@ -1,9 +1,11 @@
 """Run stages for the length of a block, with threads in place of Prefect's tasks."""
 
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from openclaw.config import Config
 from openclaw.store import Store
@@ -37,3 +39,10 @@ def wait_until_serving(config: Config, check: Callable[[], None], meanwhile: Cal
         time.sleep(POLL_S)
     check()
     return local_url(config.gateway.host, config.gateway.port)
+
+
+def apart(config: Config, data_dir: Path) -> Config:
+    """Settings for stages that take neither the locks nor the port of a loop that may start meanwhile."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        gateway = config.gateway.model_copy(update={"host": "127.0.0.1", "port": probe.getsockname()[1]})
+    return config.model_copy(update={"data_dir": data_dir, "gateway": gateway})

@@ -1,10 +1,8 @@
 """An estimate of memory from the model's shape alone, for `doctor`. It loads no weights."""
 
-import json
-
 from openclaw.config import Config
 from openclaw.errors import UserError
-from openclaw.hub import model_folder
+from openclaw.hub import model_shape
 
 _GB = 2**30
 _NF4_BYTES = 0.516
@@ -13,8 +11,7 @@ _NF4_BYTES = 0.516
 
 def estimate_memory(config: Config) -> dict[str, float]:
     """Gigabytes by part, for one sequence of the longest length, on each of the trainer's ranks."""
-    shape = json.loads((model_folder(config.model.name, weights=False) / "config.json").read_text())
-    shape = shape.get("text_config", shape)
+    shape = model_shape(config.model.name)
     try:
         width, layers, vocabulary = shape["hidden_size"], shape["num_hidden_layers"], shape["vocab_size"]
         heads, mlp = shape["num_attention_heads"], shape["intermediate_size"]

@@ -12,15 +12,14 @@ from safetensors.numpy import save_file
 
 from openclaw.config import Config
 from openclaw.errors import UserError
-from openclaw.hub import model_folder
+from openclaw.hub import model_shape
 from openclaw.store import Store
 
 
 @contextmanager
 def empty_adapter(config: Config) -> Iterator[Path]:
     """A folder under `versions/` with zeros of our rank for one attention layer's output projection."""
-    shape = json.loads((model_folder(config.model.name, weights=False) / "config.json").read_text())
-    shape = shape.get("text_config", shape)
+    shape = model_shape(config.model.name)
     try:
         width, heads, rank = shape["hidden_size"], shape["num_attention_heads"], config.train.lora.rank
     except KeyError as error:

@@ -1,6 +1,5 @@
 """What surrounds a replay's jobs: its lock, its plan, and the engines that its judge and teacher need."""
 
-import socket
 import threading
 import time
 from collections.abc import Iterator
@@ -18,7 +17,7 @@ from openclaw.store.forgetting import finish_interrupted
 from openclaw.store.replay_work import ReplayWork
 from openclaw.store.scan import Scan
 from openclaw.supervisor.child import POLL_S
-from openclaw.supervisor.serving import serving
+from openclaw.supervisor.serving import apart, serving
 from openclaw.supervisor.supervisor import supervise
 from openclaw.training.replay.plan import make_plan
 
@@ -97,7 +96,4 @@ def _launched(config: Config, name: str) -> Iterator[Path]:
 
 
 def _apart(config: Config) -> Config:
-    """Settings for stages that take neither the locks nor the port of a loop that may start meanwhile."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        gateway = config.gateway.model_copy(update={"host": "127.0.0.1", "port": probe.getsockname()[1]})
-    return config.model_copy(update={"data_dir": ReplayWork(config).folder / "engines", "gateway": gateway})
+    return apart(config, ReplayWork(config).folder / "engines")
