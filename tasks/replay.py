@@ -16,7 +16,7 @@ from openclaw.config import Config
 from openclaw.records import Json
 from openclaw.supervisor.job import run_job, tell_command
 from openclaw.training.replay import hosting
-from tasks.stages import _crashed
+from tasks.stages import has_crashed
 
 _RETRIES = 3
 _ARTIFACT_EVERY_S = 5.0
@@ -35,7 +35,7 @@ def select(config: Config) -> None:
 @task(
     task_run_name="rejudge",
     retries=_RETRIES,
-    retry_condition_fn=_crashed,
+    retry_condition_fn=has_crashed,
     cache_policy=NO_CACHE,
     persist_result=False,
 )
@@ -48,7 +48,7 @@ def rejudge(config: Config) -> None:
 @task(
     task_run_name="train",
     retries=_RETRIES,
-    retry_condition_fn=_crashed,
+    retry_condition_fn=has_crashed,
     cache_policy=NO_CACHE,
     persist_result=False,
 )

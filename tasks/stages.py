@@ -13,7 +13,7 @@ from openclaw.supervisor.supervisor import StageCrashed, Supervisor
 _RETRIES = 1_000_000
 
 
-def _crashed(task: Task[..., Any], task_run: TaskRun, state: State[Any]) -> bool:
+def has_crashed(task: Task[..., Any], task_run: TaskRun, state: State[Any]) -> bool:
     return isinstance(state.data, StageCrashed)
 
 
@@ -24,7 +24,7 @@ def _stage(name: str, description: str) -> Task[[Supervisor], None]:
         description=description,
         retries=_RETRIES,
         retry_delay_seconds=0,
-        retry_condition_fn=_crashed,
+        retry_condition_fn=has_crashed,
         cache_policy=NO_CACHE,
         persist_result=False,
     )

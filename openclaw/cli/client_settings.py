@@ -5,8 +5,7 @@ import shlex
 from dataclasses import dataclass
 from typing import Any
 
-from openclaw.gateway.exchange import MODEL as MODEL
-from openclaw.gateway.exchange import SIDE_MODEL as SIDE_MODEL
+from openclaw.gateway.exchange import MODEL, SIDE_MODEL
 
 
 @dataclass(frozen=True)

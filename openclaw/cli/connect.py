@@ -4,6 +4,7 @@ import json
 
 from openclaw.cli import client_settings
 from openclaw.cli.common import Arguments, JsonFlag, console, print_json
+from openclaw.gateway.exchange import MODEL, SIDE_MODEL
 
 
 def connect(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
@@ -20,8 +21,8 @@ def connect(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
         print_json(
             {
                 "url": f"{endpoint.url}/v1",
-                "model": client_settings.MODEL,
-                "side_model": client_settings.SIDE_MODEL,
+                "model": MODEL,
+                "side_model": SIDE_MODEL,
                 "context_window": endpoint.context_window,
                 "key_variable": endpoint.key_variable,
                 "small_prompt": endpoint.small_prompt,

@@ -88,7 +88,7 @@ def _has_stopped() -> None:
 
 
 def _print(result: Json) -> None:
-    from openclaw.scoring.case import shorten
+    from openclaw.redact import shorten
 
     if result["misses"]:
         table = Table("Line", "Label", "Judged", "Next state", title="Misses", title_justify="left", box=None)

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from openclaw.records import NextState, Turn
-from openclaw.redact import redact
-from openclaw.redact import shorten as shorten
+from openclaw.redact import redact, shorten
 
 
 @dataclass(frozen=True, slots=True)

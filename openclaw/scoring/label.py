@@ -5,7 +5,8 @@ from statistics import fmean
 from typing import Protocol
 
 from openclaw.records import Verdict
-from openclaw.scoring.case import Case, shorten
+from openclaw.redact import shorten
+from openclaw.scoring.case import Case
 from openclaw.scoring.label_questions import (
     ASKED_AGAIN,
     MESSAGE_KIND,
