@@ -10,16 +10,17 @@ import typer
 
 from openclaw.cli.common import report_error
 from openclaw.cli.connect import connect
-from openclaw.cli.data import export_turns, forget
 from openclaw.cli.demo import demo
 from openclaw.cli.deploy import deploy
 from openclaw.cli.doctor import doctor
 from openclaw.cli.evaluate import evaluate
+from openclaw.cli.forget import forget
 from openclaw.cli.judge import judge
 from openclaw.cli.replay import replay
 from openclaw.cli.serve import capture, up
 from openclaw.cli.sessions import sessions
 from openclaw.cli.status import status
+from openclaw.cli.turns import export_turns
 from openclaw.cli.versions import export_adapter, pause, promote, resume, rollback, versions
 from openclaw.errors import UserError
 from openclaw.supervisor.signals import interruptible

@@ -28,6 +28,10 @@ def print_json(document: object) -> None:
     print(json.dumps(document, indent=2, default=str), flush=True)
 
 
+def counted(n: int, noun: str) -> str:
+    return f"{n} {noun}{'s' * (n != 1)}"
+
+
 def report_error(error: UserError) -> None:
     print(f"error: {error}", file=sys.stderr)
     if console.owes_json:

@@ -3,7 +3,7 @@
 import time
 from contextlib import suppress
 
-from openclaw.cli.common import console
+from openclaw.cli.common import console, counted
 from openclaw.records import Standing
 from openclaw.store import STORE_ERRORS, Store
 from openclaw.supervisor.updates import Updates
@@ -32,7 +32,7 @@ class News:
         if (name := self._store.versions.current()) != self._version:
             self._version = name
             version = self._store.versions.get(name)
-            turns = f"{version.turns} turn{'s' * (version.turns != 1)}" if version else ""
+            turns = counted(version.turns, "turn") if version else ""
             _line(f"Now serving {name}" + (f", trained on {turns}." if turns else "."), "green")
 
     def _print_alerts(self) -> None:

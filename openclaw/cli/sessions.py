@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from openclaw.cli.common import Arguments, JsonFlag, console, open_store, print_json
+from openclaw.cli.common import Arguments, JsonFlag, console, counted, open_store, print_json
 from openclaw.errors import UserError
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ def _summary(store: "Store", session_id: str) -> "Json":
 
 def _show_list(entries: list["Json"], query: str) -> None:
     for entry in entries:
-        turns = f"{entry['turns']} turn{'s' * (entry['turns'] != 1)}"
+        turns = counted(entry["turns"], "turn")
         marks = "".join(
             "." if r is None else "+" if r > 0 else "-" if r < 0 else "0" for r in entry["rewards"]
         )

@@ -1,20 +1,16 @@
-"""`forget` and `export turns`: what people can do with their own conversations."""
+"""`forget`: erase conversations, and rebuild the adapter without them."""
 
 import shlex
 import sys
-import tempfile
-from collections.abc import Iterable
 from dataclasses import asdict
 from datetime import datetime
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, BinaryIO
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from openclaw.cli.common import Arguments, JsonFlag, console, open_store, print_json
+from openclaw.cli.common import Arguments, JsonFlag, console, counted, open_store, print_json
 from openclaw.errors import UserError
 from openclaw.records import BASE
-from openclaw.surrogates import well_formed
 
 if TYPE_CHECKING:
     from openclaw.store import Store
@@ -63,39 +59,6 @@ def forget(
         print_json(asdict(forgotten) | {"rebuilt": rebuilt})
 
 
-def export_turns(
-    arguments: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="[FILE] [CONFIG]... [KEY=VALUE]...",
-            help="Where to write them (standard output if left out), then the settings.",
-            show_default=False,
-        ),
-    ] = None,
-    session: Annotated[str | None, typer.Option(metavar="ID", help="Only this session.")] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
-    as_json: JsonFlag = False,
-) -> None:
-    """Write the stored turns as chat JSON Lines, each with its tools and its verdict."""
-    from openclaw.store.chat_lines import chat_lines
-
-    file = arguments.pop(0) if arguments and not _is_setting(arguments[0]) else "-"
-    if file == "-" and as_json:
-        raise UserError("--json needs a FILE, for otherwise the turns themselves go to standard output.")
-    store = open_store(arguments)
-    if session is not None and store.sessions.get(well_formed(session)) is None:
-        raise UserError(f"There is no session {session!r}. `openclaw-rl sessions` lists them.")
-    if file == "-":
-        _copy(chat_lines(store, session), sys.stdout.buffer)
-        return
-    path = Path(file).expanduser().absolute()
-    turns = _save(chat_lines(store, session), path, force)
-    if as_json:
-        print_json({"turns": turns, "path": path})
-    else:
-        console.print(f"Wrote {_count(turns, 'turn')} to {file}.", markup=False)
-
-
 def _confirm(what: str, planned: "Forgotten") -> None:
     question = f"Erase {what} for good? With the turns that repeat it, that is {_amount(planned)}."
     if planned.turns and not typer.confirm(question, err=True):
@@ -107,7 +70,7 @@ def _learners(store: "Store", forgotten: "Forgotten") -> str:
         return "No version learned from them." if forgotten.turns else ""
     listed = ", ".join(names) if len(names) <= _VERSIONS_NAMED else f"{names[0]} … {names[-1]}"
     serving = "is" if store.versions.current() in names else "is not"
-    learned = f"{_count(len(names), 'version')} learned from them: {listed}."
+    learned = f"{counted(len(names), 'version')} learned from them: {listed}."
     return f"{learned} The one that serves {serving} among them."
 
 
@@ -143,39 +106,5 @@ def _command(name: str, arguments: list[str]) -> str:
     return shlex.join(["openclaw-rl", name, *shown])
 
 
-def _is_setting(argument: str) -> bool:
-    from openclaw.bundle import CONFIGS
-    from openclaw.config.loading import is_override
-
-    shipped = {path.stem for path in CONFIGS.rglob("*.yaml")}
-    return is_override(argument) or argument in shipped or argument.endswith((".yaml", ".yml"))
-
-
-def _save(lines: Iterable[bytes], path: Path, force: bool) -> int:
-    """The file appears whole or not at all, and only its owner can read it."""
-    if path.exists() and not (force and path.is_file()):
-        raise UserError(f"{path} exists. Name another file{', or add --force' if path.is_file() else ''}.")
-    try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".export-") as folder:
-            draft = Path(folder, path.name)
-            draft.touch(0o600)
-            with draft.open("wb") as file:
-                count = _copy(lines, file)
-            draft.replace(path)
-    except OSError as error:
-        raise UserError(f"Cannot write {path}: {error.strerror}.") from error
-    return count
-
-
-def _copy(lines: Iterable[bytes], file: BinaryIO) -> int:
-    count = sum(bool(file.write(line)) for line in lines)
-    file.flush()
-    return count
-
-
 def _amount(forgotten: "Forgotten") -> str:
-    return f"{_count(forgotten.turns, 'turn')} in {_count(forgotten.sessions, 'session')}"
-
-
-def _count(n: int, noun: str) -> str:
-    return f"{n} {noun}{'' if n == 1 else 's'}"
+    return f"{counted(forgotten.turns, 'turn')} in {counted(forgotten.sessions, 'session')}"
