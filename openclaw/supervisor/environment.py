@@ -55,9 +55,7 @@ def _defaults(config: Config) -> dict[str, str]:
     elif (token := home / ".ray" / "auth_token").is_file():
         defaults["RAY_AUTH_TOKEN_PATH"] = str(token)
     if config.model.device == "cpu":
-        defaults["OMP_WAIT_POLICY"] = (
-            "PASSIVE"  # engine and trainer share the cores: neither may spin on them
-        )
+        defaults["OMP_WAIT_POLICY"] = "PASSIVE"  # engine and trainer share the cores: neither may spin
     return defaults
 
 

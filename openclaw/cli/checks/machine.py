@@ -122,17 +122,10 @@ def _version(package: str) -> str | None:
 
 def _ask(python: str, script: str) -> str:
     """What a script prints, or nothing if it fails."""
+    script = f"import sys; sys.path[:] = filter(None, sys.path); {script}"  # -P, before 3.11 too
     try:
         return subprocess.run(
-            [
-                python,
-                "-c",
-                f"import sys; sys.path[:] = filter(None, sys.path); {script}",
-            ],  # -P, before 3.11 too
-            capture_output=True,
-            text=True,
-            timeout=120,
-            env=quiet_environment(),
+            [python, "-c", script], capture_output=True, text=True, timeout=120, env=quiet_environment()
         ).stdout.strip()
     except (OSError, subprocess.SubprocessError):
         return ""

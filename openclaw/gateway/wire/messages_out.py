@@ -21,9 +21,7 @@ _SIGNATURE = "unsigned"
 
 def error_body(error: ApiError) -> Json:
     message = error.message
-    if isinstance(
-        error, ContextOverflowError
-    ):  # Anthropic's own wording too, for the clients that look for it
+    if isinstance(error, ContextOverflowError):  # some clients look for Anthropic's own wording
         message = f"prompt is too long: {error.tokens} tokens > {error.window} maximum. {message}"
     kind = _ERROR_TYPES.get(error.status, "invalid_request_error")
     return {"type": "error", "error": {"type": kind, "message": message}}

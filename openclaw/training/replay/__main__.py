@@ -13,9 +13,8 @@ from openclaw.stage import run_job
 
 
 async def main(config: Config, progress: Callable[[Json], None]) -> Json:
-    signal.signal(
-        signal.SIGTERM, signal.SIG_DFL
-    )  # do not wait for a step in flight: nothing of it is committed
+    # Do not wait for a step in flight: nothing of it is committed.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     os.environ.update(visible_cards(config.train.gpus))  # before torch is imported
     from openclaw.training.replay.run import train
 

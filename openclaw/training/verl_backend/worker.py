@@ -80,9 +80,7 @@ class PolicyWorker(TrainingWorker):  # type: ignore[misc]
         assert self._work is not None
         means = Means()
         self.set_loss_fn(self._work.losses(means, self._weight, sharded=True).__next__)
-        mask = torch.ones(
-            len(self._work), dtype=torch.bool
-        )  # verl counts it; our losses do their own averaging
+        mask = torch.ones(len(self._work), dtype=torch.bool)  # verl counts it; our losses average themselves
         output = self.train_batch(tensordict_utils.get_tensordict({"loss_mask": mask}))
         return means, tensordict_utils.get(output, "metrics")["grad_norm"]
 
