@@ -18,7 +18,8 @@ from benchmarks.chaos.clients import Clients
 from benchmarks.chaos.plan import COMMIT_POINTS, MODULES, lives
 from openclaw.store import Store
 from openclaw.supervisor.stages import failure_alert
-from tests.support.loop import Loop, alive, eventually, free_port, running
+from tests.support.loop import Loop, alive, free_port, running
+from tests.support.waiting import eventually
 
 PASSES = 2
 # A random model cannot pass the gate. The engine must still reproduce each candidate before it serves.

@@ -21,7 +21,7 @@ from openclaw.engine.serving import LOOPBACK, bind
 from openclaw.stage import encode_config
 from openclaw.store import Store
 from tests.support.models import CACHE, GRANITE
-from tests.support.scripted_engine import eventually
+from tests.support.waiting import eventually
 
 RIVAL = "rllm-model-gateway==0.1.0"
 

@@ -9,8 +9,9 @@ import pytest
 
 from openclaw.store import Store
 from openclaw.store.shard_format import read_shard
-from tests.support.loop import cli, eventually, free_port, running, started
+from tests.support.loop import cli, free_port, running, started
 from tests.support.turns import add_judged
+from tests.support.waiting import eventually
 
 KEY = "key-that-stays-private"
 

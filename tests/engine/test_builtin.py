@@ -21,9 +21,9 @@ from openclaw.records import Drop, Sampling
 from openclaw.store.runtime import Address
 from tests.engine.reference import prompt, reply_logprobs, save_adapter
 from tests.engine.small import ENDLESS, SMALL, VOCABULARY, engine_on, save_model
-from tests.engine.waiting import until
 from tests.support.engines import serving
 from tests.support.models import GRANITE
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.anyio
 

@@ -20,8 +20,8 @@ from openclaw.records import BASE, Sampling, Version
 from openclaw.store.runtime import Address
 from tests.engine.reference import reply_logprobs
 from tests.engine.small import ENDLESS, WINDOW, engine_on
-from tests.engine.waiting import until
 from tests.support.engines import engine_config, serving
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.anyio
 

@@ -21,8 +21,8 @@ from openclaw.engine.plan import make_plan
 from openclaw.errors import UserError
 from openclaw.stage import EXIT_USER_ERROR
 from openclaw.store.runtime import Address
-from tests.engine.waiting import until
 from tests.support.engines import announced, engine_config, engine_log, engine_stage
+from tests.support.waiting import until
 
 pytestmark = pytest.mark.anyio
 

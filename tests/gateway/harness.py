@@ -11,7 +11,8 @@ from openclaw.engine.serving import LOOPBACK, bind
 from openclaw.gateway.server import run_gateway
 from openclaw.records import NextState, Version
 from openclaw.store import Store, serial
-from tests.support.scripted_engine import eventually, in_background
+from tests.support.scripted_engine import in_background
+from tests.support.waiting import eventually
 
 READ = {
     "name": "read",

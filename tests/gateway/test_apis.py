@@ -9,7 +9,8 @@ import pytest
 
 from openclaw.records import NextState
 from tests.gateway.harness import READ, TOOLS, assistant, call_text, user
-from tests.support.scripted_engine import Script, eventually
+from tests.support.scripted_engine import Script
+from tests.support.waiting import eventually
 
 ASK = [user("Read both")]
 RICH = f"<think>\nTwo files.\n</think>\n\nOn it.\n{call_text('a')}\n{call_text('b')}"

@@ -10,7 +10,8 @@ import pytest
 
 from openclaw.records import BASE, UNJUDGED, Sampling, Source, Verdict
 from tests.gateway.harness import TOOLS, assistant, call_text, running, user
-from tests.support.scripted_engine import Script, eventually, logprob_at
+from tests.support.scripted_engine import Script, logprob_at
+from tests.support.waiting import eventually
 
 HELLO = [user("Hello")]
 SESSION = {"X-Session-Id": "s"}

@@ -11,7 +11,8 @@ from benchmarks.screenshot import chromium, save
 from openclaw.codec import Codec
 from openclaw.records import Check, Standing, Verdict, Version
 from tests.gateway.harness import TOOLS, assistant, call_text, gateway_config, running, user
-from tests.support.scripted_engine import Script, eventually
+from tests.support.scripted_engine import Script
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 

@@ -8,7 +8,8 @@ import openai
 import pytest
 
 from tests.gateway.harness import user
-from tests.support.scripted_engine import Script, eventually
+from tests.support.scripted_engine import Script
+from tests.support.waiting import eventually
 
 ASK = [user("q")]
 CHAT = "/v1/chat/completions"

@@ -10,7 +10,7 @@ from openclaw.gateway.exchange import ChatRequest, Reply
 from openclaw.gateway.linking import Placement
 from openclaw.records import Turn
 from tests.gateway.harness import assistant, user
-from tests.support.scripted_engine import eventually
+from tests.support.waiting import eventually
 
 CHATS = 200
 TURNS = 3

@@ -12,7 +12,8 @@ from openclaw.gateway import manage
 from openclaw.gateway.dashboard import PATHS
 from openclaw.records import Check, Standing, Version
 from tests.gateway.harness import assistant, user
-from tests.support.scripted_engine import Script, eventually
+from tests.support.scripted_engine import Script
+from tests.support.waiting import eventually
 
 ROUTES = [
     ("GET", "/api/sessions"),

@@ -12,7 +12,7 @@ from openclaw.stage import encode_config
 from openclaw.store import Store
 from tests.gateway.harness import Gateway, assistant, gateway_config, running, user
 from tests.support.engines import builtin_engine
-from tests.support.scripted_engine import eventually
+from tests.support.waiting import eventually
 
 
 def test_the_stage_captures_exactly_what_a_real_engine_sampled(tmp_path, tiny_model, codec):

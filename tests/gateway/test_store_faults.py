@@ -11,7 +11,7 @@ from openclaw.gateway import bookkeeper
 from openclaw.store import shards
 from openclaw.store.ledger import Ledger
 from tests.gateway.harness import assistant, user
-from tests.support.scripted_engine import eventually
+from tests.support.waiting import eventually
 
 ASK = [user("q")]
 

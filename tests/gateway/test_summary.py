@@ -12,7 +12,7 @@ from openclaw.observe.summary_schema import json_schema
 from openclaw.records import Verdict, Version
 from tests.gateway.harness import READ, TOOLS, assistant, call_text, user
 from tests.support.collector import Collector, samples
-from tests.support.scripted_engine import eventually
+from tests.support.waiting import eventually
 
 SCHEMA = Path(__file__).parents[2] / "docs" / "session-summary.schema.json"
 

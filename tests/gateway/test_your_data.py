@@ -5,8 +5,8 @@ import pytest
 from openclaw.gateway.bookkeeper import Bookkeeper
 from openclaw.store.forgetting import forget
 from tests.gateway.harness import TOOLS, assistant, call_text, user
-from tests.support.scripted_engine import eventually
 from tests.support.traces import traces
+from tests.support.waiting import eventually
 
 WORDS = "my diagnosis is lycanthropy"
 

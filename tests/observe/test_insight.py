@@ -18,8 +18,9 @@ from openclaw.observe.outbox import Outbox, Series
 from openclaw.records import NextState, Verdict, Version
 from openclaw.store.forgetting import forget
 from tests.support.collector import Collector, samples
-from tests.support.scripted_engine import eventually, in_background
+from tests.support.scripted_engine import in_background
 from tests.support.turns import add_judged, make_turn
+from tests.support.waiting import eventually
 
 DASHBOARD = "config/services/grafana/dashboards/agent_loop_trajectory/agent_loop_trajectory.json"
 KEY = "sk-proj-" + "Ab3dE6gH9jK2mN5pQ8sT1vW4yZ7cF0" * 2

@@ -8,7 +8,8 @@ import pytest
 
 from tests.replay.stored import arguments, judged, replay, settings, tensors, write
 from tests.scoring.scripted_judge import scripted_judge
-from tests.support.loop import COMMAND, alive, cli, eventually
+from tests.support.loop import COMMAND, alive, cli
+from tests.support.waiting import eventually
 
 
 def test_missing_shards_are_named_and_nothing_is_created(tmp_path):

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 
 import httpx
 
-from tests.support.loop import eventually
+from tests.support.waiting import eventually
 
 
 class Prefect:

@@ -15,7 +15,8 @@ from openclaw.records import BASE, Check, Standing, Version
 from openclaw.supervisor.arguments import flow_config
 from openclaw.supervisor.job import run_job, tell_command
 from tasks.updates import update
-from tests.support.loop import alive, eventually
+from tests.support.loop import alive
+from tests.support.waiting import eventually
 
 JOB = "tests.runtime.puppet_job"
 

@@ -18,7 +18,8 @@ from openclaw.bundle import DEPLOYMENTS, ROOT
 from openclaw.cli.deploy import DEPLOYMENTS as NAMES
 from openclaw.store import Store
 from tests.runtime.prefect_view import Prefect, recorded
-from tests.support.loop import PATIENCE_S, cli, eventually, running
+from tests.support.loop import cli, running
+from tests.support.waiting import PATIENCE_S, eventually
 
 KEY = "key-that-stays-private"
 WORDS = "words that stay private"

@@ -13,7 +13,8 @@ from openclaw.errors import UserError
 from openclaw.store import Store
 from openclaw.supervisor.prefect_api import prefect_api
 from tests.runtime.prefect_view import Prefect, recorded
-from tests.support.loop import PATIENCE_S, eventually, free_port
+from tests.support.loop import free_port
+from tests.support.waiting import PATIENCE_S, eventually
 
 pytestmark = pytest.mark.slow
 

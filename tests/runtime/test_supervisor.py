@@ -15,8 +15,9 @@ from openclaw.supervisor import supervisor as supervising
 from openclaw.supervisor.child import Child, stop
 from openclaw.supervisor.logs import Log
 from openclaw.supervisor.supervisor import Patience, StageCrashed, StageFailed, Supervisor
-from tests.support.loop import alive, eventually
+from tests.support.loop import alive
 from tests.support.turns import add_judged
+from tests.support.waiting import eventually
 
 PUPPET = "tests.runtime.puppet"
 KEY = "key-that-stays-private"

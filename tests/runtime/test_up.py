@@ -9,7 +9,8 @@ import httpx
 import pytest
 
 from tests.runtime.prefect_view import Prefect, recorded
-from tests.support.loop import eventually, free_port, running, started
+from tests.support.loop import free_port, running, started
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 

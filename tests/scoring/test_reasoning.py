@@ -12,7 +12,7 @@ from openclaw.scoring.reasoning import plurality
 from tests.scoring.scripted_judge import CASE, ask, choice, refusal
 from tests.support.turns import make_turn
 
-UP, DOWN, ZERO = r"\boxed{1}", r"\boxed{-1}", r"\boxed{0}"
+UP, DOWN = r"\boxed{1}", r"\boxed{-1}"
 
 
 def saying(text):

@@ -1,6 +1,5 @@
 import asyncio
 import sqlite3
-import time
 from contextlib import asynccontextmanager
 
 import pytest
@@ -12,6 +11,7 @@ from openclaw.scoring.__main__ import main
 from openclaw.scoring.judge import JudgeDown
 from tests.scoring.scripted_judge import refusal, scripted_judge
 from tests.support.turns import make_turn
+from tests.support.waiting import until
 
 HINT = "Write it in prose."
 
@@ -24,13 +24,6 @@ def add_waiting(store, said="No lists.", **changes):
     store.turns.capture(turn := make_turn(**changes))
     store.turns.attach_next_state(turn.turn_id, NextState("user", said))
     return turn
-
-
-async def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        await asyncio.sleep(0.02)
 
 
 @asynccontextmanager

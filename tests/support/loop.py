@@ -6,16 +6,15 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager, suppress
 
 import httpx
 import psutil
 
 from tests.support.models import tiny_model
+from tests.support.waiting import PATIENCE_S, eventually
 
 COMMAND = [sys.executable, "-P", "-m", "openclaw"]
-PATIENCE_S = 600
 
 
 def cli(*arguments, cwd=None, env=None, timeout_s=PATIENCE_S):
@@ -33,15 +32,6 @@ def cli(*arguments, cwd=None, env=None, timeout_s=PATIENCE_S):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
-
-
-def eventually(condition, timeout_s=PATIENCE_S, explain=lambda: ""):
-    """The first true value of `condition()`."""
-    deadline = time.monotonic() + timeout_s
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"Still false after {timeout_s} s. {explain()}"
-        time.sleep(0.1)
-    return value
 
 
 def alive(processes):

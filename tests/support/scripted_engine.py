@@ -3,7 +3,6 @@
 import asyncio
 import json
 import threading
-import time
 from collections import deque
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,15 +13,6 @@ from starlette.routing import Route
 from tokenizers import Tokenizer
 
 from openclaw.engine.serving import LOOPBACK, bind, serve, url_of
-
-
-def eventually(condition, timeout_s=60):
-    """The first true value of `condition()`."""
-    deadline = time.monotonic() + timeout_s
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.01)
-    return value
 
 
 @contextmanager

@@ -26,8 +26,9 @@ from openclaw.training.local import LocalBackend
 from openclaw.training.recall import earlier_hints
 from openclaw.training.trainer import Trainer
 from tests.support.engines import serving
-from tests.support.loop import cli, eventually, running
+from tests.support.loop import cli, running
 from tests.support.turns import add_judged, make_turn
+from tests.support.waiting import eventually
 
 SETTINGS = [
     "train.quiet_s=0",
