@@ -46,7 +46,9 @@ class Log:
     def _recent(self) -> str:
         try:
             with self.path.open("rb") as file:
-                file.seek(max(self._attempt_start, file.seek(0, 2) - _TAIL_BYTES))
+                if (size := file.seek(0, 2)) < self._attempt_start:  # `forget` has emptied it
+                    self._attempt_start = 0
+                file.seek(max(self._attempt_start, size - _TAIL_BYTES))
                 return file.read().decode(errors="replace")
         except OSError:
             return ""

@@ -210,3 +210,15 @@ def test_a_log_stays_bounded_and_keeps_its_latest_lines(store, monkeypatch):
     assert "".join(path.read_text() for path in files).endswith(
         "".join(f"line {n}\n" for n in range(1910, 2000))
     )
+
+
+def test_a_log_that_was_emptied_gives_only_what_came_afterwards(store):
+    log = Log(store.data_dir, "engine")
+    log.path.write_text("an earlier attempt\n" * 100)
+    with log.open_for_attempt() as file:
+        file.write(b"error: private words\n")
+        file.flush()
+        assert log.user_error() == "private words"
+        os.truncate(log.path, 0)  # as `forget` does
+        file.write(b"error: Set another port.\n")
+    assert (log.user_error(), log.tail()) == ("Set another port.", "  error: Set another port.")
