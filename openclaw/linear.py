@@ -1,4 +1,4 @@
-"""Linear layers whose weights need no gradient. On x86 they go through oneDNN.
+"""Linear layers whose weights need no gradient. On x86 they go through oneDNN or FBGEMM.
 
 PyTorch's default BLAS uses half the vector width of a recent AMD core, and costs nearly as much again for
 each of the first few rows, which is what a batch of decoding requests has.
@@ -12,12 +12,26 @@ from torch import Tensor, nn
 
 
 class FrozenLinear(nn.Linear):
+    _halved: torch.ScriptObject | None = None
+
     def forward(self, input: Tensor) -> Tensor:
-        return frozen_linear(input, self.weight, self.bias)
+        if self._halved is None:
+            return frozen_linear(input, self.weight, self.bias)
+        result: Tensor = torch.ops.quantized.linear_dynamic_fp16(input, self._halved)
+        return result
 
     def lay_out_for_serving(self) -> None:
-        """Keep the weight in the blocks that oneDNN would make on every call. No gradient passes it now."""
-        if _suits_onednn(self.weight) and not self.weight.is_mkldnn:
+        """Keep the weight in the blocks that its kernel would make on every call. No gradient passes it now.
+
+        Decoding waits for memory, so a weight that was published in 16 bits is kept in 16. FBGEMM widens it
+        as it reads, and the arithmetic is still float32.
+        """
+        if not _suits_onednn(self.weight) or self.weight.is_mkldnn or self._halved is not None:
+            return
+        if _can_be_halved(self.weight):
+            self._halved = torch.ops.quantized.linear_prepack_fp16(self.weight, self.bias)
+            self.weight = nn.Parameter(self.weight.new_empty(0), False)
+        else:
             self.weight = nn.Parameter(torch.ops.mkldnn._reorder_linear_weight(self.weight, None), False)
 
 
@@ -39,6 +53,15 @@ class _OneDnnLinear(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
         return _product(gradients[0], ctx.weight.T, None), None, None
+
+
+def _can_be_halved(weight: Tensor) -> bool:
+    """Whether float16 holds it to within its own smallest step, as it holds what was once bfloat16."""
+    has_kernel = torch.backends.quantized.engine in ("x86", "fbgemm") and hasattr(
+        torch.ops.quantized, "linear_dynamic_fp16"
+    )
+    rows = weight[::16]
+    return has_kernel and rows.dtype == torch.float32 and bool((rows.half() - rows).abs().max() <= 2**-24)
 
 
 def _suits_onednn(weight: Tensor) -> bool:

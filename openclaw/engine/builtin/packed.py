@@ -5,6 +5,7 @@ sequence against its own keys and values, so nothing is padded and no cache is c
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import accumulate, groupby
 from typing import Any
@@ -48,9 +49,9 @@ class PackedModel:
         self.bytes_per_token = self.new_kv(1).nbytes
         self.adapted = AdaptedLayers(model)
         self._switch_attention()
-        for layer in model.modules():
-            if isinstance(layer, FrozenLinear):
-                layer.lay_out_for_serving()
+        frozen = (layer for layer in model.modules() if isinstance(layer, FrozenLinear))
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            list(pool.map(FrozenLinear.lay_out_for_serving, frozen))
 
     def new_kv(self, tokens: int) -> Tensor:
         shape = (self._layers, 2, self._kv_heads, tokens, self._head_size)
