@@ -225,8 +225,8 @@ class Sample:
     """One for each teacher prompt when the teacher is external."""
     staleness: int = 0
     """How many versions lie between the one that sampled it and the one being trained."""
-    earlier_prompts: tuple[list[int], ...] = ()
-    """One for each earlier hint whose effect this step must keep."""
+    earlier_prompts: tuple[tuple[list[int], list[int]], ...] = ()
+    """For each earlier hint, a prompt with it alone, and one with the hints that came after it too."""
     fresh: bool = False
     """Its reply is not the turn's, but one that the teacher wrote for this step."""
 

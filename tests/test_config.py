@@ -112,4 +112,5 @@ def test_auto_follows_the_hardware():
     assert settle(with_vllm, [Gpu("T4", 16, 7.5)]).model.dtype == "float32"
 
     apart = Config.model_validate({"engine": {"python": "python"}, "train": {"gpus": [1]}})
+    assert laptop.train.eager and not card.train.eager
     assert settle(apart, [AMPERE, AMPERE]).engine.sleep is False

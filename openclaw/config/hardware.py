@@ -69,9 +69,13 @@ def settle(config: Config, gpus: Sequence[Gpu]) -> Config:
     )
     engine = _settle(engine, sleep=cuda and engine.kind == "vllm" and shares_a_card)
 
+    train = config.train
+    if engine.sleep:  # a step holds chat up, so none starts in the middle of a conversation
+        train = train.model_copy(update={"batch_size": train.full_batch})
+
     can_reason = cuda or config.judge.url is not None or config.judge.launch
     judge = _settle(config.judge, kind="reasoning" if can_reason else "label")
-    return config.model_copy(update={"model": model, "engine": engine, "judge": judge})
+    return config.model_copy(update={"model": model, "engine": engine, "judge": judge, "train": train})
 
 
 def _settle(section: _S, **choices: Any) -> _S:

@@ -47,7 +47,7 @@ class TrainConfig(Section):
     backend: Literal["local", "verl"] = "local"
     """`local` trains on one device, `verl` in FSDP2 workers on Ray."""
     batch_size: int | None = Field(default=None, ge=1)
-    """Turns in a full batch. Unset, a step starts as soon as one turn is ready, and takes up to 4."""
+    """Turns in a full batch. Unset, 4, but a correction trains at once unless `engine.sleep` is on."""
     quiet_s: float = Field(default=15, ge=0)
     """A partial batch trains once no turn has become ready for this long."""
     passes: int = Field(default=4, ge=1)
@@ -84,12 +84,11 @@ class TrainConfig(Section):
     loss: LossConfig = LossConfig()
 
     @property
-    def least_turns(self) -> int:
-        """How many make a step due without a quiet spell."""
-        return self.batch_size or 1
+    def eager(self) -> bool:
+        return self.batch_size is None
 
     @property
-    def most_turns(self) -> int:
+    def full_batch(self) -> int:
         return self.batch_size or 4
 
 

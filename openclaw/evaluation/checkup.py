@@ -105,7 +105,7 @@ def title_of(measure: str) -> str:
 def _entrants(config: Config) -> list[Entrant]:
     """A version that is not being served is held against the live one, which it would replace."""
     named = config.eval.version
-    if not Store.ledger_path(config.data_dir).is_file():
+    if not Store.exists(config.data_dir):
         if named not in (None, BASE):
             raise UserError(f"Nothing has run on {config.data_dir} yet, so it has no version {named!r}.")
         return [Entrant(BASE, "live")]

@@ -1,4 +1,4 @@
-"""The demo's lesson: a batch of short conversations at a time, until the person is content."""
+"""The demo's lesson: short conversations, until the person is content."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class Demo:
             say(f"{sum(each.passed for each in before)} of {len(before)} pass. Now the lesson begins.\n")
             held = []
             async for conversation in lesson.teach(
-                pupil, limit, until=_is_content, at_once=self._config.train.least_turns
+                pupil, limit, until=_is_content, at_once=self._config.train.batch_size or 1
             ):
                 held.append(conversation.first)
                 say(conversation.line)

@@ -45,7 +45,7 @@ def _trainer(store: Store, running: bool, paused: bool) -> Json:
     due = (
         phase in ("starting", "idle")
         and "batch_size" in note
-        and store.turns.batch_due(note["batch_size"], note["quiet_s"])
+        and store.turns.batch_due(note["batch_size"], note["quiet_s"], note.get("eager", False))
     )
     busy = not paused and (due or phase in ("training", "publishing"))
     return {"last_step": None} | note | {"phase": phase, "busy": busy}

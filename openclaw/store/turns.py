@@ -124,10 +124,11 @@ class Turns:
         """Make a verdict final. False if the turn has left the `expected` state."""
         with self._ledger.transaction():
             moved = self._ledger.execute(
-                "UPDATE turns SET state = 'sealing', reward = ?, reason = iif(reason = '', ?, reason)"
-                " WHERE turn_id = ? AND state = ?",
+                "UPDATE turns SET state = 'sealing', reward = ?, reason = iif(reason = '', ?, reason),"
+                " advised = ? WHERE turn_id = ? AND state = ?",
                 verdict.reward,
                 _exclusion(verdict) or "",
+                bool(verdict.hints) and (verdict.source is Source.FEEDBACK or self._person_answered(turn_id)),
                 turn_id,
                 expected,
             ).rowcount
@@ -170,12 +171,18 @@ class Turns:
         )
         return self._shards.load([turn_id for (turn_id,) in rows.fetchall()])
 
-    def batch_due(self, size: int, quiet_s: float) -> bool:
-        """Whether a full batch is ready, or a partial one that nothing has joined for `quiet_s`."""
+    def batch_due(self, size: int, quiet_s: float, eager: bool = False) -> bool:
+        """Whether a full batch is ready, or a partial one that nothing has joined for `quiet_s`.
+
+        If `eager`, a correction waits for neither.
+        """
         if self._ledger.value("SELECT 1 FROM doomed"):  # `forget` has yet to finish
             return False
         newest = self._ledger.value("SELECT max(due_at) FROM turns WHERE state = 'ready'")
-        return newest is not None and (self.counts().ready >= size or time.time() - newest >= quiet_s)
+        if newest is not None and (self.counts().ready >= size or time.time() - newest >= quiet_s):
+            return True
+        correction = "SELECT 1 FROM turns WHERE state = 'ready' AND (reward < 0 OR advised)"
+        return eager and bool(self._ledger.value(correction))
 
     def any_teaches(self) -> bool:
         """Whether a replay could find something to learn in the sealed turns."""
@@ -216,6 +223,10 @@ class Turns:
                     judged.turn.turn_id,
                     judged.revision,
                 )
+
+    def _person_answered(self, turn_id: str) -> bool:
+        next_state = self._ledger.value("SELECT next_state FROM unsealed WHERE turn_id = ?", turn_id)
+        return bool(next_state) and serial.loads(next_state)["role"] == "user"
 
     def _unseal(self, judged: JudgedTurn) -> None:
         self._ledger.execute(

@@ -21,6 +21,8 @@ FORMAT_VERSION = 1
 
 _CANDIDATE = "candidate_version"
 _PAUSED = "paused"
+_FOREBEARS = 1000
+"""How far back a lineage is searched."""
 
 
 class Versions:
@@ -80,16 +82,16 @@ class Versions:
         )
         return [name for (name,) in rows]
 
-    def corrections(self, name: str, limit: int) -> list[str]:
-        """The turns short of approval that a version and its nearest forebears learned from, latest first."""
+    def advised_turns(self, name: str, limit: int) -> list[str]:
+        """The turns with a person's hint that a version or a forebear learned from, latest first."""
         rows = self._ledger.execute(
             "WITH RECURSIVE line (name, age) AS ("
             " SELECT ?, 0 UNION ALL SELECT parent, age + 1 FROM versions JOIN line USING (name) LIMIT ?"
             ") SELECT turn_id FROM line CROSS JOIN lessons ON lessons.version = name"
-            " JOIN turns USING (turn_id) WHERE reward <= 0 AND turn_id NOT IN doomed"
+            " JOIN turns USING (turn_id) WHERE advised AND turn_id NOT IN doomed"
             " ORDER BY age, seq DESC LIMIT ?",
             name,
-            limit,
+            _FOREBEARS,
             limit,
         )
         return [turn_id for (turn_id,) in rows]

@@ -9,7 +9,7 @@ from openclaw.redact import has_secret
 from openclaw.store import Store
 from openclaw.training.methods import dispatch
 from openclaw.training.recall import earlier_hints, reminded
-from openclaw.training.teacher import hinted_prompt
+from openclaw.training.teacher import hinted_prompt, teacher_limit
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,8 @@ class Batch:
 def next_batch(store: Store, codec: Codec, config: Config, version: str) -> Batch | None:
     """The batch that is due for training `version`, if any. Turns that cannot be in one are excluded."""
     train = config.train
-    while store.turns.batch_due(train.least_turns, train.quiet_s):
-        batch, ready = Batch(), store.turns.ready(train.most_turns)
+    while store.turns.batch_due(train.full_batch, train.quiet_s, train.eager):
+        batch, ready = Batch(), store.turns.ready(train.full_batch)
         for judged in ready:
             sample = to_sample(judged, codec, config, _staleness(store, judged.turn.policy_version, version))
             if isinstance(sample, Exclusion):
@@ -49,8 +49,7 @@ def to_sample(judged: JudgedTurn, codec: Codec, config: Config, staleness: int) 
     if len(turn.prompt_ids) + len(turn.response_ids) > config.train.max_tokens:
         return Exclusion.TOO_LONG
     teacher_prompts = tuple(hinted_prompt(codec, turn, hint, config.teacher) for hint in signal.hints)
-    teacher_limit = config.teacher.max_tokens if config.teacher.served else config.train.max_tokens
-    if any(len(prompt) + len(turn.response_ids) > teacher_limit for prompt in teacher_prompts):
+    if any(len(prompt) + len(turn.response_ids) > teacher_limit(config) for prompt in teacher_prompts):
         return Exclusion.TOO_LONG
     return Sample(
         turn.turn_id,

@@ -6,6 +6,7 @@ to open with "Ahoy!" but not what follows it, and to say it again after each par
 
 import zlib
 from dataclasses import replace
+from itertools import chain
 
 from openclaw.codec import Codec
 from openclaw.concurrency import together
@@ -13,6 +14,7 @@ from openclaw.config import Config
 from openclaw.engine.client import EngineClient
 from openclaw.records import Sample, Sampling
 from openclaw.redact import has_secret
+from openclaw.training.teacher import teacher_limit
 
 _TEMPERATURE = 0.5
 
@@ -24,13 +26,12 @@ async def fresh_samples(
     hinted = [sample for sample in samples if sample.teacher_prompts]
     if config.train.method != "distill" or not config.train.fresh_tokens or not hinted:
         return []
-    longest = config.teacher.max_tokens if config.teacher.served else config.train.max_tokens
-    limit = min((await teacher.info()).max_context - 1, longest, config.train.max_tokens)
+    limit = min((await teacher.info()).max_context - 1, teacher_limit(config), config.train.max_tokens)
 
     async def draw(number: int) -> Sample | None:
         sample = hinted[number % len(hinted)]
         (prompt,) = sample.teacher_prompts
-        longest_prompt = max(map(len, (prompt, *sample.earlier_prompts)))
+        longest_prompt = max(map(len, chain([prompt], *sample.earlier_prompts)))
         if (room := min(config.train.fresh_tokens, limit - longest_prompt)) < 1:
             return None
         sampling = Sampling(room, _TEMPERATURE, seed=zlib.crc32(repr((number, prompt)).encode()))

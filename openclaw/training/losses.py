@@ -15,8 +15,6 @@ from verl.trainer.ppo.rollout_corr_helper import compute_rollout_correction_weig
 
 from openclaw.config.train import LossConfig, Method
 
-_CLEARLY = 0.1
-
 
 @dataclass(frozen=True)
 class LossInputs:
@@ -133,16 +131,6 @@ def select_hints(overlap_HT: Tensor, config: LossConfig) -> Tensor:
         return overlap_HT.argmax(0)
     best = overlap_HT.sum(1).argmax() if config.selection == "sequence_optimal" else overlap_HT.new_zeros(())
     return best.expand(overlap_HT.shape[1])
-
-
-def effect(base_TV: Tensor, teacher_TV: Tensor) -> Tensor:
-    """The probability that a hint moves, at each position: the total variation between teacher and base."""
-    return (teacher_TV.exp() - base_TV.exp()).abs().sum(-1) / 2
-
-
-def most_affected(effect_HT: Tensor) -> Tensor:
-    """The hint to follow at each position: the first, unless another matters clearly more there."""
-    return torch.cat([effect_HT[:1] + _CLEARLY, effect_HT[1:]]).argmax(0)
 
 
 def _ppo_on_sampled(advantage_T: Tensor, x: LossInputs, config: LossConfig) -> LossOutputs:

@@ -1,8 +1,5 @@
 """One turn's loss, on either backend. A turn runs alone, so no padding ever reaches a loss or a metric."""
 
-from collections.abc import Callable
-from functools import partial
-
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
@@ -16,13 +13,6 @@ from openclaw.training.policy import Policy
 from openclaw.training.prefix import Prefix
 
 
-def frozen_prompts(sample: Sample, config: TrainConfig) -> list[list[int]]:
-    """What the frozen base reads the reply after: the turn's hints, earlier hints, and no hint."""
-    teachers = () if sample.served_teachers else sample.teacher_prompts
-    plain = [sample.prompt_ids] if config.loss.kl_weight or sample.earlier_prompts else []
-    return [*teachers, *sample.earlier_prompts, *plain]
-
-
 class Objective:
     """`frozen` has the reply's hidden states after `frozen_prompts`. The first pass fixes the old policy."""
 
@@ -33,11 +23,7 @@ class Objective:
         self._tokens_T = torch.tensor(sample.response_ids, device=policy.device)
         self._sampler_T = torch.tensor(sample.sampler_logprobs, device=policy.device)
         self._chunks = policy.chunks(len(sample.response_ids))
-        teachers = [*sample.served_teachers, *frozen]
-        self._panel = Panel(
-            policy, teachers[: len(sample.teacher_prompts + sample.earlier_prompts)], sample.response_ids
-        )
-        self._frozen = frozen
+        self._panel = Panel(policy, sample, frozen)
         self._base_T = (
             policy.token_logprobs(frozen[-1], sample.response_ids) if config.loss.kl_weight else None
         )
@@ -49,7 +35,7 @@ class Objective:
         first = self._old_TD is None
         if first:
             self._old_TD = hidden_TD.detach()
-            self._choose_teachers()
+            self._panel.choose(self._old, self._config.loss)
         total: Tensor = hidden_TD.new_zeros((), dtype=torch.float32)
         for at in self._chunks:
             if at is self._chunks[-1]:
@@ -75,7 +61,7 @@ class Objective:
             old_TV=old_TV,
             sampler_T=self._sampler_T[at],
             reward=self._sample.reward,
-            teacher_TV=self._panel.logprobs(at, old_TV) if self._panel else None,
+            teacher_TV=self._panel.logprobs(at, old_TV),
             base_T=None if self._base_T is None else self._base_T[at],
         )
         outputs = losses.method_loss(self._config.method, inputs, self._config.loss)
@@ -94,27 +80,6 @@ class Objective:
             "staleness": self._sample.staleness
         }
 
-    def _base(self, at: slice) -> Tensor:
-        return self._policy.logprobs(self._frozen[-1][at])
-
     def _old(self, at: slice) -> Tensor:
         assert self._old_TD is not None
         return self._policy.logprobs(self._old_TD[at])
-
-    def _choose_teachers(self) -> None:
-        if len(self._panel) < 2:
-            return
-        if self._sample.earlier_prompts:
-            self._panel.chosen_T = losses.most_affected(self._rate(self._base, losses.effect))
-        else:
-            overlap = partial(losses.overlap, k=self._config.loss.select_k)
-            self._panel.chosen_T = losses.select_hints(self._rate(self._old, overlap), self._config.loss)
-
-    def _rate(
-        self, reference: Callable[[slice], Tensor], measure: Callable[[Tensor, Tensor], Tensor]
-    ) -> Tensor:
-        parts_HT = []
-        for at in self._chunks:
-            reference_TV = reference(at)
-            parts_HT.append(self._panel.rate(at, reference_TV, partial(measure, reference_TV)))
-        return torch.cat(parts_HT, 1)

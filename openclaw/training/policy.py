@@ -97,7 +97,7 @@ class Policy(nn.Module):
             options["position_ids"] = torch.arange(start, len(ids), device=self.device)[None]
         tokens = torch.tensor([ids[start:]], device=self.device)
         hidden_1TD: Tensor = self.model(tokens, logits_to_keep=outputs, use_cache=False, **options).logits
-        return hidden_1TD[0]
+        return hidden_1TD[0].clone()  # a view would keep the whole prompt's states alive
 
     @contextmanager
     def frozen(self) -> Iterator[None]:

@@ -22,7 +22,8 @@ class Progress:
             phase="starting",
             method=config.method,
             backend=config.backend,
-            batch_size=config.least_turns,
+            batch_size=config.full_batch,
+            eager=config.eager,
             quiet_s=config.quiet_s,
         )
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from openclaw.codec import Codec
 from openclaw.concurrency import together
+from openclaw.config import Config
 from openclaw.config.model import ModelConfig
 from openclaw.config.train import TeacherConfig
 from openclaw.engine.client import EngineClient
@@ -34,6 +35,11 @@ def hinted_prompt(codec: Codec, turn: Turn, hint: str, config: TeacherConfig) ->
     else:
         messages[turn.request_index] = _extended(messages[turn.request_index], _AFTER_REQUEST.format(hint))
     return codec.encode_prompt(messages, turn.tools, template_args=turn.template_args)
+
+
+def teacher_limit(config: Config) -> int:
+    """The most tokens of prompt and reply that the teacher reads."""
+    return config.teacher.max_tokens if config.teacher.served else config.train.max_tokens
 
 
 def _extended(message: Message, text: str) -> Message:

@@ -9,7 +9,8 @@ from openclaw.config.train import TrainConfig
 from openclaw.records import Sample
 from openclaw.training.families import Family, families
 from openclaw.training.metrics import Means
-from openclaw.training.objective import Objective, frozen_prompts
+from openclaw.training.objective import Objective
+from openclaw.training.panel import frozen_prompts
 from openclaw.training.policy import Policy
 
 _IDLE_TURN = ([0], [0])

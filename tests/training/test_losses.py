@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from openclaw.config.train import LossConfig
-from openclaw.training.losses import LossInputs, effect, method_loss, most_affected, overlap, select_hints
+from openclaw.training.losses import LossInputs, method_loss, overlap, select_hints
 
 OLD = [0.4, 0.3, 0.2, 0.1]
 POLICY = [0.6, 0.15, 0.2, 0.05]  # ρ = 1.5, 0.5, 1, 0.5
@@ -111,12 +111,6 @@ def test_distill_follows_the_teacher_or_holds_the_old_policy():
     sharp = outputs("distill", teacher=squared, teacher_temperature=1).loss.item()
     assert loss("distill", teacher=TEACHER, teacher_temperature=0.5) == sharp
     assert loss("distill", reward=+1) == 0.4 * log(0.4 / 0.6) + 0.3 * log(2) + 0.1 * log(2)
-
-
-def test_an_earlier_hint_keeps_only_the_positions_where_it_matters_clearly_more():
-    assert effect(logs([0.6, 0.4, 0.0001]), logs([0.1, 0.4, 0.5001])).item() == pytest.approx(0.5)
-    latest, earlier, earliest = [0.9, 0.3, 0.3, 0.0], [0.1, 0.9, 0.35, 0.2], [0.0, 0.5, 0.0, 0.6]
-    assert most_affected(torch.tensor([latest, earlier, earliest])).tolist() == [0, 1, 0, 2]
 
 
 def test_the_kl_to_the_base():

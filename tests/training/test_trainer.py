@@ -33,6 +33,7 @@ from tests.support.waiting import eventually
 SETTINGS = [
     "train.quiet_s=0",
     "train.lr=3e-3",
+    "train.passes=2",
     "train.fresh_tokens=4",
     "gate.enabled=false",
     "retention.versions=100",
@@ -163,13 +164,17 @@ def test_distill_keeps_the_hints_that_taught_the_serving_version(loop, store):
     assert earlier_hints(store, tool.name, load_config(["combine"])) == []
 
 
-def test_a_step_starts_with_one_turn_unless_a_batch_size_is_set(loop, store):
-    rate(loop, store)
-    with trainer(loop, store, "train.quiet_s=600", "train.batch_size=2") as (made, run):
+def test_a_correction_trains_at_once_unless_a_batch_size_is_set(loop, store):
+    rate(loop, store, score=1, text=None)
+    with trainer(loop, store, "train.quiet_s=600") as (made, run):
+        assert not run(made.step())
+    rate(loop, store, score=1, text="Good, but use metric units.")
+    with trainer(loop, store, "train.quiet_s=600", "train.batch_size=3") as (made, run):
         assert not run(made.step())
     with trainer(loop, store, "train.quiet_s=600") as (made, run):
         assert loop.status()["trainer"]["busy"]
         assert run(made.step())
+    assert store.versions.get(store.versions.current()).turns == 2
 
 
 def updates(store):

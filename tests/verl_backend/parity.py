@@ -64,7 +64,10 @@ def _after(prefix, sample):
 SHARED = [*(_after(list(range(200, 290)), sample) for sample in MANY_HINTS), *MIXED[:2]]
 
 REMINDED = [
-    replace(one, earlier_prompts=([7, *one.prompt_ids],)) if one.teacher_prompts else one for one in SHARED
+    replace(one, earlier_prompts=(([7, *one.prompt_ids], [7, 8, *one.prompt_ids]),))
+    if one.teacher_prompts
+    else one
+    for one in SHARED
 ]
 
 CASES = {

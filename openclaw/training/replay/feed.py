@@ -59,7 +59,7 @@ class Feed:
         return order
 
     def _batch(self, order: list[int], start: int) -> Batch:
-        batch, size = Batch(), self._config.train.most_turns
+        batch, size = Batch(), self._config.train.full_batch
         while turns := order[start + len(batch) : start + len(batch) + size - len(batch.samples)]:
             loaded = self._scan.load([self._turn_ids[turn] for turn in turns])
             for turn in turns:

@@ -40,6 +40,7 @@ CREATE TABLE turns (
     attempts INTEGER NOT NULL DEFAULT 0, -- failed calls to the judge
     revision INTEGER NOT NULL DEFAULT 0,
     reward REAL,
+    advised INTEGER NOT NULL DEFAULT 0,  -- it has a hint that comes from a person, not from a tool
     shard TEXT,
     version TEXT,                        -- the last version that learned from it
     policy_version TEXT NOT NULL DEFAULT 'base', -- the version that sampled it
