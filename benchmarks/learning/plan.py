@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import fmean
 
 DEFAULT = "distill"
@@ -13,7 +14,8 @@ SETTINGS = {
     "fast": "train.lr=2e-4 train.passes=4",
 }
 """Every method tries the same three. With no batch size, each turn trains at once."""
-TUNING = "cheerful"
+TUNING = "short"
+FILES = {TUNING: str(Path(__file__).with_name("short.yaml"))}
 REPORTED = ("prose", "brief", "opening")
 SEEDS = (0, 1, 2)
 CAP = 24

@@ -17,7 +17,7 @@ from openclaw.supervisor.stages import LOOP
 from tests.support.models import CACHE, GRANITE
 
 FOLDER = CACHE / "learning"
-COMMON = [f"data_dir={FOLDER}", f"model.name={GRANITE}", "model.dtype=bfloat16", "engine.kind=builtin"]
+COMMON = [f"data_dir={FOLDER}", f"model.name={GRANITE}", "model.device=cpu", "engine.kind=builtin"]
 PRACTICE, OTHERS, REPLIES = 30, 70, 8
 """The student's problems, those that measure accuracy, and the most replies in a conversation."""
 
@@ -41,7 +41,7 @@ def carry_out(run: plan.Run, overrides: list[str], gsm8k: str) -> dict:
 def _lesson(run, overrides):
     settings = {
         "methods": [run.method],
-        "personas": run.personas,
+        "personas": [plan.FILES.get(name, name) for name in run.personas],
         "seeds": [run.seed],
         "conversations": plan.CAP,
         "turns": 1,
