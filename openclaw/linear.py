@@ -60,8 +60,9 @@ def _can_be_halved(weight: Tensor) -> bool:
     has_kernel = torch.backends.quantized.engine in ("x86", "fbgemm") and hasattr(
         torch.ops.quantized, "linear_dynamic_fp16"
     )
-    rows = weight[::16]
-    return has_kernel and rows.dtype == torch.float32 and bool((rows.half() - rows).abs().max() <= 2**-24)
+    if not has_kernel or weight.dtype != torch.float32:
+        return False
+    return all((rows.half().float() - rows).abs().max() <= 2**-24 for rows in weight.split(32))
 
 
 def _suits_onednn(weight: Tensor) -> bool:

@@ -1,10 +1,11 @@
-"""Load the model the same way for the built-in engine and for the trainer."""
+"""Load and run the model the same way for the built-in engine and for the trainer."""
 
 from typing import Any
 
 import torch
 import transformers
-from torch import nn
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig, PreTrainedModel
 
 from openclaw.config.model import ModelConfig
@@ -45,3 +46,14 @@ def load_model(config: ModelConfig, *, nf4: bool = False) -> PreTrainedModel:
         if type(module) is nn.Linear:
             module.__class__ = FrozenLinear
     return model
+
+
+def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
+    """Causal unless it is given a mask. Several heads of the query may share one of the key."""
+    # On CUDA only the flash kernel groups heads. With a mask or float32, the fallback is quadratic.
+    if query.is_cuda and (mask is not None or query.dtype == torch.float32):
+        key, value = (each.repeat_interleave(query.shape[1] // key.shape[1], 1) for each in (key, value))
+    grouped = query.shape[1] != key.shape[1]
+    return scaled_dot_product_attention(
+        query, key, value, mask, is_causal=mask is None, scale=scale, enable_gqa=grouped
+    )

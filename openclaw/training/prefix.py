@@ -9,8 +9,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad, scaled_dot_product_attention
+from torch.nn.functional import pad
 from transformers import AttentionInterface, PreTrainedModel
+
+from openclaw.modeling import attention
 
 _ATTENTION = "openclaw_shared"
 _ARCHITECTURES = {
@@ -28,7 +30,7 @@ _ARCHITECTURES = {
 class Prefix:
     def __init__(self, length: int, layers: int) -> None:
         self.length = length
-        self._layers = layers
+        self._layers = self._unrecorded = layers
         self._computed: dict[int, tuple[Tensor, Tensor]] = {}
         self._copies: dict[int, tuple[Tensor, Tensor]] = {}
         self._mask = torch.empty(0)
@@ -37,7 +39,9 @@ class Prefix:
 
     def record(self, module: Any, query: Tensor, key: Tensor, value: Tensor, scaling: float) -> Tensor:
         """The attention of the prefix's own pass, and of its recomputation."""
-        if (layer := module.layer_idx) not in self._computed:
+        layer = module.layer_idx
+        if self._unrecorded:  # a recomputation's keys would keep its activations alive
+            self._unrecorded -= 1
             self._computed[layer] = key, value
             self._copies[layer] = _copy(key), _copy(value)
         if layer == self._layers - 1:  # nothing reads the prefix's output, so any tensor of its shape will do
@@ -97,15 +101,7 @@ def _dispatch(
 
 
 def _attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scaling: float) -> Tensor:
-    """Causal unless it is given a mask."""
-    # On CUDA only the flash kernel groups heads. With a mask or float32, the fallback is quadratic.
-    if query.is_cuda and (mask is not None or query.dtype == torch.float32):
-        key, value = (each.repeat_interleave(query.shape[1] // key.shape[1], 1) for each in (key, value))
-    grouped = query.shape[1] != key.shape[1]
-    output = scaled_dot_product_attention(
-        query, key, value, mask, is_causal=mask is None, scale=scaling, enable_gqa=grouped
-    )
-    return output.transpose(1, 2).contiguous()
+    return attention(query, key, value, mask, scaling).transpose(1, 2).contiguous()
 
 
 def _copy(tensor: Tensor) -> Tensor:

@@ -97,6 +97,16 @@ def test_policy_and_teachers_each_read_a_shared_prefix_once(monkeypatch):
     assert [ids for ids in computed if len(ids) >= len(AGENT)] == [AGENT, AGENT]
 
 
+def test_a_prefix_holds_nothing_of_its_recomputation():
+    policy = Policy(
+        load_config([f"model.name={tiny_model()}", "model.device=cpu", "train.checkpoint_above=0"])
+    )
+    prefix = policy.read(AGENT)
+    policy([*AGENT, 1], [2, 3], prefix).sum().backward()
+    prefix.loss().backward()
+    assert not prefix._computed and not prefix._copies
+
+
 def test_two_clients_make_two_families_and_a_loner_stays_alone():
     found = families(BATCH)
     assert [([one.turn_id for one in each.members], each.prefix) for each in found] == [

@@ -18,6 +18,7 @@ from transformers import AttentionInterface, PreTrainedModel
 from openclaw.engine.builtin.adapters import AdaptedLayers, Adapter
 from openclaw.errors import UserError
 from openclaw.linear import FrozenLinear
+from openclaw.modeling import attention
 
 _ATTENTION = "openclaw_packed"
 _LAYER_TYPES = {"attention", "full_attention", "sliding_attention"}
@@ -145,8 +146,7 @@ class _Attention:
             return scaled_dot_product_attention(grouped, keys, values, scale=scale).reshape(query.shape)
         if window not in self._masks:
             self._masks[window] = self._mask(query, window)
-        mask = self._masks[window]
-        return scaled_dot_product_attention(query, keys, values, mask, scale=scale, enable_gqa=True)
+        return attention(query, keys, values, self._masks[window], scale)
 
     def _mask(self, like: Tensor, window: int | None) -> Tensor:
         blocked = like.new_full((self._end - self._start, self._end), -torch.inf)
