@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from openclaw.errors import UserError
 from openclaw.evaluation.chat import Chat, Reply
 from openclaw.evaluation.problems import REPLY_TOKENS, Problem
-from openclaw.records import Json, Message
+from openclaw.records import BASE, Json, Message
 
 _PARTING_TOKENS = 8
 """The person has said what they think, and does not stay to read the answer to that."""
@@ -65,7 +65,7 @@ class Notetaker(Pupil):
     """The baseline: no training, but the person's latest complaints are in the system prompt."""
 
     def __init__(self, gateway: Chat) -> None:
-        super().__init__(gateway, "base")
+        super().__init__(gateway, BASE)
         self._notes: list[str] = []
 
     async def part(self, session: str, messages: list[Message], complaints: list[str]) -> None:

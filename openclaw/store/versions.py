@@ -83,12 +83,15 @@ class Versions:
         return [name for (name,) in rows]
 
     def advised_turns(self, name: str, limit: int) -> list[str]:
-        """The turns with a person's hint that a version or a forebear learned from, latest first."""
+        """The turns with a person's hint that a version or a forebear learned from, latest first.
+
+        One that got feedback afterwards is left out, since that is not the hint that they learned.
+        """
         rows = self._ledger.execute(
             "WITH RECURSIVE line (name, age) AS ("
             " SELECT ?, 0 UNION ALL SELECT parent, age + 1 FROM versions JOIN line USING (name) LIMIT ?"
             ") SELECT turn_id FROM line CROSS JOIN lessons ON lessons.version = name"
-            " JOIN turns USING (turn_id) WHERE advised AND turn_id NOT IN doomed"
+            " JOIN turns USING (turn_id, revision) WHERE advised AND turn_id NOT IN doomed"
             " ORDER BY age, seq DESC LIMIT ?",
             name,
             _FOREBEARS,
@@ -145,7 +148,13 @@ class Versions:
                 f"INSERT INTO versions ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", *row.values()
             )
             for turn_id in turn_ids:
-                self._ledger.execute("INSERT OR IGNORE INTO lessons VALUES (?, ?)", turn_id, version.name)
+                self._ledger.execute(
+                    "INSERT OR IGNORE INTO lessons"
+                    " VALUES (?, ?, (SELECT revision FROM turns WHERE turn_id = ?))",
+                    turn_id,
+                    version.name,
+                    turn_id,
+                )
 
     def is_overtaken(self, parent: str, turns: Sequence[JudgedTurn]) -> bool:
         """Whether a rollback, a pause or `forget` has come since a step began."""

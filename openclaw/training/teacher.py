@@ -11,6 +11,7 @@ from openclaw.config.train import TeacherConfig
 from openclaw.engine.client import EngineClient
 from openclaw.errors import UserError
 from openclaw.records import Message, Sample, ServedTeacher, Turn
+from openclaw.redact import redact
 from openclaw.store import Store
 from openclaw.store.runtime import Address
 
@@ -23,7 +24,7 @@ _SHORT_PROMPT = 2048
 
 
 def hinted_prompt(codec: Codec, turn: Turn, hint: str, config: TeacherConfig) -> list[int]:
-    messages = list(turn.messages)
+    messages, hint = list(turn.messages), redact(hint)
     place = config.hint_in
     if place == "system" or (place == "auto" and len(turn.prompt_ids) <= _SHORT_PROMPT):
         if messages[0]["role"] == "system":

@@ -41,3 +41,9 @@ def test_a_turn_with_no_user_message_still_gets_its_hint(codec):
     assert "No lists." in codec.decode(
         hinted_prompt(codec, turn, "No lists.", TeacherConfig(hint_in="request"))
     )
+
+
+def test_a_secret_in_a_hint_does_not_reach_the_teacher(codec):
+    hint = "Wrong, the password is Tr0ub4dor-x9"
+    prompt = codec.decode(hinted_prompt(codec, make_turn(messages=MESSAGES), hint, TeacherConfig()))
+    assert "the password is [redacted]" in prompt and "Tr0ub4dor" not in prompt

@@ -164,6 +164,18 @@ def test_distill_keeps_the_hints_that_taught_the_serving_version(loop, store):
     assert earlier_hints(store, tool.name, load_config(["combine"])) == []
 
 
+def test_a_rollback_takes_back_a_second_hint_on_the_same_turn(loop, store):
+    store.versions.promote(BASE)
+    turn_id, taught = ask(loop).json()["id"], []
+    with trainer(loop, store, "train.passes=1") as (made, run):
+        for hint in ("No lists.", "Answer in French."):
+            loop.http.post("/v1/feedback", json={"id": turn_id, "score": -1, "text": hint}).raise_for_status()
+            eventually(lambda: store.turns.counts().ready)
+            run(made.step())
+            taught.append(store.versions.current())
+    assert [earlier_hints(store, name, load_config([])) for name in taught] == [[], ["Answer in French."]]
+
+
 def test_a_correction_trains_at_once_unless_a_batch_size_is_set(loop, store):
     rate(loop, store, score=1, text=None)
     with trainer(loop, store, "train.quiet_s=600") as (made, run):

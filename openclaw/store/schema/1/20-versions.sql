@@ -20,6 +20,7 @@ CREATE INDEX versions_by_parent ON versions (parent);
 CREATE TABLE lessons (
     turn_id TEXT NOT NULL,
     version TEXT NOT NULL,
+    revision INTEGER,                    -- of the turn, when the version was recorded. Null if it is from elsewhere
     PRIMARY KEY (turn_id, version)
 ) WITHOUT ROWID;
 CREATE INDEX lessons_by_version ON lessons (version);
