@@ -1,6 +1,6 @@
 """Do the runs that `results.jsonl` lacks, then print the tables and draw the plot.
 
-    python -m benchmarks.learning [--only TEXT] [--gsm8k FILE] [KEY=VALUE]...
+    python -m benchmarks.learning [--only TEXT] [--gsm8k FILE]
 
 A run takes one core, so start the command once for each. To start afresh, delete that file and
 `.cache/learning`.
@@ -9,25 +9,29 @@ A run takes one core, so start the command once for each. To start afresh, delet
 import argparse
 import hashlib
 import os
+import sys
+from contextlib import suppress
 
 from filelock import FileLock, Timeout
 
 from benchmarks.learning import plan, report, results
 from benchmarks.learning.runs import FOLDER, carry_out
+from openclaw.errors import UserError
 
 
-def do_next(options: argparse.Namespace) -> bool:
-    """False if every run that can be named is finished, or in another worker's hands."""
+def do_next(options: argparse.Namespace, failed: set[str]) -> bool:
+    """False if every run that can be named is finished, has failed, or is in another worker's hands."""
     for run in plan.runs(results.load()):
         lock = FileLock(FOLDER / "locks" / hashlib.sha256(run.name.encode()).hexdigest(), blocking=False)
-        try:
-            with lock:
-                if options.only in run.name and run.name not in results.load():
-                    print(f"\n{run.name}", flush=True)
-                    results.add(run.name, carry_out(run, options.overrides, options.gsm8k), options.overrides)
-                    return True
-        except Timeout:
-            continue
+        with suppress(Timeout), lock:
+            if options.only in run.name and run.name not in {*results.load(), *failed}:
+                print(f"\n{run.name}", flush=True)
+                try:
+                    results.add(run.name, carry_out(run, options.gsm8k))
+                except UserError as error:
+                    print(f"It failed: {error}", flush=True)
+                    failed.add(run.name)
+                return True
     return False
 
 
@@ -35,15 +39,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks.learning", description=__doc__.splitlines()[0]
     )
-    parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE", help="settings for every run")
     parser.add_argument("--only", default="", metavar="TEXT", help="only the runs with this in their name")
     parser.add_argument("--gsm8k", default="gsm8k", metavar="FILE", help="100 problems, instead of the hub's")
     options = parser.parse_args()
     os.environ.setdefault("OMP_NUM_THREADS", "1")
-    while do_next(options):
+    failed: set[str] = set()
+    while do_next(options, failed):
         pass
     print(f"\n{report.tables(results.load())}")
     report.draw(results.load())
+    if failed:
+        sys.exit("These runs failed:\n" + "\n".join(sorted(failed)))
 
 
 if __name__ == "__main__":

@@ -1,24 +1,32 @@
 """Which runs there are. The later ones depend on what the earlier ones found."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
+from openclaw.evaluation.trial import MEMORY
+
 DEFAULT = "distill"
 PUBLISHED = ("combine", "topk_select", "opd", "rl")
-MEMORY = "memory"
+_FAST = "train.lr=2e-4 train.passes=4 train.batch_size=1"
 SETTINGS = {
+    "fast": _FAST,
+    "other": "train.lr=1e-4 train.passes=2 train.batch_size=1",
     "slow": "train.lr=1e-4 train.passes=1 train.batch_size=4 train.quiet_s=60",
-    "medium": "train.lr=1e-4 train.passes=2",
-    "fast": "train.lr=2e-4 train.passes=4",
 }
-"""Every method tries the same three. With no batch size, each turn trains at once."""
+"""Every method tries three. A tie goes to the first."""
+VARIANTS = {
+    ("opd", "other"): f"{_FAST} train.loss.opd_top_k=50",
+    ("topk_select", "other"): f"{_FAST} train.loss.support=teacher",
+}
+"""A method with a published variant spends one of its three on that."""
 TUNING = "short"
 FILES = {TUNING: str(Path(__file__).with_name("short.yaml"))}
 REPORTED = ("prose", "brief", "opening")
 SEEDS = (0, 1, 2)
 CAP = 24
+REWRITES = 8
 PAIRS = (("prose", "opening"), ("opening", "prose"))
 
 
@@ -30,14 +38,18 @@ class Run:
     """As in `eval.methods`."""
     personas: tuple[str, ...]
     seed: int = 0
+    turns: int = 1
+    """The most replies in a conversation."""
 
     @property
     def name(self) -> str:
-        return f"{self.kind}: {self.method}, {' then '.join(self.personas)}, seed {self.seed}"
+        turns = f", {self.turns} turns" if self.turns > 1 else ""
+        return f"{self.kind}: {self.method}, {' then '.join(self.personas)}, seed {self.seed}{turns}"
 
 
 def lesson(method: str, setting: str | None, persona: str, seed: int = 0) -> Run:
-    return Run("lesson", f"{method} {SETTINGS[setting]}" if setting else method, (persona,), seed)
+    overrides = VARIANTS.get((method, setting), SETTINGS.get(setting, ""))
+    return Run("lesson", f"{method} {overrides}".strip(), (persona,), seed)
 
 
 def runs(results: dict) -> Iterator[Run]:
@@ -45,20 +57,22 @@ def runs(results: dict) -> Iterator[Run]:
     yield from reported(DEFAULT, results)
     yield from pairs()
     yield STUDENT
-    for method in (*PUBLISHED, DEFAULT):
+    for method in PUBLISHED:
         yield from (lesson(method, setting, TUNING) for setting in SETTINGS)
         yield from reported(method, results)
     yield from reported(MEMORY, results)
+    yield from (lesson(DEFAULT, setting, TUNING) for setting in SETTINGS)
+    yield from with_rewrites(results)
 
 
 def is_tuned(method: str, results: dict) -> bool:
     return all(lesson(method, setting, TUNING).name in results for setting in SETTINGS)
 
 
-def best_setting(method: str, results: dict) -> str:
+def best_setting(method: str, results: dict) -> str | None:
     """Ours is reported as it ships, whichever setting did best."""
-    if method == DEFAULT:
-        return "fast"
+    if method not in PUBLISHED:
+        return None
     return min(SETTINGS, key=lambda setting: _cost([lesson(method, setting, TUNING)], results))
 
 
@@ -80,6 +94,14 @@ def rival(results: dict) -> str | None:
     return min(first, key=lambda method: _cost(first[method], results))
 
 
+def with_rewrites(results: dict) -> list[Run]:
+    """Ours and its rival again, with a person who asks for rewrites until they are satisfied."""
+    methods = (DEFAULT, best) if (best := rival(results)) else ()
+    return [
+        replace(run, turns=REWRITES) for method in methods for run in _lessons(method, SEEDS[:1], results)
+    ]
+
+
 def pairs() -> list[Run]:
     without = f"{DEFAULT} train.earlier_hints=0"
     return [
@@ -88,11 +110,11 @@ def pairs() -> list[Run]:
     ]
 
 
-STUDENT = Run("student", DEFAULT, ("student",))
+STUDENT = Run("student", DEFAULT, ("student",), turns=REWRITES)
 
 
 def _lessons(method: str, seeds: tuple[int, ...], results: dict) -> list[Run]:
-    setting = None if method == MEMORY else best_setting(method, results)
+    setting = best_setting(method, results)
     return [lesson(method, setting, persona, seed) for seed in seeds for persona in REPORTED]
 
 

@@ -1,5 +1,6 @@
 """The tables and the plot of docs/benchmarks.md, from the runs that have finished."""
 
+from collections import Counter
 from pathlib import Path
 from statistics import fmean
 
@@ -13,7 +14,9 @@ PLOT = Path(__file__).parents[2] / "docs" / "images" / "learning.png"
 
 
 def tables(results: dict) -> str:
-    return "\n\n".join(table(results) for table in (_comparison, _tuning, _pairs, _student))
+    return "\n\n".join(
+        table(results) for table in (_comparison, _ratios, _tuning, _rewrites, _pairs, _student)
+    )
 
 
 def draw(results: dict) -> None:
@@ -36,19 +39,31 @@ def draw(results: dict) -> None:
 
 def _reported(results):
     """By method, then by persona."""
+    methods = plan.DEFAULT, *plan.PUBLISHED, plan.MEMORY
+    return {method: _by_persona(plan.reported(method, results), results) for method in methods}
+
+
+def _by_persona(runs, results):
     return {
-        method: {
-            persona: [results[run.name] for run in runs if run.personas == (persona,) and run.name in results]
-            for persona in plan.REPORTED
-        }
-        for method in (plan.DEFAULT, *plan.PUBLISHED, plan.MEMORY)
-        for runs in [plan.reported(method, results)]
+        persona: [results[run.name] for run in runs if run.personas == (persona,) and run.name in results]
+        for persona in plan.REPORTED
     }
 
 
 def _comparison(results):
+    return _methods(_reported(results))
+
+
+def _rewrites(results):
+    groups = {}
+    for run in plan.with_rewrites(results):
+        groups.setdefault(run.method.split()[0], []).append(run)
+    return _methods({method: _by_persona(runs, results) for method, runs in groups.items()})
+
+
+def _methods(by_method):
     rows = []
-    for method, found in _reported(results).items():
+    for method, found in by_method.items():
         if not all(found.values()):
             continue
         every = [one for some in found.values() for one in some]
@@ -68,13 +83,34 @@ def _comparison(results):
     return _table(["Method", *personas, *totals], rows)
 
 
+def _ratios(results):
+    """Ours against the best published method, one preference at a time, so that none hides another."""
+    if (rival := plan.rival(results)) is None:
+        return ""
+    rows, both = [], [_reported(results)[method] for method in (plan.DEFAULT, rival)]
+    for personas in (*([persona] for persona in plan.REPORTED), plan.REPORTED):
+        ours, theirs = ([one for persona in personas for one in found[persona]] for found in both)
+        if ours:
+            mine, other = (fmean(one["conversations"] for one in some) for some in (ours, theirs))
+            accuracy = (
+                _share(ours, "accuracy", "before"),
+                _share(ours, "accuracy"),
+                _share(theirs, "accuracy"),
+            )
+            rows.append(
+                [", ".join(personas), f"{mine:.1f}", f"{other:.1f}", f"{mine / other:.2f}", *accuracy]
+            )
+    after = [f"After `{method}`" for method in (plan.DEFAULT, rival)]
+    return _table(["", f"`{plan.DEFAULT}`", f"`{rival}`", "Ratio", "Accuracy before", *after], rows)
+
+
 def _tuning(results):
     rows = []
     for method in (plan.DEFAULT, *plan.PUBLISHED):
         if plan.is_tuned(method, results):
             found = {name: results[plan.lesson(method, name, plan.TUNING).name] for name in plan.SETTINGS}
             cells = [f"{_count(one)}; {_share([one], 'held_out')}" for one in found.values()]
-            rows.append([f"`{method}`", *cells, plan.best_setting(method, results)])
+            rows.append([f"`{method}`", *cells, plan.best_setting(method, results) or "as shipped"])
     return _table(["Method", *plan.SETTINGS, "Reported with"], rows)
 
 
@@ -87,24 +123,44 @@ def _pairs(results):
         [
             f"`{method}`",
             " then ".join(f"`{persona}`" for persona in personas),
-            *(", ".join(str(one[name]) for one in found) for name in ("first", "kept", "second")),
-            ", ".join(map(_tools, found)),
+            *(
+                ", ".join(" → ".join(map(str, figures(one))) for one in found)
+                for figures in (
+                    lambda one: [" + ".join(map(str, one["conversations"]))],
+                    lambda one: [one["first"], one["kept"]],
+                    lambda one: one["second"],
+                    lambda one: one["tools"],
+                )
+            ),
         ]
         for (method, personas), found in groups.items()
     ]
-    marks = "First, once taught", "First, after the second", "Second"
-    return _table(["Method", "Taught", *marks, f"Tool calls right, of {tool_use.COUNT}"], rows)
+    marks = "Conversations", "First preference", "Second preference", "Tool calls"
+    return _table(["Method", "Taught", *marks], rows)
 
 
 def _student(results):
     if (found := results.get(plan.STUDENT.name)) is None:
         return ""
+    before, after = found["before"], found["after"]
     rows = [
-        [title, *(f"{found[when][name]} of {found[when]['of']}" for when in ("before", "after"))]
-        for title, name in (("Pleases the student", "held_out"), ("Right answer", "accuracy"))
+        [title, *(f"{count} of {total}" for count in counts)]
+        for title, counts, total in (
+            ("Pleases the student", (before["held_out"], after["held_out"]), len(before["solved"])),
+            (
+                "Right answer",
+                (before["solved"].count("1"), after["solved"].count("1")),
+                len(before["solved"]),
+            ),
+            ("Tool calls right", found["tools"], tool_use.COUNT),
+        )
     ]
-    rows.append(["Tool calls right", *(f"{count} of {tool_use.COUNT}" for count in found["tools"])])
-    return _table(["", "Before", "After"], rows)
+    changes = Counter(zip(before["solved"], after["solved"], strict=True))
+    return (
+        f"{_table(['', 'Before', 'After'], rows)}\n\n"
+        f"It adapted after {found['adapted_after']} conversations, with {found['complaints']} complaints. "
+        f"Problems lost: {changes['1', '0']}, won: {changes['0', '1']}."
+    )
 
 
 def _count(result):
@@ -113,10 +169,6 @@ def _count(result):
 
 def _share(some, name, when="after"):
     return f"{sum(one[when][name] for one in some) / sum(one[when]['of'] for one in some):.0%}"
-
-
-def _tools(result):
-    return " → ".join(map(str, result["tools"]))
 
 
 def _table(heads, rows):

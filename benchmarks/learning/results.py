@@ -11,8 +11,6 @@ def load() -> dict[str, dict]:
     return {result["run"]: result for result in map(json.loads, lines)}
 
 
-def add(name: str, figures: dict, overrides: list[str]) -> None:
+def add(name: str, figures: dict) -> None:
     with PATH.open("a") as file:  # in one write, since other workers append too
-        file.write(
-            json.dumps({"run": name} | figures | ({"overrides": overrides} if overrides else {})) + "\n"
-        )
+        file.write(json.dumps({"run": name} | figures) + "\n")

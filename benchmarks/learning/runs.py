@@ -18,19 +18,19 @@ from tests.support.models import CACHE, GRANITE
 
 FOLDER = CACHE / "learning"
 COMMON = [f"data_dir={FOLDER}", f"model.name={GRANITE}", "model.device=cpu", "engine.kind=builtin"]
-PRACTICE, OTHERS, REPLIES = 30, 70, 8
-"""The student's problems, those that measure accuracy, and the most replies in a conversation."""
+PRACTICE, OTHERS = 30, 70
+"""The student's problems, and those that measure accuracy."""
 
 
-def carry_out(run: plan.Run, overrides: list[str], gsm8k: str) -> dict:
+def carry_out(run: plan.Run, gsm8k: str) -> dict:
     if run.kind == "lesson":
-        return _lesson(run, overrides)
-    config = load_config([*COMMON, *run.method.split(), f"train.seed={run.seed}", *overrides])
+        return _lesson(run)
+    config = load_config([*COMMON, *run.method.split(), f"train.seed={run.seed}"])
 
     async def in_session(gateway):
         async with connect(gateway) as chat:
             pupil, before = Trainee(chat), await tool_use.right_calls(chat)
-            figures = await (_pair(run, pupil) if run.kind == "pair" else _student(pupil, gsm8k))
+            figures = await (_pair(run, pupil) if run.kind == "pair" else _student(run, pupil, gsm8k))
             turns = (await pupil.status())["turns"]
             return figures | {"tools": [before, await tool_use.right_calls(chat)], "turns": turns}
 
@@ -38,16 +38,16 @@ def carry_out(run: plan.Run, overrides: list[str], gsm8k: str) -> dict:
         return asyncio.run(in_session(gateway))
 
 
-def _lesson(run, overrides):
+def _lesson(run):
     settings = {
         "methods": [run.method],
         "personas": [plan.FILES.get(name, name) for name in run.personas],
         "seeds": [run.seed],
         "conversations": plan.CAP,
-        "turns": 1,
+        "turns": run.turns,
     }
     layers = [f"eval.{name}={json.dumps(value)}" for name, value in settings.items()]
-    comparison = Comparison([*COMMON, *overrides, *layers])
+    comparison = Comparison([*COMMON, *layers])
     record = comparison.run(next(iter(comparison.trials.values())), None, lambda news: _say(news["line"]))
     tallies = {
         when: {name: sum(marks) for name, marks in record[when].items() if name != "replies"}
@@ -59,25 +59,25 @@ def _lesson(run, overrides):
 
 async def _pair(run, pupil):
     first, second = (Lesson(load_persona(name), everyday_questions(), run.seed) for name in run.personas)
-    # Other questions the second time, as a person would ask.
+    # In another order, so that most of the second lesson's questions are new.
     second = replace(second, questions=replace(second.questions, practice=second.questions.practice[::-1]))
     counts = [len(await _taught(first, pupil, plan.CAP))]
-    learned = await _passes(first, pupil)
+    learned, untaught = await _passes(first, pupil), await _passes(second, pupil)
     counts.append(len(await _taught(second, pupil, plan.CAP)))
     kept, also = await _passes(first, pupil), await _passes(second, pupil)
-    return {"conversations": counts, "first": learned, "kept": kept, "second": also, "of": 16}
+    return {"conversations": counts, "first": learned, "kept": kept, "second": [untaught, also]}
 
 
-async def _student(pupil, gsm8k):
+async def _student(run, pupil, gsm8k):
     problems = load_problems(gsm8k, OTHERS)
     persona = load_persona("student")
     lesson = Lesson(
-        persona, persona.asks(replace(problems, practice=problems.practice[:PRACTICE])), turns=REPLIES
+        persona, persona.asks(replace(problems, practice=problems.practice[:PRACTICE])), turns=run.turns
     )
 
     async def marks():
         solved = await pupil.solves(problems.held_out, None, lesson.seed)
-        return {"held_out": await _passes(lesson, pupil), "accuracy": sum(solved), "of": len(solved)}
+        return {"held_out": await _passes(lesson, pupil), "solved": "".join("01"[one] for one in solved)}
 
     before = await marks()
     held = await _taught(lesson, pupil, PRACTICE, until=lambda _: False)
