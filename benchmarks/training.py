@@ -1,33 +1,40 @@
 """Training throughput on agent traffic, beside a plain Transformers and PEFT loop.
 
-16 turns share 4,000 tokens and have 200 of their own, half of them the reply. The model is granite-4.0-350m
-cut to four layers. Each contender runs one update of the same loss in a process of its own, which gives its
-peak memory. Neither recomputes activations.
+The model is granite-4.0-350m cut to four layers. Each contender runs updates of the same loss in a process of
+its own, which gives its peak memory. Either both recompute activations, or neither does.
 """
 
 import random
-import resource
+import statistics
 import time
+from dataclasses import dataclass
 
 from benchmarks.figure import Figure
-from benchmarks.processes import apart
+from benchmarks.processes import apart, peak_bytes
 from tests.support.models import CACHE, GRANITE
 
 MODEL = CACHE / "granite-4-layers"
 REPLY = 100
-SHARED, UNSHARED = (16, 4000, 200), (8, 0, 600)
-"""Turns, shared tokens, own tokens."""
+
+
+@dataclass(frozen=True)
+class Work:
+    turns: int
+    shared: int
+    own: int
+    recompute: bool = False
+    updates: int = 1
+    """Short ones are repeated, and the median counts."""
 
 
 def measure():
     apart(build_model)
-    for name, workload, speed, memory in (
-        ("16 turns that share 4,000 tokens", SHARED, 7, 1),
-        ("8 turns that share nothing", UNSHARED, 1, None),
+    for name, work, speed, memory in (
+        ("16 turns that share 4,000 tokens", Work(16, 4000, 200), 7, 1),
+        ("The same, recomputing activations", Work(16, 4000, 200, recompute=True), 7, 1),
+        ("8 turns that share nothing", Work(8, 0, 600, updates=5), 1, None),
     ):
-        (plain_rate, plain_gb), (rate, gb) = (
-            apart(one_update, each, workload) for each in (plain_loop, ours)
-        )
+        (plain_rate, plain_gb), (rate, gb) = (apart(timed, each, work) for each in (plain_loop, ours))
         yield Figure(f"{name}: throughput", rate, plain_rate, "tokens/s", at_least=speed)
         yield Figure(f"{name}: peak memory", gb, plain_gb, "GB", at_most=memory)
 
@@ -41,24 +48,26 @@ def build_model():
         AutoModelForCausalLM.from_pretrained(GRANITE, config=config).save_pretrained(MODEL)
 
 
-def make_turns(workload):
-    turns, shared, own = workload
+def make_turns(work):
     rng = random.Random(0)
 
     def ids(count):
         return [rng.randrange(100_000) for _ in range(count)]
 
-    prefix = ids(shared)
-    return [(prefix + ids(own - REPLY), ids(REPLY)) for _ in range(turns)]
+    prefix = ids(work.shared)
+    return [(prefix + ids(work.own - REPLY), ids(REPLY)) for _ in range(work.turns)]
 
 
-def plain_loop(turns):
+def plain_loop(turns, recompute):
     """One turn at a time. It is given one advantage that such loops often lack: logits for the reply only."""
     import torch
     from peft import LoraConfig, get_peft_model
     from transformers import AutoModelForCausalLM
 
     base = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32, attn_implementation="sdpa")
+    if recompute:
+        base.gradient_checkpointing_enable({"use_reentrant": False})
+        base.train()
     model = get_peft_model(base, LoraConfig(r=16, lora_alpha=32, target_modules="all-linear"))
     optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], 1e-4)
 
@@ -73,24 +82,28 @@ def plain_loop(turns):
     return update
 
 
-def ours(turns):
+def ours(turns, recompute):
     """`rl` with a reward of 1, whose first pass has the gradient of the loss above."""
     from openclaw.config import load_config
     from openclaw.records import Sample
     from openclaw.training.backend import open_backend, train_step
 
-    backend = open_backend(load_config(["rl", f"model.name={MODEL}", "train.checkpoint_above=100000"]))
+    above = f"train.checkpoint_above={0 if recompute else 100_000}"
+    backend = open_backend(load_config(["rl", f"model.name={MODEL}", "model.device=cpu", above]))
     samples = [Sample("turn", prompt, reply, [-20.0] * len(reply), 1.0) for prompt, reply in turns]
     return lambda: train_step(backend, samples, 1)
 
 
-def one_update(contender, workload):
+def timed(contender, work):
     """Tokens a second, and the peak memory in GB."""
     import verl.trainer.ppo.core_algos  # noqa: F401  (in both, so that imports do not count as memory)
 
-    turns = make_turns(workload)
-    update = contender(turns)
-    started = time.perf_counter()
-    update()
-    rate = sum(len(prompt + reply) for prompt, reply in turns) / (time.perf_counter() - started)
-    return rate, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    turns = make_turns(work)
+    update, seconds = contender(turns, work.recompute), []
+    for _ in range(work.updates):
+        started = time.perf_counter()
+        update()
+        seconds.append(time.perf_counter() - started)
+    return sum(len(prompt + reply) for prompt, reply in turns) / statistics.median(
+        seconds
+    ), peak_bytes() / 1e9

@@ -45,10 +45,12 @@ def correct(loop, question, correction):
     for reached in (
         lambda status: status["trainer"]["phase"] == "training",
         lambda status: status["trainer"]["phase"] == "publishing",
-        lambda status: status["version"] != version,
+        lambda status: status["trainer"]["phase"] != "publishing",
     ):
-        loop.wait_for(reached)
+        status = loop.wait_for(reached, 180)
         moments.append(time.perf_counter())
+    if status["version"] == version:
+        raise RuntimeError(f"Nothing was learned. {status['summary']}")
     loop.chat([{"role": "user", "content": "How do I cook pasta?"}], model="openclaw-rl-side", max_tokens=1)
     return moments[0] - asked, [end - start for start, end in pairwise([*moments, time.perf_counter()])]
 

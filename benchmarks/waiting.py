@@ -15,9 +15,10 @@ from tempfile import TemporaryDirectory
 import httpx
 
 from benchmarks.figure import Figure
-from benchmarks.growth.stores import MODEL, fill
+from benchmarks.growth.stores import fill
 from openclaw.hub import model_folder
 from tests.support.loop import free_port
+from tests.support.models import GRANITE
 from tests.support.scripted_engine import ScriptedEngine
 
 COMMAND = Path(sysconfig.get_path("scripts"), "openclaw-rl")
@@ -28,7 +29,10 @@ PATIENCE_S = 120
 
 
 def measure() -> Iterator[Figure]:
-    with TemporaryDirectory() as folder, ScriptedEngine(model_folder(MODEL, weights=False)).serving() as url:
+    with (
+        TemporaryDirectory() as folder,
+        ScriptedEngine(model_folder(GRANITE, weights=False)).serving() as url,
+    ):
         home = Path(folder)
         fill(home / "openclaw-data", TURNS)
         typer = "Typer", "typer.rich_utils"
@@ -70,7 +74,13 @@ def _seconds_to_run(command: list[str | Path], cwd: Path | None = None) -> float
 
 def _seconds_until_ready(cwd: Path, engine_url: str) -> float:
     port = free_port()
-    command = [COMMAND, "capture", f"model.name={MODEL}", f"engine.url={engine_url}", f"gateway.port={port}"]
+    command = [
+        COMMAND,
+        "capture",
+        f"model.name={GRANITE}",
+        f"engine.url={engine_url}",
+        f"gateway.port={port}",
+    ]
     with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as http:
         started = time.perf_counter()
         with subprocess.Popen(command, cwd=cwd, env=_environment(), stdout=subprocess.DEVNULL) as capture:

@@ -33,7 +33,11 @@ def measure() -> Iterator[Figure]:
 async def _compare(*everyone: Contender) -> list[Figure]:
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(keepalive_timeout=3)) as http:
         await one_at_a_time(http, everyone, conversation("warm-up"))
-        return await _latency(http, everyone) + await _throughput(http, everyone)
+        return [
+            *await _latency(http, everyone),
+            *await _throughput(http, everyone),
+            *await _paced(http, everyone),
+        ]
 
 
 async def _latency(http: aiohttp.ClientSession, everyone: tuple[Contender, ...]) -> list[Figure]:
@@ -53,20 +57,32 @@ async def _latency(http: aiohttp.ClientSession, everyone: tuple[Contender, ...])
 
 
 async def _throughput(http: aiohttp.ClientSession, everyone: tuple[Contender, ...]) -> list[Figure]:
-    async def each(among: tuple[Contender, ...], name: str, turns: slice) -> list[Throughput]:
-        conversations = [conversation(f"{name}-{stream}")[turns] for stream in range(STREAMS)]
-        return [await all_at_once(http, contender, conversations) for contender in among]
-
-    rounds = [await each(everyone, f"round-{number}", slice(TURNS)) for number in range(ROUNDS)]
+    rounds = [await _at_once(http, everyone, f"round-{number}", slice(TURNS)) for number in range(ROUNDS)]
     by_contender = list(zip(*rounds, strict=True))
     direct, *rates = [statistics.median(run.requests_a_second for run in runs) for runs in by_contender]
     _, *cpu = [statistics.median(run.cpu_ms_a_request for run in runs) for runs in by_contender]
-
-    await http.post(f"{everyone[0].url}/pace", json=PACE_S, raise_for_status=True)
-    paced = [run.cpu_ms_a_request for run in await each(everyone[1:], "paced", slice(3, 5))]
     return [
         Figure(f"Requests at {STREAMS} streams", *rates, "a second", at_least=2),
         Figure("The same, beside the engine with no gateway", rates[0], direct, "a second"),
         Figure("CPU time of a request", *cpu, "ms"),
-        Figure(f"The same, with tokens {1000 * PACE_S:g} ms apart", *paced, "ms"),
     ]
+
+
+async def _paced(http: aiohttp.ClientSession, everyone: tuple[Contender, ...]) -> list[Figure]:
+    """At a real engine's speed, when no two tokens arrive together."""
+    await http.post(f"{everyone[0].url}/pace", json=PACE_S, raise_for_status=True)
+    direct, *gateways = await one_at_a_time(http, everyone, conversation("paced"))
+    whole_reply = [gateway.whole_reply_ms - direct.whole_reply_ms for gateway in gateways]
+    cpu = [run.cpu_ms_a_request for run in await _at_once(http, everyone[1:], "paced", slice(3, 5))]
+    apart = f"With tokens {1000 * PACE_S:g} ms apart"
+    return [
+        Figure(f"{apart}: added to the whole reply", *whole_reply, "ms"),
+        Figure(f"{apart}: CPU time of a request", *cpu, "ms"),
+    ]
+
+
+async def _at_once(
+    http: aiohttp.ClientSession, among: tuple[Contender, ...], name: str, turns: slice
+) -> list[Throughput]:
+    conversations = [conversation(f"{name}-{stream}")[turns] for stream in range(STREAMS)]
+    return [await all_at_once(http, contender, conversations) for contender in among]

@@ -17,9 +17,10 @@ from filelock import FileLock
 
 from benchmarks.gateway.traffic import PROMPT_TOKENS, REPLY_TOKENS
 from openclaw.config import Config
-from openclaw.engine.serving import LOOPBACK, bind
+from openclaw.engine.serving import LOOPBACK
 from openclaw.stage import encode_config
 from openclaw.store import Store
+from tests.support.loop import free_port
 from tests.support.models import CACHE, GRANITE
 from tests.support.waiting import eventually
 
@@ -41,7 +42,7 @@ class Contender:
 
 @contextmanager
 def engine() -> Iterator[Contender]:
-    port = _free_port()
+    port = free_port()
     with _server([sys.executable, "-m", "benchmarks.gateway.engine", str(port)], port, "/health") as server:
         yield server
 
@@ -49,7 +50,7 @@ def engine() -> Iterator[Contender]:
 @contextmanager
 def ours(engine_url: str, data_dir: Path) -> Iterator[Contender]:
     """The stage as the supervisor starts it. On the way out, every turn must be stored whole and linked."""
-    port = _free_port()
+    port = free_port()
     settings = {
         "data_dir": data_dir,
         "model": {"name": GRANITE},
@@ -71,7 +72,7 @@ def ours(engine_url: str, data_dir: Path) -> Iterator[Contender]:
 @contextmanager
 def rival(engine_url: str, database: Path) -> Iterator[Contender]:
     """With its defaults, less the log line for each request. On the way out, every turn must be stored."""
-    port = _free_port()
+    port = free_port()
     command = [str(_rival_python()), "-m", "rllm_model_gateway", "--host", LOOPBACK, "--port", str(port)]
     command += ["--worker", engine_url, "--store", "sqlite", "--db-path", str(database)]
     with _server([*command, "--log-level", "warning"], port, "/health") as gateway:
@@ -92,7 +93,7 @@ def _check(stored: list[tuple[int, ...]], gateway: Contender) -> None:
 
 
 def _rival_python() -> Path:
-    """An interpreter that has it, installed on first use, with the same fast loop and parser as ours."""
+    """An interpreter that has it, installed on first use, with uvicorn's fastest loop and parser."""
     folder = CACHE / RIVAL.replace("==", "-")
     python = folder / "bin" / "python"
     CACHE.mkdir(exist_ok=True)
@@ -128,8 +129,3 @@ def _server(command: list[str], port: int, health: str, stdin: bytes = b"") -> I
         finally:
             process.terminate()
             process.wait()
-
-
-def _free_port() -> int:
-    with bind(LOOPBACK, 0) as sock:
-        return sock.getsockname()[1]

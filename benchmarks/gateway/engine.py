@@ -5,6 +5,7 @@ python -m benchmarks.gateway.engine PORT
 
 import asyncio
 import sys
+import time
 from functools import cache
 
 import orjson
@@ -50,8 +51,10 @@ class Engine:
         await response.prepare(request)
         for frame in at_once:
             await response.write(frame)
-        for frame in rest:
-            await asyncio.sleep(self._pace_s)  # even at 0, streams take turns as in a batch
+        started = time.monotonic()
+        for number, frame in enumerate(rest, 1):
+            # By the clock, so that delays do not add up. Even with no pace, streams take turns as in a batch.
+            await asyncio.sleep(max(started + number * self._pace_s - time.monotonic(), 0))
             await response.write(frame)
         await response.write(b"data: [DONE]\n\n")
         return response

@@ -8,11 +8,11 @@ import httpx
 
 from benchmarks.figure import Figure
 from benchmarks.growth.compare import median_ms
-from benchmarks.growth.stores import MODEL
 from openclaw.gateway.dashboard import PATHS
 from openclaw.hub import model_folder
 from openclaw.store import Store
 from tests.gateway.harness import gateway_config, running
+from tests.support.models import GRANITE
 from tests.support.scripted_engine import ScriptedEngine
 
 ROUNDS = 20
@@ -27,7 +27,7 @@ _VIEWS = {
 
 
 def answers(small: Store, large: Store) -> Iterator[Figure]:
-    model = model_folder(MODEL, weights=False)
+    model = model_folder(GRANITE, weights=False)
     with ScriptedEngine(model).serving() as engine_url, ExitStack() as stack:
         clients = [
             stack.enter_context(running(gateway_config(store.data_dir, model, engine_url))).http

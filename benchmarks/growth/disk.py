@@ -7,11 +7,11 @@ from pathlib import Path
 from pydoc_data.topics import topics
 
 from benchmarks.figure import Figure
-from benchmarks.growth.stores import MODEL
 from openclaw.codec import Codec
 from openclaw.config.model import ModelConfig
 from openclaw.records import Message, Turn
 from openclaw.store import Store, serial, upkeep
+from tests.support.models import GRANITE
 from tests.support.turns import add_judged, make_turn
 
 TURNS = 128
@@ -29,7 +29,7 @@ def ledger_rows(small: Store, large: Store) -> Figure:
 
 def agent_turns(data_dir: Path) -> Iterator[Figure]:
     store = Store(data_dir, durable=False)
-    turns = _agent_turns(Codec.load(ModelConfig(name=MODEL)))
+    turns = _agent_turns(Codec.load(ModelConfig(name=GRANITE)))
     as_json = sum(len(serial.dumps(add_judged(store, turn))) for turn in turns) / TURNS / 1000
     yield Figure("An agent's turn when sealed, against plain JSON", _kb_a_turn(store), as_json, "KB")
     while upkeep.compact(store, quiet_s=0):

@@ -1,11 +1,8 @@
 """A replay chooses among turns of 14,000 tokens and reads its first batches, with no model loaded."""
 
-import multiprocessing
 import random
-import re
 import time
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -14,7 +11,7 @@ import pyarrow as pa
 
 from benchmarks.figure import Figure
 from benchmarks.growth.compare import SAME
-from benchmarks.growth.stores import MODEL
+from benchmarks.processes import apart, peak_bytes
 from openclaw.codec import Codec
 from openclaw.config import Config, load_config
 from openclaw.records import JudgedTurn, NextState, Verdict
@@ -24,11 +21,13 @@ from openclaw.store.scan import Scan
 from openclaw.store.shard_format import encode, to_batch
 from openclaw.training.replay.feed import Feed
 from openclaw.training.replay.plan import make_plan
+from tests.support.models import GRANITE
 from tests.support.turns import make_turn
 
 ROWS_PER_SHARD = 250
 TURNS_PER_SESSION = 5
-BATCHES = 25
+READ = 100
+"""One turn in this many is loaded, so that memory which grew with the reading would show."""
 
 
 @dataclass(frozen=True)
@@ -40,12 +39,11 @@ class Reading:
 
 def reading(data_dir: Path, sizes: tuple[int, int]) -> Iterator[Figure]:
     """Each size is read in a process of its own."""
-    config = load_config(["rl", f"data_dir={data_dir}", f"model.name={MODEL}", "train.max_tokens=16384"])
+    config = load_config(["rl", f"data_dir={data_dir}", f"model.name={GRANITE}", "train.max_tokens=16384"])
     readings = []
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as apart:
-        for had, size in zip((0, sizes[0]), sizes, strict=True):
-            _write_shards(config, range(had, size, ROWS_PER_SHARD))
-            readings.append(apart.submit(_read, config).result())
+    for had, size in zip((0, sizes[0]), sizes, strict=True):
+        _write_shards(config, range(had, size, ROWS_PER_SHARD))
+        readings.append(apart(_read, config))
     small, large = readings
     yield Figure("Replay's peak memory", large.peak_mb, small.peak_mb, "MB", at_most=SAME)
     yield Figure("Replay's CPU time to choose its turns", large.choosing_s, small.choosing_s, "s")
@@ -56,7 +54,7 @@ def _write_shards(config: Config, first_turns: range) -> None:
     codec, folder = Codec.load(config.model), Store(config.data_dir).shards.folder
     prompt = random.Random(0).choices(range(1000, 50_000), k=14_000)
     messages = [{"role": "user", "content": codec.decode(prompt)}]
-    turn = make_turn(model=MODEL, tokenizer=codec.fingerprint, prompt_ids=prompt, messages=messages)
+    turn = make_turn(model=GRANITE, tokenizer=codec.fingerprint, prompt_ids=prompt, messages=messages)
     rows = to_batch([JudgedTurn(turn, NextState("user", "Thanks."), Verdict(1.0))] * ROWS_PER_SHARD)
     for first in first_turns:
         numbers = range(first, first + ROWS_PER_SHARD)
@@ -74,11 +72,7 @@ def _read(config: Config) -> Reading:
     turn_ids = make_plan(config, scan).turn_ids
     planned = time.process_time()
     batches = Feed(config, codec, scan, ReplayWork(config), turn_ids).batches(0)
-    loaded = sum(len(batch.samples) for batch in islice(batches, BATCHES))
-    return Reading(_peak_mb(), planned - started, 1000 * (time.process_time() - planned) / loaded)
-
-
-def _peak_mb() -> float:
-    """Unlike `ru_maxrss`, this does not start at the parent's."""
-    [kib] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return int(kib) * 1024 / 1e6
+    loaded = sum(
+        len(batch.samples) for batch in islice(batches, len(turn_ids) // READ // config.train.full_batch)
+    )
+    return Reading(peak_bytes() / 1e6, planned - started, 1000 * (time.process_time() - planned) / loaded)

@@ -26,8 +26,8 @@ from openclaw.store import Store, serial
 from openclaw.store.lineage import asked
 from openclaw.store.shard_format import encode, to_batch
 from openclaw.store.upkeep import FULL
+from tests.support.models import GRANITE
 
-MODEL = "ibm-granite/granite-4.0-350m"
 SPAN_S = 90 * 86400
 
 _TOPICS = [
@@ -47,7 +47,7 @@ _ANSWERS = {
 def fill(data_dir: Path, turns: int, *, seed: int = 0) -> Store:
     """Sealed turns in closed sessions over 90 days. Each shard teaches one version, which has no files."""
     store = Store(data_dir, durable=False)
-    store.bind_model(MODEL)
+    store.bind_model(GRANITE)
     stream = islice(_conversations(random.Random(seed), turns), turns)
     while chunk := list(islice(stream, FULL)):
         parent = store.versions.current()
@@ -76,7 +76,7 @@ def _conversations(chance: random.Random, turns: int) -> Iterator[JudgedTurn]:
                 session_id=session_id,
                 turn_index=index,
                 created_at=start + SPAN_S * made / turns,
-                model=MODEL,
+                model=GRANITE,
                 tokenizer="fingerprint",
                 policy_version=BASE,
                 prompt_ids=list(range(1000, 1030 + 20 * index)),
