@@ -62,7 +62,7 @@ def _can_be_halved(weight: Tensor) -> bool:
     )
     if not has_kernel or weight.dtype != torch.float32:
         return False
-    return all((rows.half().float() - rows).abs().max() <= 2**-24 for rows in weight.split(32))
+    return all((rows.half().float() - rows).abs().max() <= 2**-24 for rows in torch.split(weight, 32))
 
 
 def _suits_onednn(weight: Tensor) -> bool:
