@@ -59,7 +59,7 @@ def make_turns(work):
 
 
 def plain_loop(turns, recompute):
-    """One turn at a time. It is given one advantage that such loops often lack: logits for the reply only."""
+    """One turn at a time, with two advantages that such loops lack: reply-only logits, and no denormals."""
     import torch
     from peft import LoraConfig, get_peft_model
     from transformers import AutoModelForCausalLM
@@ -96,6 +96,9 @@ def ours(turns, recompute):
 
 def timed(contender, work):
     """Tokens a second, and the peak memory in GB."""
+    import torch
+
+    torch.set_flush_denormal(contender is plain_loop)  # before there are threads, which inherit it
     import verl.trainer.ppo.core_algos  # noqa: F401  (in both, so that imports do not count as memory)
 
     turns = make_turns(work)

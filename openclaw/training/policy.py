@@ -121,6 +121,8 @@ class Policy(nn.Module):
     def logprobs(self, hidden_TD: Tensor) -> Tensor:
         """Over the whole vocabulary, so call it on one chunk at a time."""
         logits_TV = frozen_linear(hidden_TD, self.head.weight, self.head.bias).float()
+        if logits_TV.requires_grad and logits_TV.is_cpu:
+            logits_TV.register_hook(_without_denormals)  # type: ignore[no-untyped-call]
         return (self._cap * (logits_TV / self._cap).tanh() if self._cap else logits_TV).log_softmax(-1)
 
     @torch.no_grad()
@@ -132,3 +134,8 @@ class Policy(nn.Module):
     @torch.no_grad()
     def score(self, prompt_ids: list[int], reply_ids: list[int]) -> list[float]:
         return self.token_logprobs(self(prompt_ids, reply_ids), reply_ids).tolist()
+
+
+def _without_denormals(gradient_TV: Tensor) -> Tensor:
+    """Most tokens are all but impossible, and Intel's cores multiply such small numbers many times slower."""
+    return nn.functional.hardshrink(gradient_TV, 1e-25)
