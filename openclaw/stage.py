@@ -64,9 +64,9 @@ def _plain(value: object) -> object:
     return value
 
 
-def run_stage(main: StageMain) -> None:
-    with supervised() as config:
-        asyncio.run(_until_signal(main, config))
+def run_stage(main: StageMain, new_loop: Callable[[], asyncio.AbstractEventLoop] | None = None) -> None:
+    with supervised() as config, asyncio.Runner(loop_factory=new_loop) as runner:
+        runner.run(_until_signal(main, config))
 
 
 def run_job(main: JobMain) -> None:
