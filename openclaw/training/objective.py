@@ -71,7 +71,7 @@ class Objective:
 
     @torch.no_grad()
     def _diagnostics(self, x: losses.LossInputs) -> dict[str, float]:
-        found_T = {"entropy": -(x.old_TV.exp() * x.old_TV).sum(-1)}
+        found_T = {"entropy": -x.old_TV.clamp(min=-60).exp_().mul_(x.old_TV).sum(-1)}  # denormals are slow
         if x.teacher_TV is not None:
             found_T["teacher_kl"] = losses.kl(x.teacher_TV, x.old_TV)
         if self._sample.staleness == 0:

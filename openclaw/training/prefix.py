@@ -15,6 +15,7 @@ from transformers import AttentionInterface, PreTrainedModel
 from openclaw.modeling import attention
 
 _ATTENTION = "openclaw_shared"
+_FEW_ROWS = 768
 _ARCHITECTURES = {
     "granite",
     "granitemoe",
@@ -46,7 +47,7 @@ class Prefix:
             self._copies[layer] = _copy(key), _copy(value)
         if layer == self._layers - 1:  # nothing reads the prefix's output, so any tensor of its shape will do
             return query.transpose(1, 2)
-        return _attention(query, key, value, None, scaling)
+        return _causal(query, key, value, scaling)
 
     def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor, scaling: float) -> Tensor:
         """The attention of the tokens that follow the prefix."""
@@ -56,10 +57,15 @@ class Prefix:
         )
         if own > self.length:  # the causal kernel skips more work than these idle rows add
             padded = pad(query, (0, 0, self.length, 0))
-            return _attention(padded, keys, values, None, scaling)[:, self.length :]
-        if self._mask.shape != (shape := (1, 1, own, self.length + own)):
-            self._mask = query.new_full(shape, -torch.inf).triu_(self.length + 1)
-        return _attention(query, keys, values, self._mask, scaling)
+            return _causal(padded, keys, values, scaling)[:, self.length :]
+        # Heads that share keys pose as further positions of one head, which fills the kernel's blocks.
+        fold = query.shape[1] // key.shape[1] if own < _FEW_ROWS else 1
+        if self._mask.shape[-2:] != (fold * own, self.length + own):
+            mask = query.new_full((own, self.length + own), -torch.inf).triu_(self.length + 1)
+            self._mask = mask.repeat(1, 1, fold, 1)
+        folded = query.reshape(1, -1, fold * own, query.shape[3])
+        output = attention(folded, keys, values, self._mask, scaling)
+        return output.reshape(query.shape).transpose(1, 2).contiguous()
 
     def loss(self) -> Tensor:
         """Once the turns are done: a scalar whose gradient is what they owe to the prefix."""
@@ -97,11 +103,11 @@ def _dispatch(
 ) -> tuple[Tensor, None]:
     if attend := options.get("attend"):
         return attend(module, query, key, value, scaling), None
-    return _attention(query, key, value, None, scaling), None
+    return _causal(query, key, value, scaling), None
 
 
-def _attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scaling: float) -> Tensor:
-    return attention(query, key, value, mask, scaling).transpose(1, 2).contiguous()
+def _causal(query: Tensor, key: Tensor, value: Tensor, scaling: float) -> Tensor:
+    return attention(query, key, value, None, scaling).transpose(1, 2).contiguous()
 
 
 def _copy(tensor: Tensor) -> Tensor:
