@@ -1,7 +1,7 @@
 """Training throughput on agent traffic, beside a plain Transformers and PEFT loop.
 
-The model is granite-4.0-350m cut to four layers. Each contender runs updates of the same loss in a process of
-its own, which gives its peak memory. Either both recompute activations, or neither does.
+The model is granite-4.0-350m cut to four layers. Both run updates of the same loss, and either both recompute
+activations or neither does.
 """
 
 import random
@@ -9,12 +9,15 @@ import statistics
 import time
 from dataclasses import dataclass
 
+import torch
+
 from benchmarks.figure import Figure
 from benchmarks.processes import apart, peak_bytes
 from tests.support.models import CACHE, GRANITE
 
 MODEL = CACHE / "granite-4-layers"
 REPLY = 100
+ROUNDS = 9
 
 
 @dataclass(frozen=True)
@@ -23,20 +26,20 @@ class Work:
     shared: int
     own: int
     recompute: bool = False
-    updates: int = 1
-    """Short ones are repeated, and the median counts."""
 
 
 def measure():
     apart(build_model)
-    for name, work, speed, memory in (
-        ("16 turns that share 4,000 tokens", Work(16, 4000, 200), 7, 1),
-        ("The same, recomputing activations", Work(16, 4000, 200, recompute=True), 7, 1),
-        ("8 turns that share nothing", Work(8, 0, 600, updates=5), 1, None),
+    for name, work in (
+        ("16 turns that share 4,000 tokens", Work(16, 4000, 200)),
+        ("The same, recomputing activations", Work(16, 4000, 200, recompute=True)),
     ):
-        (plain_rate, plain_gb), (rate, gb) = (apart(timed, each, work) for each in (plain_loop, ours))
-        yield Figure(f"{name}: throughput", rate, plain_rate, "tokens/s", at_least=speed)
-        yield Figure(f"{name}: peak memory", gb, plain_gb, "GB", at_most=memory)
+        (plain_rate, plain_gb), (rate, gb) = (apart(alone, each, work) for each in (plain_loop, ours))
+        yield Figure(f"{name}: throughput", rate, plain_rate, "tokens/s", at_least=7)
+        yield Figure(f"{name}: peak memory", gb, plain_gb, "GB", at_most=1)
+    yield Figure(
+        "4 turns that share nothing: throughput", *apart(by_turns, Work(4, 0, 600)), "tokens/s", at_least=1
+    )
 
 
 def build_model():
@@ -60,7 +63,6 @@ def make_turns(work):
 
 def plain_loop(turns, recompute):
     """One turn at a time, with two advantages that such loops lack: reply-only logits, and no denormals."""
-    import torch
     from peft import LoraConfig, get_peft_model
     from transformers import AutoModelForCausalLM
 
@@ -94,19 +96,23 @@ def ours(turns, recompute):
     return lambda: train_step(backend, samples, 1)
 
 
-def timed(contender, work):
+def alone(contender, work):
     """Tokens a second, and the peak memory in GB."""
-    import torch
-
     torch.set_flush_denormal(contender is plain_loop)  # before there are threads, which inherit it
     import verl.trainer.ppo.core_algos  # noqa: F401  (in both, so that imports do not count as memory)
 
-    turns = make_turns(work)
-    update, seconds = contender(turns, work.recompute), []
-    for _ in range(work.updates):
-        started = time.perf_counter()
-        update()
-        seconds.append(time.perf_counter() - started)
-    return sum(len(prompt + reply) for prompt, reply in turns) / statistics.median(
-        seconds
-    ), peak_bytes() / 1e9
+    return rate_of(contender(make_turns(work), work.recompute), work), peak_bytes() / 1e9
+
+
+def by_turns(work):
+    """A near tie needs the two to alternate, since a machine's speed drifts by more than they differ."""
+    torch.set_flush_denormal(True)
+    updates = [each(make_turns(work), work.recompute) for each in (ours, plain_loop)]
+    rounds = [[rate_of(update, work) for update in updates] for _ in range(ROUNDS)]
+    return [statistics.median(rates) for rates in zip(*rounds, strict=True)]
+
+
+def rate_of(update, work):
+    started = time.perf_counter()
+    update()
+    return work.turns * (work.shared + work.own) / (time.perf_counter() - started)
