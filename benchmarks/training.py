@@ -17,7 +17,7 @@ from tests.support.models import CACHE, GRANITE
 
 MODEL = CACHE / "granite-4-layers"
 REPLY = 100
-ROUNDS = 9
+ROUNDS = 25
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def measure():
         yield Figure(f"{name}: throughput", rate, plain_rate, "tokens/s", at_least=7)
         yield Figure(f"{name}: peak memory", gb, plain_gb, "GB", at_most=1)
     yield Figure(
-        "4 turns that share nothing: throughput", *apart(by_turns, Work(4, 0, 600)), "tokens/s", at_least=1
+        "2 turns that share nothing: throughput", *apart(by_turns, Work(2, 0, 600)), "tokens/s", at_least=1
     )
 
 
