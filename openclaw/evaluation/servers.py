@@ -12,12 +12,11 @@ import httpx
 
 from openclaw.config import Config
 from openclaw.config.hardware import find_gpus, settle
-from openclaw.engine.serving import LOOPBACK, bind
 from openclaw.errors import UserError
 from openclaw.evaluation.chat import Server
 from openclaw.store import Store
 from openclaw.store.runtime import Address
-from openclaw.supervisor.serving import serving
+from openclaw.supervisor.serving import apart, serving
 from openclaw.supervisor.stages import CHAT
 
 _GATEWAY = "The gateway"
@@ -41,7 +40,7 @@ def live_gateway(config: Config) -> Iterator[Server]:
         if time.monotonic() > deadline:
             raise UserError(f"The loop on {config.data_dir} does not serve. See `openclaw-rl status`.")
         time.sleep(1)
-    with _started(config, CHAT) as server:
+    with _started(config, config.data_dir, CHAT) as server:
         yield server
 
 
@@ -52,7 +51,7 @@ def scratch_gateway(config: Config, stages: Sequence[str], under: Path) -> Itera
     data_dir = Path(tempfile.mkdtemp(dir=under))
     Store(data_dir).health.set_note("purpose", "eval")
     try:
-        with _started(config.model_copy(update={"data_dir": data_dir}), stages) as server:
+        with _started(config, data_dir, stages) as server:
             yield server
     finally:
         shutil.rmtree(data_dir / "versions", ignore_errors=True)
@@ -83,11 +82,9 @@ def simulator_server(config: Config, under: Path) -> Iterator[Server | None]:
 
 
 @contextmanager
-def _started(config: Config, stages: Sequence[str]) -> Iterator[Server]:
+def _started(config: Config, data_dir: Path, stages: Sequence[str]) -> Iterator[Server]:
     """On a free port, so that it takes no one's place and no client finds it."""
-    with bind(LOOPBACK, 0) as sock:
-        gateway = config.gateway.model_copy(update={"host": LOOPBACK, "port": sock.getsockname()[1]})
-    with serving(config.model_copy(update={"gateway": gateway}), stages) as (url, check):
+    with serving(apart(config, data_dir), stages) as (url, check):
         yield gateway_at(url, config, check)
 
 
