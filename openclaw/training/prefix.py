@@ -16,6 +16,7 @@ from openclaw.modeling import attention
 
 _ATTENTION = "openclaw_shared"
 _FEW_ROWS = 768
+"""Below this many positions, the CPU's attention kernel works in small blocks."""
 _ARCHITECTURES = {
     "granite",
     "granitemoe",
