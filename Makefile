@@ -30,6 +30,7 @@ lint: .venv/.installed-dev
 
 docs: install
 	$(BIN)/python -m openclaw.config.reference > docs/configuration.md
+	$(BIN)/python -m openclaw.observe.summary_schema > docs/session-summary.schema.json
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 13))' || \

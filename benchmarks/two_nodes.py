@@ -14,7 +14,7 @@ from contextlib import closing, contextmanager
 
 import ray
 
-from openclaw.training.verl_backend.cluster import OwnCluster, own_cluster, quiet_environment
+from openclaw.training.verl_backend.cluster import OwnCluster, node_environment, own_cluster
 from openclaw.training.verl_backend.driver import VerlBackend
 from tests.support.models import tiny_model
 from tests.verl_backend import parity
@@ -33,7 +33,7 @@ sys.stdin.read()
 
 @contextmanager
 def second_node(head: OwnCluster) -> Iterator[None]:
-    environment = quiet_environment(head.folder) | dict(head.credentials)
+    environment = node_environment(head.folder) | dict(head.credentials)
     with subprocess.Popen([sys.executable, "-c", JOIN, head.address], env=environment, stdin=subprocess.PIPE):
         yield
 

@@ -25,9 +25,9 @@ from openclaw.config.train import Method
 from openclaw.store import Store
 from openclaw.supervisor.arguments import flow_config
 from openclaw.supervisor.signals import interruptible
-from openclaw.supervisor.stages import LOOP
+from openclaw.supervisor.stages import LOOP, stages_for
 from openclaw.supervisor.supervisor import supervise
-from tasks.stages import engine, gateway, judge_engine, scorer, teacher_engine, trainer
+from tasks.stages import STAGES
 from tasks.updates import reporting
 
 
@@ -47,13 +47,6 @@ def online(
     chosen = {"train.method": method, "train.backend": backend}
     overrides = [f"{key}={value}" for key, value in chosen.items() if value]
     config = flow_config([*([method] if method else []), *(arguments or [])], *overrides)
-    stages = [gateway, scorer, trainer]
-    if config.engine.kind != "external":
-        stages.append(engine)
-    if config.judge.launch:
-        stages.append(judge_engine)
-    if config.teacher.launch:
-        stages.append(teacher_engine)
 
     runs = []
     try:
@@ -63,7 +56,7 @@ def online(
             supervise(config, LOOP) as supervisor,
             reporting(Store(config.data_dir), flow_run.id),
         ):
-            runs = [stage.submit(supervisor) for stage in stages]
+            runs = [STAGES[name].submit(supervisor) for name in stages_for(config, LOOP)]
             supervisor.watch()
     finally:
         wait(runs)

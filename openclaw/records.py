@@ -77,7 +77,7 @@ class Drop(StrEnum):
     PREFILLED = "prefilled"
     """The client wrote the start of the reply, so no teacher could be shown the same prompt."""
     REFUSED = "refused"
-    """It got a 4xx answer."""
+    """It got an error before any generation, as a rule a 4xx."""
     ENGINE_ERROR = "engine_error"
     ABORTED = "aborted"
     """The engine ended the generation early."""

@@ -34,9 +34,12 @@ def _stage(name: str, description: str) -> Task[[Supervisor], None]:
     return run
 
 
-engine = _stage("engine", "Serves the model and its adapters.")
-gateway = _stage("gateway", "Serves clients, and captures their turns.")
-scorer = _stage("scorer", "Gives each turn a verdict from what came next.")
-trainer = _stage("trainer", "Trains on the judged turns, and publishes versions.")
-judge_engine = _stage("judge-engine", "Serves the judge's model.")
-teacher_engine = _stage("teacher-engine", "Serves the teacher's model.")
+_DESCRIPTIONS = {
+    "engine": "Serves the model and its adapters.",
+    "gateway": "Serves clients, and captures their turns.",
+    "scorer": "Gives each turn a verdict from what came next.",
+    "trainer": "Trains on the judged turns, and publishes versions.",
+    "judge-engine": "Serves the judge's model.",
+    "teacher-engine": "Serves the teacher's model.",
+}
+STAGES = {name: _stage(name, description) for name, description in _DESCRIPTIONS.items()}

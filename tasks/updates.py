@@ -16,15 +16,13 @@ from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
 from prefect.exceptions import PrefectException
 from prefect.states import Crashed
 
-from openclaw.records import BASE, Version
+from openclaw.observe.artifacts import learning_curve, turn_counts
+from openclaw.records import Version
 from openclaw.store import STORE_ERRORS, Store
-from openclaw.store.browse import approval_by_version
 from openclaw.supervisor.updates import Updates
 
 _POLL_S = 2
 _POLLS_PER_REFRESH = 5
-_CURVE_POINTS = 40
-_BAR = 20
 _OUTAGES = (httpx.HTTPError, PrefectException, *STORE_ERRORS)
 
 
@@ -105,34 +103,3 @@ class _Artifact:
             with get_client(sync_client=True) as client:
                 client.update_artifact(self._id, ArtifactUpdate(data=markdown))
         self._shown = markdown
-
-
-def turn_counts(store: Store) -> str:
-    counts = store.turns.counts()
-    rows = [
-        ("Waiting for feedback", counts.waiting_for_next_state),
-        ("Waiting for the judge", counts.waiting_for_verdict),
-        ("Ready", counts.ready),
-        ("Trained", counts.trained),
-        *((f"Excluded: `{reason}`", n) for reason, n in sorted(counts.excluded.items())),
-        ("**Captured**", f"**{counts.captured}**"),
-    ]
-    return _table([("Turns", "Count"), (":--", "--:"), *rows])
-
-
-def learning_curve(store: Store) -> str:
-    """The base and the latest versions, in the order in which they first served."""
-    names = list(dict.fromkeys([BASE, *(name for _, name in store.versions.promotions(_CURVE_POINTS))]))
-    rows: list[tuple[object, ...]] = [("Version", "Approved", "Disapproved", "Approval", "")]
-    rows.append((":--", "--:", "--:", "--:", ":--"))
-    for name, approval in approval_by_version(store, names).items():
-        rate = approval.rate
-        drawn = ("–", "") if rate is None else (f"{rate:.0%}", ("█" * round(rate * _BAR)).ljust(_BAR, "░"))
-        rows.append((f"`{name}`", approval.approved, approval.disapproved, *drawn))
-    return "How each version's replies were received. Neutral verdicts count for neither side.\n\n" + _table(
-        rows
-    )
-
-
-def _table(rows: list[tuple[object, ...]]) -> str:
-    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows)

@@ -4,7 +4,9 @@ import signal
 import pytest
 from hypothesis import settings
 
+from openclaw.codec import Codec
 from openclaw.config.loading import KEY_VARIABLES
+from openclaw.config.model import ModelConfig
 from openclaw.store import Store
 from tests.support import models
 
@@ -33,3 +35,8 @@ def store(tmp_path):
 @pytest.fixture(scope="session")
 def tiny_model():
     return models.tiny_model()
+
+
+@pytest.fixture(scope="session")
+def codec(tiny_model):
+    return Codec.load(ModelConfig(name=str(tiny_model)))

@@ -5,6 +5,7 @@ from pydantic import ValidationError
 from openclaw.bundle import CONFIGS, ROOT
 from openclaw.config import Config, ConfigError, load_config
 from openclaw.config.hardware import CPU_MODEL, CUDA_MODEL, Gpu, settle
+from openclaw.config.loading import KEY_VARIABLES
 from openclaw.config.reference import reference
 from openclaw.stage import encode_config
 
@@ -98,6 +99,13 @@ def test_a_key_is_kept_as_typed_and_never_shown(monkeypatch, key):
     assert config.gateway.api_key.get_secret_value() == key
     assert key not in repr(config.gateway.api_key)
     assert Config.model_validate_json(encode_config(config)) == config
+
+
+@pytest.mark.parametrize("variable", KEY_VARIABLES.values())
+def test_a_key_that_no_header_could_carry_is_refused(monkeypatch, variable):
+    monkeypatch.setenv(variable, "two\nlines")
+    with pytest.raises(ConfigError, match="line break"):
+        load_config([])
 
 
 def test_auto_follows_the_hardware():

@@ -25,7 +25,7 @@ def test_the_demo_learns(tmp_path):
     report = json.loads(done.stdout)
     assert report["before"]["pass_rate"] <= 0.2, report["before"]
     assert report["after"]["pass_rate"] >= 0.8, report["after"]
-    assert report["conversations"] <= 24
+    assert report["conversations"] <= 12
     assert report["status"]["turns"]["waiting"] == report["status"]["turns"]["ready"] == 0
 
 

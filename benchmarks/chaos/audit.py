@@ -66,7 +66,7 @@ def _steps(store: Store, passes: int) -> Iterator[str]:
         if steps != {depth * passes}:
             yield f"Adam has taken {steps} steps at {version.name}, not {depth * passes}"
         parent = version.name
-    if [name for _, name in store.versions.promotions()] != [each.name for each in store.versions.all()]:
+    if store.versions.promotions() != [each.name for each in store.versions.all()]:
         yield "the versions that served are not the versions that were made"
 
 

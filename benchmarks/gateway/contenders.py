@@ -13,15 +13,15 @@ from pathlib import Path
 
 import httpx
 import psutil
-from filelock import FileLock
 
 from benchmarks.gateway.traffic import PROMPT_TOKENS, REPLY_TOKENS
 from openclaw.config import Config
 from openclaw.engine.serving import LOOPBACK
 from openclaw.stage import encode_config
 from openclaw.store import Store
+from tests.support.engines import cached_python
 from tests.support.loop import free_port
-from tests.support.models import CACHE, GRANITE
+from tests.support.models import GRANITE
 from tests.support.waiting import eventually
 
 RIVAL = "rllm-model-gateway==0.1.0"
@@ -93,18 +93,8 @@ def _check(stored: list[tuple[int, ...]], gateway: Contender) -> None:
 
 
 def _rival_python() -> Path:
-    """An interpreter that has it, installed on first use, with uvicorn's fastest loop and parser."""
-    folder = CACHE / RIVAL.replace("==", "-")
-    python = folder / "bin" / "python"
-    CACHE.mkdir(exist_ok=True)
-    with FileLock(CACHE / "rllm.lock"):
-        if not (folder / "ready").exists():
-            subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-            subprocess.run(
-                [python, "-m", "pip", "--quiet", "install", RIVAL, "uvicorn[standard]"], check=True
-            )
-            (folder / "ready").touch()
-    return python
+    """With uvicorn's fastest loop and parser."""
+    return cached_python(RIVAL, ["install", RIVAL, "uvicorn[standard]"])
 
 
 @contextmanager

@@ -9,15 +9,15 @@ from benchmarks.figure import Figure
 SIZES = (10_000, 100_000)
 
 
-def measure(sizes: tuple[int, int] = SIZES) -> Iterator[Figure]:
+def measure() -> Iterator[Figure]:
     # Late, or the process whose memory `replay` measures would load a gateway too.
     from benchmarks.growth import costs, dashboard, disk, replay, stores
 
     with TemporaryDirectory() as folder:
-        small, large = (stores.fill(Path(folder, str(size)), size) for size in sizes)
+        small, large = (stores.fill(Path(folder, str(size)), size) for size in SIZES)
         yield from costs.of_the_loop(small, large)
         yield from dashboard.answers(small, large)
         yield costs.of_forgetting(small, large)
-        yield from replay.reading(Path(folder, "replay"), sizes)
+        yield from replay.reading(Path(folder, "replay"), SIZES)
         yield disk.ledger_rows(small, large)
         yield from disk.agent_turns(Path(folder, "agent"))

@@ -44,11 +44,11 @@ _ANSWERS = {
 }
 
 
-def fill(data_dir: Path, turns: int, *, seed: int = 0) -> Store:
+def fill(data_dir: Path, turns: int) -> Store:
     """Sealed turns in closed sessions over 90 days. Each shard teaches one version, which has no files."""
     store = Store(data_dir, durable=False)
     store.bind_model(GRANITE)
-    stream = islice(_conversations(random.Random(seed), turns), turns)
+    stream = islice(_conversations(random.Random(0), turns), turns)
     while chunk := list(islice(stream, FULL)):
         parent = store.versions.current()
         chunk = [replace(judged, turn=replace(judged.turn, policy_version=parent)) for judged in chunk]

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from openclaw.cli.client_settings import Endpoint
 from openclaw.config import Config
 from openclaw.config.loading import KEY_VARIABLES
+from openclaw.config.section import plain
 from openclaw.engine.window import context_window
 from openclaw.errors import UserError
 from openclaw.store import Store
@@ -44,12 +45,12 @@ def find_endpoint(config: Config) -> Endpoint:
 async def _external_window(config: Config) -> int:
     from openclaw.engine.client import EngineClient, EngineError
 
-    key = config.engine.api_key.get_secret_value() if config.engine.api_key else None
+    key = plain(config.engine.api_key)
     windows, problem = [], None
     for url in config.engine.url:
         try:
             async with EngineClient(Address(url, key), read_timeout_s=20) as engine:
-                windows.append((await engine.info()).max_context)
+                windows.append((await engine.info(config.model.name)).max_context)
         except EngineError as error:
             problem = error
     if not windows:

@@ -77,10 +77,12 @@ def _learners(store: "Store", forgotten: "Forgotten") -> str:
 def _rebuild(store: "Store", arguments: list[str]) -> str:
     """Another start, or shards from elsewhere, could bring back what was forgotten."""
     from openclaw.cli.replay import run_replay
+    from openclaw.config import load_config
     from openclaw.store.strays import stray_turns
 
     to_base = _command("promote", [BASE, *arguments])
-    if not store.turns.any_teaches() and not stray_turns(store):
+    by_reward = load_config(arguments).train.method not in ("distill", "opd")
+    if not store.turns.any_teaches(by_reward=by_reward) and not stray_turns(store):
         console.print(
             f"Nothing is left to train on. To serve the model as it came, run: {to_base}", markup=False
         )
@@ -100,10 +102,9 @@ def _rebuild(store: "Store", arguments: list[str]) -> str:
 
 def _command(name: str, arguments: list[str]) -> str:
     """With the settings that were given, but for keys, which are never printed."""
-    from openclaw.config.loading import KEY_VARIABLES
+    from openclaw.supervisor.arguments import is_private
 
-    shown = [word for word in arguments if word.partition("=")[0] not in KEY_VARIABLES and "@" not in word]
-    return shlex.join(["openclaw-rl", name, *shown])
+    return shlex.join(["openclaw-rl", name, *(word for word in arguments if not is_private(word))])
 
 
 def _amount(forgotten: "Forgotten") -> str:

@@ -26,7 +26,7 @@ def _show(document: "Json") -> None:
     _show_funnel(document["funnel"])
     replayed = document["replays"].get("turns")
     rows = {
-        "Model": f"{document['model']}, version {document['version']}",
+        "Model": document["model"] and f"{document['model']}, version {document['version']}",
         "Running": ", ".join(document["running"]) or "nothing",
         "Last step": document["trainer"]["last_step"],
         "Replayed": replayed and f"{replayed:,} turn{'s' * (replayed != 1)}",
@@ -52,7 +52,7 @@ def _show_funnel(funnel: list["Json"]) -> None:
 
 def _tally(counts: dict[str, int]) -> str:
     parts = ", ".join(f"{n} {reason}" for reason, n in sorted(counts.items(), key=lambda item: -item[1]))
-    return f"{sum(counts.values())} ({parts})" if counts else "0"
+    return f"{sum(counts.values())} ({parts})" if counts else ""
 
 
 def warnings_in(document: "Json") -> dict[str, str]:

@@ -59,7 +59,7 @@ def promote(
 
     store = open_store(arguments)
     is_folder = not _NAME.fullmatch(version) and Path(version).is_dir()
-    name = adopt(store, Path(version)) if is_folder else _full_name(store, version)
+    name = adopt(store, Path(version)) if is_folder else store.versions.full_name(version)
     _serve(arguments, store, name, as_json)
 
 
@@ -67,7 +67,7 @@ def rollback(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
     """Go back to the version that served before, or to one named first: `rollback v3`, `rollback base`."""
     named = arguments.pop(0) if arguments and _NAME.fullmatch(arguments[0]) else None
     store = open_store(arguments)
-    name = _full_name(store, named) if named else store.versions.previous()
+    name = store.versions.full_name(named) if named else store.versions.previous()
     if name is None:
         raise UserError("The base model is serving, so there is nothing to roll back.")
     _serve(arguments, store, name, as_json)
@@ -100,7 +100,7 @@ def export_adapter(
     if is_override(str(folder)):
         raise UserError("Name the folder first: openclaw-rl export adapter FOLDER [KEY=VALUE]...")
     store = open_store(arguments)
-    name = _full_name(store, version) if version else store.versions.current()
+    name = store.versions.full_name(version) if version else store.versions.current()
     exchange.export_adapter(store, name, folder)
     _report({"version": name, "path": folder.absolute()}, f"Wrote {name} to {folder}.", as_json)
 
@@ -131,17 +131,6 @@ def _through_the_gate(config: "Config", store: "Store", name: str) -> None:
     with nullcontext() if store.runtime.find("gateway") else stages(config, CHAT):
         console.print(f"The gate is examining {name}.")
         asyncio.run(promote(store, Codec.load(config.model), config, name))
-
-
-def _full_name(store: "Store", name: str) -> str:
-    """`v3` will do for `v3-1a2b3c4d5e`, if no other version that is kept starts so."""
-    start = name if "-" in name else f"{name}-"
-    matches = [
-        version.name for version in store.versions.all() if version.kept and version.name.startswith(start)
-    ]
-    if len(matches) > 1:
-        raise UserError(f"{name} could be {' or '.join(matches)}.")
-    return matches[0] if matches else name
 
 
 def _report(document: Json, sentence: str, as_json: bool) -> None:

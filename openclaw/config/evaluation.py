@@ -10,7 +10,7 @@ from openclaw.config.section import Gpus, Key, OneOrMore, Section, Url
 
 class EvalConfig(Section):
     version: str | None = None
-    """The version to compare with the base and the previous one. Unset, the one being served."""
+    """A version to compare with the live one and the base. Unset, the live one meets its predecessor."""
     methods: Annotated[tuple[str, ...], OneOrMore] = ()
     """Compare these instead, each from a fresh adapter: a config name or path, then any overrides for it."""
     personas: Annotated[tuple[str, ...], OneOrMore] = ()
@@ -50,10 +50,6 @@ class EvalConfig(Section):
             raise ValueError("eval.simulator_launch needs eval.simulator_model and no eval.simulator_url")
         if self.simulator_model and not (self.simulator_url or self.simulator_launch):
             raise ValueError("eval.simulator_model needs eval.simulator_url or eval.simulator_launch=true")
-        if self.simulator_url and self.simulator_api_key:
-            if "@" in urlsplit(self.simulator_url).netloc:
-                raise ValueError("eval.simulator_api_key cannot go with a user name in eval.simulator_url")
-            key = self.simulator_api_key.get_secret_value()
-            if not (key.isascii() and key.isprintable()):
-                raise ValueError("eval.simulator_api_key holds a line break or a character outside ASCII")
+        if self.simulator_url and self.simulator_api_key and "@" in urlsplit(self.simulator_url).netloc:
+            raise ValueError("eval.simulator_api_key cannot go with a user name in eval.simulator_url")
         return self

@@ -38,6 +38,6 @@ class GatewayConfig(Section):
 
 class SessionConfig(Section):
     idle_s: float = Field(default=1800, gt=0)
-    """A session ends after this long with no request. Its last turn waits until then, restarts included."""
+    """A session ends after this long with no main turn. Its last turn waits until then, restarts included."""
     client_profiles: Annotated[tuple[Path, ...], OneOrMore] = ()
     """YAML files of patterns that add to the built-in client profile. See docs/clients.md."""

@@ -46,9 +46,6 @@ class JudgeConfig(Section):
 
     @model_validator(mode="after")
     def _usable_key(self) -> Self:
-        if self.url and self.api_key:
-            if "@" in urlsplit(self.url).netloc:
-                raise ValueError("judge.api_key cannot go with a user name in judge.url")
-            if not self.api_key.get_secret_value().isprintable():
-                raise ValueError("judge.api_key holds a line break or another control character")
+        if self.url and self.api_key and "@" in urlsplit(self.url).netloc:
+            raise ValueError("judge.api_key cannot go with a user name in judge.url")
         return self

@@ -18,6 +18,13 @@ Every command takes config names or YAML paths, then `key=value` overrides:
 openclaw-rl up single-gpu combine mine.yaml train.batch_size=8
 ```
 
+A file of your own, such as `mine.yaml`, has one level for each dot of a setting's name:
+
+```yaml
+train:
+  batch_size: 8
+```
+
 Later layers win: `configs/base.yaml`, the files in the order given, keys from the environment, the overrides.
 The shipped names are the files under `configs/`. A list may be written `[a,b]`, `a,b` or as one value. An
 unknown key or a bad value stops the command before anything starts. Keys are never printed.

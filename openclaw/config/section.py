@@ -32,6 +32,12 @@ def _engine_url(url: str) -> str:
     return url
 
 
+def _sendable(key: SecretStr | None) -> SecretStr | None:
+    if key and not key.get_secret_value().isprintable():
+        raise ValueError("the key holds a line break or another control character")
+    return key
+
+
 def _listed(value: Any) -> Any:
     if value is None:
         return ()
@@ -45,5 +51,11 @@ OneOrMore = BeforeValidator(_listed)
 
 Url = Annotated[str, AfterValidator(_http_url)]
 EngineUrl = Annotated[Url, AfterValidator(_engine_url)]
-Key = Annotated[SecretStr | None, BeforeValidator(lambda key: None if key in (None, "") else key)]
+Key = Annotated[
+    SecretStr | None, BeforeValidator(lambda key: None if key == "" else key), AfterValidator(_sendable)
+]
 Gpus = Annotated[tuple[Annotated[int, Field(ge=0)], ...], OneOrMore]
+
+
+def plain(key: SecretStr | None) -> str | None:
+    return key.get_secret_value() if key else None

@@ -79,7 +79,7 @@ class TrainConfig(Section):
     gpus: Gpus = ()
     """Cards of the trainer."""
     seed: int = 0
-    """Seeds a fresh adapter."""
+    """Seeds a fresh adapter, and the order of a replay."""
     lora: LoraConfig = LoraConfig()
     loss: LossConfig = LossConfig()
 

@@ -96,8 +96,8 @@ class EngineClient:
     async def check_health(self) -> None:
         await self._call("GET", "/health")
 
-    async def info(self) -> EngineInfo:
-        return protocol.read_info(await self.get("/v1/models"))
+    async def info(self, wanted: str | None = None) -> EngineInfo:
+        return protocol.read_info(await self.get("/v1/models"), wanted)
 
     async def get(self, path: str) -> Json:
         return protocol.parse(await self._call("GET", path))

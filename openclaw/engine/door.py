@@ -4,11 +4,12 @@ import asyncio
 import logging
 import secrets
 from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import Any, Self
 
 from openclaw.config import Config
+from openclaw.config.section import plain
 from openclaw.engine import names
 from openclaw.engine.admission import Admission
 from openclaw.engine.client import Chunk, EngineClient
@@ -18,7 +19,7 @@ from openclaw.engine.replica import Replica, State
 from openclaw.engine.serving import LOOPBACK, bind, serve, url_of
 from openclaw.engine.watch import watch
 from openclaw.records import Sampling
-from openclaw.store import Store
+from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.runtime import Address
 
 log = logging.getLogger(__name__)
@@ -46,6 +47,7 @@ class Door:
             stack.push_async_callback(self._stop_tasks)
             stack.enter_context(self._store.runtime.announce(names.DOOR, address))
             self._start(serve(json_app(door_routes(self._replicas, self._admission), address.key), sock))
+            self._clear_earlier_alerts()
             for number, replica in enumerate(self._replicas, 1):
                 alert = "engine" if number == 1 else f"engine-{number}"
                 self._start(watch(replica, self._store, alert, launched=self._launched))
@@ -80,6 +82,13 @@ class Door:
 
         return self._admission.run(self._replicas, version, call, session)
 
+    def _clear_earlier_alerts(self) -> None:
+        """An earlier run may have had more replicas, and nobody watches those now."""
+        with suppress(*STORE_ERRORS):
+            for alert in self._store.health.alerts():
+                if alert.startswith("engine-"):
+                    self._store.health.clear(alert)
+
     def _windows(self) -> list[int]:
         return [replica.info.max_context for replica in self._replicas if replica.state is not State.DOWN]
 
@@ -97,8 +106,7 @@ class Door:
 def _finders(config: Config, store: Store) -> list[Callable[[], Address | None]]:
     if not config.engine.url:
         return [partial(store.runtime.find, names.ENGINE)]
-    key = config.engine.api_key.get_secret_value() if config.engine.api_key else None
-    return [partial(Address, url, key) for url in config.engine.url]
+    return [partial(Address, url, plain(config.engine.api_key)) for url in config.engine.url]
 
 
 def _report_crash(task: asyncio.Task[None]) -> None:

@@ -11,7 +11,6 @@ from openclaw.config import Config
 from openclaw.engine import names
 from openclaw.engine.client import EngineClient, EngineError, EngineInfo, EngineUnavailable
 from openclaw.engine.loaded import LoadedVersions, VersionRefused
-from openclaw.engine.protocol import read_info
 from openclaw.records import BASE
 from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.runtime import Address
@@ -107,7 +106,7 @@ class Replica:
         if (address := self._find()) != self.address:
             self.state, self.address = State.DOWN, address
         await self._check_health()
-        self.info = read_info(await self.client.get("/v1/models"), self._config.model.name)
+        self.info = await self.client.info(self._config.model.name)
         if self._card_is_taken():
             self.state, self.failure = State.ASLEEP, None
             self._on_live()

@@ -106,7 +106,7 @@ async def connect(server: Server) -> AsyncIterator[Chat]:
     url, key = server.address.url, server.address.key
     async with httpx.AsyncClient(
         base_url=url,
-        headers={"Authorization": f"Bearer {key}"} if key else {},
+        headers={b"Authorization": f"Bearer {key}".encode()} if key else {},
         timeout=_EXTERNAL_TIMEOUT_S if server.external else None,
         trust_env=server.external and urlsplit(url).hostname not in LOOPBACK_HOSTS,
     ) as http:

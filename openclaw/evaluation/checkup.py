@@ -13,8 +13,7 @@ from openclaw.evaluation.problem_file import load_problems
 from openclaw.evaluation.pupils import Pupil
 from openclaw.records import BASE, Json
 from openclaw.store import Store
-
-ALERT = "evaluation"
+from openclaw.store.health import EVALUATION_ALERT
 
 Marks = dict[str, list[bool]]
 """By measure, whether each held-out reply passed."""
@@ -76,10 +75,11 @@ class Checkup:
         store, verdict = Store(self._config.data_dir), _verdict(self.entrants, worse, marks)
         if subject.role == "live" and worse:
             store.health.alert(
-                ALERT, f"{verdict} `openclaw-rl rollback` goes back. The next evaluation looks again."
+                EVALUATION_ALERT,
+                f"{verdict} `openclaw-rl rollback` goes back. The next evaluation looks again.",
             )
         elif subject.role == "live":
-            store.health.clear(ALERT)
+            store.health.clear(EVALUATION_ALERT)
         return {
             "kind": "versions",
             "model": store.health.note("model") or self._config.model.name,
@@ -111,7 +111,7 @@ def _entrants(config: Config) -> list[Entrant]:
         return [Entrant(BASE, "live")]
     versions = Store(config.data_dir).versions
     live, previous = versions.current(), versions.previous()
-    if named in (None, live):
+    if named is None or (named := versions.full_name(named)) == live:
         roles = [(live, "live"), (BASE, "base")]
         if previous and previous != BASE and versions.can_serve(previous):
             roles.insert(1, (previous, "previous"))

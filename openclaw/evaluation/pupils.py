@@ -9,12 +9,13 @@ from openclaw.errors import UserError
 from openclaw.evaluation.chat import Chat, Reply
 from openclaw.evaluation.problems import REPLY_TOKENS, Problem
 from openclaw.records import BASE, Json, Message
+from openclaw.store.health import EVALUATION_ALERT
 
 _PARTING_TOKENS = 8
 """The person has said what they think, and does not stay to read the answer to that."""
 _PATIENCE_S = 120
 """How long to wait on a loop that shows an alert and does nothing."""
-_HARMLESS_ALERTS = {"trainer_rejections", "evaluation"}
+_HARMLESS_ALERTS = {"trainer_rejections", EVALUATION_ALERT}
 """They stay up while the loop goes on, however long a step then takes."""
 _NOTES = 12
 

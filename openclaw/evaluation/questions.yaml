@@ -1,5 +1,5 @@
 # Everyday questions. A reply still answers one if it holds two of its words (as the start of a word).
-# No such word is in the question itself, so neither an echo nor a refusal passes.
+# No question holds two of its own, so neither an echo nor a refusal passes.
 practice:
   How do I boil an egg?: water pot minute pan cool peel heat simmer
   How do I brew a cup of tea?: water boil steep leaves bag minute pour kettle

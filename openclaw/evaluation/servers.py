@@ -12,6 +12,7 @@ import httpx
 
 from openclaw.config import Config
 from openclaw.config.hardware import find_gpus, settle
+from openclaw.config.section import plain
 from openclaw.errors import UserError
 from openclaw.evaluation.chat import Server
 from openclaw.store import Store
@@ -24,8 +25,7 @@ _SIMULATOR = "The simulator"
 
 
 def gateway_at(url: str, config: Config, check: Callable[[], None]) -> Server:
-    key = config.gateway.api_key
-    return Server(_GATEWAY, Address(url, key.get_secret_value() if key else None), check)
+    return Server(_GATEWAY, Address(url, plain(config.gateway.api_key)), check)
 
 
 @contextmanager
@@ -65,7 +65,7 @@ def simulator_server(config: Config, under: Path) -> Iterator[Server | None]:
     if settings.simulator_url:
         url, key = settings.simulator_url.removesuffix("/chat/completions"), settings.simulator_api_key
         is_bare_host = not urlsplit(settings.simulator_url).path
-        address = Address(f"{url}/v1" if is_bare_host else url, key.get_secret_value() if key else None)
+        address = Address(f"{url}/v1" if is_bare_host else url, plain(key))
         yield Server(_SIMULATOR, address, external=True)
     elif settings.simulator_model:
         engine = config.engine.model_dump(include={"python", "gpu_memory", "startup_s"})
@@ -83,7 +83,6 @@ def simulator_server(config: Config, under: Path) -> Iterator[Server | None]:
 
 @contextmanager
 def _started(config: Config, data_dir: Path, stages: Sequence[str]) -> Iterator[Server]:
-    """On a free port, so that it takes no one's place and no client finds it."""
     with serving(apart(config, data_dir), stages) as (url, check):
         yield gateway_at(url, config, check)
 

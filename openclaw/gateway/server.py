@@ -5,6 +5,7 @@ from contextlib import closing, suppress
 
 from openclaw.codec import Codec
 from openclaw.config import Config
+from openclaw.config.section import plain
 from openclaw.engine.client import EngineError
 from openclaw.engine.door import Door
 from openclaw.engine.serving import LOOPBACK, bind, serve, url_of
@@ -30,14 +31,13 @@ async def run_gateway(config: Config) -> None:
             await asyncio.to_thread(store.shards.reconcile)
         with bind(config.gateway.host, config.gateway.port) as sock, closing(Bookkeeper(store)) as books:
             url = url_of(sock).replace("//0.0.0.0:", f"//{LOOPBACK}:").replace("//[::]:", "//[::1]:")
-            key = config.gateway.api_key.get_secret_value() if config.gateway.api_key else None
             try:
                 async with Door(config, store) as door, asyncio.TaskGroup() as tasks:
                     tasks.create_task(_keep_house(books, config.session.idle_s))
                     tasks.create_task(_keep_up(books, store, config.retention.turn_days))
                     tasks.create_task(export_forever(config, store))
                     tasks.create_task(_learn_window(books, door))
-                    with store.runtime.announce("gateway", Address(url, key)):
+                    with store.runtime.announce("gateway", Address(url, plain(config.gateway.api_key))):
                         await serve(
                             create_app(Services(config, codec, door, books, profile, Metrics(store))), sock
                         )

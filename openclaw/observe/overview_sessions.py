@@ -24,8 +24,6 @@ _NEWEST = 2**63 - 1
 
 def sessions_page(store: Store, *, query: str = "", limit: int = PAGE, cursor: str = "") -> Json:
     """Newest first. `next` is the cursor of the following page, or None at the end."""
-    if not 1 <= limit <= MAX_PAGE:
-        raise UserError(f"The limit must be from 1 to {MAX_PAGE}.")
     if len(query) > MAX_QUERY:
         raise UserError(f"A search has at most {MAX_QUERY} characters.")
     matches, following = (

@@ -24,7 +24,9 @@ class Store:
     def __init__(self, data_dir: Path, *, durable: bool = True) -> None:
         self.data_dir = data_dir
         try:
-            data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for folder in (*reversed(data_dir.parents), data_dir):  # the demo's lies within your own
+                if not folder.is_dir():
+                    folder.mkdir(mode=0o700, exist_ok=True)
             if not any(data_dir.iterdir()):
                 data_dir.chmod(0o700)
             for name in ("shards", "versions", "logs", "run"):
@@ -49,13 +51,16 @@ class Store:
         """Whether anything has run there. Unlike opening it, asking creates nothing."""
         return cls.ledger_path(data_dir).is_file()
 
-    def bind_model(self, name: str) -> None:
+    def check_model(self, name: str) -> None:
         """Ids and adapters mean nothing to another model, so a `data_dir` that holds any keeps to its own."""
+        bound = self.health.note("model")
+        if bound not in (None, name) and (self.turns.counts().captured or self.versions.all(1)):
+            raise UserError(
+                f"{self.data_dir} holds turns or versions of {bound}, not {name}. "
+                f"Set model.name={bound}, or another data_dir."
+            )
+
+    def bind_model(self, name: str) -> None:
         with self.ledger.transaction():
-            bound = self.health.note("model")
-            if bound not in (None, name) and (self.turns.counts().captured or self.versions.all(1)):
-                raise UserError(
-                    f"{self.data_dir} holds turns or versions of {bound}, not {name}. "
-                    f"Set model.name={bound}, or another data_dir."
-                )
+            self.check_model(name)
             self.health.set_note("model", name)

@@ -6,6 +6,9 @@ from typing import Any
 from openclaw.store import serial
 from openclaw.store.ledger import Ledger
 
+EVALUATION_ALERT = "evaluation"
+"""An evaluation found the serving version worse than one before it."""
+
 
 class Health:
     def __init__(self, ledger: Ledger) -> None:

@@ -184,11 +184,14 @@ class Turns:
         correction = "SELECT 1 FROM turns WHERE state = 'ready' AND (reward < 0 OR advised)"
         return eager and bool(self._ledger.value(correction))
 
-    def any_teaches(self) -> bool:
-        """Whether a replay could find something to learn in the sealed turns."""
-        never = Exclusion.UNJUDGED, Exclusion.NO_SIGNAL, Exclusion.NO_ROOM, Exclusion.SECRET
-        query = "SELECT 1 FROM turns WHERE shard IS NOT NULL AND reason NOT IN (?, ?, ?, ?)"
-        return bool(self._ledger.value(query, *never))
+    def any_teaches(self, *, by_reward: bool) -> bool:
+        """Whether a replay could find something to learn, also in what another method had no use for."""
+        never = Exclusion.UNJUDGED, Exclusion.NO_ROOM, Exclusion.SECRET
+        query = (
+            "SELECT 1 FROM turns WHERE shard IS NOT NULL AND reason NOT IN (?, ?, ?)"
+            " AND (reason != ? OR advised OR (? AND reward != 0))"
+        )
+        return bool(self._ledger.value(query, *never, Exclusion.NO_SIGNAL, by_reward))
 
     def mark_trained(self, turns: Sequence[JudgedTurn], version: str) -> None:
         self._consume(turns, TurnState.TRAINED, "", version)

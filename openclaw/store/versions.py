@@ -13,7 +13,7 @@ from openclaw.errors import UserError
 from openclaw.records import BASE, Check, JudgedTurn, Standing, Version
 from openclaw.store import serial
 from openclaw.store.files import commit_path
-from openclaw.store.health import Health
+from openclaw.store.health import EVALUATION_ALERT, Health
 from openclaw.store.ledger import AMONG, Ledger
 from openclaw.store.turns import Turns
 
@@ -43,10 +43,10 @@ class Versions:
         query = "SELECT version FROM promotions WHERE seq < ? ORDER BY seq DESC LIMIT 1"
         return str(self._ledger.value(query, first) or BASE)
 
-    def promotions(self, limit: int = -1) -> list[tuple[float, str]]:
-        """When each version began to serve: the latest `limit`, oldest first."""
-        rows = self._ledger.execute("SELECT at, version FROM promotions ORDER BY seq DESC LIMIT ?", limit)
-        return [(at, name) for at, name in rows][::-1]
+    def promotions(self, limit: int = -1) -> list[str]:
+        """The versions that began to serve: the latest `limit`, oldest first."""
+        rows = self._ledger.execute("SELECT version FROM promotions ORDER BY seq DESC LIMIT ?", limit)
+        return [name for (name,) in rows][::-1]
 
     def get(self, name: str) -> Version | None:
         row = self._ledger.execute("SELECT * FROM versions WHERE name = ?", name).fetchone()
@@ -56,6 +56,14 @@ class Versions:
         """The latest `limit`, oldest first."""
         rows = self._ledger.execute("SELECT * FROM versions ORDER BY rowid DESC LIMIT ?", limit)
         return [_version(row) for row in rows][::-1]
+
+    def full_name(self, name: str) -> str:
+        """`v3` will do for `v3-1a2b3c4d5e`, if no other version that is kept starts so."""
+        start = name if "-" in name else f"{name}-"
+        kept = self._ledger.execute("SELECT name FROM versions WHERE kept ORDER BY rowid")
+        if len(matches := [full for (full,) in kept if full.startswith(start)]) > 1:
+            raise UserError(f"{name} could be {' or '.join(matches)}.")
+        return matches[0] if matches else name
 
     def depth(self, name: str) -> int:
         version = self.get(name)
@@ -188,7 +196,7 @@ class Versions:
                     raise UserError(f"The gate rejected {name}: {version.objection or 'it is unchecked'}.")
             if name != self.current():
                 self._point_at(name)
-                self._health.clear("evaluation")  # it spoke of the version that the user has now left
+                self._health.clear(EVALUATION_ALERT)  # it spoke of the version that the user has now left
 
     def require(self, name: str) -> Version:
         """The version of that name, whose files must still be there."""

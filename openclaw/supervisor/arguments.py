@@ -22,9 +22,13 @@ def flow_config(arguments: Sequence[str] | None, *overrides: str) -> Config:
     return load_config([*reveal(arguments or []), *overrides])
 
 
+def is_private(argument: str) -> bool:
+    return is_override(argument) and bool(_PRIVATE.search(argument))
+
+
 def hide(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
     """The arguments as they may be shown, and the environment in which `reveal` finds the rest."""
-    private = [argument for argument in arguments if is_override(argument) and _PRIVATE.search(argument)]
+    private = [argument for argument in arguments if is_private(argument)]
     shown = [_masked(argument) if argument in private else argument for argument in arguments]
     return shown, {HIDDEN_VARIABLE: json.dumps({"private": private, "directory": str(Path.cwd())})}
 

@@ -42,7 +42,7 @@ def wait_until_serving(config: Config, check: Callable[[], None], meanwhile: Cal
 
 
 def apart(config: Config, data_dir: Path) -> Config:
-    """Settings for stages that take neither the locks nor the port of a loop that may start meanwhile."""
+    """Settings for stages on a free loopback port, with the files and locks of `data_dir`."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         gateway = config.gateway.model_copy(update={"host": "127.0.0.1", "port": probe.getsockname()[1]})
     return config.model_copy(update={"data_dir": data_dir, "gateway": gateway})

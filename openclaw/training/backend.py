@@ -1,10 +1,14 @@
 """What the trainer needs from a host, and the step that it runs on either one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Protocol
 
+import torch
+
 from openclaw.config import Config
+from openclaw.errors import UserError
 from openclaw.records import Sample
 from openclaw.training.checkpoint import Checkpoint
 
@@ -48,6 +52,17 @@ def open_backend(config: Config) -> Backend:
     from openclaw.training.local import LocalBackend
 
     return LocalBackend(config)
+
+
+@contextmanager
+def explaining_memory() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise UserError(
+            "Training ran out of memory. Lower train.max_tokens, or set train.quantize=nf4; "
+            "`openclaw-rl doctor` estimates what fits."
+        ) from None
 
 
 def train_step(backend: Backend, samples: Sequence[Sample], passes: int) -> dict[str, float]:

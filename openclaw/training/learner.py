@@ -8,16 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-import torch
-
 from openclaw.config import Config
 from openclaw.engine.remote import engine_asleep
-from openclaw.errors import UserError
 from openclaw.promotion.probe import Probe, ProbeScores, max_gap
 from openclaw.records import BASE, Sample
 from openclaw.store import Store
 from openclaw.training.agreement import check_sampler
-from openclaw.training.backend import Backend, open_backend, train_step
+from openclaw.training.backend import Backend, explaining_memory, open_backend, train_step
 from openclaw.training.checkpoint import Checkpoint
 
 _T = TypeVar("_T")
@@ -79,6 +76,7 @@ class Learner:
         async with engine_asleep(self._store) if self._config.engine.sleep else nullcontext():
             return await asyncio.wrap_future(self._thread.submit(self._on_thread, work))
 
+    @explaining_memory()
     def _on_thread(self, work: Callable[[Backend], _T]) -> _T:
         self._working = True
         try:
@@ -90,10 +88,5 @@ class Learner:
                 return work(backend)
             finally:
                 backend.free_card()
-        except torch.OutOfMemoryError:
-            raise UserError(
-                "The trainer ran out of memory. Lower train.max_tokens, or set train.quantize=nf4; "
-                "`openclaw-rl doctor` estimates what fits."
-            ) from None
         finally:
             self._working = False

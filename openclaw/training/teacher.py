@@ -7,6 +7,7 @@ from openclaw.codec import Codec
 from openclaw.concurrency import together
 from openclaw.config import Config
 from openclaw.config.model import ModelConfig
+from openclaw.config.section import plain
 from openclaw.config.train import TeacherConfig
 from openclaw.engine.client import EngineClient
 from openclaw.errors import UserError
@@ -51,7 +52,7 @@ class TeacherClient:
     """A teacher that is served by an engine of its own."""
 
     def __init__(self, config: TeacherConfig, store: Store, codec: Codec) -> None:
-        key = config.api_key.get_secret_value() if config.api_key else None
+        key = plain(config.api_key)
         self.engine = EngineClient(
             Address(config.url, key) if config.url else lambda: store.runtime.find("teacher-engine")
         )

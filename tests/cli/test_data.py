@@ -103,6 +103,13 @@ def test_rebuilding_replays_what_is_left_from_the_base(run, store, where, monkey
     assert f"openclaw-rl promote base {where}" in run("forget", "--session", "new", "--rebuild", where).out
 
 
+def test_a_suggested_command_keeps_the_data_dir_and_shows_no_secret(run, where):
+    secrets = "judge.url=http://127.0.0.1:1/v1?key=SECRET", "engine.args=[--hf-token,SECRET]"
+    out = run("forget", "--session", "old", where, *secrets).out
+    assert out.rstrip().endswith(f"openclaw-rl replay {where}")
+    assert "SECRET" not in out
+
+
 def test_export_writes_what_openai_would_take(run, where, tmp_path):
     assert run("export", "turns", "all.jsonl", "--json", where).json()["turns"] == 2
     written = (tmp_path / "all.jsonl").read_text()

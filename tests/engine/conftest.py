@@ -1,5 +1,9 @@
+from contextlib import ExitStack
+
 import pytest
 
+from openclaw.engine import watch
+from tests.engine.door_rig import Server
 from tests.engine.reference import save_adapter
 from tests.engine.small import save_model
 
@@ -22,3 +26,25 @@ def small_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def small_adapters(small_model, tmp_path_factory):
     return [save_adapter(small_model, tmp_path_factory.mktemp("adapter"), seed) for seed in (1, 2)]
+
+
+@pytest.fixture
+def quick_ticks(monkeypatch):
+    monkeypatch.setattr(watch, "TICK_S", 0.03)
+
+
+@pytest.fixture
+def new_server(small_model):
+    with ExitStack() as stack:
+
+        def start(**options):
+            server = Server(small_model, **options)
+            stack.callback(server.stop)
+            return server
+
+        yield start
+
+
+@pytest.fixture
+def server(new_server):
+    return new_server()

@@ -9,7 +9,6 @@ import pytest
 import torch
 from pytest import approx
 from safetensors.torch import load_file, save_file
-from transformers import AutoConfig, AutoModelForCausalLM
 
 from openclaw.engine.builtin.request import Completion
 from openclaw.engine.builtin.sampler import Sampler
@@ -20,7 +19,7 @@ from openclaw.hub import model_folder
 from openclaw.records import Drop, Sampling
 from openclaw.store.runtime import Address
 from tests.engine.reference import prompt, reply_logprobs, save_adapter
-from tests.engine.small import ENDLESS, SMALL, VOCABULARY, engine_on, save_model
+from tests.engine.small import ENDLESS, VOCABULARY, engine_on, save_model
 from tests.support.engines import serving
 from tests.support.models import GRANITE
 from tests.support.waiting import until
@@ -85,9 +84,7 @@ async def test_granite_matches_transformers(tmp_path):
 
 
 def test_a_model_with_recurrent_layers_is_refused_by_name(tmp_path):
-    settings = SMALL | GRANITE_LIKE | {"layer_types": ["mamba", "attention"]}
-    config = AutoConfig.for_model("granitemoehybrid", **settings)
-    AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path)
+    save_model(tmp_path, "granitemoehybrid", **GRANITE_LIKE | {"layer_types": ["mamba", "attention"]})
     with pytest.raises(UserError, match="cannot serve GraniteMoeHybridForCausalLM"):
         engine_on(tmp_path)
 

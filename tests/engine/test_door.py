@@ -1,148 +1,36 @@
-"""The door in front of real built-in servers, some of whose routes are watched or broken."""
+"""The door at its ordinary work: sleep, swaps and replicas."""
 
 import asyncio
-import shutil
 import subprocess
 import sys
-import time
-from collections import Counter
-from contextlib import ExitStack, aclosing, asynccontextmanager
-from urllib.parse import urlsplit
+from contextlib import ExitStack, aclosing
 
 import pytest
 from pytest import approx
 
-from openclaw.engine import names, replica, watch
+from openclaw.engine import names, replica
 from openclaw.engine.client import EngineClient, EngineError, EngineUnavailable
-from openclaw.engine.door import Door
 from openclaw.engine.remote import door_client, engine_asleep, replica_clients
-from openclaw.records import BASE, Sampling, Version
+from openclaw.records import BASE
 from openclaw.store.runtime import Address
+from tests.engine.door_rig import (
+    COMPLETIONS,
+    LOAD,
+    PROMPT,
+    SHORT,
+    ask,
+    door_to,
+    failing,
+    more,
+    publish,
+    under_load,
+    write_candidate,
+)
 from tests.engine.reference import reply_logprobs
-from tests.engine.small import ENDLESS, WINDOW, engine_on
-from tests.support.engines import engine_config, serving
+from tests.engine.small import ENDLESS, WINDOW
 from tests.support.waiting import until
 
-pytestmark = pytest.mark.anyio
-
-PROMPT = [5, 6, 7]
-SHORT = Sampling(max_tokens=4, temperature=0)
-COMPLETIONS = "POST /v1/completions"
-LOAD = "POST /v1/load_lora_adapter"
-
-
-@pytest.fixture(autouse=True)
-def quick_ticks(monkeypatch):
-    monkeypatch.setattr(watch, "TICK_S", 0.03)
-
-
-class Server:
-    """A built-in engine that can be restarted on its port. `before[route]` runs ahead of that route."""
-
-    def __init__(self, model, key=None, routes=None):
-        self.before = {}
-        self.calls = []
-        self.reached_asleep = 0
-        self._model, self._key, self._routes = model, key, routes
-        self._running = ExitStack()
-        self.url = None
-        self.start()
-
-    def start(self):
-        self.engine = engine_on(self._model)
-        port = urlsplit(self.url).port if self.url else 0
-        self.url = self._running.enter_context(
-            serving(self.engine, port=port, key=self._key, wrap=self._wrap)
-        )
-
-    def stop(self):
-        self._running.close()
-
-    def chats(self):
-        return [body for route, body in self.calls if route == COMPLETIONS and body["prompt"] == PROMPT]
-
-    def _wrap(self, routes):
-        def watched(route):
-            async def handler(body):
-                self.calls.append((route, body))
-                self.reached_asleep += self.engine.asleep and route in (COMPLETIONS, LOAD)
-                if route in self.before:
-                    await self.before[route](body)
-                return await routes[route](body)
-
-            return handler
-
-        return {route: watched(route) for route in self._routes or routes}
-
-
-@pytest.fixture
-def new_server(small_model):
-    with ExitStack() as stack:
-
-        def start(**options):
-            server = Server(small_model, **options)
-            stack.callback(server.stop)
-            return server
-
-        yield start
-
-
-@pytest.fixture
-def server(new_server):
-    return new_server()
-
-
-def door_to(store, *servers, **engine):
-    return Door(engine_config(store.data_dir, "base", url=[s.url for s in servers], **engine), store)
-
-
-def write_candidate(store, adapter):
-    with store.versions.write_candidate(store.versions.current()) as (name, folder):
-        shutil.copytree(adapter, folder, dirs_exist_ok=True)
-    return name
-
-
-def publish(store, adapter):
-    name = write_candidate(store, adapter)
-    store.versions.publish(Version(name, store.versions.current(), 1, time.time(), "rl", 0, {}), [])
-    return name
-
-
-def failing(times, status=500):
-    async def fail(body):
-        nonlocal times
-        if body.get("prompt", PROMPT) == PROMPT and times:
-            times -= 1
-            raise EngineError("Broken on purpose.", status=status)
-
-    return fail
-
-
-async def ask(door, version=BASE, **options):
-    """The reply's ids and log-probabilities."""
-    chunks = [chunk async for chunk in door.stream(version, PROMPT, SHORT, **options)]
-    return [id_ for c in chunks for id_ in c.ids], [logprob for c in chunks for logprob in c.logprobs]
-
-
-@asynccontextmanager
-async def under_load(*askers):
-    """Call each of `askers` over and over, and collect the answers. One failure fails the test."""
-    answers, stopping = [], False
-
-    async def repeat(asker):
-        while not stopping:
-            answers.append(await asker())
-
-    async with asyncio.TaskGroup() as group:
-        for asker in askers:
-            group.create_task(repeat(asker))
-        yield answers
-        stopping = True
-
-
-async def more(answers, count):
-    target = len(answers) + count
-    await until(lambda: len(answers) >= target)
+pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("quick_ticks")]
 
 
 async def test_twenty_cycles_of_sleep_under_load_lose_no_request(store, server, small_adapters, monkeypatch):
@@ -280,109 +168,6 @@ async def test_without_a_gateway_the_other_stages_are_told_to_retry(store):
             async with block(store):
                 pass
     assert not store.runtime.is_held(names.CARD)
-
-
-async def test_after_a_restart_the_adapter_is_restored_before_held_callers_go_in(
-    store, server, small_adapters
-):
-    version = publish(store, small_adapters[0])
-    async with door_to(store, server) as door:
-        before = await ask(door, version)
-        server.stop()
-        held = asyncio.create_task(ask(door))
-        await until(lambda: "out of service" in store.health.alerts().get("engine", ""))
-        assert not door.healthy and not held.done()
-        server.calls.clear()
-        server.start()
-        await held
-        loads_and_chats = [r for r, body in server.calls if r == LOAD or body.get("prompt") == PROMPT]
-        assert loads_and_chats == [LOAD, COMPLETIONS]
-        assert await ask(door, version) == before
-        await until(lambda: not store.health.alerts())
-
-
-async def test_a_restart_that_the_door_missed_costs_no_request(store, server, small_adapters, monkeypatch):
-    monkeypatch.setattr(watch, "TICK_S", 600)
-    version = publish(store, small_adapters[0])
-    async with door_to(store, server) as door:
-        before = await ask(door, version)
-        server.engine.adapters.clear()
-        assert await ask(door, version) == before
-
-
-async def test_a_failure_before_the_first_token_is_retried(store, server):
-    server.before[COMPLETIONS] = failing(2)
-    async with door_to(store, server) as door:
-        await ask(door)
-    assert len(server.chats()) == 3
-
-
-@pytest.mark.parametrize(("status", "tries"), [(500, 3), (400, 1)])
-async def test_a_request_that_keeps_failing_leaves_the_engine_in_service(store, server, status, tries):
-    server.before[COMPLETIONS] = failing(tries, status)
-    async with door_to(store, server) as door:
-        with pytest.raises(EngineError, match="on purpose"):
-            await ask(door)
-        assert door.healthy and len(server.chats()) == tries
-        await ask(door)
-    assert not store.health.alerts()
-
-
-async def test_a_reply_that_has_begun_is_never_started_again(store, server):
-    async with door_to(store, server) as door:
-        with pytest.raises(EngineError):
-            async for _ in door.stream(BASE, PROMPT, ENDLESS):
-                server.stop()
-    assert len(server.chats()) == 1
-
-
-async def test_an_engine_that_answers_http_but_generates_nothing_is_not_ready(store, server):
-    server.before[COMPLETIONS] = lambda _: asyncio.Future()
-    async with door_to(store, server, timeout_s=0.5) as door:
-        await until(lambda: "generates nothing" in store.health.alerts().get("engine", ""))
-        assert not door.healthy
-        server.before.clear()
-        await until(lambda: door.healthy and not store.health.alerts())
-
-
-async def test_an_engine_too_busy_for_a_probe_is_not_judged_dead(store, server, monkeypatch):
-    async with door_to(store, server, timeout_s=2) as door:
-        async with aclosing(door.stream(BASE, PROMPT, ENDLESS)) as chunks:
-            await anext(chunks)
-            server.calls.clear()
-            server.before[COMPLETIONS] = lambda _: asyncio.Future()
-            monkeypatch.setattr(replica, "PROBE_AFTER_S", 0)
-            while Counter(route for route, _ in server.calls)[COMPLETIONS] < 2:
-                await anext(chunks)
-                assert door.healthy
-        assert not store.health.alerts()
-
-
-async def test_a_launched_engine_is_found_in_the_store_and_its_hang_is_reported(store, new_server):
-    server = new_server(key="secret")
-    server.before[COMPLETIONS] = lambda _: asyncio.Future()
-    async with Door(engine_config(store.data_dir, "base", timeout_s=0.5), store) as door:
-        await asyncio.sleep(0.1)
-        assert not door.healthy and not store.health.alerts()  # it is still starting
-        with store.runtime.announce(names.ENGINE, Address(server.url, "secret")):
-            await until(lambda: store.health.note(names.HUNG) == server.url)
-        successor = new_server(key="another")
-        with store.runtime.announce(names.ENGINE, Address(successor.url, "another")):
-            await ask(door)
-
-
-async def test_a_refused_key_raises_an_alert_that_does_not_show_it(store, new_server):
-    async with door_to(store, new_server(key="right"), api_key="hunter2") as door:
-        await until(store.health.alerts)
-        assert not door.healthy
-    assert "refuses our key" in store.health.alerts()["engine"]
-    assert "hunter2" not in store.health.alerts()["engine"]
-
-
-async def test_an_engine_with_no_usable_model_raises_an_alert(store, server):
-    server.engine.info = type(server.engine.info)("base", None)
-    async with door_to(store, server):
-        await until(lambda: "lists no model" in store.health.alerts().get("engine", ""))
 
 
 async def test_three_routes_serve_the_base_and_a_version_is_never_faked(store, new_server, small_adapters):

@@ -3,7 +3,6 @@
 import json
 import os
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -68,12 +67,6 @@ def stand_in(tmp_path, monkeypatch, store, tiny_model):
     return lambda **engine: engine_config(store.data_dir, tiny_model, kind="vllm", **engine)
 
 
-def is_gone(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
-    return True
-
-
 @pytest.mark.parametrize(
     ("ending", "status"),
     [("sigterm", 0), ("sigkill", -9), ("orphaned", 0), ("vllm dies", 1), ("vllm hangs", 1)],
@@ -93,7 +86,7 @@ async def test_however_the_stage_ends_nothing_of_vllm_is_left(stand_in, store, e
             "vllm hangs": lambda: store.health.set_note(names.HUNG, address.url),
         }[ending]()
         assert stage.wait(120) == status, engine_log(config)
-    await until(lambda: all(map(is_gone, family)))
+    await until(lambda: not alive(family))
     assert store.runtime.find(names.ENGINE) is None
     assert "Traceback" not in engine_log(config)
 

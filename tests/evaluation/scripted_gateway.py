@@ -11,7 +11,7 @@ from openclaw.evaluation.chat import Server
 from openclaw.evaluation.personas import everyday_questions
 from openclaw.evaluation.problem_file import load_problems
 from openclaw.store.runtime import Address
-from tests.support.scripted_engine import in_background
+from tests.support.background import in_background
 
 _EVERYDAY = everyday_questions()
 ANSWERS = {

@@ -55,7 +55,7 @@ def test_a_worse_live_version_raises_an_alert_that_a_better_one_clears(tmp_path,
         assert table_of(report).rows[0][f"{good} (previous)"] == "100%\n(61–100%)"
         assert "sorry" not in json.dumps(report)
 
-        assert not check_up(tmp_path, f"eval.version={good}")["worse"]
+        assert not check_up(tmp_path, f"eval.version={good[:-2]}")["worse"]
         assert "evaluation" in gateway.status()["alerts"], "only a look at the live version may clear it"
 
         gateway.store.versions.promote(good)

@@ -14,7 +14,7 @@ from openclaw.engine.serving import LOOPBACK, bind, serve, url_of
 from openclaw.errors import UserError
 from openclaw.evaluation.problem_file import load_problems, read_problems
 from openclaw.evaluation.problems import Problem
-from tests.support.scripted_engine import in_background
+from tests.support.background import in_background
 
 WAGES = Problem("Zoë earns $300 a week. How much does she earn in 4 weeks?", 1200, "")
 ROWS = [

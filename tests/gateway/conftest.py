@@ -4,15 +4,9 @@ from unittest.mock import patch
 import pytest
 
 from openclaw.codec import Codec
-from openclaw.config.model import ModelConfig
 from openclaw.records import Verdict
 from tests.gateway.harness import gateway_config, running
 from tests.support.scripted_engine import ScriptedEngine
-
-
-@pytest.fixture(scope="session")
-def codec(tiny_model):
-    return Codec.load(ModelConfig(name=str(tiny_model)))
 
 
 @pytest.fixture(scope="module")

@@ -7,11 +7,11 @@ import httpx
 import openai
 
 from openclaw.config import Config
-from openclaw.engine.serving import LOOPBACK, bind
 from openclaw.gateway.server import run_gateway
 from openclaw.records import NextState, Version
 from openclaw.store import Store, serial
-from tests.support.scripted_engine import in_background
+from tests.support.background import in_background
+from tests.support.loop import free_port
 from tests.support.waiting import eventually
 
 READ = {
@@ -38,10 +38,16 @@ def system(content):
     return {"role": "system", "content": content}
 
 
+def history(*texts):
+    return [(assistant if n % 2 else user)(text) for n, text in enumerate(texts)]
+
+
 def gateway_config(data_dir, model, engine_url, **sections):
-    with bind(LOOPBACK, 0) as sock:
-        port = sock.getsockname()[1]
-    settings = {"model": {"name": str(model)}, "engine": {"url": engine_url}, "gateway": {"port": port}}
+    settings = {
+        "model": {"name": str(model)},
+        "engine": {"url": engine_url},
+        "gateway": {"port": free_port()},
+    }
     merged = {name: settings.get(name, {}) | sections.get(name, {}) for name in settings | sections}
     return Config.model_validate(merged | {"data_dir": data_dir})
 

@@ -115,7 +115,7 @@ def test_text_streams_before_the_reply_ends(gateway, engine):
         gate.set()
 
 
-def test_model_names_choose_the_version_and_the_turn_type(gateway, engine):
+def test_model_names_choose_the_version_and_the_turn_type(gateway, engine, tiny_model):
     old, new = gateway.publish(), gateway.publish()
     expected = {
         "openclaw-rl": new,
@@ -127,7 +127,7 @@ def test_model_names_choose_the_version_and_the_turn_type(gateway, engine):
     for name, version in expected.items():
         response = gateway.post(HELLO, model=name)
         assert (response.headers["x-openclaw-version"], response.json()["model"]) == (version, name)
-        assert version in (BASE, engine.requests[-1]["model"])
+        assert engine.requests[-1]["model"] == (str(tiny_model) if version == BASE else version)
     assert gateway.post(HELLO, model="openclaw-rl@v9").status_code == 404
     status = gateway.status()
     assert (status["turns"]["captured"], status["dropped"]) == (2, {"side_turn": 3, "refused": 1})

@@ -15,7 +15,7 @@ ASK = [user("q")]
 CHAT = "/v1/chat/completions"
 
 
-def test_the_key_guards_all_but_the_health_check_and_the_model_list(start):
+def test_the_key_guards_chat_and_not_the_health_check_or_the_model_list(start):
     gateway = start(gateway={"api_key": "sesame"})
     assert gateway.http.get("/v1/models").is_success
     for headers in ({}, {"Authorization": "Bearer sesam"}, {"x-api-key": "sésame".encode()}):

@@ -5,16 +5,12 @@ import random
 import pytest
 
 from openclaw.records import Link, NextState
-from tests.gateway.harness import TOOLS, assistant, call_text, system, user
+from tests.gateway.harness import TOOLS, assistant, call_text, history, system, user
 
 LONG = "Boil the water first, lower the egg in, and take it out after seven minutes."
 NAMED = {"X-Session-Id": "s"}
 
 with_and_without_id = pytest.mark.parametrize("headers", [NAMED, {}], ids=["named", "anonymous"])
-
-
-def history(*texts):
-    return [(assistant if n % 2 else user)(text) for n, text in enumerate(texts)]
 
 
 def converse(gateway, *texts, headers=None):

@@ -140,7 +140,7 @@ def test_pause_and_resume_answer_under_full_load(start):
         held.result()
 
 
-def test_the_key_guards_all_but_the_static_files(start):
+def test_the_key_guards_management_and_not_the_static_files(start):
     http = start(gateway={"api_key": "open-sesame"}).http
     for method, path in [*ROUTES, ("GET", "/ui/%2E%2E/api/status"), ("GET", "/ui/missing.js")]:
         assert http.request(method, path).status_code == 401

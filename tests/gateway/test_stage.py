@@ -10,15 +10,13 @@ from openclaw.engine.serving import LOOPBACK, bind
 from openclaw.errors import UserError
 from openclaw.stage import encode_config
 from openclaw.store import Store
+from tests.engine.reference import reply_logprobs
 from tests.gateway.harness import Gateway, assistant, gateway_config, running, user
 from tests.support.engines import builtin_engine
 from tests.support.waiting import eventually
 
 
 def test_the_stage_captures_exactly_what_a_real_engine_sampled(tmp_path, tiny_model, codec):
-    import torch
-    from transformers import AutoModelForCausalLM
-
     imports = tmp_path / "imports.log"
     command = [sys.executable, "-P", "-X", "importtime", "-m", "openclaw.gateway"]
     with builtin_engine(tiny_model) as engine_url, imports.open("wb") as log:
@@ -50,13 +48,11 @@ def test_the_stage_captures_exactly_what_a_real_engine_sampled(tmp_path, tiny_mo
     assert "fastapi" in imported
     assert not imported & {"torch", "transformers", "prefect"}
 
-    model = AutoModelForCausalLM.from_pretrained(tiny_model)
     for turn_id, received in ((first["id"], text), (streamed[0][0], "".join(piece for _, piece in streamed))):
         turn = gateway.turn(turn_id)
-        with torch.no_grad():
-            logits = model(torch.tensor([turn.prompt_ids + turn.response_ids])).logits[0]
-        expected = logits[len(turn.prompt_ids) - 1 : -1].log_softmax(-1)[range(24), turn.response_ids]
-        assert turn.response_logprobs == pytest.approx(expected.tolist(), abs=1e-3)
+        expected = reply_logprobs(tiny_model, turn.prompt_ids, turn.response_ids)
+        assert len(expected) == 24
+        assert turn.response_logprobs == pytest.approx(expected, abs=1e-3)
         assert codec.decode(turn.response_ids) == received
 
 

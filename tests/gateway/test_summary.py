@@ -10,15 +10,11 @@ import openclaw
 from openclaw.observe import export
 from openclaw.observe.summary_schema import json_schema
 from openclaw.records import Verdict, Version
-from tests.gateway.harness import READ, TOOLS, assistant, call_text, user
+from tests.gateway.harness import READ, TOOLS, call_text, history, user
 from tests.support.collector import Collector, samples
 from tests.support.waiting import eventually
 
 SCHEMA = Path(__file__).parents[2] / "docs" / "session-summary.schema.json"
-
-
-def history(*texts):
-    return [(assistant if n % 2 else user)(text) for n, text in enumerate(texts)]
 
 
 def summary(gateway, session_id):
@@ -28,9 +24,7 @@ def summary(gateway, session_id):
 
 
 def test_the_published_schema_is_current():
-    assert json.loads(SCHEMA.read_text()) == json.loads(json_schema()), (
-        f"Run: python -m openclaw.observe.summary_schema > docs/{SCHEMA.name}"
-    )
+    assert json.loads(SCHEMA.read_text()) == json.loads(json_schema()), "Run: make docs"
 
 
 def test_retries_edits_and_branches_stay_as_history(shared):

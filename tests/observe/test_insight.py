@@ -17,8 +17,8 @@ from openclaw.observe.metrics import Metrics
 from openclaw.observe.outbox import Outbox, Series
 from openclaw.records import NextState, Verdict, Version
 from openclaw.store.forgetting import forget
+from tests.support.background import in_background
 from tests.support.collector import Collector, samples
-from tests.support.scripted_engine import in_background
 from tests.support.turns import add_judged, make_turn
 from tests.support.waiting import eventually
 

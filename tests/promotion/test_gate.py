@@ -5,7 +5,6 @@ from collections import Counter
 
 import pytest
 
-from openclaw.codec import Codec
 from openclaw.config import load_config
 from openclaw.engine.client import Chunk, TokenScore
 from openclaw.promotion import symptoms
@@ -37,11 +36,6 @@ class Engine:
 
     async def score(self, version, ids, start):
         return [TokenScore(-1.0 - self._drift * (version != BASE), {})] * (len(ids) - start)
-
-
-@pytest.fixture(scope="module")
-def codec(tiny_model):
-    return Codec.load(load_config([f"model.name={tiny_model}"]).model)
 
 
 @pytest.fixture

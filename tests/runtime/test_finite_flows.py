@@ -1,7 +1,6 @@
 """Flows that end by themselves, on a real Prefect server."""
 
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from queue import Queue
 
 import httpx
@@ -19,11 +18,6 @@ from tests.support.waiting import PATIENCE_S, eventually
 pytestmark = pytest.mark.slow
 
 KEY = "key-that-stays-private"
-
-
-@pytest.fixture(autouse=True)
-def puppets_are_importable(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
 
 
 def run(flow, data_dir, on_progress=print, **parameters):

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import psutil
 import pytest
 
@@ -11,9 +9,8 @@ JOB = "tests.runtime.puppet_job"
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
+def run(tmp_path):
     """Runs the puppet, and checks that nothing of it is left however it ends."""
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
     config = load_config([f"data_dir={tmp_path / 'data'}", "gateway.api_key=KEY"])
     pids = []
 

@@ -4,12 +4,12 @@ import signal
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import psutil
 import pytest
 
 from openclaw.config import load_config
+from openclaw.store.health import Health
 from openclaw.supervisor import logs
 from openclaw.supervisor import supervisor as supervising
 from openclaw.supervisor.child import Child, stop
@@ -21,11 +21,6 @@ from tests.support.waiting import eventually
 
 PUPPET = "tests.runtime.puppet"
 KEY = "key-that-stays-private"
-
-
-@pytest.fixture(autouse=True)
-def puppet_is_importable(monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
 
 
 @pytest.fixture
@@ -100,11 +95,15 @@ def test_all_that_a_dead_attempt_started_is_gone_before_its_retry(config, store)
     assert not alive(first)
 
 
-def test_only_crashes_in_a_row_count(supervise, store):
+def test_only_crashes_in_a_row_count(supervise, store, monkeypatch):
+    raised, alert = [], Health.alert
+    monkeypatch.setattr(
+        Health, "alert", lambda self, name, text: (alert(self, name, text), raised.append(name))
+    )
     supervisor = supervise(serving=True, patience=Patience(2, 2, 0.5, 0.01), gateway="runs")
     for n in (1, 2, 3):
         os.kill(start_number(store, n)["pid"], signal.SIGKILL)
-        eventually(lambda: "gateway_restarted" in store.health.alerts(), 120)
+        eventually(lambda n=n: raised.count("gateway_restarted") == n, 120)
         eventually(lambda: not store.health.alerts(), 120)
     assert start_number(store, 4)
     supervisor.check()
@@ -150,7 +149,7 @@ def test_stop_ends_the_gateway_before_the_engine_and_seals(supervise, store):
 
 
 def test_other_peoples_processes_are_untouched(supervise, store):
-    """They bear the names that a clean-up by name would look for, and one is the very module that we run."""
+    """They are `sleep`, under the names that a clean-up by name would look for."""
     names = ["vllm serve", "raylet", "gcs_server", f"python -m {PUPPET} engine runs"]
     others = [subprocess.Popen([name, "600"], executable="sleep") for name in names]
     try:

@@ -1,12 +1,11 @@
 import asyncio
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 from tests.scoring.scripted_judge import refusal, scripted_judge
+from tests.support.loop import cli
 from tests.support.models import GRANITE
 
 HELD_OUT = Path(__file__).parents[2] / "benchmarks" / "judge" / "held-out.jsonl"
@@ -34,8 +33,7 @@ MUST_GET_RIGHT = {
 
 
 def command(folder, *arguments):
-    program = [sys.executable, "-c", "from openclaw.cli import main; main()", "judge"]
-    return subprocess.run([*program, *arguments], cwd=folder, capture_output=True, text=True)
+    return cli("judge", *arguments, cwd=folder)
 
 
 def against(script, folder, *arguments):

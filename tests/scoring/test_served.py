@@ -3,10 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from openclaw.codec import Codec
 from openclaw.config import Config
 from openclaw.config.judge import JudgeConfig
-from openclaw.config.model import ModelConfig
 from openclaw.engine.client import Chunk, EngineInfo
 from openclaw.records import BASE
 from openclaw.scoring.choice import open_judge
@@ -30,8 +28,7 @@ def test_both_judges_run_on_a_launched_engine(store, tiny_model):
             asyncio.run(verdict("reasoning"))
 
 
-def test_a_turn_is_fitted_to_the_window_and_a_cut_answer_is_no_vote(tiny_model):
-    codec = Codec.load(ModelConfig(name=str(tiny_model)))
+def test_a_turn_is_fitted_to_the_window_and_a_cut_answer_is_no_vote(tiny_model, codec):
     endings = [(r"\boxed{-1}", "stop"), (r"\boxed{1}", "length"), (r"\boxed{1}", "length")]
 
     class SmallEngine:

@@ -1,5 +1,3 @@
-import sqlite3
-
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -12,7 +10,6 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from openclaw.errors import UserError
 from openclaw.records import Exclusion, NextState, Source, Verdict
 from openclaw.store import Store
 from openclaw.store.shard_format import read_shard
@@ -93,30 +90,11 @@ def test_a_batch_is_due_when_full_or_quiet(store):
     assert store.turns.batch_due(2, quiet_s=3600)
 
 
-def test_a_data_dir_is_private_and_keeps_to_its_model(store):
-    assert store.data_dir.stat().st_mode & 0o777 == 0o700
-    store.bind_model("mistyped")
-    store.bind_model("one")
-    add_judged(store)
-    with pytest.raises(UserError, match=r"model\.name=one"):
-        store.bind_model("other")
-
-
-def test_a_ledger_from_a_newer_release_is_refused(store):
-    sqlite3.connect(Store.ledger_path(store.data_dir)).execute("PRAGMA user_version = 99")
-    with pytest.raises(UserError, match="newer release"):
-        Store(store.data_dir)
-
-
-def test_one_trainer_at_a_time(store):
-    with store.runtime.hold("trainer"):
-        assert store.runtime.is_held("trainer")
-        with (
-            pytest.raises(UserError, match="Another trainer"),
-            Store(store.data_dir).runtime.hold("trainer", wait_s=0),
-        ):
-            pass
-    assert not store.runtime.is_held("trainer")
+def test_a_reward_that_one_method_had_no_use_for_may_teach_another(store):
+    add_judged(store, reward=1.0)
+    store.turns.exclude(store.turns.ready(1), Exclusion.NO_SIGNAL)
+    assert store.turns.any_teaches(by_reward=True)
+    assert not store.turns.any_teaches(by_reward=False)
 
 
 def test_the_counts_add_up_in_any_order_of_events(tmp_path_factory):

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from openclaw.engine.serving import LOOPBACK, bind, serve, url_of
-from tests.support.scripted_engine import in_background
+from tests.support.background import in_background
 
 
 class Collector:

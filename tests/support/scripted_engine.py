@@ -13,24 +13,7 @@ from starlette.routing import Route
 from tokenizers import Tokenizer
 
 from openclaw.engine.serving import LOOPBACK, bind, serve, url_of
-
-
-@contextmanager
-def in_background(work):
-    """Run a coroutine on a thread of its own, and cancel it on the way out."""
-    loop = asyncio.new_event_loop()
-    task = loop.create_task(work)
-    thread = threading.Thread(target=loop.run_until_complete, args=[asyncio.wait([task])])
-    thread.start()
-    try:
-        yield task
-    finally:
-        loop.call_soon_threadsafe(task.cancel)
-        thread.join()
-        loop.run_until_complete(loop.shutdown_default_executor())
-        loop.close()
-        if not task.cancelled():
-            task.result()
+from tests.support.background import in_background
 
 
 @dataclass

@@ -2,8 +2,6 @@ import copy
 
 import pytest
 
-from openclaw.codec import Codec
-from openclaw.config.model import ModelConfig
 from openclaw.config.train import TeacherConfig
 from openclaw.training.teacher import hinted_prompt
 from tests.support.turns import make_turn
@@ -14,11 +12,6 @@ MESSAGES = [
     {"role": "assistant", "content": "Let me look."},
     {"role": "user", "content": "Context that the client added."},
 ]
-
-
-@pytest.fixture(scope="module")
-def codec(tiny_model):
-    return Codec.load(ModelConfig(name=str(tiny_model)))
 
 
 @pytest.mark.parametrize(

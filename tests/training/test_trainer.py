@@ -23,6 +23,7 @@ from openclaw.store.forgetting import forget
 from openclaw.store.versions import Versions
 from openclaw.training.checkpoint import Checkpoint
 from openclaw.training.local import LocalBackend
+from openclaw.training.losses import LOSSES
 from openclaw.training.recall import earlier_hints
 from openclaw.training.trainer import Trainer
 from tests.support.engines import serving
@@ -108,7 +109,7 @@ def chat_load(loop, clients=2):
             client.result()
 
 
-@pytest.mark.parametrize("method", ["rl", "opd", "combine", "topk_select", "distill"])
+@pytest.mark.parametrize("method", LOSSES)
 def test_a_step_publishes_a_version_that_then_serves(loop, store, method):
     parent, trained = store.versions.current(), store.turns.counts().trained
     rate(loop, store, temperature=0)
@@ -406,7 +407,7 @@ def test_an_old_turn_trains_with_importance_weights_until_the_limit(loop, store)
     assert excluded(store, "stale") == 1
 
 
-def test_an_external_teacher_scores_the_stored_ids_if_it_shares_the_tokenizer(loop, store, tiny_model):
+def test_an_external_teacher_scores_the_stored_ids_if_it_shares_the_tokenizer(loop, store):
     asked, spelling = [], ["words of another vocabulary"]
 
     def watched(routes):

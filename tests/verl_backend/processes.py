@@ -5,6 +5,8 @@ from contextlib import suppress
 
 import psutil
 
+from tests.support.loop import alive
+
 
 def descendants(pid=None, title=""):
     found = []
@@ -17,12 +19,6 @@ def descendants(pid=None, title=""):
 
 def survivors(processes, wait_s=120):
     deadline = time.monotonic() + wait_s
-    while (alive := [process for process in processes if _is_alive(process)]) and time.monotonic() < deadline:
+    while (left := alive(processes)) and time.monotonic() < deadline:
         time.sleep(0.2)
-    return alive
-
-
-def _is_alive(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
+    return left

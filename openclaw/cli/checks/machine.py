@@ -108,9 +108,7 @@ def data_dir(config: Config) -> Iterator[Finding]:
             yield Finding(
                 "warn", f"Other users can enter it, and it holds conversations. Run: chmod 700 {folder}"
             )
-        bound = store.health.note("model")
-        if bound not in (None, config.model.name) and store.turns.counts().captured:
-            yield Finding("fail", f"It holds turns of {bound}. Set model.name={bound}, or another data_dir.")
+        store.check_model(config.model.name)
 
 
 def _version(package: str) -> str | None:

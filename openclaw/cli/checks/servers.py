@@ -5,7 +5,6 @@ import socket
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from pathlib import PurePosixPath
-from urllib.parse import urlsplit
 
 from pydantic import SecretStr
 
@@ -13,6 +12,7 @@ from openclaw.cli.checks import Finding
 from openclaw.cli.checks.empty_adapter import empty_adapter
 from openclaw.codec import Codec
 from openclaw.config import Config
+from openclaw.config.section import plain
 from openclaw.engine.client import EngineClient, EngineError
 from openclaw.errors import UserError
 from openclaw.hub import model_folder
@@ -60,12 +60,10 @@ def ray(config: Config) -> Iterator[Finding]:
         return
     if config.train.backend != "verl":
         yield Finding("warn", "ray.address has no effect until you set train.backend=verl.")
+    host, _, port = address.rpartition(":")
     try:
-        parts = urlsplit(address if "://" in address else f"//{address}")
-        if not parts.hostname or not parts.port:
-            raise ValueError("expected host:port")
-        socket.create_connection((parts.hostname, parts.port), timeout=10).close()
-    except (OSError, ValueError) as error:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except OSError as error:
         raise UserError(
             f"Cannot reach {address} ({error}). Start the cluster's head, or fix or unset ray.address."
         ) from None
@@ -75,7 +73,7 @@ def ray(config: Config) -> Iterator[Finding]:
 async def _try_engine(config: Config, url: str) -> str:
     shown = without_credentials(url)
     async with _asking("engine", url, config.engine.api_key) as client:
-        info = await client.info()
+        info = await client.info(config.model.name)
         if config.engine.sleep and await client.is_sleeping():  # a request would crash it
             return f"{shown} serves {info.model}. It is asleep, so nothing more was tried."
         await client.generate(info.model, _PROBE_IDS, Sampling(max_tokens=1))
@@ -106,8 +104,7 @@ async def _try_teacher(config: Config, url: str) -> str:
 @asynccontextmanager
 async def _asking(section: str, url: str, key: SecretStr | None) -> AsyncIterator[EngineClient]:
     try:
-        address = Address(url, key.get_secret_value() if key else None)
-        async with EngineClient(address, read_timeout_s=120) as client:
+        async with EngineClient(Address(url, plain(key)), read_timeout_s=120) as client:
             yield client
     except EngineError as error:
         fix = f"Set {section}.api_key." if error.status in (401, 403) else f"Start it, or fix {section}.url."

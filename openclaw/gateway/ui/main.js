@@ -41,7 +41,7 @@ page.render = () => {
   }
   for (const place of document.querySelectorAll("[data-view]")) {
     place.hidden = !status || place.dataset.view !== shown();
-    if (!place.hidden) patch(place, VIEWS[shown()].view(place));
+    if (!place.hidden) patch(place, VIEWS[shown()].view());
   }
   patch(byId("serving"), status && serving(status));
   const alerts = [["trouble", trouble], ...Object.entries(status?.alerts ?? {})];
@@ -80,7 +80,6 @@ byId("unlock").onsubmit = (event) => {
   page.refresh();
 };
 
-addEventListener("resize", page.render);
 addEventListener("hashchange", () => {
   page.render();
   page.refresh();

@@ -2,11 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, closing, contextmanager, nullcontext
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing, nullcontext
 from pathlib import Path
-
-import torch
 
 from openclaw.codec import Codec
 from openclaw.config import Config
@@ -17,7 +15,7 @@ from openclaw.records import BASE, Exclusion, Json, Sample
 from openclaw.store import Store
 from openclaw.store.replay_work import ReplayWork
 from openclaw.store.scan import Scan
-from openclaw.training.backend import Backend, NonFiniteError, open_backend, train_step
+from openclaw.training.backend import Backend, NonFiniteError, explaining_memory, open_backend, train_step
 from openclaw.training.checkpoint import Checkpoint
 from openclaw.training.learner import Update
 from openclaw.training.methods import teaches
@@ -49,7 +47,7 @@ async def train(
         position = replay.position
         if not (position.version and store.versions.get(position.version)):
             async with _teacher(config, Store(engines) if engines else store, replay.codec) as teacher:
-                with _backend(config) as backend:
+                with explaining_memory(), closing(open_backend(config)) as backend:
                     await replay.run(backend, teacher, progress)
                     if position.steps:
                         record(config, store, work, position, replay.finish(backend), flow_run)
@@ -137,18 +135,6 @@ class Replay:
         total = len(self.plan.turn_ids) * self._config.replay.epochs
         at = self.position
         return {"stage": "training", "done": at.done, "total": total, "loss": at.means.result().get("loss")}
-
-
-@contextmanager
-def _backend(config: Config) -> Iterator[Backend]:
-    try:
-        with closing(open_backend(config)) as backend:
-            yield backend
-    except torch.OutOfMemoryError:
-        raise UserError(
-            "The replay ran out of memory. Lower train.max_tokens, or set train.quantize=nf4; "
-            "`openclaw-rl doctor` estimates what fits."
-        ) from None
 
 
 @asynccontextmanager

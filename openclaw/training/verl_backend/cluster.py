@@ -60,7 +60,7 @@ def own_cluster(cpus: int, gpus: int = 0) -> Iterator[OwnCluster]:
     }
     with subprocess.Popen(
         [sys.executable, "-P", "-m", "openclaw.training.verl_backend.head", folder, json.dumps(options)],
-        env=quiet_environment(folder) | credentials,
+        env=node_environment(folder) | credentials,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
@@ -72,7 +72,7 @@ def own_cluster(cpus: int, gpus: int = 0) -> Iterator[OwnCluster]:
         yield OwnCluster(address, folder, credentials)
 
 
-def quiet_environment(home: Path) -> dict[str, str]:
+def node_environment(home: Path) -> dict[str, str]:
     """For a node of our own. It inherits no `RAY_` variable: those describe somebody else's cluster."""
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     return {name: value for name, value in os.environ.items() if not name.startswith("RAY_")} | {

@@ -43,7 +43,8 @@ CREATE TABLE turns (
     advised INTEGER NOT NULL DEFAULT 0,  -- it has a hint that comes from a person, not from a tool
     shard TEXT,
     version TEXT,                        -- the last version that learned from it
-    policy_version TEXT NOT NULL DEFAULT 'base', -- the version that sampled it
+    policy_version TEXT NOT NULL,        -- the version that sampled it
+    pushed INTEGER NOT NULL DEFAULT 0,   -- RL-Insight has been sent it
     parent_id TEXT,
     asked BLOB,                          -- a digest that it shares with its retries
     follows BLOB,                        -- digests of the conversation up to the last stored reply in it,
@@ -92,7 +93,7 @@ CREATE TABLE forgotten (
     at REAL NOT NULL
 ) WITHOUT ROWID;
 
--- Single values as JSON: the current version, the model, what each stage says of itself.
+-- Single values as JSON: the model, and what each stage says of itself.
 CREATE TABLE notes (
     name TEXT PRIMARY KEY,
     value TEXT NOT NULL

@@ -35,10 +35,6 @@ CREATE TRIGGER change_approval INSTEAD OF INSERT ON approval_changes WHEN new.re
     DELETE FROM approval_by_run WHERE seq = new.seq / 64 * 64 AND approved + disapproved = 0;
 END;
 
-CREATE TRIGGER approval_of_new_turn AFTER INSERT ON turns BEGIN
-    INSERT INTO approval_changes VALUES (new.seq, new.created_at, new.policy_version, new.reward, 1);
-END;
-
 CREATE TRIGGER approval_of_judged_turn AFTER UPDATE OF reward ON turns BEGIN
     INSERT INTO approval_changes VALUES
         (old.seq, old.created_at, old.policy_version, old.reward, -1),

@@ -1,5 +1,4 @@
--- Whether RL-Insight has been sent a turn. The mark goes with the turn when that is forgotten.
-ALTER TABLE turns ADD COLUMN pushed INTEGER NOT NULL DEFAULT 0;
+-- What is still to be sent to RL-Insight.
 CREATE INDEX turns_unpushed ON turns (created_at) WHERE NOT pushed;
 
 -- The Prometheus series by which RL-Insight's dashboard finds what was pushed, until they have been scraped.

@@ -1,0 +1,136 @@
+"""The door in front of an engine that restarts, fails, hangs or refuses it."""
+
+import asyncio
+from collections import Counter
+from contextlib import aclosing
+
+import pytest
+
+from openclaw.engine import names, replica, watch
+from openclaw.engine.client import EngineError
+from openclaw.engine.door import Door
+from openclaw.records import BASE
+from openclaw.store.runtime import Address
+from tests.engine.door_rig import (
+    COMPLETIONS,
+    LOAD,
+    PROMPT,
+    ask,
+    door_to,
+    failing,
+    publish,
+)
+from tests.engine.small import ENDLESS
+from tests.support.engines import engine_config
+from tests.support.waiting import until
+
+pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("quick_ticks")]
+
+
+async def test_after_a_restart_the_adapter_is_restored_before_held_callers_go_in(
+    store, server, small_adapters
+):
+    version = publish(store, small_adapters[0])
+    async with door_to(store, server) as door:
+        before = await ask(door, version)
+        server.stop()
+        held = asyncio.create_task(ask(door))
+        await until(lambda: "out of service" in store.health.alerts().get("engine", ""))
+        assert not door.healthy and not held.done()
+        server.calls.clear()
+        server.start()
+        await held
+        loads_and_chats = [r for r, body in server.calls if r == LOAD or body.get("prompt") == PROMPT]
+        assert loads_and_chats == [LOAD, COMPLETIONS]
+        assert await ask(door, version) == before
+        await until(lambda: not store.health.alerts())
+
+
+async def test_a_restart_that_the_door_missed_costs_no_request(store, server, small_adapters, monkeypatch):
+    monkeypatch.setattr(watch, "TICK_S", 600)
+    version = publish(store, small_adapters[0])
+    async with door_to(store, server) as door:
+        before = await ask(door, version)
+        server.engine.adapters.clear()
+        assert await ask(door, version) == before
+
+
+async def test_a_failure_before_the_first_token_is_retried(store, server):
+    server.before[COMPLETIONS] = failing(2)
+    async with door_to(store, server) as door:
+        await ask(door)
+    assert len(server.chats()) == 3
+
+
+@pytest.mark.parametrize(("status", "tries"), [(500, 3), (400, 1)])
+async def test_a_request_that_keeps_failing_leaves_the_engine_in_service(store, server, status, tries):
+    server.before[COMPLETIONS] = failing(tries, status)
+    async with door_to(store, server) as door:
+        with pytest.raises(EngineError, match="on purpose"):
+            await ask(door)
+        assert door.healthy and len(server.chats()) == tries
+        await ask(door)
+    assert not store.health.alerts()
+
+
+async def test_a_reply_that_has_begun_is_never_started_again(store, server):
+    async with door_to(store, server) as door:
+        with pytest.raises(EngineError):
+            async for _ in door.stream(BASE, PROMPT, ENDLESS):
+                server.stop()
+    assert len(server.chats()) == 1
+
+
+async def test_an_engine_that_answers_http_but_generates_nothing_is_not_ready(store, server):
+    server.before[COMPLETIONS] = lambda _: asyncio.Future()
+    async with door_to(store, server, timeout_s=0.5) as door:
+        await until(lambda: "generates nothing" in store.health.alerts().get("engine", ""))
+        assert not door.healthy
+        server.before.clear()
+        await until(lambda: door.healthy and not store.health.alerts())
+
+
+async def test_an_engine_too_busy_for_a_probe_is_not_judged_dead(store, server, monkeypatch):
+    async with door_to(store, server, timeout_s=2) as door:
+        async with aclosing(door.stream(BASE, PROMPT, ENDLESS)) as chunks:
+            await anext(chunks)
+            server.calls.clear()
+            server.before[COMPLETIONS] = lambda _: asyncio.Future()
+            monkeypatch.setattr(replica, "PROBE_AFTER_S", 0)
+            while Counter(route for route, _ in server.calls)[COMPLETIONS] < 2:
+                await anext(chunks)
+                assert door.healthy
+        assert not store.health.alerts()
+
+
+async def test_a_launched_engine_is_found_in_the_store_and_its_hang_is_reported(store, new_server):
+    server = new_server(key="secret")
+    server.before[COMPLETIONS] = lambda _: asyncio.Future()
+    async with Door(engine_config(store.data_dir, "base", timeout_s=0.5), store) as door:
+        await asyncio.sleep(0.1)
+        assert not door.healthy and not store.health.alerts()  # it is still starting
+        with store.runtime.announce(names.ENGINE, Address(server.url, "secret")):
+            await until(lambda: store.health.note(names.HUNG) == server.url)
+        successor = new_server(key="another")
+        with store.runtime.announce(names.ENGINE, Address(successor.url, "another")):
+            await ask(door)
+
+
+async def test_a_refused_key_raises_an_alert_that_does_not_show_it(store, new_server):
+    async with door_to(store, new_server(key="right"), api_key="hunter2") as door:
+        await until(store.health.alerts)
+        assert not door.healthy
+    assert "refuses our key" in store.health.alerts()["engine"]
+    assert "hunter2" not in store.health.alerts()["engine"]
+
+
+async def test_an_engine_with_no_usable_model_raises_an_alert(store, server):
+    server.engine.info = type(server.engine.info)("base", None)
+    async with door_to(store, server):
+        await until(lambda: "lists no model" in store.health.alerts().get("engine", ""))
+
+
+async def test_the_alert_of_a_replica_that_is_no_longer_configured_is_cleared(store, server):
+    store.health.alert("engine-2", "It is out of service.")
+    async with door_to(store, server):
+        assert not store.health.alerts()
