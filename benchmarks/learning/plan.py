@@ -27,7 +27,7 @@ REPORTED = ("prose", "brief", "opening")
 SEEDS = (0, 1, 2)
 CAP = 24
 REWRITES = 8
-PAIRS = (("prose", "opening"), ("opening", "prose"))
+PAIRS = (("prose", "opening"), ("opening", "brief"))
 
 
 @dataclass(frozen=True)

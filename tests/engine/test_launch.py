@@ -21,6 +21,7 @@ from openclaw.errors import UserError
 from openclaw.stage import EXIT_USER_ERROR
 from openclaw.store.runtime import Address
 from tests.support.engines import announced, engine_config, engine_log, engine_stage
+from tests.support.loop import alive
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.anyio
