@@ -143,6 +143,7 @@ def test_no_task_is_cached():
         importlib.import_module(f"tasks.{each.name}") for each in pkgutil.iter_modules([ROOT / "tasks"])
     ]
     tasks = [value for module in modules for value in vars(module).values() if isinstance(value, Task)]
+    tasks += importlib.import_module("tasks.stages").STAGES.values()
     assert len(tasks) > 10
     assert [task.name for task in tasks if task.cache_policy != NO_CACHE or task.persist_result] == []
 

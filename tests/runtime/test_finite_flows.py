@@ -15,7 +15,7 @@ from tests.runtime.prefect_view import Prefect, recorded
 from tests.support.loop import free_port
 from tests.support.waiting import PATIENCE_S, eventually
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("puppets")]
 
 KEY = "key-that-stays-private"
 

@@ -9,7 +9,7 @@ JOB = "tests.runtime.puppet_job"
 
 
 @pytest.fixture
-def run(tmp_path):
+def run(tmp_path, puppets):
     """Runs the puppet, and checks that nothing of it is left however it ends."""
     config = load_config([f"data_dir={tmp_path / 'data'}", "gateway.api_key=KEY"])
     pids = []

@@ -19,6 +19,8 @@ from tests.support.loop import alive
 from tests.support.turns import add_judged
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.usefixtures("puppets")
+
 PUPPET = "tests.runtime.puppet"
 KEY = "key-that-stays-private"
 
