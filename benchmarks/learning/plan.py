@@ -27,7 +27,8 @@ REPORTED = ("prose", "brief", "opening")
 SEEDS = (0, 1, 2)
 CAP = 24
 REWRITES = 8
-PAIRS = (("prose", "opening"), ("opening", "brief"))
+PAIRS = (("prose", "opening"), ("opening", TUNING))
+"""Not `opening` with `brief`: by its rule "Ahoy!" is a sentence, so a person cannot have both."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,11 @@ class Run:
     seed: int = 0
     turns: int = 1
     """The most replies in a conversation."""
+
+    @property
+    def files(self) -> list[str]:
+        """The personas as in `eval.personas`."""
+        return [FILES.get(name, name) for name in self.personas]
 
     @property
     def name(self) -> str:

@@ -41,7 +41,7 @@ def carry_out(run: plan.Run, gsm8k: str) -> dict:
 def _lesson(run):
     settings = {
         "methods": [run.method],
-        "personas": [plan.FILES.get(name, name) for name in run.personas],
+        "personas": run.files,
         "seeds": [run.seed],
         "conversations": plan.CAP,
         "turns": run.turns,
@@ -58,7 +58,7 @@ def _lesson(run):
 
 
 async def _pair(run, pupil):
-    first, second = (Lesson(load_persona(name), everyday_questions(), run.seed) for name in run.personas)
+    first, second = (Lesson(load_persona(name), everyday_questions(), run.seed) for name in run.files)
     # In another order, so that most of the second lesson's questions are new.
     second = replace(second, questions=replace(second.questions, practice=second.questions.practice[::-1]))
     counts = [len(await _taught(first, pupil, plan.CAP))]
