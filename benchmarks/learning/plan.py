@@ -1,7 +1,7 @@
 """Which runs there are. The later ones depend on what the earlier ones found."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
@@ -26,7 +26,6 @@ FILES = {TUNING: str(Path(__file__).with_name("short.yaml"))}
 REPORTED = ("prose", "brief", "opening")
 SEEDS = (0, 1, 2)
 CAP = 24
-REWRITES = 8
 PAIRS = (("prose", "opening"), ("opening", TUNING))
 """Not `opening` with `brief`: by its rule "Ahoy!" is a sentence, so a person cannot have both."""
 
@@ -68,7 +67,6 @@ def runs(results: dict) -> Iterator[Run]:
         yield from reported(method, results)
     yield from reported(MEMORY, results)
     yield from (lesson(DEFAULT, setting, TUNING) for setting in SETTINGS)
-    yield from with_rewrites(results)
 
 
 def is_tuned(method: str, results: dict) -> bool:
@@ -100,14 +98,6 @@ def rival(results: dict) -> str | None:
     return min(first, key=lambda method: _cost(first[method], results))
 
 
-def with_rewrites(results: dict) -> list[Run]:
-    """Ours and its rival again, with a person who asks for rewrites until they are satisfied."""
-    methods = (DEFAULT, best) if (best := rival(results)) else ()
-    return [
-        replace(run, turns=REWRITES) for method in methods for run in _lessons(method, SEEDS[:1], results)
-    ]
-
-
 def pairs() -> list[Run]:
     without = f"{DEFAULT} train.earlier_hints=0"
     return [
@@ -116,7 +106,7 @@ def pairs() -> list[Run]:
     ]
 
 
-STUDENT = Run("student", DEFAULT, ("student",), turns=REWRITES)
+STUDENT = Run("student", DEFAULT, ("student",), turns=8)
 
 
 def _lessons(method: str, seeds: tuple[int, ...], results: dict) -> list[Run]:

@@ -14,9 +14,7 @@ PLOT = Path(__file__).parents[2] / "docs" / "images" / "learning.png"
 
 
 def tables(results: dict) -> str:
-    return "\n\n".join(
-        table(results) for table in (_comparison, _ratios, _tuning, _rewrites, _pairs, _student)
-    )
+    return "\n\n".join(table(results) for table in (_comparison, _ratios, _tuning, _pairs, _student))
 
 
 def draw(results: dict) -> None:
@@ -51,19 +49,8 @@ def _by_persona(runs, results):
 
 
 def _comparison(results):
-    return _methods(_reported(results))
-
-
-def _rewrites(results):
-    groups = {}
-    for run in plan.with_rewrites(results):
-        groups.setdefault(run.method.split()[0], []).append(run)
-    return _methods({method: _by_persona(runs, results) for method, runs in groups.items()})
-
-
-def _methods(by_method):
     rows = []
-    for method, found in by_method.items():
+    for method, found in _reported(results).items():
         if not all(found.values()):
             continue
         every = [one for some in found.values() for one in some]
