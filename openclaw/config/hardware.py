@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from openclaw.config.engine import EngineConfig
+from openclaw.config.model import ModelConfig
 from openclaw.config.root import Config
 from openclaw.config.section import Section
 
@@ -47,6 +49,12 @@ def find_gpus() -> list[Gpu]:
     return [known[key.strip()] for key in visible.split(",") if key.strip() in known]
 
 
+def has_vllm(engine: EngineConfig, model: ModelConfig) -> bool:
+    """In an environment of its own, or in this one if there is a card for it."""
+    installed = model.device == "cuda" and importlib.util.find_spec("vllm") is not None
+    return engine.python is not None or installed
+
+
 def settle(config: Config, gpus: Sequence[Gpu]) -> Config:
     """A copy of `config` with no `auto` left, and with paths that hold in any directory."""
     model = _settle(config.model, device="cuda" if gpus else "cpu")
@@ -60,10 +68,8 @@ def settle(config: Config, gpus: Sequence[Gpu]) -> Config:
     if model.chat_template:
         model = model.model_copy(update={"chat_template": model.chat_template.expanduser().absolute()})
 
-    has_vllm = config.engine.python is not None or (cuda and importlib.util.find_spec("vllm") is not None)
-    engine = _settle(
-        config.engine, kind="external" if config.engine.url else "vllm" if has_vllm else "builtin"
-    )
+    own_kind = "vllm" if has_vllm(config.engine, model) else "builtin"
+    engine = _settle(config.engine, kind="external" if config.engine.url else own_kind)
     shares_a_card = config.ray.address is None and bool(
         set(engine.gpus or [0]) & set(config.train.gpus or [0])
     )

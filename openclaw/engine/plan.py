@@ -1,10 +1,10 @@
 """What to launch for each role."""
 
-import importlib.util
 from dataclasses import dataclass
 from pathlib import Path
 
 from openclaw.config import Config
+from openclaw.config.hardware import has_vllm
 from openclaw.config.model import ModelConfig
 from openclaw.engine import names
 from openclaw.errors import UserError
@@ -37,6 +37,5 @@ def make_plan(config: Config, role: str | None) -> Plan:
         raise UserError(f"{role}.launch needs {role}.model.")
     folder = Path(section.model).expanduser()
     model = config.model.model_copy(update={"name": str(folder) if folder.is_dir() else section.model})
-    has_vllm = engine.python is not None or (model.device == "cuda" and importlib.util.find_spec("vllm"))
-    vllm = bool(has_vllm) if engine.url else engine.kind == "vllm"
+    vllm = has_vllm(engine, model) if engine.url else engine.kind == "vllm"
     return Plan(f"{role}-engine", model, section.gpus, vllm)
