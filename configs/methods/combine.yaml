@@ -1,5 +1,5 @@
 # The reward and the teacher in one advantage.
 train:
   method: combine
-  lr: 1.0e-4
-  passes: 1
+  lr: 2.0e-4
+  passes: 4
