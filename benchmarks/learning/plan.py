@@ -106,7 +106,8 @@ def pairs() -> list[Run]:
     ]
 
 
-STUDENT = Run("student", DEFAULT, ("student",), turns=8)
+STUDENT = Run("student", DEFAULT, ("student",), turns=2)
+"""Not the paper's eight turns, which take too long on a CPU: see docs/benchmarks.md."""
 
 
 def _lessons(method: str, seeds: tuple[int, ...], results: dict) -> list[Run]:
