@@ -61,12 +61,13 @@ def runs(results: dict) -> Iterator[Run]:
     """All that can be named so far, finished or not."""
     yield from reported(DEFAULT, results)
     yield from pairs()
-    yield STUDENT
+    yield from STUDENTS
     for method in PUBLISHED:
         yield from (lesson(method, setting, TUNING) for setting in SETTINGS)
         yield from reported(method, results)
     yield from reported(MEMORY, results)
     yield from (lesson(DEFAULT, setting, TUNING) for setting in SETTINGS)
+    yield from GENTLE
 
 
 def is_tuned(method: str, results: dict) -> bool:
@@ -106,7 +107,9 @@ def pairs() -> list[Run]:
     ]
 
 
-STUDENT = Run("student", DEFAULT, ("student",), turns=2)
+GENTLE = [lesson(DEFAULT, "other", persona, seed) for seed in SEEDS for persona in REPORTED]
+"""Ours with the setting that did best in tuning."""
+STUDENTS = [Run("student", method, ("student",), turns=2) for method in (DEFAULT, GENTLE[0].method)]
 """Not the paper's eight turns, which take too long on a CPU: see docs/benchmarks.md."""
 
 

@@ -7,14 +7,14 @@ from statistics import fmean
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from benchmarks.learning import plan, tool_use
+from benchmarks.learning import plan
 from openclaw.evaluation.plot import COLOURS, GREY, learning_curve
 
 PLOT = Path(__file__).parents[2] / "docs" / "images" / "learning.png"
 
 
 def tables(results: dict) -> str:
-    return "\n\n".join(table(results) for table in (_comparison, _ratios, _tuning, _pairs, _student))
+    return "\n\n".join(table(results) for table in (_comparison, _ratios, _tuning, _pairs, _students))
 
 
 def draw(results: dict) -> None:
@@ -49,8 +49,8 @@ def _by_persona(runs, results):
 
 
 def _comparison(results):
-    rows = []
-    for method, found in _reported(results).items():
+    rows, gentle = [], {plan.GENTLE[0].method: _by_persona(plan.GENTLE, results)}
+    for method, found in (_reported(results) | gentle).items():
         if not all(found.values()):
             continue
         every = [one for some in found.values() for one in some]
@@ -126,28 +126,23 @@ def _pairs(results):
     return _table(["Method", "Taught", *marks], rows)
 
 
-def _student(results):
-    if (found := results.get(plan.STUDENT.name)) is None:
-        return ""
-    before, after = found["before"], found["after"]
-    rows = [
-        [title, *(f"{count} of {total}" for count in counts)]
-        for title, counts, total in (
-            ("Pleases the student", (before["held_out"], after["held_out"]), len(before["solved"])),
-            (
-                "Right answer",
-                (before["solved"].count("1"), after["solved"].count("1")),
-                len(before["solved"]),
-            ),
-            ("Tool calls right", found["tools"], tool_use.COUNT),
-        )
-    ]
-    changes = Counter(zip(before["solved"], after["solved"], strict=True))
-    return (
-        f"{_table(['', 'Before', 'After'], rows)}\n\n"
-        f"It adapted after {found['adapted_after']} conversations, with {found['complaints']} complaints. "
-        f"Problems lost: {changes['1', '0']}, won: {changes['0', '1']}."
-    )
+def _students(results):
+    rows = []
+    for run in plan.STUDENTS:
+        if found := results.get(run.name):
+            before, after = found["before"], found["after"]
+            changes = Counter(zip(before["solved"], after["solved"], strict=True))
+            rows.append(
+                [
+                    f"`{run.method}`",
+                    found["complaints"],
+                    f"{before['held_out']} → {after['held_out']}",
+                    f"{before['solved'].count('1')} → {after['solved'].count('1')}",
+                    f"{changes['1', '0']} lost, {changes['0', '1']} won",
+                    " → ".join(map(str, found["tools"])),
+                ]
+            )
+    return _table(["Method", "Complaints", "Held out", "Right answers", "Problems", "Tool calls"], rows)
 
 
 def _count(result):

@@ -31,7 +31,6 @@ REQUESTS = {
         "I need a timer for 45 minutes.": "45",
     },
 }
-COUNT = sum(map(len, REQUESTS.values()))
 TOOLS = [
     {
         "type": "function",
