@@ -8,6 +8,8 @@ from statistics import fmean
 from openclaw.evaluation.trial import MEMORY
 
 DEFAULT = "distill"
+STRONG = f"{DEFAULT} train.lr=2e-4 train.passes=4"
+"""Ours with the larger step that `combine` and `topk_select` take."""
 PUBLISHED = ("combine", "topk_select", "opd", "rl")
 _FAST = "train.lr=2e-4 train.passes=4 train.batch_size=1"
 SETTINGS = {
@@ -67,7 +69,7 @@ def runs(results: dict) -> Iterator[Run]:
         yield from reported(method, results)
     yield from reported(MEMORY, results)
     yield from (lesson(DEFAULT, setting, TUNING) for setting in SETTINGS)
-    yield from GENTLE
+    yield from STRONG_LESSONS
 
 
 def is_tuned(method: str, results: dict) -> bool:
@@ -107,9 +109,8 @@ def pairs() -> list[Run]:
     ]
 
 
-GENTLE = [lesson(DEFAULT, "other", persona, seed) for seed in SEEDS for persona in REPORTED]
-"""Ours with the setting that did best in tuning."""
-STUDENTS = [Run("student", method, ("student",), turns=2) for method in (DEFAULT, GENTLE[0].method)]
+STRONG_LESSONS = [lesson(STRONG, None, persona, seed) for seed in SEEDS for persona in REPORTED]
+STUDENTS = [Run("student", method, ("student",), turns=2) for method in (DEFAULT, STRONG)]
 """Not the paper's eight turns, which take too long on a CPU: see docs/benchmarks.md."""
 
 

@@ -49,8 +49,8 @@ def _by_persona(runs, results):
 
 
 def _comparison(results):
-    rows, gentle = [], {plan.GENTLE[0].method: _by_persona(plan.GENTLE, results)}
-    for method, found in (_reported(results) | gentle).items():
+    rows, strong = [], {plan.STRONG: _by_persona(plan.STRONG_LESSONS, results)}
+    for method, found in (_reported(results) | strong).items():
         if not all(found.values()):
             continue
         every = [one for some in found.values() for one in some]

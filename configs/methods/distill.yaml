@@ -1,5 +1,5 @@
 # The default: KL to the hinted teacher over the whole vocabulary.
 train:
   method: distill
-  lr: 2.0e-4
-  passes: 4
+  lr: 1.0e-4
+  passes: 2

@@ -50,7 +50,7 @@ class TrainConfig(Section):
     """Turns in a full batch. Unset, 4, but a correction trains at once unless `engine.sleep` is on."""
     quiet_s: float = Field(default=15, ge=0)
     """A partial batch trains once no turn has become ready for this long."""
-    passes: int = Field(default=4, ge=1)
+    passes: int = Field(default=2, ge=1)
     """Optimizer updates on each batch."""
     fresh_tokens: int = Field(default=32, ge=0)
     """`distill` also trains on this many tokens of the teacher's own reply to a hinted turn. 0 is off."""
@@ -58,7 +58,7 @@ class TrainConfig(Section):
     """The fewest such replies in a step. Each hinted turn gets at least one."""
     earlier_hints: int = Field(default=6, ge=0)
     """`distill` keeps the effect of this many of your earlier hints while it learns a new one."""
-    lr: float = Field(default=2e-4, gt=0)
+    lr: float = Field(default=1e-4, gt=0)
     """Learning rate of AdamW."""
     weight_decay: float = Field(default=0.1, ge=0)
     """Weight decay of AdamW."""

@@ -60,14 +60,14 @@ def test_methods_are_compared_over_seeds_beside_the_baseline(tmp_path, loops):
 
 
 def test_only_what_is_new_or_changed_runs_again(tmp_path, loops):
-    first = compare(tmp_path, "eval.methods=opd")
-    assert loops == [("opd", 1e-4), "no trainer"]
-    assert compare(tmp_path, "eval.methods=opd", "gateway.port=1234", "judge.concurrency=1") == first
-    compare(tmp_path, "eval.methods=opd,opd train.lr=0.002")
-    assert loops[2:] == [("opd", 0.002)]
+    first = compare(tmp_path, "eval.methods=combine")
+    assert loops == [("combine", 2e-4), "no trainer"]
+    assert compare(tmp_path, "eval.methods=combine", "gateway.port=1234", "judge.concurrency=1") == first
+    compare(tmp_path, "eval.methods=combine,combine train.lr=0.002")
+    assert loops[2:] == [("combine", 0.002)]
     (tmp_path / "evaluations" / "runs" / f"{first['results'][0]['runs'][0]['key']}.json").write_text("{")
-    compare(tmp_path, "eval.methods=opd")
-    assert loops[3:] == [("opd", 1e-4)]
+    compare(tmp_path, "eval.methods=combine")
+    assert loops[3:] == [("combine", 2e-4)]
 
 
 @pytest.mark.parametrize(
