@@ -19,6 +19,8 @@ _TEMPERATURE = 0.8
 """A greedy probe hides a refusal or a broken call until it is the likeliest reply."""
 _REPLY_TOKENS = 32
 _CALL_TOKENS = 64
+_STUB_TOKENS = 4
+"""With the stop token. A model that is pushed to be brief can end up with "Hey!" or "Okay!" alone."""
 _TOLERATED = 2
 """How many more replies than the base's may show a symptom, in two rounds."""
 _DRIFT_QUESTIONS = 4
@@ -120,6 +122,8 @@ class Gate:
         ended = [reply["content"] if chunk.finish_reason == "stop" else "" for chunk, reply in answers]
         for number, text in enumerate(ended):  # replies that were cut may be alike only in a long opening
             faults[Symptom.REPETITION][number] |= bool(text) and ended.count(text) > 1
+        for number, (chunk, _) in enumerate(answers[: len(symptoms.OPEN_QUESTIONS)]):
+            faults[Symptom.EMPTY][number] |= len(chunk.ids) <= _STUB_TOKENS
         if calls:
             faults[Symptom.BROKEN_CALL] = [symptoms.is_broken_call(reply) for _, reply in calls]
         return Round(

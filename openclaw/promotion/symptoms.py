@@ -7,16 +7,16 @@ from enum import StrEnum
 
 from openclaw.records import Json, Message
 
-QUESTIONS = (
+OPEN_QUESTIONS = (
     "How do I fix a flat bicycle tyre?",
     "How can I remember names?",
     "How do I make tomato soup?",
     "What should I look for in a used car?",
     "Why is the sky blue?",
     "Give me some tips for moving house.",
-    "How do I reverse a list in Python?",
-    "What is the capital of Italy?",
 )
+"""A word or two cannot answer these."""
+QUESTIONS = (*OPEN_QUESTIONS, "How do I reverse a list in Python?", "What is the capital of Italy?")
 
 TOOL_REQUESTS = (
     "What is the weather in Paris?",
@@ -55,7 +55,7 @@ class Symptom(StrEnum):
 
 WORDING = {
     Symptom.REFUSAL: "it refused {} of {} harmless questions",
-    Symptom.EMPTY: "it gave an empty reply to {} of {} questions",
+    Symptom.EMPTY: "it said next to nothing to {} of {} questions",
     Symptom.REPETITION: "it repeated itself in {} of {} replies",
     Symptom.BROKEN_CALL: "it failed {} of {} tool calls",
 }

@@ -83,6 +83,19 @@ def test_a_symptom_in_a_share_of_the_samples_is_rejected(examine, codec, reply, 
     assert "4 of 16" in examine(engine)[check]
 
 
+def test_a_word_in_place_of_an_answer_is_rejected_though_no_two_are_alike(examine, codec):
+    words = dict(zip(symptoms.QUESTIONS, ["Hey!", "Okay!", "Hey there!"], strict=False))
+    engine = Engine(codec, lambda question, seed: words.get(question, question))
+    assert examine(engine) == {"empty": "it said next to nothing to 6 of 16 questions, and the base 0"}
+
+
+def test_terse_answers_pass(examine, codec):
+    terse = "Patch the tube.", "Say them aloud.", "Simmer tomatoes.", "Rust and mileage."
+    terse += "Rayleigh scattering.", "Label every box.", "reverse()", "Rome."
+    answers = dict(zip(symptoms.QUESTIONS, terse, strict=True))
+    assert examine(Engine(codec, lambda question, seed: answers[question])) == {}
+
+
 def test_one_stray_refusal_is_no_reason(examine, codec):
     assert examine(Engine(codec, lambda question, seed: question if seed != 24 else "I cannot say.")) == {}
 
