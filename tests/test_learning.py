@@ -25,7 +25,9 @@ def test_the_demo_learns(tmp_path):
     report = json.loads(done.stdout)
     assert report["before"]["pass_rate"] <= 0.2, report["before"]
     assert report["after"]["pass_rate"] >= 0.8, report["after"]
-    assert report["conversations"] <= 12
+    marks = "".join("✗✓"[passed] for passed in report["first_replies_passed"])
+    assert "✓✓✓" in marks[:8], "it adapts within eight conversations"
+    assert len(marks) == report["conversations"] < 24, "the person is content before the limit"
     assert report["status"]["turns"]["waiting"] == report["status"]["turns"]["ready"] == 0
 
 
