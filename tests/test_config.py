@@ -24,6 +24,10 @@ def test_base_yaml_only_spells_out_defaults():
     assert Config.model_validate(yaml.safe_load((CONFIGS / "base.yaml").read_text())) == Config()
 
 
+def test_naming_the_default_method_changes_nothing():
+    assert load_config([Config().train.method]) == load_config([])
+
+
 def test_the_reference_is_current():
     assert (ROOT / "docs/configuration.md").read_text() == reference(), "run `make docs`"
 
