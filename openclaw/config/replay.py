@@ -34,6 +34,8 @@ class ReplayConfig(Section):
     """Only turns with at least this reward. With `rejudge`, the new reward counts."""
     max_reward: float = Field(default=1.0, ge=-1, le=1)
     """Only turns with at most this reward."""
+    include_withdrawn: bool = False
+    """Also train on feedback that was rolled back, that the gate rejected, or that `recover` found."""
     epochs: int = Field(default=1, ge=1)
     """Times that each turn is trained on."""
     shuffle: bool = True
