@@ -67,7 +67,7 @@ class TrainConfig(Section):
     max_tokens: int = Field(default=8192, ge=2)
     """Longest prompt plus reply to train on. A longer turn is excluded, never cut."""
     max_staleness: int = Field(default=32, ge=0)
-    """A turn sampled more versions ago than this is excluded, unless you rated it yourself."""
+    """A turn sampled more versions ago than this is excluded, unless you rated or corrected it."""
     max_gap: float | None = Field(default=None, gt=0)
     """Largest mean gap between trainer's and engine's log-probabilities. Unset, it follows the precision."""
     quantize: Literal["none", "nf4"] = "none"

@@ -16,6 +16,8 @@ from openclaw.training.teacher import hinted_prompt, teacher_limit
 class Batch:
     turns: list[JudgedTurn] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
+    recalled: list[JudgedTurn] = field(default_factory=list)
+    """Turns of earlier steps whose hints the samples hold too."""
 
 
 def next_batch(store: Store, codec: Codec, config: Config, version: str) -> Batch | None:
@@ -33,7 +35,8 @@ def next_batch(store: Store, codec: Codec, config: Config, version: str) -> Batc
         if ready and batch.turns == ready:
             hints = earlier_hints(store, version, config)
             pairs = zip(batch.samples, ready, strict=True)
-            return Batch(ready, [reminded(sample, judged, hints, codec, config) for sample, judged in pairs])
+            samples = [reminded(sample, judged, list(hints), codec, config) for sample, judged in pairs]
+            return Batch(ready, samples, list(hints.values()))
     return None
 
 
@@ -44,7 +47,7 @@ def to_sample(judged: JudgedTurn, codec: Codec, config: Config, staleness: int) 
     signal = dispatch(config.train.method, judged.verdict)
     if not signal:
         return Exclusion.NO_SIGNAL
-    if staleness > config.train.max_staleness and judged.verdict.source is not Source.FEEDBACK:
+    if staleness > config.train.max_staleness and not _is_from_the_person(judged):
         return Exclusion.STALE
     if len(turn.prompt_ids) + len(turn.response_ids) > config.train.max_tokens:
         return Exclusion.TOO_LONG
@@ -60,6 +63,12 @@ def to_sample(judged: JudgedTurn, codec: Codec, config: Config, staleness: int) 
         teacher_prompts,
         staleness=staleness,
     )
+
+
+def _is_from_the_person(judged: JudgedTurn) -> bool:
+    """A rating of theirs, or a correction that they typed."""
+    typed = judged.next_state is not None and judged.next_state.role == "user"
+    return judged.verdict.source is Source.FEEDBACK or (typed and bool(judged.verdict.hints))
 
 
 def _staleness(store: Store, sampler: str, trained: str) -> int:

@@ -13,13 +13,16 @@ _SEARCHED = 32
 """How many of the latest corrections are read, in search of different hints."""
 
 
-def earlier_hints(store: Store, version: str, config: Config) -> list[str]:
+def earlier_hints(store: Store, version: str, config: Config) -> dict[str, JudgedTurn]:
     """What the person said to teach `version`, latest first. A rollback or `forget` takes a hint away."""
     if config.train.method != "distill" or not config.train.earlier_hints:
-        return []
+        return {}
     advised = store.shards.load(store.versions.advised_turns(version, _SEARCHED))
-    hints = (hint for judged in advised for hint in dispatch("distill", judged.verdict).hints)
-    return list(dict.fromkeys(hints))[: config.train.earlier_hints]
+    sources: dict[str, JudgedTurn] = {}
+    for judged in advised:
+        for hint in dispatch("distill", judged.verdict).hints:
+            sources.setdefault(hint, judged)
+    return dict(list(sources.items())[: config.train.earlier_hints])
 
 
 def reminded(sample: Sample, judged: JudgedTurn, hints: list[str], codec: Codec, config: Config) -> Sample:

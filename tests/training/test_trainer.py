@@ -21,10 +21,10 @@ from openclaw.records import BASE, Check, Exclusion
 from openclaw.store import Store
 from openclaw.store.forgetting import forget
 from openclaw.store.versions import Versions
+from openclaw.training import recall
 from openclaw.training.checkpoint import Checkpoint
 from openclaw.training.local import LocalBackend
 from openclaw.training.losses import LOSSES
-from openclaw.training.recall import earlier_hints
 from openclaw.training.trainer import Trainer
 from tests.support.engines import serving
 from tests.support.loop import cli, running
@@ -84,6 +84,10 @@ def rate(loop, store, score=-1, text="Be brief.", **fields):
 
 def excluded(store, reason):
     return store.turns.counts().excluded.get(reason, 0)
+
+
+def earlier_hints(store, version, config):
+    return list(recall.earlier_hints(store, version, config))
 
 
 def folders(store):
@@ -175,6 +179,28 @@ def test_a_rollback_takes_back_a_second_hint_on_the_same_turn(loop, store):
             run(made.step())
             taught.append(store.versions.current())
     assert [earlier_hints(store, name, load_config([])) for name in taught] == [[], ["Answer in French."]]
+
+
+@pytest.mark.parametrize(("session", "waiting"), [("earlier", 1), ("latest", 0)])
+def test_a_step_that_used_a_forgotten_turn_publishes_nothing(loop, store, monkeypatch, session, waiting):
+    async def forget_meanwhile(name):
+        forget(store, session_id=f"{session}-{waiting}")
+        return []
+
+    store.versions.promote(BASE)
+    with trainer(loop, store, "train.passes=1") as (made, run):
+        rate(loop, store, text="Call me Captain.", session_id=f"earlier-{waiting}")
+        run(made.step())
+        parent, before = store.versions.current(), folders(store)
+        rate(loop, store, session_id=f"latest-{waiting}")
+        with monkeypatch.context() as patch:
+            patch.setattr(made, "_examine", forget_meanwhile)
+            run(made.step())
+        assert (store.versions.current(), folders(store)) == (parent, before)
+        assert store.turns.counts().ready == waiting
+        if waiting:
+            run(made.step())
+            assert "earlier_fraction" not in store.versions.get(store.versions.current()).metrics
 
 
 def test_a_correction_trains_at_once_unless_a_batch_size_is_set(loop, store):
