@@ -13,12 +13,16 @@ def get_summary(session_id: str, data_dir: str | os.PathLike[str] = "openclaw-da
     """
     from pathlib import Path
 
-    from openclaw.observe.summary import summarize
+    from openclaw.observe.summary import SessionSummary, UnknownSession
     from openclaw.store import Store
 
     folder = Path(data_dir).expanduser().absolute()
     if not Store.exists(folder):
         raise FileNotFoundError(f"Nothing has run on {folder} yet. Pass the data_dir of the gateway.")
-    if (summary := summarize(Store(folder), session_id)) is None:
-        raise KeyError(f"{folder} has no session {session_id!r}. `openclaw-rl sessions` lists them.")
-    return summary
+    try:
+        summary = SessionSummary(Store(folder), session_id)
+    except UnknownSession:
+        raise KeyError(
+            f"{folder} has no session {session_id!r}. `openclaw-rl sessions` lists them."
+        ) from None
+    return summary.json()

@@ -9,6 +9,7 @@ from functools import partial
 from benchmarks.figure import Figure
 from benchmarks.growth.compare import SAME, Work, median_ms
 from openclaw.gateway.bookkeeper import Bookkeeper
+from openclaw.observe.conversations import transcript_page
 from openclaw.store import Store, upkeep
 from openclaw.store.forgetting import forget
 from openclaw.store.replies import Mark
@@ -23,7 +24,7 @@ def of_the_loop(small: Store, large: Store) -> Iterator[Figure]:
         baseline = _works(small, few, runner)
         for name, work in _works(large, many, runner).items():
             yield Figure(name, *median_ms(work, baseline[name], ROUNDS), "ms", at_most=SAME)
-    reads = (partial(store.sessions.turns, _first_session(store)) for store in (large, small))
+    reads = (partial(transcript_page, store, _first_session(store)) for store in (large, small))
     yield Figure("Reading one session", *median_ms(*reads, ROUNDS), "ms")
 
 

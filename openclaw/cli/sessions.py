@@ -13,6 +13,7 @@ from openclaw.errors import UserError
 if TYPE_CHECKING:
     from openclaw.records import Json
     from openclaw.store import Store
+    from openclaw.store.sessions import Session
 
 # Control characters, and those that reorder a line or break it.
 _UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -28,23 +29,29 @@ def sessions(
     as_json: JsonFlag = False,
 ) -> None:
     """List the conversations, newest first, or show one with its verdicts."""
+    from openclaw.observe.summary import UnknownSession
     from openclaw.surrogates import well_formed
 
     if session is not None and search:
         raise UserError("Give --session or --search, not both.")
     store = open_store(arguments)
-    document = _listed(store, search, limit) if session is None else _summary(store, well_formed(session))
-    if as_json:
-        print_json(document)
-    elif session is None:
-        _show_list(document["sessions"], search)
+    if session is None:
+        document = _listed(store, search, limit)
+        if as_json:
+            print_json(document)
+        else:
+            _show_list(document["sessions"], search)
+    elif (found := store.sessions.get(well_formed(session))) is None:
+        raise UnknownSession(session)
+    elif as_json:
+        _print_summary(store, found.session_id)
     else:
-        _show_session(document)
+        _show_session(store, found)
 
 
 def _listed(store: "Store", query: str, limit: int) -> "Json":
     """Unlike the route, a search here goes on to the oldest turn if it must."""
-    from openclaw.observe.overview_sessions import MAX_PAGE, sessions_page
+    from openclaw.observe.conversations import MAX_PAGE, sessions_page
 
     if limit < 1:
         raise UserError("--limit must be 1 or more.")
@@ -58,12 +65,14 @@ def _listed(store: "Store", query: str, limit: int) -> "Json":
     return {"sessions": list(found.values()), "next": cursor}
 
 
-def _summary(store: "Store", session_id: str) -> "Json":
-    from openclaw.observe.summary import summarize
+def _print_summary(store: "Store", session_id: str) -> None:
+    """One line for each turn. `json.dumps` escapes whatever a terminal might act on."""
+    from openclaw.observe.summary import SessionSummary
 
-    if (summary := summarize(store, session_id)) is None:
-        raise UserError(f"There is no session {session_id!r}. `openclaw-rl sessions` lists them.")
-    return summary
+    summary = SessionSummary(store, session_id)
+    console.owes_json = False
+    for piece in summary.stream(lambda record: json.dumps(record.model_dump(mode="json"))):
+        print(piece, flush=True)
 
 
 def _show_list(entries: list["Json"], query: str) -> None:
@@ -85,32 +94,23 @@ def _show_list(entries: list["Json"], query: str) -> None:
         )
 
 
-def _show_session(summary: "Json") -> None:
-    generations = summary["generations"]
-    _print(summary["session_id"], "bold", end="  ")
-    _print(f"{_moment(summary['last_seen'])}, {'ended' if summary['closed_at'] else 'live'}", "dim")
-    continued = {generation["parent_id"] for generation in generations}
-    for generation in generations:
+def _show_session(store: "Store", session: "Session") -> None:
+    from openclaw.observe.conversations import transcript
+
+    _print(session.session_id, "bold", end="  ")
+    _print(f"{_moment(session.last_seen)}, {'ended' if session.closed_at else 'live'}", "dim")
+    for generation in transcript(store, session.session_id):
         console.print()
-        for role, text in _prompt(generation):
-            _say(role, text)
+        for said in generation["answers"]:
+            _say(said["role"], said["text"])
         reply, version = generation["reply"], generation["policy_version"].partition("-")[0]
         calls = [
             f"{c['name']}({json.dumps(c['arguments'], ensure_ascii=False)})" for c in reply["tool_calls"]
         ]
         _say(version, "\n".join(filter(None, [reply["content"], *calls])))
         _show_verdict(generation)
-        if (said := generation["next_state"]) and generation["id"] not in continued:
+        if said := generation["next_state"]:
             _say(said["role"], said["text"])
-
-
-def _prompt(generation: "Json") -> list[tuple[str, str]]:
-    """What the reply answers: the tools' results and the person's words since the last reply."""
-    messages, request_index = generation["messages"], generation["request_index"]
-    start = max((at + 1 for at, message in enumerate(messages) if message["role"] == "assistant"), default=0)
-    results = [("tool", message["content"]) for message in messages[start:] if message["role"] == "tool"]
-    spoke = request_index is not None and request_index >= start
-    return [*results, ("user", generation["request"])] if spoke or not results else results
 
 
 def _show_verdict(generation: "Json") -> None:

@@ -27,14 +27,14 @@ def export_turns(
     as_json: JsonFlag = False,
 ) -> None:
     """Write the stored turns as chat JSON Lines, each with its tools and its verdict."""
-    from openclaw.store.chat_lines import chat_lines
+    from openclaw.observe.summary import UnknownSession, chat_lines
 
     file = arguments.pop(0) if arguments and not _is_setting(arguments[0]) else "-"
     if file == "-" and as_json:
         raise UserError("--json needs a FILE, for otherwise the turns themselves go to standard output.")
     store = open_store(arguments)
     if session is not None and store.sessions.get(well_formed(session)) is None:
-        raise UserError(f"There is no session {session!r}. `openclaw-rl sessions` lists them.")
+        raise UnknownSession(session)
     if file == "-":
         _copy(chat_lines(store, session), sys.stdout.buffer)
         return

@@ -1,20 +1,25 @@
-"""Follow the ledger for TensorBoard and RL-Insight. No request waits for any of this."""
+"""The gateway's background exports: training curves to TensorBoard, and ended sessions to RL-Insight.
+
+Both follow the ledger and keep their position in it, so no request waits and a restart loses nothing.
+"""
 
 import asyncio
 import importlib
 import logging
+import os
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 import aiohttp
 
 from openclaw.config import Config
-from openclaw.observe.curves import write_curves
-from openclaw.observe.outbox import Outbox
-from openclaw.observe.summary import summary_of
+from openclaw.observe.summary import SessionSummary, UnknownSession
+from openclaw.records import Standing, Version
 from openclaw.store import STORE_ERRORS, Store
+from openclaw.store.browse import versions_made_by
+from openclaw.store.outbox import Outbox
 
 if TYPE_CHECKING:
     from openclaw.observe.insight import Report
@@ -26,16 +31,17 @@ PUSHES_PER_ROUND = 20
 """Paces a backlog, for the collector's sake and the gateway's."""
 
 _TRACES = "/v1/traces"
+_VERSIONS_AT_ONCE = 200
 
 log = logging.getLogger(__name__)
 
 
 class _NotExported(Exception):
-    """Its message is the alert."""
+    """An export failed in a way that may pass. The message becomes the alert."""
 
 
 async def export_forever(config: Config, store: Store) -> None:
-    """Run until cancelled. What fails is an alert, and is tried again. What crashes ends alone."""
+    """Run until cancelled. A failure raises an alert and is retried, and a crash stops only that export."""
     pusher = _Pusher(config, store)
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(_repeat(store, "tensorboard", lambda: asyncio.to_thread(write_curves, store)))
@@ -70,6 +76,8 @@ async def _show(store: Store, name: str, problem: str | None) -> None:
 
 
 class _Pusher:
+    """Sends the sessions that are due to RL-Insight's collector, a few in each round."""
+
     def __init__(self, config: Config, store: Store) -> None:
         self._config = config.observe
         self._store = store
@@ -98,10 +106,12 @@ class _Pusher:
         """None if the turns have been forgotten meanwhile, or their shard is corrupt."""
         from openclaw.observe.insight import report
 
-        session, turns = self._store.sessions.get(session_id), self._store.turns.stored(turn_ids)
-        if session is None or not turns:
+        try:
+            summary = SessionSummary(self._store, session_id).part(turn_ids)
+        except UnknownSession:
             return None
-        summary = summary_of(self._store, session, turns)
+        if not summary.generations:
+            return None
         step = self._store.versions.depth(summary.generations[0].policy_version)
         return report(summary, self._config.experiment, step)
 
@@ -124,3 +134,51 @@ async def _post(url: str, spans: bytes) -> None:
     except (aiohttp.ClientError, ValueError) as error:  # the second: a password that HTTP cannot carry
         problem = f"cannot be reached ({type(error).__name__})"
     raise _NotExported(f"The collector at observe.insight_url {problem}. Sessions wait, and chat goes on.")
+
+
+def write_curves(store: Store) -> None:
+    """Append each new version's metrics, once. Live training and replays are a TensorBoard run each."""
+    for origin in ("online", "replay"):
+        _write_run(store, origin)
+
+
+def _write_run(store: Store, origin: str) -> None:
+    """The ledger says how much of the file counts. What a crash left beyond that is written over."""
+    path = store.data_dir / "tensorboard" / origin / "events.out.tfevents.openclaw"
+    note = f"curves_{origin}"
+    step, size = store.health.note(note) or (0, 0)
+    if not path.is_file() or path.stat().st_size < size:
+        step, size = 0, 0
+    if not (versions := versions_made_by(store, origin, step, _VERSIONS_AT_ONCE)):
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("ab") as file:
+        file.truncate(size)
+        _append(file, versions, first_step=step + 1)
+        file.flush()
+        os.fsync(file.fileno())
+    store.health.set_note(note, (step + len(versions), path.stat().st_size))
+
+
+def _append(file: BinaryIO, versions: Sequence[Version], first_step: int) -> None:
+    """The step counts versions. Depth goes back at a rollback, and TensorBoard would drop what it passed."""
+    # Imported at the first version, so that the gateway does not wait for it to start.
+    from tensorboard.compat.proto.event_pb2 import Event  # type: ignore[import-untyped]
+    from tensorboard.summary.writer.record_writer import RecordWriter  # type: ignore[import-untyped]
+
+    writer = RecordWriter(file)
+    if first_step == 1:
+        writer.write(
+            Event(wall_time=versions[0].created_at, file_version="brain.Event:2").SerializeToString()
+        )
+    for step, version in enumerate(versions, first_step):
+        scalars = {f"train/{name}": value for name, value in version.metrics.items()} | {
+            "version/depth": version.depth,
+            "version/turns": version.turns,
+            "version/rejected": version.standing == Standing.REJECTED,
+        }
+        event = Event(wall_time=version.created_at, step=step)
+        for tag, value in scalars.items():
+            if value is not None:  # the ledger's JSON has null for what was not finite
+                event.summary.value.add(tag=tag, simple_value=float(value))
+        writer.write(event.SerializeToString())

@@ -9,17 +9,19 @@ import json
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
-from openclaw.observe.otlp import encode_spans
-from openclaw.observe.outbox import Series
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import KeyValue
+
 from openclaw.observe.summary_schema import Generation, Summary
 from openclaw.records import Json
 from openclaw.redact import redact
+from openclaw.store.outbox import Series
 
 # ruff: noqa: E402
 # The package imports Ray for its stock client unless that import fails, which None makes it do.
@@ -34,6 +36,7 @@ MAX_CHARS = 2000
 
 _MAX_SCANNED = 100_000
 """A regex holds the interpreter's lock, so a search through megabytes would stall every reply."""
+_OTLP_FIELDS = {str: "string_value", bool: "bool_value", int: "int_value", float: "double_value"}
 _recorder = threading.Lock()
 
 
@@ -59,7 +62,7 @@ def report(summary: Summary, experiment: str, step: int) -> Report:
         for event in events
         if event["kind"] == MonitorEventKind.GAUGE and event["name"].endswith("_info")
     ]
-    return Report(encode_spans(MonitorDefaults.NAMESPACE, summary.generations[0].id, spans), series)
+    return Report(_encode_spans(MonitorDefaults.NAMESPACE, summary.generations[0].id, spans), series)
 
 
 @contextmanager
@@ -186,3 +189,32 @@ def _clean_strings(value: Any) -> Any:
     if isinstance(value, list):
         return [_clean_strings(item) for item in value]
     return _clean(value) if isinstance(value, str) else value
+
+
+def _encode_spans(service: str, key: str, events: Sequence[Json]) -> bytes:
+    """The body of an OTLP/HTTP request. The spans' ids come from `key`, so a retry repeats them.
+
+    OpenTelemetry's exporter takes proxies and headers from the environment, and drops what it cannot send.
+    """
+    request = ExportTraceServiceRequest()
+    resource = request.resource_spans.add()
+    resource.resource.attributes.extend(_attributes({"service.name": service}))
+    spans = resource.scope_spans.add().spans
+    for number, event in enumerate(events):
+        digest = hashlib.sha256(f"{key} {number}".encode()).digest()
+        spans.add(
+            trace_id=digest[:16],
+            span_id=digest[16:24],
+            name=event["name"],
+            start_time_unix_nano=event["start_time_ns"],
+            end_time_unix_nano=event["end_time_ns"],
+            attributes=_attributes(event["attributes"]),
+        )
+    return bytes(request.SerializeToString())
+
+
+def _attributes(values: Json) -> list[KeyValue]:
+    pairs = [KeyValue(key=key) for key in values]
+    for pair, value in zip(pairs, values.values(), strict=True):
+        setattr(pair.value, _OTLP_FIELDS[type(value)], value)
+    return pairs

@@ -1,10 +1,10 @@
-"""The versions document: the same from `/api/versions` and from `openclaw-rl versions`."""
+"""The versions and their approval over time, as `/api/versions` and `openclaw-rl versions` give them."""
 
 from dataclasses import asdict
 
 from openclaw.records import BASE, Json, Version
 from openclaw.store import Store
-from openclaw.store.browse import Approval, approval_by_version, approval_over_time, version_at
+from openclaw.store.browse import Approval, approval_by_version, approval_over_time, version_at, version_count
 
 _POINTS = 120
 _SMOOTHING = 8
@@ -23,7 +23,7 @@ def versions_document(store: Store, limit: int = 50) -> Json:
         "current": current,
         "previous": previous,
         "paused": store.versions.is_paused(),
-        "total": store.ledger.value("SELECT count(*) FROM versions"),
+        "total": version_count(store),
         "versions": [_version(version, approval[name]) for name, version in listed.items()],
         "base": {"approval": approval[BASE].json()},
         "timeline": _timeline(store),

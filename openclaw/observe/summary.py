@@ -1,65 +1,116 @@
-"""Session summaries: what the gateway saw, and what became of it."""
+"""Whole turns for other programs: a session's summary, and the lines of `export turns`.
 
-from collections.abc import Iterable, Sequence
+Both are written one turn at a time, since they hold every prompt and may be far larger than memory allows.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict
+from datetime import UTC, datetime
+from functools import lru_cache
+
+from pydantic import BaseModel
 
 from openclaw import records
+from openclaw.errors import UserError
 from openclaw.observe.summary_schema import Generation, Message, Summary, ToolCall, Training
-from openclaw.records import Exclusion, Json, Turn, TurnState
-from openclaw.store import Store
-from openclaw.store.sessions import Session
-from openclaw.store.stored import StoredTurn
+from openclaw.records import Exclusion, Json, TurnState
+from openclaw.store import Store, serial
+from openclaw.store.reading import Progress, Reader, StoredTurn
+
+_OUTLINES_KEPT = 64
 
 
-def summarize(store: Store, session_id: str, *, closing: bool = False) -> Json | None:
-    """The summary as JSON, or None if there is no such session. With `closing`, it ends the session too."""
-    session, turns = store.sessions.read(session_id, closing=closing)
-    return None if session is None else summary_of(store, session, turns).model_dump(mode="json")
+class UnknownSession(UserError):
+    def __init__(self, session_id: str) -> None:
+        super().__init__(f"There is no session {session_id!r}. `openclaw-rl sessions` lists them.")
 
 
-def summary_of(store: Store, session: Session, turns: Sequence[StoredTurn]) -> Summary:
-    chains = _chains(stored.turn for stored in turns)
-    steps = {name: _training(store, name) for name in {stored.version for stored in turns}}
-    return Summary(
-        session_id=session.session_id,
-        purpose=store.health.note("purpose") or "train",
-        created_at=session.created_at,
-        last_seen=session.last_seen,
-        closed_at=session.closed_at,
-        generations=[_generation(each, chains[each.turn.turn_id], steps[each.version]) for each in turns],
+class SessionSummary:
+    """A session and which turns it held, at one moment. The turns are read only when they are asked for."""
+
+    def __init__(self, store: Store, session_id: str, *, closing: bool = False) -> None:
+        """With `closing`, that moment is the session's end."""
+        self._store = store
+        self._reader = Reader(store.ledger, store.shards)
+        with store.ledger.transaction() if closing else store.ledger.snapshot():
+            if closing:
+                store.sessions.close(session_id)
+            if (session := store.sessions.get(session_id)) is None:
+                raise UnknownSession(session_id)
+            self._outline = self._reader.outline(session_id)
+        self._head = Summary(
+            session_id=session.session_id,
+            purpose=store.health.note("purpose") or "train",
+            created_at=session.created_at,
+            last_seen=session.last_seen,
+            closed_at=session.closed_at,
+            generations=[],
+        )
+
+    def json(self) -> Json:
+        """The whole document."""
+        generations = [each.model_dump(mode="json") for each in self._generations(self._outline.turn_ids)]
+        return self._head.model_dump(mode="json") | {"generations": generations}
+
+    def stream(self, dumps: Callable[[BaseModel], str] = BaseModel.model_dump_json) -> Iterator[str]:
+        """The whole document as JSON text, in one piece for each turn."""
+        yield dumps(self._head).removesuffix("]}")
+        for number, generation in enumerate(self._generations(self._outline.turn_ids)):
+            yield "," * (number > 0) + dumps(generation)
+        yield "]}"
+
+    def part(self, turn_ids: list[str]) -> Summary:
+        """Of these turns alone, and without their prompts. Their chains are numbered from 1."""
+        generations = [each.model_copy(update={"messages": []}) for each in self._generations(turn_ids)]
+        return self._head.model_copy(update={"generations": generations})
+
+    def _generations(self, turn_ids: list[str]) -> Iterator[Generation]:
+        """A turn's chain depends on earlier turns only, so it stays the same as the session grows."""
+        chain_ends: dict[str | None, int] = {}
+        for stored in self._reader.turns(turn_ids):
+            turn_id = stored.turn.turn_id
+            chain_id = chain_ends.pop(stored.turn.parent_id, None) or len(chain_ends) + 1
+            chain_ends[turn_id] = chain_id
+            yield _generation(self._store, stored, chain_id, turn_id in self._outline.superseded)
+
+
+def progress_fields(store: Store, progress: Progress) -> Json:
+    """What has become of a turn, under the summary's names."""
+    version = store.versions.get(progress.version) if progress.version else None
+    return {
+        "next_state": progress.next_state,
+        "verdict": progress.verdict,
+        "outcome": progress.state,
+        "reason": Exclusion(progress.reason) if progress.state == TurnState.EXCLUDED else None,
+        "training": version and Training(version=version.name, step=version.depth, flow_run=version.flow_run),
+    }
+
+
+def summary_message(message: records.Message) -> Message:
+    return Message(
+        role=message["role"],
+        content=message["content"],
+        reasoning=message.get("reasoning_content"),
+        tool_calls=[ToolCall(id=call["id"], **call["function"]) for call in message.get("tool_calls", ())],
+        tool_call_id=message.get("tool_call_id"),
     )
 
 
-def _chains(turns: Iterable[Turn]) -> dict[str, int]:
-    """A turn's chain depends on earlier turns only, so it stays the same as the session grows."""
-    chains: dict[str, int] = {}
-    tips: dict[str | None, int] = {}
-    for turn in turns:
-        chain = tips.pop(turn.parent_id, None) or len(tips) + 1
-        chains[turn.turn_id] = tips[turn.turn_id] = chain
-    return chains
-
-
-def _training(store: Store, name: str | None) -> Training | None:
-    if name is None or (version := store.versions.get(name)) is None:
-        return None
-    return Training(version=version.name, step=version.depth, flow_run=version.flow_run)
-
-
-def _generation(stored: StoredTurn, chain_id: int, training: Training | None) -> Generation:
-    turn, reply = stored.turn, _message(stored.turn.reply)
+def _generation(store: Store, stored: StoredTurn, chain_id: int, superseded: bool) -> Generation:
+    turn, reply = stored.turn, summary_message(stored.turn.reply)
     return Generation(
         id=turn.turn_id,
         index=turn.turn_index,
         parent_id=turn.parent_id,
         chain_id=chain_id,
         link=turn.link,
-        superseded=stored.superseded,
+        superseded=superseded,
         created_at=turn.created_at,
         duration_s=turn.duration_s,
         model=turn.model,
         policy_version=turn.policy_version,
         sampling=turn.sampling,
-        messages=[_message(message) for message in turn.messages],
+        messages=[summary_message(message) for message in turn.messages],
         request=turn.request,
         request_index=turn.request_index,
         tools_offered=[tool["function"]["name"] for tool in turn.tools],
@@ -70,19 +121,47 @@ def _generation(stored: StoredTurn, chain_id: int, training: Training | None) ->
         finish_reason=turn.finish_reason,
         prompt_tokens=len(turn.prompt_ids),
         completion_tokens=len(turn.response_ids),
-        next_state=stored.next_state,
-        verdict=stored.verdict,
-        outcome=stored.state,
-        reason=Exclusion(stored.reason) if stored.state == TurnState.EXCLUDED else None,
-        training=training,
+        **progress_fields(store, stored),
     )
 
 
-def _message(message: records.Message) -> Message:
-    return Message(
-        role=message["role"],
-        content=message["content"],
-        reasoning=message.get("reasoning_content"),
-        tool_calls=[ToolCall(id=call["id"], **call["function"]) for call in message.get("tool_calls", ())],
-        tool_call_id=message.get("tool_call_id"),
-    )
+def chat_lines(store: Store, session_id: str | None = None) -> Iterator[bytes]:
+    """JSON Lines in the message shape of OpenAI's API: one for each turn stored by now, in commit order."""
+    reader = Reader(store.ledger, store.shards)
+    outline = lru_cache(_OUTLINES_KEPT)(reader.outline)
+    turns = reader.every_turn() if session_id is None else reader.turns(outline(session_id).turn_ids)
+    for stored in turns:
+        turn = stored.turn
+        line = {
+            "messages": _for_openai([*turn.messages, turn.reply]),
+            "tools": turn.tools,
+            "turn_id": turn.turn_id,
+            "session_id": turn.session_id,
+            "turn_index": turn.turn_index,
+            "parent_id": turn.parent_id,
+            "created_at": datetime.fromtimestamp(turn.created_at, UTC).isoformat(),
+            "model": turn.model,
+            "policy_version": turn.policy_version,
+            "finish_reason": turn.finish_reason,
+            "next_state": stored.next_state and asdict(stored.next_state),
+            "verdict": stored.verdict and asdict(stored.verdict),
+            "state": stored.state,
+            "reason": stored.reason or None,
+            "superseded": turn.turn_id in outline(turn.session_id).superseded,
+        }
+        yield serial.dumps(line) + b"\n"
+
+
+def _for_openai(messages: Iterable[records.Message]) -> list[Json]:
+    """Chat templates take a call's arguments as an object, and OpenAI's API as JSON text."""
+
+    def as_text(call: records.ToolCall) -> Json:
+        arguments = serial.dumps(call["function"]["arguments"]).decode()
+        return {**call, "function": {**call["function"], "arguments": arguments}}
+
+    return [
+        {**message, "tool_calls": list(map(as_text, calls))}
+        if (calls := message.get("tool_calls"))
+        else {**message}
+        for message in messages
+    ]

@@ -1,9 +1,12 @@
-"""How replies were received, by version and over time, read from the ledger's running totals."""
+"""The ledger's answers for lists and charts: approval by version and over time, sessions, and versions.
+
+Each reads an index or a running total, so it costs the same however many turns are stored.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from openclaw.records import BASE, Json
+from openclaw.records import BASE, Json, Version
 from openclaw.store import Store, serial
 from openclaw.store.ledger import AMONG
 
@@ -86,3 +89,48 @@ def version_at(store: Store, moment: float) -> str:
     """The version that gave the last reply up to then."""
     query = "SELECT policy_version FROM turns WHERE created_at <= ? ORDER BY created_at DESC LIMIT 1"
     return str(store.ledger.value(query, moment) or BASE)
+
+
+def version_count(store: Store) -> int:
+    return int(store.ledger.value("SELECT count(*) FROM versions"))
+
+
+def versions_made_by(store: Store, origin: str, skip: int, limit: int) -> list[Version]:
+    """Those of the live trainer or those of replays, oldest first."""
+    query = "SELECT name FROM versions WHERE origin = ? ORDER BY rowid LIMIT ? OFFSET ?"
+    names = store.ledger.execute(query, origin, limit, skip).fetchall()
+    return [version for (name,) in names if (version := store.versions.get(name))]
+
+
+def sessions_before(store: Store, last_seen: float, row: int, limit: int) -> list[tuple[str, float, int]]:
+    """Newest first: each session's id, when it was last seen, and its row, which breaks a tie."""
+    return store.ledger.execute(
+        "SELECT session_id, last_seen, rowid FROM sessions WHERE (last_seen, rowid) < (?, ?)"
+        " ORDER BY last_seen DESC, rowid DESC LIMIT ?",
+        last_seen,
+        row,
+        limit,
+    ).fetchall()
+
+
+def turns_before(store: Store, seq: int, limit: int) -> list[tuple[int, str, str]]:
+    """Newest first: each turn's place in the order of capture, its id, and its session's."""
+    query = "SELECT seq, turn_id, session_id FROM turns WHERE seq < ? ORDER BY seq DESC LIMIT ?"
+    return store.ledger.execute(query, seq, limit).fetchall()
+
+
+def first_turn(store: Store, session_id: str) -> str | None:
+    query = "SELECT turn_id FROM turns WHERE session_id = ? ORDER BY seq LIMIT 1"
+    turn_id: str | None = store.ledger.value(query, session_id)
+    return turn_id
+
+
+def last_rewards(store: Store, session_id: str, limit: int) -> list[float | None]:
+    """Of a session's last turns, oldest first. None for one that has no verdict."""
+    rows = store.ledger.execute(
+        "SELECT iif(reason = 'unjudged', NULL, reward) FROM turns"
+        " WHERE session_id = ? ORDER BY seq DESC LIMIT ?",
+        session_id,
+        limit,
+    )
+    return [reward for (reward,) in rows][::-1]

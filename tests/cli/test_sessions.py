@@ -1,8 +1,8 @@
 import pytest
 
-from openclaw.observe import overview_sessions
-from openclaw.observe.overview_sessions import sessions_page
-from openclaw.observe.summary import summarize
+from openclaw.observe import conversations
+from openclaw.observe.conversations import sessions_page
+from openclaw.observe.summary import SessionSummary
 from openclaw.records import Version
 from tests.support.turns import add_judged, make_turn
 
@@ -25,7 +25,9 @@ def test_it_lists_and_shows_what_the_routes_do(run, store):
     listed = run("sessions", where).out
     assert listed.index("a=b/c") < listed.index("And rice?") < listed.index("eggs")
     assert run("sessions", where, "--json").json() == sessions_page(store)
-    assert run("sessions", where, "--session", "a=b/c", "--json").json() == summarize(store, "a=b/c")
+    assert (
+        run("sessions", where, "--session", "a=b/c", "--json").json() == SessionSummary(store, "a=b/c").json()
+    )
     assert run("sessions", where, "--session", "eggs").out.splitlines()[2:6] == [
         "user | How do I boil an egg?",
         "base | Boil it.",
@@ -47,8 +49,8 @@ def test_words_after_tool_results_are_shown_unless_the_client_added_them(run, st
 
 
 def test_a_search_goes_back_to_the_oldest_turn(run, store, monkeypatch):
-    monkeypatch.setattr(overview_sessions, "_BATCH", 1)
-    monkeypatch.setattr(overview_sessions, "SEARCH_TURNS", 1)
+    monkeypatch.setattr(conversations, "_BATCH", 1)
+    monkeypatch.setattr(conversations, "SEARCH_TURNS", 1)
     for session_id, request in [("old", "needle"), ("old", "needle"), ("new", "hay")]:
         talk(store, session_id, request)
     found = run("sessions", f"data_dir={store.data_dir}", "--search", "NEEDLE", "--json").json()

@@ -10,8 +10,10 @@ from playwright.sync_api import expect
 from benchmarks.screenshot import chromium, save
 from openclaw.codec import Codec
 from openclaw.records import Check, Standing, Verdict, Version
+from openclaw.store.reading import Reader
 from tests.gateway.harness import TOOLS, assistant, call_text, gateway_config, running, user
 from tests.support.scripted_engine import Script
+from tests.support.turns import make_turn
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -100,7 +102,7 @@ def test_find_a_turn_and_rate_it(shared, visit):
     expect(turn.locator(".hint")).to_contain_text("Shorter, please.")
 
     def verdict():
-        (stored,) = shared.store.turns.stored([turn_id])
+        (stored,) = Reader(shared.store.ledger, shared.store.shards).turns([turn_id])
         return stored.verdict.reward, stored.verdict.hints, stored.verdict.source
 
     button(turn, "Thumbs down").click()
@@ -112,6 +114,28 @@ def test_find_a_turn_and_rate_it(shared, visit):
     button(turn, "Thumbs up").click()
     expect(button(turn, "Thumbs up")).to_have_attribute("aria-pressed", "true")
     assert verdict() == (1, (), "feedback")
+
+
+def test_a_long_conversation_opens_at_the_match_and_loads_more_on_demand(shared, visit):
+    for number in range(45):
+        index = shared.store.sessions.next_index("long")
+        shared.store.turns.capture(make_turn(session_id="long", turn_index=index, request=f"Step {number}."))
+    page, urls = visit(shared, "conversations"), []
+    page.on("request", lambda sent: urls.append(sent.url))
+    page.get_by_label("Search").fill("Step 25.")
+    expect(page.locator(".session .match")).to_have_text(["Step 25."])
+    page.locator(".session").click()
+
+    def shows(start, end):
+        expect(page.locator(".turn .user .text")).to_have_text([f"Step {n}." for n in range(start, end)])
+
+    shows(20, 40)
+    button(page, "Show later turns · 5 more").click()
+    shows(20, 45)
+    button(page, "Show earlier turns · 20 more").click()
+    shows(0, 45)
+    expect(page.locator("button.load")).to_have_count(0)
+    assert not any("summary" in url for url in urls)
 
 
 def test_roll_back_and_pause_by_keyboard(shared, visit):

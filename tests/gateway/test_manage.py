@@ -10,14 +10,15 @@ import pytest
 
 from openclaw.gateway import manage
 from openclaw.gateway.dashboard import PATHS
-from openclaw.records import Check, Standing, Version
-from tests.gateway.harness import assistant, user
+from openclaw.records import Check, Standing, Verdict, Version
+from tests.gateway.harness import assistant, system, user
 from tests.support.scripted_engine import Script
 from tests.support.waiting import eventually
 
 ROUTES = [
     ("GET", "/api/sessions"),
     ("GET", "/api/sessions/a/summary"),
+    ("GET", "/api/sessions/a/transcript"),
     ("POST", "/api/sessions/a/close"),
     ("DELETE", "/api/sessions/a"),
     ("GET", "/api/versions"),
@@ -48,8 +49,46 @@ def test_any_session_id_can_be_read_closed_and_forgotten(shared, session_id):
     assert [(each["id"], each["verdict"]["source"]) for each in closed["generations"]] == [(turn_id, "none")]
 
     assert http.delete(path).json() == {"sessions": 1, "turns": 1, "versions": []}
-    for response in (http.get(f"{path}/summary"), http.post(f"{path}/close"), http.delete(path)):
+    for response in (
+        http.get(f"{path}/summary"),
+        http.get(f"{path}/transcript"),
+        http.post(f"{path}/close"),
+        http.delete(path),
+    ):
         assert (response.status_code, response.json()["error"]["code"]) == (404, "session_not_found")
+
+
+def test_a_transcript_comes_in_pages_that_say_each_thing_once(shared):
+    messages, ids = [system("A long briefing.")], []
+    for number in range(5):
+        messages.append(user(f"Question {number}"))
+        ids.append(shared.chat(messages, f"Answer {number}", session_id="paged"))
+        messages.append(assistant(f"Answer {number}"))
+    shared.store.turns.record_verdict(ids[0], Verdict(-1.0))
+    shared.store.shards.seal()
+
+    def page(**choice):
+        return shared.http.get("/api/sessions/paged/transcript", params={"limit": 2, **choice})
+
+    pages = [page(offset=offset) for offset in (0, 2, 4, 6)]
+    assert [[turn["id"] for turn in each.json()["generations"]] for each in pages] == [
+        ids[:2],
+        ids[2:4],
+        ids[4:],
+        [],
+    ]
+    text = "".join(each.text for each in pages)
+    assert [text.count(words) for words in ("briefing", "Question 0", "Answer 0", "Question 3")] == [
+        0,
+        1,
+        1,
+        1,
+    ]
+    first = pages[0].json()["generations"][0]
+    assert (first["answers"], first["outcome"]) == ([{"role": "user", "text": "Question 0"}], "ready")
+    assert page(turn=ids[3]).json() == pages[1].json()
+    assert (pages[1].json()["offset"], pages[1].json()["turns"]) == (2, 5)
+    assert page(offset=-1).status_code == page(limit=201).status_code == 400
 
 
 def test_forgetting_names_the_versions_that_learned(shared):

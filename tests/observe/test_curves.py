@@ -2,7 +2,7 @@ import shutil
 
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from openclaw.observe.curves import write_curves
+from openclaw.observe.export import write_curves
 from openclaw.records import Standing, Version
 from openclaw.store import Store
 

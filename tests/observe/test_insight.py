@@ -12,11 +12,12 @@ import pytest
 
 from openclaw.config import Config
 from openclaw.engine.serving import LOOPBACK, url_of
-from openclaw.observe import export, outbox
+from openclaw.observe import export
 from openclaw.observe.metrics import Metrics
-from openclaw.observe.outbox import Outbox, Series
 from openclaw.records import NextState, Verdict, Version
+from openclaw.store import outbox
 from openclaw.store.forgetting import forget
+from openclaw.store.outbox import Outbox, Series
 from tests.support.background import in_background
 from tests.support.collector import Collector, samples
 from tests.support.turns import add_judged, make_turn
@@ -274,7 +275,7 @@ from openclaw.observe import export
 assert not loaded("rl_insight", "tensorboard")
 from openclaw.observe.insight import report
 store = export.Store(pathlib.Path(sys.argv[1]))
-assert report(export.summary_of(store, *store.sessions.read("s")), "mine", 0).spans
+assert report(export.SessionSummary(store, "s").part([store.sessions.latest_turn("s")]), "mine", 0).spans
 export.write_curves(store)
 assert loaded("rl_insight", "tensorboard", "ray", "torch") == ["rl_insight", "tensorboard"]
 """

@@ -5,9 +5,9 @@ from itertools import pairwise
 import pytest
 
 from benchmarks.growth.stores import fill
-from openclaw.observe import overview_sessions
+from openclaw.observe import conversations
+from openclaw.observe.conversations import sessions_page
 from openclaw.observe.overview import versions_document
-from openclaw.observe.overview_sessions import sessions_page
 from openclaw.observe.status import status
 from openclaw.observe.status_funnel import WHY
 from openclaw.records import Check, Drop, Exclusion, Standing, Verdict, Version
@@ -203,9 +203,9 @@ def test_search_reads_requests_replies_hints_and_ids(store, seal):
 
 
 def test_a_search_is_bounded_and_goes_on_from_its_cursor(store, monkeypatch):
-    monkeypatch.setattr(overview_sessions, "_BATCH", 2)
-    monkeypatch.setattr(overview_sessions, "SEARCH_TURNS", 4)
-    monkeypatch.setattr(overview_sessions, "SEARCH_S", 600)
+    monkeypatch.setattr(conversations, "_BATCH", 2)
+    monkeypatch.setattr(conversations, "SEARCH_TURNS", 4)
+    monkeypatch.setattr(conversations, "SEARCH_S", 600)
     judged(store, [1], session_id="old", request="needle")
     judged(store, [1] * 8, session_id="long", seal=True)
     assert every_page(store, query="needle") == [[], [], ["old"]]

@@ -22,10 +22,10 @@ export function sessionPath(id, action) {
   return ["api/sessions", encodeURIComponent(id), ...(action ? [action] : [])].join(slash);
 }
 
-/** Null if there is no such session. */
-export async function summaryOf(id) {
+/** One page of a conversation, chosen by {offset, limit, turn}. Null if there is no such session. */
+export async function transcriptOf(id, choice) {
   try {
-    return await call("GET", sessionPath(id, "summary"));
+    return await call("GET", `${sessionPath(id, "transcript")}?${new URLSearchParams(choice)}`);
   } catch (error) {
     if (error.status === 404) return null;
     throw error;

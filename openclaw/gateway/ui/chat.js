@@ -1,6 +1,6 @@
 // One message, two replies: the base model's as a side turn, and the current version's as a main turn.
 
-import { call, sessionPath, streamChat, summaryOf } from "./api.js";
+import { call, sessionPath, streamChat, transcriptOf } from "./api.js";
 import { h } from "./dom.js";
 import { act, newest, page } from "./page.js";
 import { replyText } from "./transcript.js";
@@ -8,6 +8,7 @@ import { verdictOf } from "./verdict.js";
 import { versionName } from "./words.js";
 
 const MAX_TOKENS = 2048;
+const RATED_ROUNDS = 200; // the latest, which one page of the transcript holds
 
 const random = () => crypto.getRandomValues(new Uint32Array(1))[0];
 const newChat = () => ({ id: `dashboard-${random().toString(16)}${random().toString(16)}`, rounds: [] });
@@ -15,12 +16,16 @@ const newChat = () => ({ id: `dashboard-${random().toString(16)}${random().toStr
 let chat = newChat();
 
 export const load = newest(
-  async () => [chat, chat.rounds.some(({ current }) => current.done) ? await summaryOf(chat.id) : null],
-  ([asked, summary]) => {
+  async () => {
+    const captured = chat.rounds.filter(({ current }) => current.done).length;
+    const latest = { offset: Math.max(captured - RATED_ROUNDS, 0), limit: RATED_ROUNDS };
+    return [chat, captured ? await transcriptOf(chat.id, latest) : null];
+  },
+  ([asked, transcript]) => {
     // Its next message would store the text again.
-    const wasForgotten = asked === chat && chat.summary && !summary;
+    const wasForgotten = asked === chat && chat.transcript && !transcript;
     if (wasForgotten) chat = newChat();
-    else asked.summary = summary;
+    else asked.transcript = transcript;
   },
 );
 
@@ -45,7 +50,7 @@ export function view() {
 }
 
 function round({ text, base, current }) {
-  const generation = chat.summary?.generations.find(({ id }) => id === current.id);
+  const generation = chat.transcript?.generations.find(({ id }) => id === current.id);
   return h(
     "li.round",
     h("p.asked.text", { dir: "auto" }, text),
@@ -143,9 +148,9 @@ function follow() {
 }
 
 function restart() {
-  const { id, summary, stopper } = chat;
+  const { id, transcript, stopper } = chat;
   stopper?.abort();
   chat = newChat();
   page.render();
-  if (summary) act("close", async () => void (await call("POST", sessionPath(id, "close"))));
+  if (transcript) act("close", async () => void (await call("POST", sessionPath(id, "close"))));
 }

@@ -1,34 +1,52 @@
 // Find a conversation, read it, and forget it.
 
-import { call, sessionPath, summaryOf } from "./api.js";
+import { call, sessionPath, transcriptOf } from "./api.js";
 import { h } from "./dom.js";
 import { act, isPending, newest, page } from "./page.js";
 import { toneOf } from "./shapes.js";
 import { describe, turns } from "./transcript.js";
-import { ago, count, prose, versionName } from "./words.js";
+import { ago, count, number, prose, versionName } from "./words.js";
 
 const TYPING_MS = 200;
 const SEARCHES_IN_A_ROW = 10;
-const REST = 10; // times as long as a summary took
+const PAGE = 20; // turns
+const REST = 10; // times as long as the open pages took to load
 
 let query = "";
 let cursors = []; // of the pages turned so far
 let list = null;
-let open = null; // {id, summary, seen, restUntil}
+let open = null; // {id, turn, pages by offset, session, gone, seen, restUntil}
 let forgotten = null;
 let typing;
 
 const loadList = newest(fetchList, (loaded) => (list = loaded));
 
 const loadOpen = newest(
-  async () => [open, counts(), Date.now(), await summaryOf(open.id)],
-  ([wanted, seen, started, summary]) =>
-    Object.assign(wanted, { seen, summary, restUntil: Date.now() + REST * (Date.now() - started) }),
+  async () => [open, counts(), Date.now(), await fetchPages(open)],
+  ([wanted, seen, started, pages]) => {
+    keep(wanted, pages);
+    Object.assign(wanted, { seen, restUntil: Date.now() + REST * (Date.now() - started) });
+  },
 );
+
+/** Those that are shown. At first that is the one with the turn that a search found, or else the first. */
+async function fetchPages({ id, turn, pages }) {
+  const choices = pages.size ? [...pages.keys()].map((offset) => ({ offset })) : [{ turn }];
+  const fetched = [];
+  for (const choice of choices) fetched.push(await transcriptOf(id, { ...choice, limit: PAGE }));
+  return fetched;
+}
+
+function keep(conversation, pages) {
+  conversation.gone = pages.includes(null);
+  if (conversation.gone) return conversation.pages.clear();
+  for (const each of pages) conversation.pages.set(each.offset, each);
+  conversation.session = pages.at(-1);
+}
 
 const counts = () => JSON.stringify(page.status?.turns);
 
-/** A summary holds every prompt. So it is fetched again only when some turn has moved, and a slow one seldom. */
+/** The open pages are fetched again only when some turn has moved, and seldom if they are slow. */
 const isStale = ({ seen, restUntil }) => !seen || (seen !== counts() && Date.now() > restUntil);
 
 export async function load() {
@@ -102,7 +120,7 @@ function entry({ session_id: id, title, match, turns, last_seen, rewards }) {
 }
 
 async function read(id, turnId) {
-  [open, forgotten] = [{ id }, null];
+  [open, forgotten] = [{ id, turn: turnId ?? "", pages: new Map() }, null];
   await page.refresh();
   const turn = [...document.querySelectorAll(".turn")].find(({ key }) => key === turnId);
   document.querySelector(".reader").focus({ preventScroll: true });
@@ -125,8 +143,16 @@ function reader() {
   );
 }
 
-function conversation({ id, summary }) {
-  if (!summary) return h("p.prompt.muted", summary === null ? "This conversation is gone." : "Loading…");
+function conversation(shown) {
+  const { id, session, pages, gone } = shown;
+  if (!pages.size) return h("p.prompt.muted", gone ? "This conversation is gone." : "Loading…");
+  const offsets = [...pages.keys()].sort((a, b) => a - b);
+  const [start, end] = [offsets[0], offsets.at(-1) + PAGE];
+  const more = (when, offset, left) => {
+    const fetch = async () => keep(shown, [await transcriptOf(id, { offset, limit: PAGE })]);
+    const attributes = { key: when, onclick: () => act("more", fetch), "aria-disabled": isPending("more") };
+    return left > 0 && h("button.load", attributes, `Show ${when} turns`, h("span.muted", ` · ${number(left)} more`));
+  };
   const rated = () => {
     if (open) open.seen = null;
     list.asked = null;
@@ -134,10 +160,12 @@ function conversation({ id, summary }) {
   return [
     h(
       "header",
-      h("div", h("h2.text", { dir: "auto" }, id), h("p.muted", describe(summary), " · ", ago(summary.last_seen))),
+      h("div", h("h2.text", { dir: "auto" }, id), h("p.muted", describe(session), " · ", ago(session.last_seen))),
       h("button", { onclick: () => confirmForgetting(id), "aria-disabled": isPending("forget") }, "Forget…"),
     ),
-    h("ol.turns", { key: id }, turns(summary.generations, rated)),
+    more("earlier", start - PAGE, start),
+    h("ol.turns", { key: id }, turns(offsets.flatMap((offset) => pages.get(offset).generations), rated)),
+    more("later", end, session.turns - end),
   ];
 }
 

@@ -7,14 +7,13 @@ import { count, number, versionName } from "./words.js";
 const FOLD_AT = 1500;
 
 export function turns(generations, rated) {
-  const continued = new Set(generations.map((generation) => generation.parent_id));
   return generations.map((generation) => {
-    const { id, policy_version, superseded, reply, next_state, finish_reason } = generation;
+    const { id, policy_version, superseded, answers, reply, next_state, finish_reason } = generation;
     const notes = [superseded && "retried or rolled back", finish_reason === "length" && "cut at its length limit"];
     return h(
       "li.turn",
       { key: id },
-      prompt(generation),
+      answers.map(said),
       h(
         "div.said.model",
         h("span.who", versionName(policy_version)),
@@ -25,7 +24,7 @@ export function turns(generations, rated) {
           verdictOf(generation, rated),
         ),
       ),
-      next_state && !continued.has(id) && said(next_state.role, next_state.text),
+      next_state && said(next_state),
     );
   });
 }
@@ -38,15 +37,7 @@ export function replyText({ content, reasoning, tool_calls = [] }) {
   ];
 }
 
-/** What the reply answers: the tools' results and the person's words since the last reply. */
-function prompt({ messages, request, request_index }) {
-  const start = messages.findLastIndex(({ role }) => role === "assistant") + 1;
-  const results = messages.slice(start).filter(({ role }) => role === "tool");
-  const spoke = request_index !== null && request_index >= start;
-  return [results.map(({ content }) => said("tool", content)), (spoke || !results.length) && said("user", request)];
-}
-
-function said(role, text) {
+function said({ role, text }) {
   const [who, tag] = role === "tool" ? ["Tool", "pre"] : ["You", "p"];
   return h(`div.said.${role}`, h("span.who", who), h("div", folded(tag, text)));
 }
@@ -59,5 +50,4 @@ function folded(tag, text) {
   return [part(text.slice(0, cut)), h("details.more", more, part(text.slice(cut)))];
 }
 
-export const describe = ({ generations, closed_at }) =>
-  `${count(generations.length, "turn")} · ${closed_at ? "ended" : "live"}`;
+export const describe = ({ turns, closed_at }) => `${count(turns, "turn")} · ${closed_at ? "ended" : "live"}`;

@@ -10,7 +10,7 @@ const MAX_HINT = 8000;
 const VERBS = { up: "Approved", down: "Disapproved", flat: "Found neutral" };
 const GIVERS = { judge: "the judge", feedback: "you", parser: "the tool-call parser" };
 
-/** `generation` is a record of a session's summary, and `rated` is told when its verdict has changed. */
+/** `generation` is a turn of a transcript, and `rated` is told when its verdict has changed. */
 export function verdictOf(generation, rated = () => {}) {
   const { id, verdict } = generation;
   const own = verdict?.source === "feedback" ? toneOf(verdict.reward) : null;
