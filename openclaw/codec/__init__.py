@@ -2,5 +2,6 @@
 
 from openclaw.codec.codec import Codec
 from openclaw.codec.jinja import TemplateError
+from openclaw.codec.vocabulary import MAX_UNBROKEN_BYTES, TooManyTokens, UnbrokenText
 
-__all__ = ["Codec", "TemplateError"]
+__all__ = ["MAX_UNBROKEN_BYTES", "Codec", "TemplateError", "TooManyTokens", "UnbrokenText"]

@@ -24,17 +24,17 @@ class SegmentCache:
                 self._entries.move_to_end(text)
             return ids
 
-    def put(self, text: str, ids: Sequence[int]) -> None:
+    def put(self, text: str, ids: Sequence[int]) -> Sequence[int]:
+        """Returns the ids as they are kept, which takes a fifth of the memory."""
         packed = tuple(map(self._shared.setdefault, ids, ids))
         cost = _cost(text, packed)
         with self._lock:
-            # One huge tool result must not push out everybody's system prompt.
-            if cost > self._max_bytes // 4 or text in self._entries:
-                return
-            self._entries[text] = packed
-            self.size += cost
+            if cost <= self._max_bytes // 4 and text not in self._entries:
+                self._entries[text] = packed
+                self.size += cost
             while self.size > self._max_bytes:
                 self.size -= _cost(*self._entries.popitem(last=False))
+        return packed
 
 
 def _cost(text: str, ids: Sequence[int]) -> int:

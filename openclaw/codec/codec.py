@@ -53,10 +53,12 @@ class Codec:
         *,
         template_args: Json | None = None,
         prefill: str = "",
+        most: int | None = None,
     ) -> list[int]:
         """The conversation, the generation prompt, and then `prefill` as the start of the answer.
 
         Only the template can write an added token: in any argument, the string of one stays text.
+        With `most`, it raises `TooManyTokens` once there are more, and may raise `UnbrokenText`.
         """
         if tools and not self.supports_tools:
             raise TemplateError("This model does not support tools: its chat template has no known format.")
@@ -64,7 +66,7 @@ class Codec:
         marked = template.render(messages, tools, template_args or {})
         if prefill and _opens_reasoning(without_marks(marked[-_TAIL:])):
             marked += self._vocabulary.mark(f"\n{THINK_END}\n\n")
-        return self._vocabulary.encode_marked(marked + well_formed(prefill))
+        return self._vocabulary.encode_marked(marked + well_formed(prefill), most)
 
     def anticipate(self, reply: Message) -> None:
         """Put `reply` into the cache, as the template will write it once it has been answered."""

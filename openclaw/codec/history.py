@@ -1,7 +1,7 @@
 """Rewrite a conversation into a shape that a stricter template takes. No argument is changed in place."""
 
 from collections.abc import Callable
-from itertools import takewhile
+from itertools import groupby, takewhile
 
 from openclaw.codec.markup import THINK, THINK_END
 from openclaw.records import Message
@@ -81,9 +81,9 @@ def _as_user(message: Message) -> Message:
 
 def _joined(messages: list[Message], role: str) -> list[Message]:
     joined: list[Message] = []
-    for message in messages:
-        if joined and joined[-1]["role"] == message["role"] == role:
-            joined[-1] = {**joined[-1], "content": f"{joined[-1]['content']}\n\n{message['content']}"}
-        else:
-            joined.append(message)
+    for speaker, group in groupby(messages, lambda message: message["role"]):
+        run = list(group)
+        if speaker == role:
+            run = [{**run[0], "content": "\n\n".join(message["content"] for message in run)}]
+        joined += run
     return joined

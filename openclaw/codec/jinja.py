@@ -1,7 +1,11 @@
 """Jinja as Transformers sets it up for chat templates: a sandbox, and the same helpers."""
 
+import itertools
 import json
+import math
+import time
 from collections.abc import Callable
+from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, NoReturn
 
@@ -14,6 +18,12 @@ from jinja2.utils import Namespace
 
 from openclaw.errors import UserError
 from openclaw.records import Json
+
+MAX_RENDER_S = 10.0
+"""The processor time that a template may take over one prompt."""
+
+_deadline: ContextVar[float] = ContextVar("deadline", default=math.inf)
+_lookups = itertools.count()
 
 
 class TemplateError(ValueError):
@@ -38,6 +48,7 @@ def compile_template(source: str, rewrite: Callable[[str], str]) -> jinja2.Templ
 
 
 def render(template: jinja2.Template, variables: Json) -> str:
+    _deadline.set(time.thread_time() + MAX_RENDER_S)
     try:
         return template.render(variables)
     # A template is a program, and input that it did not expect fails in it as it would in Python.
@@ -53,10 +64,21 @@ def render(template: jinja2.Template, variables: Json) -> str:
         raise TemplateError(f"The model's chat template refused the request: {reason}") from error
 
 
+def _check_time() -> None:
+    """Some templates go through all messages for each message. The clock is slow, so it is seldom read."""
+    if next(_lookups) % 256 == 0 and time.thread_time() > _deadline.get():
+        raise jinja2.TemplateError(f"it took over {MAX_RENDER_S:g} s, which is the limit.")
+
+
 class _Sandbox(ImmutableSandboxedEnvironment):
     """Templates mostly read a message's fields and their own variables, which need none of the checks."""
 
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        _check_time()
+        return super().getitem(obj, argument)
+
     def getattr(self, obj: Any, attribute: str) -> Any:
+        _check_time()
         if type(obj) is dict and attribute in obj and not hasattr(dict, attribute):
             return obj[attribute]
         return super().getattr(obj, attribute)

@@ -6,8 +6,9 @@ rendered prompt are all the template's own, however the pieces were cut and join
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain, islice
 
 import orjson
 from tokenizers import Tokenizer, decoders, pre_tokenizers
@@ -18,12 +19,32 @@ MARK = "\ud800"
 _MARK_END = "\ud801"
 """Keeps the text after a token from making a longer token of it."""
 
+MAX_UNBROKEN_BYTES = 2**20
+_PIECE = 2**16
+"""About how many characters are tokenized at a time."""
+_CONTEXT = 256
+"""Characters on each side of a cut that must give the same tokens with it as without."""
+_CUTS_TRIED = 8
+_WORD_END = re.compile(r"\w(?=\W)")
+
 _FALLBACK_BYTE = re.compile(r"<0x([0-9A-F]{2})>")
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
     chr(0x100 + index): byte for index, byte in enumerate(sorted(set(range(0x100)) - set(_PRINTABLE)))
 }
 """Byte-level tokenizers spell each byte as a printable character."""
+
+
+class TooManyTokens(Exception):
+    """`tokens` is an estimate for the whole text, from the part that was read."""
+
+    def __init__(self, tokens: int) -> None:
+        super().__init__(f"The text has about {tokens} tokens.")
+        self.tokens = tokens
+
+
+class UnbrokenText(Exception):
+    """More than `MAX_UNBROKEN_BYTES` with no word's end, which could only be tokenized all at once."""
 
 
 class Vocabulary:
@@ -54,21 +75,18 @@ class Vocabulary:
         """The added tokens whose strings would stay text."""
         return {token for text in self._boundary.split(marked)[::2] for token in self._control.findall(text)}
 
-    def encode_marked(self, marked: str) -> list[int]:
-        parts = self._boundary.split(marked)
-        texts = [without_marks(text) for text in parts[::2]]
-        tokens = [self._added_ids[token.removeprefix(MARK)] for token in parts[1::2]]
-        for index, id_ in enumerate(tokens):
-            if self._added[id_].lstrip:
-                texts[index] = texts[index].rstrip()
-            if self._added[id_].rstrip:
-                texts[index + 1] = texts[index + 1].lstrip()
-        if texts[0] and not texts[0].startswith(self._opening):
-            texts[0] = self._opening + texts[0]
-        ids = list(self._encode(texts[0]))
-        for id_, text in zip(tokens, texts[1:], strict=True):
-            ids.append(id_)
-            ids.extend(self._encode(text))
+    def encode_marked(self, marked: str, most: int | None = None) -> list[int]:
+        """With `most`, the work is bounded: it may raise `TooManyTokens` or `UnbrokenText`."""
+        ids: list[int] = []
+        for read, piece in self._split(marked):
+            if isinstance(piece, int):
+                ids.append(piece)
+            elif most and len(piece) > _PIECE and len(piece.encode()) > MAX_UNBROKEN_BYTES:
+                raise UnbrokenText
+            else:
+                ids += self._encode(piece)
+            if most and len(ids) > most:
+                raise TooManyTokens(max(len(ids), len(ids) * len(marked) // read))
         return ids
 
     def decode(self, ids: Sequence[int]) -> str:
@@ -86,14 +104,51 @@ class Vocabulary:
             return bytes.fromhex(byte[1])
         return token.replace("▁", " ").encode()
 
+    def _split(self, marked: str) -> Iterator[tuple[int, str | int]]:
+        """Pieces of text and ids of added tokens, each after about where it ends in `marked`."""
+        start, strip_start = 0, False
+        for boundary in chain(self._boundary.finditer(marked), [None]):
+            id_ = None if boundary is None else self._added_ids[boundary[0].removeprefix(MARK)]
+            text = without_marks(marked[start : boundary.start() if boundary else None])
+            if strip_start:
+                text = text.lstrip()
+            if id_ is not None and self._added[id_].lstrip:
+                text = text.rstrip()
+            if start == 0 and text and not text.startswith(self._opening):
+                text = self._opening + text
+            for piece in self._pieces(text):
+                start += len(piece)
+                yield start, piece
+            if boundary and id_ is not None:
+                start, strip_start = boundary.end(), self._added[id_].rstrip
+                yield start, id_
+
+    def _pieces(self, text: str) -> Iterator[str]:
+        """Cut a long text where that changes no token. The tokenizer takes over 100 bytes for each byte."""
+        start = 0
+        for reach in range(_PIECE, len(text) - _CONTEXT, _PIECE):
+            word_ends = islice(_WORD_END.finditer(text, reach, reach + _PIECE), _CUTS_TRIED)
+            if cut := next((end.end() for end in word_ends if self._can_cut(text, end.end())), None):
+                yield text[start:cut]
+                start = cut
+        if start < len(text):
+            yield text[start:]
+
+    def _can_cut(self, text: str, at: int) -> bool:
+        before, after = text[max(at - _CONTEXT, 0) : at], text[at : at + _CONTEXT]
+        return self._tokenize(before) + self._tokenize(after) == self._tokenize(before + after)
+
     def _encode(self, text: str) -> Sequence[int]:
         if (cached := self._cache.get(text)) is not None:
             return cached
-        # The batch call lets other threads run meanwhile, and the plain one does not.
-        ids: list[int] = self._text_only.encode_batch_fast([text], add_special_tokens=False)[0].ids
+        ids = self._tokenize(text)
         if not self._control_ids.isdisjoint(ids):
             ids = [part for id_ in ids for part in self._spelled(id_)]
-        self._cache.put(text, ids)
+        return self._cache.put(text, ids)
+
+    def _tokenize(self, text: str) -> list[int]:
+        # The batch call lets other threads run meanwhile, and the plain one does not.
+        ids: list[int] = self._text_only.encode_batch_fast([text], add_special_tokens=False)[0].ids
         return ids
 
     def _spelled(self, id_: int) -> list[int]:

@@ -61,7 +61,7 @@ def test_only_the_answer_to_an_anticipated_reply_is_tokenized(family, monkeypatc
     messages, reply = [system("Be brief."), user("Why?")], assistant("Because it rains.")
     used.encode_prompt(messages, [WEATHER])
     used.anticipate(reply)
-    monkeypatch.setattr(SegmentCache, "put", lambda _, text, ids: tokenized.append(text))
+    monkeypatch.setattr(SegmentCache, "put", lambda _, text, ids: tokenized.append(text) or ids)
     used.encode_prompt([*messages, reply, user("Since when?")], [WEATHER])
     assert [text.removeprefix("user\n") for text in tokenized] == ["Since when?"]
 
