@@ -23,8 +23,10 @@ class GatewayConfig(Section):
     """A stream with nothing to send gets an empty data frame this often."""
     max_body_mb: float = Field(default=8, gt=0)
     """A larger request body, in MiB, gets 413."""
+    upload_s: float = Field(default=30, gt=0)
+    """A request body gets this long to arrive, and a second more for each 32 KiB that has. Then 408."""
     max_requests: int = Field(default=512, ge=1)
-    """Requests in flight. One more gets 429."""
+    """Requests in flight, not counting those still being uploaded. One more gets 429."""
 
     @model_validator(mode="after")
     def _open_host_needs_key(self) -> Self:

@@ -2,16 +2,26 @@
 
 import asyncio
 import errno
+import resource
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import Any, cast
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from openclaw.errors import UserError
 
 LOOPBACK = "127.0.0.1"
+HEADERS_S = 20.0
+MAX_HEADER_BYTES = 2**16
+UNREAD_S = 60.0
+"""How long a client may leave a stream unread."""
+OPEN_FILES = 10240
+"""The most that macOS allows. The usual default of 256 or 1,024 is less than the gateway's requests need."""
 _GRACE_S = 3
 
 
@@ -37,8 +47,10 @@ def url_of(sock: socket.socket) -> str:
 
 async def serve(app: ASGIApp, sock: socket.socket) -> None:
     """Serve until cancelled, then give requests in flight a moment to end. Closes `sock`."""
+    connection = partial(_Connection, idle={}, most_idle=_allow_open_files() // 4)
     config = uvicorn.Config(
         app,
+        http=cast(type[asyncio.Protocol], connection),
         lifespan="off",
         ws="none",
         log_config=None,
@@ -58,6 +70,107 @@ async def serve(app: ASGIApp, sock: socket.socket) -> None:
             await serving
         finally:
             sock.close()
+
+
+def _allow_open_files() -> int:
+    """Raise this process's limit if it is low, and return how many files it may count on."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    files = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
+    if soft != resource.RLIM_INFINITY and soft < files:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (files, hard))
+    return files
+
+
+class _Connection(HttpToolsProtocol):
+    """Uvicorn's connection, with the limits that it lacks on a client that is slow, silent or endless.
+
+    `idle` holds the server's connections that wait for their client, the longest silent first. That one is
+    closed when there are more than `most_idle`, so they cannot use up the process's files.
+    """
+
+    def __init__(self, *, idle: dict["_Connection", None], most_idle: int, **options: Any) -> None:
+        super().__init__(**options)
+        self._idle = idle
+        self._most_idle = most_idle
+        self._header_bytes = 0
+        self._headers_due: asyncio.TimerHandle | None = None
+        self._reading_due: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._expect_headers()
+        self._idle[self] = None
+        if len(self._idle) > self._most_idle:
+            longest = next(iter(self._idle))
+            del self._idle[longest]
+            longest.transport.abort()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._idle.pop(self, None)
+        for timer in filter(None, [self._headers_due, self._reading_due]):
+            timer.cancel()
+
+    def data_received(self, data: bytes) -> None:
+        if self in self._idle:
+            self._idle[self] = self._idle.pop(self)
+        while data and not self.transport.is_closing():
+            room = MAX_HEADER_BYTES - self._header_bytes
+            piece, data = data[:room], data[room:]
+            self._header_bytes += len(piece)  # the parser's callbacks take back what was no header
+            super().data_received(piece)
+            if self._header_bytes == MAX_HEADER_BYTES:
+                self._refuse(431, f"The headers are over {MAX_HEADER_BYTES} bytes, which is the limit.")
+        if not self._is_answering():
+            self._expect_headers()
+
+    def on_headers_complete(self) -> None:
+        self._header_bytes = 0
+        if self._headers_due:
+            self._headers_due.cancel()
+            self._headers_due = None
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        if self._is_answering():
+            self._idle.pop(self, None)
+        super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        if self in self.connections and not self._is_answering():
+            self._idle[self] = None
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._reading_due = self.loop.call_later(UNREAD_S, self._end_unread_stream)
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        if self._reading_due:
+            self._reading_due.cancel()
+
+    def _is_answering(self) -> bool:
+        return self.cycle is not None and not self.cycle.response_complete
+
+    def _expect_headers(self) -> None:
+        if self._headers_due is None:
+            message = f"The headers did not arrive within {HEADERS_S:g} s, which is the limit."
+            self._headers_due = self.loop.call_later(HEADERS_S, self._refuse, 408, message)
+
+    def _end_unread_stream(self) -> None:
+        if self._is_answering():
+            self.transport.abort()
+
+    def _refuse(self, status: int, message: str) -> None:
+        if not (self._is_answering() or self.transport.is_closing()):
+            head = f"content-type: text/plain\r\ncontent-length: {len(message)}\r\nconnection: close\r\n"
+            self.transport.write(STATUS_LINE[status] + f"{head}\r\n{message}".encode())
+        self.transport.close()
 
 
 class _Server(uvicorn.Server):

@@ -1,8 +1,8 @@
-"""The routes."""
+"""The gateway's HTTP application: its routes, behind the guards."""
 
-import asyncio
 import uuid
 from collections.abc import Mapping
+from functools import partial
 
 from fastapi import FastAPI
 from starlette.exceptions import HTTPException
@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
-from openclaw.gateway.body import parse_body, read_bytes
+from openclaw.gateway.body import parse_body
 from openclaw.gateway.control import read_control
 from openclaw.gateway.dashboard import dashboard_routes
 from openclaw.gateway.errors import ApiError, ContextOverflowError
@@ -19,7 +19,7 @@ from openclaw.gateway.feedback import give_feedback
 from openclaw.gateway.generation import Generation, Services
 from openclaw.gateway.guards import Guards
 from openclaw.gateway.manage import management_routes
-from openclaw.gateway.prompt import encode
+from openclaw.gateway.prompt import Workers, encode
 from openclaw.gateway.responding import ReplyResponse, error_response, json_response
 from openclaw.gateway.transcript import read_transcript
 from openclaw.gateway.wire.api import Api
@@ -51,12 +51,12 @@ class _Routes:
         self._services = services
         self._settings = services.config.gateway
         self._books = services.books
+        self._workers = Workers()
 
     async def generate(self, http: Request) -> Response:
-        api = APIS[http.scope["path"]]
+        api, data = APIS[http.scope["path"]], await http.body()
         try:
-            data = await read_bytes(http, self._settings.max_body_mb)
-            generation = await asyncio.to_thread(self._prepare, api, http.headers, data)
+            generation = await self._workers.run(len(data), partial(self._prepare, api, http.headers, data))
         except ApiError:
             self._books.drop(Drop.REFUSED)
             raise
@@ -73,17 +73,18 @@ class _Routes:
         try:
             prompt = encode(self._services.codec, request, self._books.window)
         except ApiError as refusal:
-            prompt = refusal
+            prompt = refusal.without_frames()
         return Generation(self._services, transcript, control, reply, prompt)
 
     async def count_tokens(self, http: Request) -> Response:
-        def count(body: Json) -> int:
+        def count() -> int:
             try:
-                return len(encode(self._services.codec, MESSAGES.parse(body), self._books.window))
+                return len(encode(self._services.codec, MESSAGES.parse(parse_body(data)), self._books.window))
             except ContextOverflowError as overflow:
                 return overflow.tokens
 
-        return json_response({"input_tokens": await asyncio.to_thread(count, await self._body(http))})
+        data = await http.body()
+        return json_response({"input_tokens": await self._workers.run(len(data), count)})
 
     async def feedback(self, http: Request) -> Response:
         return json_response(await give_feedback(self._books, await self._body(http)))
@@ -107,7 +108,8 @@ class _Routes:
         return json_response(await self._books.status())
 
     async def _body(self, http: Request) -> Json:
-        return await asyncio.to_thread(parse_body, await read_bytes(http, self._settings.max_body_mb))
+        data = await http.body()
+        return await self._workers.run(len(data), partial(parse_body, data))
 
     def _version(self, request: ChatRequest) -> str:
         """Read once, so that one reply comes from one version whatever is published meanwhile."""
@@ -123,7 +125,7 @@ class _Routes:
 
 
 async def _refused(http: Request, error: ApiError) -> Response:
-    return error_response(api_of(http.scope["path"]), error)
+    return error_response(api_of(http.scope["path"]), error.without_frames())
 
 
 async def _no_route(http: Request, error: HTTPException) -> Response:

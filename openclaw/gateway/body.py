@@ -1,35 +1,21 @@
-"""A request's bytes to JSON, within limits."""
+"""A request's bytes to JSON, and the limits on what it may hold."""
 
 import json
+from collections.abc import Sized
 from contextlib import suppress
 from typing import Any, NoReturn
 
 import orjson
-from starlette.requests import ClientDisconnect, Request
 
 from openclaw.gateway.errors import ApiError
+from openclaw.gateway.exchange import ChatRequest
 from openclaw.records import Json
 from openclaw.surrogates import well_formed
 
 MAX_DEPTH = 64
-
-
-async def read_bytes(request: Request, max_mb: float) -> bytes:
-    limit = max_mb * 2**20
-    too_large = ApiError(
-        413, f"The request body is over {max_mb:g} MiB (gateway.max_body_mb).", code="request_too_large"
-    )
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    data = bytearray()
-    try:
-        async for piece in request.stream():
-            data += piece
-            if len(data) > limit:
-                raise too_large
-    except ClientDisconnect as error:
-        raise ApiError(400, "The request body was cut short.") from error
-    return bytes(data)
+MAX_VALUES = 500_000
+MAX_MESSAGES = 20_000
+MAX_TOOLS = 2_000
 
 
 def parse_body(data: bytes) -> Json:
@@ -49,24 +35,47 @@ def parse_json(data: bytes | str) -> Any:
     """
     with suppress(orjson.JSONDecodeError):
         value = orjson.loads(data)
-        if not any(abs(item) >= 2**63 for item in _walk(value) if type(item) is float):
+        if not any(abs(item) >= 2**63 for item in _walk([value]) if type(item) is float):
             return value
     try:
         value = json.loads(data, parse_constant=_refuse)
     except RecursionError as error:
         raise _too_deep() from error
-    _walk(value)
+    _walk([value])
     return well_formed(value)
 
 
-def _walk(value: Any) -> list[Any]:
-    """`value` and all that it holds. It refuses one that is nested too deeply."""
-    found, level = [], [value]
+def check_counts(body: Json) -> None:
+    """Refuse a chat request with too many messages or tools, before any of them is looked at."""
+    for name, most in (("messages", MAX_MESSAGES), ("input", MAX_MESSAGES), ("tools", MAX_TOOLS)):
+        if isinstance(items := body.get(name), list):
+            _check_count(name, items, most)
+
+
+def check_unpacked(request: ChatRequest) -> None:
+    """The limits again, for what parsing unpacks: tool results in one message, and JSON in strings."""
+    _check_count("messages", [each for each in request.messages if each["role"] != "system"], MAX_MESSAGES)
+    calls = (call for message in request.messages for call in message.get("tool_calls", ()))
+    _walk([call["function"]["arguments"] for call in calls])
+
+
+def _check_count(name: str, items: Sized, most: int) -> None:
+    if len(items) > most:
+        message = f"The request has {len(items)} items in {name}, and the limit is {most}."
+        raise ApiError(400, message, code="array_above_max_length", param=name)
+
+
+def _walk(level: list[Any]) -> list[Any]:
+    """These values and all that they hold. It refuses too many, and nesting that is too deep."""
+    found: list[Any] = []
     for _ in range(MAX_DEPTH + 1):
         found += level
         containers = [item for item in level if isinstance(item, (dict, list))]
         if not containers:
             return found
+        if len(found) + sum(map(len, containers)) > MAX_VALUES:
+            message = f"The request holds more than {MAX_VALUES} JSON values, which is the limit."
+            raise ApiError(400, message, code="too_many_values")
         level = [child for each in containers for child in (each.values() if type(each) is dict else each)]
     raise _too_deep()
 

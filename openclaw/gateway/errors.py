@@ -1,5 +1,7 @@
 """Refusals and failures, before an API gives them its own shape."""
 
+from typing import Self
+
 RETRY_AFTER_S = 5
 
 
@@ -13,8 +15,15 @@ class ApiError(Exception):
         self.code = code
         self.param = param
 
+    def without_frames(self) -> Self:
+        """Let go of the traceback, whose frames would hold a refused request until a garbage collection."""
+        self.__traceback__ = self.__cause__ = self.__context__ = None
+        return self
+
     @property
     def headers(self) -> dict[str, str]:
+        if self.status == 408:
+            return {"Connection": "close"}
         if self.status == 401:
             return {"WWW-Authenticate": "Bearer"}
         return {"Retry-After": str(RETRY_AFTER_S)} if self.status in (429, 503) else {}

@@ -1,25 +1,94 @@
-"""A request's prompt, as ids."""
+"""Turn a request into its prompt's ids, within a budget of time and memory."""
 
-from openclaw.codec import Codec, TemplateError
+import asyncio
+import itertools
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from queue import PriorityQueue
+from typing import Any, TypeVar
+
+from openclaw.codec import MAX_UNBROKEN_BYTES, Codec, TemplateError, TooManyTokens, UnbrokenText
 from openclaw.gateway.errors import ApiError, ContextOverflowError, unsupported
 from openclaw.gateway.exchange import ChatRequest
 from openclaw.store.serial import dumps
 
+LARGE_BYTES = 2**20
+"""A request with a larger body is large: far more than agents usually send."""
+_SMALL_BYTES = 2**17
+_YIELDS_S_A_BYTE = 10 / 2**20
+"""A waiting request lets smaller ones pass, for up to 10 s for each MiB by which it is larger."""
+
 _ALWAYS_COUNTED_BYTES = 2**19
+_ALWAYS_COUNTED_TOKENS = 2**18
 _USUAL_BYTES_A_TOKEN = 4
 _MOST_BYTES_A_TOKEN = 32
 
+_T = TypeVar("_T")
+
 
 def encode(codec: Codec, request: ChatRequest, window: int | None) -> list[int]:
-    """Tokenizing megabytes takes seconds and a gigabyte, so what cannot possibly fit is only estimated."""
+    """The length of a prompt far beyond the window is only estimated. `window` is None until it is known."""
     if request.tools and not codec.supports_tools:
         raise unsupported("tools", "this model's chat template has no known tool format")
-    size = len(dumps([request.messages, request.tools, request.prefill]))
+    size = len(dumps([request.messages, request.tools, request.template_args, request.prefill]))
+    estimate = size // _USUAL_BYTES_A_TOKEN
     if window and size > max(window * _MOST_BYTES_A_TOKEN, _ALWAYS_COUNTED_BYTES):
-        raise ContextOverflowError(window, size // _USUAL_BYTES_A_TOKEN)
+        raise ContextOverflowError(window, estimate)
+    most = max(window or size, _ALWAYS_COUNTED_TOKENS)
     try:
         return codec.encode_prompt(
-            request.messages, request.tools, template_args=request.template_args, prefill=request.prefill
+            request.messages,
+            request.tools,
+            template_args=request.template_args,
+            prefill=request.prefill,
+            most=most,
         )
+    except TooManyTokens as error:
+        raise ContextOverflowError(window or most, error.tokens) from error
+    except UnbrokenText as error:
+        if window and estimate >= window:
+            raise ContextOverflowError(window, estimate) from error
+        message = f"A text runs for over {MAX_UNBROKEN_BYTES} bytes with no word's end, which is the limit."
+        raise ApiError(400, message, code="invalid_prompt") from error
     except TemplateError as error:
         raise ApiError(400, str(error), code="invalid_prompt") from error
+
+
+class Workers:
+    """The threads that parse and tokenize requests.
+
+    Small, middling and large requests each have their own, so none waits for a much larger one, and the
+    memory in use is that of a few requests however many there are.
+    """
+
+    def __init__(self) -> None:
+        self._small, self._middling, self._large = _Lane(4), _Lane(1), _Lane(1)
+
+    async def run(self, size: int, work: Callable[[], _T]) -> _T:
+        """The result of `work`, which is for a request of `size` bytes."""
+        lane = self._small if size <= _SMALL_BYTES else self._middling if size <= LARGE_BYTES else self._large
+        return await asyncio.wrap_future(lane.submit(time.monotonic() + size * _YIELDS_S_A_BYTE, work))
+
+
+class _Lane:
+    """A thread pool that starts the job with the lowest rank first."""
+
+    def __init__(self, threads: int) -> None:
+        self._threads = ThreadPoolExecutor(threads, "request")
+        self._waiting: PriorityQueue[tuple[float, int, Future[Any], Callable[[], Any]]] = PriorityQueue()
+        self._arrivals = itertools.count()
+
+    def submit(self, rank: float, work: Callable[[], _T]) -> Future[_T]:
+        job: Future[_T] = Future()
+        self._waiting.put((rank, next(self._arrivals), job, work))
+        self._threads.submit(self._run_next)
+        return job
+
+    def _run_next(self) -> None:
+        _, _, job, work = self._waiting.get()
+        if job.set_running_or_notify_cancel():
+            try:
+                job.set_result(work())
+            except BaseException as error:  # noqa: BLE001 (the caller gets it)
+                job.set_exception(error)

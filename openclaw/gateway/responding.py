@@ -60,6 +60,7 @@ class ReplyResponse(Response):
         try:
             generating.result()
         except ApiError as error:
+            error.without_frames()
             if self._events and self._started:
                 await _send_body(send, self._events.failure(error), last=True)
             else:

@@ -17,6 +17,7 @@ from openclaw.store.replies import Mark
 
 STEP_BYTES = 8
 
+_SLICE = 2**16
 _THOUGHT = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
 
 
@@ -107,8 +108,13 @@ def _visible(message: Message) -> str:
     return _THOUGHT.sub("", message["content"]) if message["role"] == "assistant" else message["content"]
 
 
+def _without_space(text: str) -> str:
+    """A slice at a time, because the words of a text take many times its memory."""
+    return "".join(["".join(text[at : at + _SLICE].split()) for at in range(0, len(text), _SLICE)])
+
+
 def _digest(step: list[Message]) -> bytes:
-    text = "".join(["".join(_visible(message).split()) for message in step])
+    text = "".join([_without_space(_visible(message)) for message in step])
     calls = [call["function"] for message in step for call in message.get("tool_calls", ())]
     canonical = calls and json.loads(json.dumps(calls), parse_int=float)  # JavaScript writes 1.0 as 1
     content = json.dumps([step[0]["role"] == "assistant", text, canonical], sort_keys=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from openclaw.codec.reply import Delta
+from openclaw.gateway.body import check_counts, check_unpacked
 from openclaw.gateway.errors import ApiError
 from openclaw.gateway.exchange import ChatRequest, Reply
 from openclaw.records import Json, ToolCall
@@ -29,10 +30,16 @@ class EventWriter(Protocol):
 @dataclass(frozen=True, slots=True)
 class Api:
     id_prefix: str
-    parse: Callable[[Json], ChatRequest]
+    translate: Callable[[Json], ChatRequest]
     body: Callable[[Reply], Json]
     events: Callable[[Reply], EventWriter]
     error_body: Callable[[ApiError], Json]
+
+    def parse(self, body: Json) -> ChatRequest:
+        check_counts(body)
+        request = self.translate(body)
+        check_unpacked(request)
+        return request
 
 
 def frame(data: Json) -> bytes:

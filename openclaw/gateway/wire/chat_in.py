@@ -7,7 +7,7 @@ from pydantic import Field
 from openclaw.gateway.errors import unsupported
 from openclaw.gateway.exchange import ChatRequest
 from openclaw.gateway.wire import fields
-from openclaw.gateway.wire.fields import Common, Content, Format, Penalty, Shape, Stops, TokenCap
+from openclaw.gateway.wire.fields import Common, Content, Format, Many, Penalty, Shape, Stops, TokenCap
 from openclaw.records import Json, Message
 
 _REFUSED = {
@@ -38,7 +38,7 @@ class _Message(Shape):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: Content = ()
     reasoning_content: str = ""
-    tool_calls: tuple[_Tool, ...] = ()
+    tool_calls: Many[_Tool] = ()
     tool_call_id: str = ""
 
 
@@ -47,8 +47,8 @@ class _StreamOptions(Shape):
 
 
 class _Body(Common):
-    messages: list[_Message] = Field(min_length=1)
-    tools: tuple[_Tool, ...] = ()
+    messages: Many[_Message] = Field(min_length=1)
+    tools: Many[_Tool] = ()
     tool_choice: str | Json = "auto"
     parallel_tool_calls: bool = True
     max_completion_tokens: TokenCap = None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, FailFast, Field, ValidationError, model_validator
 
 from openclaw.gateway.body import parse_json
 from openclaw.gateway.errors import invalid, unsupported
@@ -49,9 +49,12 @@ class Part(Shape):
 
 
 AsParts = BeforeValidator(_as_parts)
-Content = Annotated[tuple[Part, ...], AsParts]
+_Item = TypeVar("_Item")
+Many = Annotated[tuple[_Item, ...], FailFast()]
+"""A list whose check ends at the first bad item, since an error for each would cost far more."""
+Content = Annotated[Many[Part], AsParts]
 Stops = Annotated[
-    tuple[Annotated[str, Field(max_length=1024)], ...], Field(max_length=64), BeforeValidator(_as_stops)
+    Many[Annotated[str, Field(max_length=1024)]], Field(max_length=64), BeforeValidator(_as_stops)
 ]
 TokenCap = Annotated[int, Field(ge=1)] | None
 Penalty = Annotated[float, Field(ge=-2, le=2)]

@@ -8,7 +8,7 @@ from pydantic import Field
 from openclaw.gateway.errors import unsupported
 from openclaw.gateway.exchange import ChatRequest
 from openclaw.gateway.wire import fields
-from openclaw.gateway.wire.fields import AsParts, Common, Content, Format, Part, Shape, Stops, TokenCap
+from openclaw.gateway.wire.fields import AsParts, Common, Content, Format, Many, Part, Shape, Stops, TokenCap
 from openclaw.records import Json, Message
 
 
@@ -23,7 +23,7 @@ class _Block(Part):
 
 class _Message(Shape):
     role: Literal["system", "user", "assistant"]
-    content: Annotated[tuple[_Block, ...], AsParts] = ()
+    content: Annotated[Many[_Block], AsParts] = ()
 
 
 class _Tool(Shape):
@@ -47,9 +47,9 @@ class _OutputConfig(Shape):
 
 
 class _Body(Common):
-    messages: list[_Message] = Field(min_length=1)
+    messages: Many[_Message] = Field(min_length=1)
     system: Content = ()
-    tools: tuple[_Tool, ...] = ()
+    tools: Many[_Tool] = ()
     tool_choice: _ToolChoice = _ToolChoice()
     max_tokens: TokenCap = None
     stop_sequences: Stops = ()

@@ -1,5 +1,6 @@
 """OpenAI Responses, without stored state: the request."""
 
+from itertools import groupby
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -7,7 +8,7 @@ from pydantic import BeforeValidator, Field
 from openclaw.gateway.errors import unsupported
 from openclaw.gateway.exchange import ChatRequest
 from openclaw.gateway.wire import fields
-from openclaw.gateway.wire.fields import Common, Content, Format, Shape, TokenCap
+from openclaw.gateway.wire.fields import Common, Content, Format, Many, Shape, TokenCap
 from openclaw.records import Json, Message
 
 _STATELESS = "the gateway stores no responses, so send the whole conversation in input"
@@ -51,9 +52,9 @@ def _as_items(given: Any) -> Any:
 
 
 class _Body(Common):
-    input: Annotated[list[_Item], Field(min_length=1), BeforeValidator(_as_items)]
+    input: Annotated[Many[_Item], Field(min_length=1), BeforeValidator(_as_items)]
     instructions: str = ""
-    tools: tuple[_Tool, ...] = ()
+    tools: Many[_Tool] = ()
     tool_choice: str | Json = "auto"
     parallel_tool_calls: bool = True
     max_output_tokens: TokenCap = None
@@ -68,8 +69,9 @@ def parse(given: Json) -> ChatRequest:
     body = fields.validated(_Body, given)
     body.text.format.refuse_unless_text("text.format")
     messages = [Message(role="system", content=body.instructions)] if body.instructions else []
-    for item in body.input:
-        _add(messages, item)
+    for is_reply, group in groupby(filter(_says_something, body.input), _is_reply):
+        items = list(group)
+        messages += [_reply(items)] if is_reply else map(_message, items)
     effort = body.reasoning.effort
     return ChatRequest(
         model=body.model,
@@ -91,33 +93,37 @@ def _tool(tool: _Tool) -> Json:
     return fields.function_tool(tool.name, tool.description, tool.parameters)
 
 
-def _add(messages: list[Message], item: _Item) -> None:
+def _reasoning(item: _Item) -> str:
+    return "".join(part.text for part in item.content or item.summary)
+
+
+def _says_something(item: _Item) -> bool:
+    return item.type != "reasoning" or bool(_reasoning(item))
+
+
+def _is_reply(item: _Item) -> bool:
+    return item.type in ("reasoning", "function_call") or (item.type, item.role) == ("message", "assistant")
+
+
+def _reply(items: list[_Item]) -> Message:
+    """One reply comes back as several items: its reasoning, its text and each of its calls."""
+    parts = (part for item in items if item.type == "message" for part in item.content)
+    message = Message(role="assistant", content=fields.text_of(parts))
+    if reasoning := "".join(_reasoning(item) for item in items if item.type == "reasoning"):
+        message["reasoning_content"] = reasoning
+    if calls := [item for item in items if item.type == "function_call"]:
+        message["tool_calls"] = [fields.tool_call(call.call_id, call.name, call.arguments) for call in calls]
+    return message
+
+
+def _message(item: _Item) -> Message:
     match item.type:
-        case "message" if item.role == "assistant":
-            reply = _reply(messages)
-            reply["content"] = "\n".join(filter(None, [reply["content"], fields.text_of(item.content)]))
         case "message":
             role: Literal["user", "system"] = "user" if item.role == "user" else "system"
-            messages.append(Message(role=role, content=fields.text_of(item.content)))
-        case "reasoning":
-            if reasoning := "".join(part.text for part in item.content or item.summary):
-                reply = _reply(messages)
-                reply["reasoning_content"] = reply.get("reasoning_content", "") + reasoning
-        case "function_call":
-            call = fields.tool_call(item.call_id, item.name, item.arguments)
-            _reply(messages).setdefault("tool_calls", []).append(call)
+            return Message(role=role, content=fields.text_of(item.content))
         case "function_call_output":
-            messages.append(
-                Message(role="tool", content=fields.text_of(item.output), tool_call_id=item.call_id)
-            )
+            return Message(role="tool", content=fields.text_of(item.output), tool_call_id=item.call_id)
         case "item_reference":
             raise unsupported("An item_reference", _STATELESS)
         case _:
             raise unsupported(f"An input item of type {item.type}", "only messages and function calls are")
-
-
-def _reply(messages: list[Message]) -> Message:
-    """One reply comes back as several items: its reasoning, its text and each of its calls."""
-    if not messages or messages[-1]["role"] != "assistant":
-        messages.append(Message(role="assistant", content=""))
-    return messages[-1]
