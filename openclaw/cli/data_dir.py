@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from openclaw.bundle import CONFIGS
-from openclaw.textfile import read_text
 
-_PLAIN_PATH = r"([\w./~-]+)"
-"""One with no quotes and no interpolation, which reads the same without YAML and OmegaConf."""
+_PLAIN_PATH = r"((?:~/|(?!(?i:null)$))[\w./-]+)"
+"""A path that the loader takes as it is written: no quotes, no variables, and not YAML's null."""
 
 
 def find_data_dir(arguments: Sequence[str]) -> Path:
@@ -23,7 +22,8 @@ def find_data_dir(arguments: Sequence[str]) -> Path:
 def _plainly_named(arguments: Sequence[str]) -> re.Match[str] | None:
     match arguments:
         case []:
-            return re.search(f"^data_dir: {_PLAIN_PATH}$", read_text(CONFIGS / "base.yaml"), re.MULTILINE)
+            base = (CONFIGS / "base.yaml").read_text(encoding="utf-8")
+            return re.search(f"^data_dir: {_PLAIN_PATH}$", base, re.MULTILINE)
         case [only]:
             return re.fullmatch(f"data_dir={_PLAIN_PATH}", only)
     return None

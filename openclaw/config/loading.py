@@ -1,12 +1,16 @@
-"""From `base.yaml`, further files and `key=value` overrides to one checked `Config`."""
+"""From `base.yaml`, further files and `key=value` overrides to one checked `Config`.
+
+Each of them becomes a layer of text values. OmegaConf merges the layers and resolves `${...}`, and Pydantic
+then reads each value by its field's type.
+"""
 
 import difflib
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_origin
 
-import yaml
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
@@ -18,7 +22,8 @@ from openclaw.config.hardware import find_gpus, settle
 from openclaw.config.root import Config
 from openclaw.config.section import Section
 from openclaw.errors import UserError
-from openclaw.textfile import read_text
+from openclaw.textfile import BadLine
+from openclaw.yamlfile import NullWord, parse_yaml, read_yaml
 
 KEY_VARIABLES = {
     "gateway.api_key": "OPENCLAW_RL_API_KEY",
@@ -27,6 +32,21 @@ KEY_VARIABLES = {
     "teacher.api_key": "OPENCLAW_RL_TEACHER_API_KEY",
     "eval.simulator_api_key": "OPENCLAW_RL_SIMULATOR_API_KEY",
 }
+_NAME_OR_PATH = {
+    "model.name",
+    "engine.python",
+    "engine.versions_path",
+    "judge.model",
+    "teacher.model",
+    "eval.simulator_model",
+    "eval.personas",
+    "eval.problems",
+    "demo.persona",
+}
+"""Text settings that may be paths, and are expanded like those of the type `Path`."""
+_NULL_WORDS = ("", "~", "null", "Null", "NULL")
+_VARIABLE = re.compile(r"\\\$(?!\{)|(?<!\\)\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})")
+"""`$NAME`, `${NAME}`, or the `\\$` that stands for a dollar sign."""
 
 
 class ConfigError(UserError):
@@ -42,12 +62,10 @@ def read_config(arguments: Sequence[str]) -> Config:
     """Merge config names or YAML paths, keys from the environment, then overrides. Later ones win."""
     overrides = [argument for argument in arguments if is_override(argument)]
     files = ["base", *(argument for argument in arguments if not is_override(argument))]
-    layers = [_read(find_config(name)) for name in files]
-    layers += [
-        _override(f"{key}={os.environ[name]}") for key, name in KEY_VARIABLES.items() if os.getenv(name)
-    ]
-    layers += [_override(override) for override in overrides]
+    keys = [f"{key}={os.environ[name]}" for key, name in KEY_VARIABLES.items() if os.getenv(name)]
     try:
+        layers = [_file_layer(find_config(name)) for name in files]
+        layers += [_override_layer(override) for override in (*keys, *overrides)]
         merged = OmegaConf.to_container(OmegaConf.merge(*layers), resolve=True, throw_on_missing=True)
         return Config.model_validate(merged)
     except (OmegaConfBaseException, TypeError) as error:
@@ -84,39 +102,118 @@ def settings(section: type[Section] = Config, prefix: str = "") -> Iterator[tupl
             yield prefix + name, field
 
 
-def _read(path: Path) -> DictConfig:
-    try:
-        text = read_text(path)
-        if not isinstance(yaml.safe_load(text), dict | None):
-            raise ConfigError(f"{path} must hold settings as `key: value` lines.")
-        layer = OmegaConf.create(text)
-    except yaml.MarkedYAMLError as error:  # its own text quotes the line, which may hold a key
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        advice = ". The file has no-break spaces: type plain ones instead." if "\xa0" in text else ""
-        raise ConfigError(f"{path}{line}: {error.problem}{advice}") from None
-    except (yaml.YAMLError, OmegaConfBaseException) as error:
-        raise ConfigError(f"Cannot read {path}: {str(error).splitlines()[0]}") from None
-    expanded = OmegaConf.create()
-    for key, value in layer.items_ex(resolve=False) if isinstance(layer, DictConfig) else ():
-        # `train.lr: 1e-4` means what it does on the command line; a bare `train:` changes nothing.
-        if value is not None or key not in Config.model_fields:
-            OmegaConf.update(expanded, str(key), value)
-    return expanded
+_FIELDS = dict(settings())
 
 
-def _override(argument: str) -> DictConfig:
-    key, _, value = argument.partition("=")
+def _file_layer(path: Path) -> DictConfig:
     try:
-        if key in KEY_VARIABLES:  # a key is text as typed, never YAML or an interpolation
-            section, name = key.split(".")
-            return OmegaConf.create({section: {name: value.replace("${", r"\${")}})
-        return OmegaConf.from_dotlist([argument])
-    except (yaml.YAMLError, OmegaConfBaseException):
-        raise ConfigError(f"Cannot read the value of {key}. Put it in quotes.") from None
+        written = read_yaml(path, "settings", shipped=path == CONFIGS / "base.yaml")
+    except UserError as error:
+        raise ConfigError(str(error)) from None
+    try:
+        return _layer(written.items())
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
+
+
+def _override_layer(argument: str) -> DictConfig:
+    """A value is YAML only if it opens with a bracket or a quote, so `#` and `: ` need no care."""
+    key, _, typed = argument.partition("=")
+    value: Any = typed.strip()
+    if key in KEY_VARIABLES:  # a key is text as typed, never YAML or an interpolation
+        if typed and (value in _NULL_WORDS or value[0] + value[-1] in ("[]", "{}")):
+            raise ConfigError(
+                f"{key} (or {KEY_VARIABLES[key]}) takes one key, not a list or null. Leave it empty for none."
+            )
+        value = re.sub(r"(\\*)\$\{", r"\1\1\\${", typed)
+    elif value in _NULL_WORDS and not _is_group(key):
+        value = NullWord(value)
+    elif value.startswith(("[", "{", '"', "'")):
+        try:
+            [value] = parse_yaml(value)
+        except (BadLine, ValueError):
+            raise ConfigError(f"Cannot read the value of {key}. Check its brackets and quotes.") from None
+    return _layer([(key, value)])
+
+
+def _layer(written: Iterable[tuple[str, Any]]) -> DictConfig:
+    layer, seen = OmegaConf.create(), set()
+    for key, value in _flattened(written):
+        if key in seen:
+            raise ConfigError(f"duplicate key {key}. Give it once.")
+        seen.add(key)
+        OmegaConf.update(layer, key, _for_field(key, value))
+    return layer
+
+
+def _flattened(written: Iterable[tuple[str, Any]], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """By dotted key, so `train.lr: 1` is `train: {lr: 1}`. A group with nothing under it changes nothing."""
+    for name, value in written:
+        key = f"{prefix}{name}"
+        if _is_group(key) and isinstance(value, dict):
+            yield from _flattened(value.items(), f"{key}.")
+        elif not (_is_group(key) and isinstance(value, NullWord)):
+            yield key, value
+
+
+def _is_group(key: str) -> bool:
+    return any(setting.startswith(f"{key}.") for setting in _FIELDS)
+
+
+def _for_field(key: str, value: Any) -> Any:
+    """Settle what Pydantic cannot tell from the text: whether it means "unset", and where a path leads."""
+    types = set(_types_in(_FIELDS[key].annotation)) if key in _FIELDS else set()
+    if isinstance(value, NullWord):
+        if not value or types & {type(None), tuple}:
+            return None
+        if Path in types:
+            raise ConfigError(f"{key} cannot be unset. For a folder named {value}, put that in quotes.")
+
+    def prepared(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {str(name): prepared(each) for name, each in item.items()}
+        if isinstance(item, list):
+            return [prepared(each) for each in item]
+        if not isinstance(item, str):
+            return item
+        if int in types and re.fullmatch(r"\d+(\.\d+)?[eE]\+?\d", item):  # 1e4 is a whole number
+            return float(item)
+        return _expanded(key, str(item)) if Path in types or key in _NAME_OR_PATH else str(item)
+
+    return prepared(value)
+
+
+def _types_in(annotation: Any) -> Iterator[Any]:
+    """`tuple[Path, ...] | None` gives `tuple`, `Path` and `NoneType`, among others."""
+    if isinstance(kind := get_origin(annotation) or annotation, type):
+        yield kind
+    for argument in get_args(annotation):
+        yield from _types_in(argument)
+
+
+def _expanded(key: str, path: str) -> str:
+    """With `~` and environment variables replaced, as a shell would. `${data_dir}` is left to OmegaConf."""
+
+    def replacement(match: re.Match[str]) -> str:
+        if not (name := match[1] or match[2]):
+            return "$"
+        if match[2] in _FIELDS:
+            return match[0]
+        if not os.getenv(name):
+            raise ConfigError(f"{key} uses ${name}, which is not set. For a dollar sign, write \\$.")
+        return os.environ[name]
+
+    if not path.strip():
+        raise ConfigError(f"{key} is empty.")
+    path = _VARIABLE.sub(replacement, path)
+    try:
+        return str(Path(path).expanduser()) if path.startswith("~") else path
+    except RuntimeError:
+        raise ConfigError(f"{key} starts with the home of an unknown user. Yours is ~/.") from None
 
 
 def _explain(error: ErrorDetails) -> str:
-    known = [key for key, _ in settings()]
+    known = list(_FIELDS)
     key = ".".join(str(part) for part in error["loc"])
     value: Any = error["input"]
     if error["type"] == "extra_forbidden":

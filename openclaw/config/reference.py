@@ -27,7 +27,21 @@ train:
 
 Later layers win: `configs/base.yaml`, the files in the order given, keys from the environment, the overrides.
 The shipped names are the files under `configs/`. A list may be written `[a,b]`, `a,b` or as one value. An
-unknown key or a bad value stops the command before anything starts. Keys are never printed.
+unknown key, a key that a file gives twice, or a bad value stops the command before anything starts. Keys are
+never printed.
+
+A value is read by its setting's type, the same in a file, on the command line and in a flow's parameters:
+
+| Type | How it is read |
+|---|---|
+| Text | As written: `0123`, `12:30` and `no` need no quotes |
+| Number | In decimal: `030` is 30. `yes`, `12:30`, `nan` and `inf` are refused |
+| Switch | `true`, `yes`, `on` or `1`; `false`, `no`, `off` or `0` |
+| Path | `~`, `$NAME` and `${NAME}` are expanded. An unset variable is refused. `\\$` is a dollar sign |
+| Key | One key, never a list. On the command line and in the environment it is taken exactly as typed |
+
+`null` or an empty value unsets a setting that can be unset; `'null'` is the word. `${gateway.port}` stands
+for another setting that a layer gives, and `${oc.env:NAME}` for an environment variable.
 """
 
 

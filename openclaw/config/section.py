@@ -14,7 +14,6 @@ class Section(BaseModel):
         extra="forbid",
         use_attribute_docstrings=True,
         allow_inf_nan=False,
-        coerce_numbers_to_str=True,
         hide_input_in_errors=True,
     )
 

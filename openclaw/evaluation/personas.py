@@ -1,6 +1,7 @@
 """Who the simulated people are: what they want, what they ask, and what they say when they do not get it."""
 
-import re
+import difflib
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -9,26 +10,15 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from openclaw.errors import UserError
 from openclaw.evaluation import problems
 from openclaw.evaluation.chat import Reply
-from openclaw.evaluation.persona_file import explain, read_yaml
 from openclaw.evaluation.problem_file import Problems
 from openclaw.evaluation.questions import Homework, OpenQuestion, Questions
+from openclaw.yamlfile import NullWord, Regex, read_yaml
 
 EVERYDAY_TOKENS = 80
 
 
-def _pattern(written: Any) -> re.Pattern[str]:
-    if not isinstance(written, str) or not written.strip():
-        raise ValueError("expected a regular expression. Put it in 'single quotes'")
-    if "\b" in written or re.fullmatch(r"[‘“].*[’”]", written):
-        raise ValueError("its quotes change what it means. Put it in straight 'single quotes'")
-    try:
-        return re.compile(written.rstrip("\n"))
-    except re.error as error:
-        raise ValueError(f"this is not a regular expression ({error})") from None
-
-
 _OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
-_Patterns = Annotated[tuple[Annotated[re.Pattern[str], BeforeValidator(_pattern)], ...], _OneOrMore]
+_Patterns = Annotated[tuple[Regex, ...], _OneOrMore]
 _Text = Annotated[str, Field(min_length=1)]
 _Words = Annotated[
     tuple[_Text, ...],
@@ -112,21 +102,21 @@ class Persona(_Closed):
 
 def load_persona(name: str) -> Persona:
     """A shipped persona, or the one in a YAML file, which is called after its file unless it has a `name`."""
-    shipped = read_yaml(Path(__file__).with_name("personas.yaml"))
+    shipped = read_yaml(Path(__file__).with_name("personas.yaml"), "personas", shipped=True)
     if name in shipped:
         return Persona(name=name, **shipped[name])
     if not (path := Path(name).expanduser()).is_file():
         raise UserError(f"The persona {name!r} is not a file, nor one of {', '.join(shipped)}.")
     # An empty key says nothing. But an empty rule may be a pattern that YAML took for a comment.
     fields = {
-        key: value
-        for key, value in read_yaml(path).items()
-        if value is not None or key in ("require", "forbid")
+        key: None if isinstance(value, NullWord) else _normalized(value)
+        for key, value in read_yaml(path, "one persona").items()
+        if not isinstance(value, NullWord) or key in ("require", "forbid")
     }
     try:
         return Persona.model_validate({"name": path.stem} | fields)
     except ValidationError as error:
-        raise UserError(f"{path}: {explain(error, list(Persona.model_fields))}") from None
+        raise UserError(f"{path}: {_explain(error)}") from None
 
 
 def load_personas(names: tuple[str, ...]) -> list[Persona]:
@@ -137,4 +127,38 @@ def load_personas(names: tuple[str, ...]) -> list[Persona]:
 
 
 def everyday_questions(held_out: int | None = None) -> Questions:
-    return OwnQuestions(**read_yaml(Path(__file__).with_name("questions.yaml"))).listed(held_out)
+    written = read_yaml(Path(__file__).with_name("questions.yaml"), "questions", shipped=True)
+    return OwnQuestions(**written).listed(held_out)
+
+
+def _normalized(value: Any) -> Any:
+    """With composed accents and plain spaces, as a model writes them, so that rules and words match."""
+    if isinstance(value, dict):
+        return {_normalized(key): _normalized(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_normalized(item) for item in value]
+    return unicodedata.normalize("NFC", str(value)).replace("\xa0", " ")
+
+
+def _explain(error: ValidationError) -> str:
+    """The first fault. An unknown key comes before the missing one that it was meant to be."""
+    keys = list(Persona.model_fields)
+    fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    path = [f"item {part + 1}" if isinstance(part, int) else part for part in fault["loc"]]
+    where = ", ".join(part for part in path if "OwnQuestions" not in part)
+    match fault["type"]:
+        case "extra_forbidden" if len(path) == 1:
+            close = difflib.get_close_matches(where.lower(), keys, n=1)
+            return f"unknown key {where}. " + (
+                f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(keys)}."
+            )
+        case "extra_forbidden" | "model_type":
+            return "questions must be `everyday`, `problems`, or your own under `practice` and `held_out`."
+        case "missing":
+            return f"{where} is missing."
+        case "string_type":
+            return f"{where}: expected text. If it holds a colon or a bracket, put it in quotes."
+        case "dict_type" | "tuple_type" | "too_short" if where.startswith("questions"):
+            return f"{where}: write each question as `The question?: words that an answer holds`."
+    problem = fault["msg"].removeprefix("Value error, ")
+    return f"{where}: {problem}." if where else f"{problem}."

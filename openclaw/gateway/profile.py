@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Self
 
-import yaml
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from openclaw.errors import UserError
+from openclaw.yamlfile import Regex, read_yaml
 
 BUILT_IN = Path(__file__).with_name("profile.yaml")
 
-Patterns = tuple[re.Pattern[str], ...]
+Patterns = tuple[Regex, ...]
 
 
 def _one_group(pattern: re.Pattern[str]) -> re.Pattern[str]:
@@ -28,7 +28,7 @@ class Profile(BaseModel):
     """Headers in which a client names its session."""
     session_suffix: Patterns = ()
     """The part of such a name that changes within one conversation."""
-    session_in_prompt: tuple[Annotated[re.Pattern[str], AfterValidator(_one_group)], ...] = ()
+    session_in_prompt: tuple[Annotated[Regex, AfterValidator(_one_group)], ...] = ()
     """Finds a session id in the system prompt or the first user message."""
     client_text: Patterns = ()
     """Removed from a user message, in order, to leave the person's words."""
@@ -49,9 +49,9 @@ class Profile(BaseModel):
     @classmethod
     def _read(cls, path: Path) -> Self:
         try:
-            return cls.model_validate(yaml.safe_load(path.read_bytes()) or {})
-        except (OSError, yaml.YAMLError) as error:
-            raise UserError(f"Cannot read the client profile {path}: {error}") from error
+            return cls.model_validate(read_yaml(path, "one profile", shipped=path == BUILT_IN))
+        except UserError as error:
+            raise UserError(f"Cannot read a client profile. {error}") from error
         except ValidationError as error:
             first = error.errors()[0]
             where = ".".join(map(str, first["loc"])) or "top level"

@@ -84,6 +84,13 @@ def test_a_persona_of_ones_own(tmp_path):
     assert language.is_answered_by("C++ is a language.") and not language.is_answered_by("C is.")
 
 
+def test_a_persona_is_read_as_written(tmp_path):
+    text = METRIC.replace("40", "040\nmin_tokens: null").replace("[inch, mile]", "[12:30, NULL, 1.10]")
+    persona = load_persona(written(tmp_path, text))
+    assert (persona.max_tokens, persona.min_tokens) == (40, None)
+    assert [rule.pattern for rule in persona.forbid] == ["12:30", "NULL", "1.10"]
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_file_from_windows_reads_the_same(tmp_path, encoding):
     clean = load_persona(written(tmp_path, METRIC))
@@ -101,13 +108,14 @@ def test_a_file_from_windows_reads_the_same(tmp_path, encoding):
         ("'\\b(cm|km)\\b'", "‘cm’", "its quotes"),
         ("'\\b(cm|km)\\b'", "(cm", "not a regular expression"),
         ("[inch, mile]", "#+", "forbid, item 1: expected a regular expression"),
-        ("max_tokens: 40", "forbid: feet", "line 4: forbid is given twice"),
+        ("max_tokens: 40", "forbid: feet", "line 4: duplicate key forbid"),
         ("max_tokens: 40", "max_tokens: 40\nmin_tokens: 50", "no reply could pass"),
         ("What is C++?", "How tall is a door?", "both practised and held out"),
         ("  held_out:", "  heldout:", "`practice` and `held_out`"),
         ("?: c++", "?:", "words that an answer holds"),
         (METRIC, "wants: nothing\ncomplaints: Hm.", "needs a rule"),
-        (METRIC, "", "must hold one persona"),
+        (METRIC, "- a", "must hold one persona"),
+        ("max_tokens: 40", "max_tokens: yes", "max_tokens: .*integer"),
     ],
 )
 def test_a_fault_in_a_persona_is_named(tmp_path, old, new, message):
