@@ -1,6 +1,7 @@
 """Read records from JSON Lines, JSON or CSV, as editors and spreadsheets save them."""
 
 import csv
+import difflib
 import io
 import json
 import re
@@ -43,7 +44,18 @@ class Columns:
                 fields.setdefault(name, fields[alias])
         if missing := [name for name in self.required if fields.get(name) is None]:
             raise BadLine(line, f"no {' and no '.join(missing)}.", unit)
+        for name in self.optional:
+            if name not in fields and (near := self._near_miss(name, fields)):
+                raise BadLine(line, f"is {near} meant as {name}? Rename it to that, or remove it.", unit)
         return fields
+
+    def _near_miss(self, name: str, given: Iterable[str]) -> str | None:
+        """An unknown column such as `lable` or `gold_label`. Ignoring it would silently change the result."""
+        unknown = [each for each in given if each not in (*self.required, *self.optional, *self.aliases)]
+        ending = name.rpartition("_")[2]
+        near = [each for each in unknown if each.removesuffix("s").endswith(ending)]
+        near += difflib.get_close_matches(name.replace("_", ""), unknown, cutoff=0.8)
+        return near[0] if near else None
 
 
 def read_rows(text: str, columns: Columns) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -15,7 +15,12 @@ from openclaw.scoring.case import Case
 from openclaw.surrogates import well_formed
 from openclaw.textfile import BadLine, read_text, reading
 
-_COLUMNS = Columns(required=("request", "reply", "next_state"), optional=("next_role", "label"))
+_COLUMNS = Columns(
+    required=("request", "reply", "next_state"),
+    optional=("next_role", "label"),
+    aliases={"role": "next_role"}
+    | dict.fromkeys(("expected", "gold", "reward", "score", "verdict"), "label"),
+)
 _ROLES: dict[str, NextRole] = {"": "user", "user": "user", "tool": "tool"}
 
 
@@ -38,15 +43,27 @@ def read_cases(path: Path) -> list[LabelledCase]:
 
 
 def _case(line: int, fields: Json) -> LabelledCase:
-    role = _ROLES.get(_text(fields.get("next_role")).lower())
-    if role is None:
-        raise BadLine(line, f"next_role is {fields['next_role']!r}. Write user or tool.")
-    case = Case(
-        _text(fields["request"]), _text(fields["reply"]), NextState(role, _text(fields["next_state"]))
-    )
+    case = Case(_text(fields["request"]), _text(fields["reply"]), _next_state(line, fields))
     if not (case.reply or case.next_state.text):
         raise BadLine(line, "reply and next_state are both empty. Remove this line if it is not a case.")
     return LabelledCase(line, case, _label(line, fields.get("label")))
+
+
+def _next_state(line: int, fields: Json) -> NextState:
+    """A tool's result must never pass for a person's words, so a role in an unknown column is refused."""
+    said, written = fields["next_state"], _text(fields.get("next_role"))
+    match said:
+        case {"role": "user" | "tool" as own, "text": text} | {
+            "role": "user" | "tool" as own,
+            "content": text,
+        }:
+            said, written = text, written or own
+    if (role := _ROLES.get(written.lower())) is None:
+        raise BadLine(line, f"next_role is {written!r}. Write user or tool.")
+    for name, value in fields.items():
+        if not written and name not in _COLUMNS.required and _text(value).lower() == "tool":
+            raise BadLine(line, f"{name} is 'tool'. If that is who gave next_state, call it next_role.")
+    return NextState(role, _text(said))
 
 
 def _text(value: Any) -> str:

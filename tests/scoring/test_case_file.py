@@ -48,6 +48,13 @@ FORMS = {
     "utf-16 without bom": table().encode("utf-16-be"),
     "old mac": table(lineterminator="\r", quoting=csv.QUOTE_ALL),
     "title and blank rows": 'My "best cases,,,,\n,,,,\n' + table() + ",,,,\n\n",
+    "other names": table(["request", "reply", "Role", "next_state", "score"]),
+    "messages": json.dumps(
+        [
+            {"request": q, "reply": a, "next_state": {"role": role, "content": said}, "label": label}
+            for q, a, role, said, label in ROWS
+        ]
+    ),
     "header case": table([" Request", "REPLY", "Next Role", "nextState", "Label ", "Notes"]),
 }
 
@@ -56,6 +63,24 @@ FORMS = {
 def test_every_form_gives_the_same_cases(read, form):
     expected = [(Case(row[0], row[1], NextState(row[2], row[3])), row[4]) for row in ROWS]
     assert [(labelled.case, labelled.label) for labelled in read(FORMS[form])] == expected
+
+
+@pytest.mark.parametrize(
+    ("said", "encoding"),
+    [
+        ("Za długo", "cp1250"),
+        ("Слишком длинно", "cp1251"),
+        ("“That’s wrong” – it costs £5", "cp1252"),
+        ("Zu groß", "cp1252"),
+        ("不对，请重写", "gbk"),
+        ("Za długo 👎", "utf-16-le"),
+        ("x" * 300_000 + " długo", "utf-8"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_the_encoding_is_told_from_the_content(read, said, encoding):
+    (labelled,) = read(f"request,reply,next_state\nHow do I boil an egg?,Boil it.,{said}\n".encode(encoding))
+    assert labelled.case.next_state.text == said
 
 
 def test_labels_as_people_write_them(read):
@@ -92,7 +117,12 @@ def test_only_a_line_feed_ends_a_json_line(read):
         (table() + "a,b,user,Thanks, great,1\n", "line 5: more values than columns"),
         (table() + 'a,"b,user,c,1\n', "line 5: a quote is out of place"),
         (table(["Request", *HEADER]), "line 2: request is given twice"),
-        ("request,reply,next_state\na,b,不对，请重写\n".encode("gbk"), "line 2: this is not UTF-8"),
+        (table(["request", "reply", "next_roll", "next_state", "label"]), "nextroll meant as next_role"),
+        (table(["request", "reply", "Speaker role", "next_state", "label"]), "meant as next_role"),
+        (table(["request", "reply", "from", "next_state", "label"]), "line 4: from is 'tool'"),
+        (table([*HEADER[:4], "lable"]), "lable meant as label"),
+        (JSON_LINES.replace("label", "gold_labels"), "line 1: is goldlabels meant as label"),
+        (JSON_LINES.encode() + "é".encode()[:1], "cut short"),
         (b"PK\x03\x04", "workbook"),
     ],
 )
