@@ -68,6 +68,10 @@ class Exclusion(StrEnum):
     """The version that its step made failed the checks before promotion."""
     CORRUPT = "corrupt"
     """Its shard cannot be read."""
+    RECOVERED = "recovered"
+    """It was found in a shard after the ledger was lost, so nobody knows whether it had been taken back."""
+    WITHDRAWN = "withdrawn"
+    """Its feedback was rolled back, rejected or recovered."""
 
 
 class Drop(StrEnum):
@@ -179,7 +183,31 @@ class Source(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class Feedback:
+    """One thing that was said of a turn: a person's score or words, or a judge's verdict."""
+
+    source: Source
+    at: float
+    score: float | None
+    """From -1 to 1. A person's 0 undoes their earlier score, and None leaves it."""
+    text: str = ""
+    """A person's words."""
+    hints: tuple[str, ...] = ()
+    votes: tuple[int, ...] = ()
+    about: int | None = None
+    """The revision of the words that the judge read. None if it read the next state."""
+    revision: int = 0
+    """Of the turn, once this was added."""
+
+    @property
+    def is_verdict(self) -> bool:
+        return self.source is not Source.FEEDBACK and self.about is None
+
+
+@dataclass(frozen=True, slots=True)
 class Verdict:
+    """What a judge says of a turn, and also the sum of all its feedback."""
+
     reward: float
     votes: tuple[int, ...] = ()
     hints: tuple[str, ...] = ()
@@ -198,7 +226,7 @@ class JudgedTurn:
     next_state: NextState | None
     verdict: Verdict
     revision: int = 0
-    """Rises when explicit feedback replaces the verdict."""
+    """Rises with whatever is added to the turn after its first verdict, and with a person's feedback."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -268,6 +296,8 @@ class Version:
     flow_run: str | None = None
     kept: bool = True
     """Its folder exists. The record outlives it."""
+    taken_back: bool = False
+    """The person went back from it, by a rollback or by promoting an earlier version."""
 
     @property
     def objection(self) -> str:

@@ -49,7 +49,7 @@ def _samples(rows: list[JudgedTurn]) -> Iterator[str]:
 
 
 def _steps(store: Store, passes: int) -> Iterator[str]:
-    lessons = store.ledger.execute("SELECT turn_id, version FROM lessons").fetchall()
+    lessons = store.ledger.execute("SELECT turn_id, version FROM version_turns").fetchall()
     yield from (
         f"turn {id_} taught {n} times" for id_, n in Counter(id_ for id_, _ in lessons).items() if n > 1
     )

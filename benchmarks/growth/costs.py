@@ -48,7 +48,7 @@ def _works(store: Store, books: Bookkeeper, runner: asyncio.Runner) -> dict[str,
         opened.shards.reconcile()
         Bookkeeper(opened).close()
         opened.sessions.expire(3600)
-        upkeep.step(opened, turn_days=365)
+        upkeep.Upkeep(opened, turn_days=365).step()
 
     def next_batch() -> None:
         assert store.turns.batch_due(BATCH, 20)

@@ -16,6 +16,7 @@ from openclaw.cli.doctor import doctor
 from openclaw.cli.evaluate import evaluate
 from openclaw.cli.forget import forget
 from openclaw.cli.judge import judge
+from openclaw.cli.recover import recover
 from openclaw.cli.replay import replay
 from openclaw.cli.serve import capture, up
 from openclaw.cli.sessions import sessions
@@ -35,7 +36,7 @@ app = typer.Typer(
 _PANELS: dict[str, list[Any]] = {
     "Run": [demo, up, capture, deploy, connect, doctor],
     "Look": [status, sessions, versions],
-    "Manage": [promote, rollback, pause, resume, forget],
+    "Manage": [promote, rollback, pause, resume, forget, recover],
     "Offline": [replay, evaluate, judge],
 }
 for panel, commands in _PANELS.items():
@@ -58,4 +59,11 @@ def main() -> None:
             app(prog_name="openclaw-rl")
     except UserError as error:
         report_error(error)
+        sys.exit(1)
+    except Exception as error:  # any command may meet a full disk or a damaged ledger, at any step
+        from openclaw.store import storage_problem
+
+        if (problem := storage_problem(error)) is None:
+            raise
+        report_error(UserError(problem))
         sys.exit(1)

@@ -28,6 +28,7 @@ def doctor(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
         machine.vllm,
         machine.port,
         machine.data_dir,
+        machine.storage,
         model.model,
         servers.engine,
         servers.judge,
@@ -52,7 +53,9 @@ def doctor(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
 
 
 def _run(check: Check, config: "Config") -> Iterator[Finding]:
+    from openclaw.store import STORE_ERRORS
+
     try:
         yield from check(config)
-    except (UserError, OSError) as error:
+    except (UserError, *STORE_ERRORS) as error:
         yield Finding("fail", str(error))

@@ -2,7 +2,6 @@
 
 import shlex
 import sys
-from dataclasses import asdict
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,28 +40,42 @@ def forget(
     moment = None if before is None else read_moment(before, datetime.now())
     cutoff = moment.timestamp() if moment else None
     store = open_store(arguments)
+    shown = None
     if not yes and sys.stdin and sys.stdin.isatty():
         what = f"all before {moment:%Y-%m-%d %H:%M %Z}" if moment else f"session {session}"
-        _confirm(what, forgetting.preview(store, session_id=session, before=cutoff))
+        shown = _confirm(what, forgetting.preview(store, session_id=session, before=cutoff))
     try:
-        forgotten = forgetting.forget(store, session_id=session, before=cutoff)
+        forgotten = forgetting.forget(store, session_id=session, before=cutoff, expect=shown)
     except STORE_ERRORS as error:
         raise UserError(f"Forgetting is not complete ({error}). Run the same command again.") from error
 
     console.print(f"Forgot {_amount(forgotten)}. {_learners(store, forgotten)}", markup=False)
+    if shown is None:
+        console.print(*_inventory(forgotten), sep="", end="", markup=False)
     rebuilt = _rebuild(store, arguments or []) if rebuild else None
     if not rebuild and store.versions.current() in forgotten.versions:
         console.print(
             f"For an adapter without them, run: {_command('replay', arguments or [])}", markup=False
         )
     if as_json:
-        print_json(asdict(forgotten) | {"rebuilt": rebuilt})
+        print_json(forgotten.amounts() | {"rebuilt": rebuilt})
 
 
-def _confirm(what: str, planned: "Forgotten") -> None:
-    question = f"Erase {what} for good? With the turns that repeat it, that is {_amount(planned)}."
-    if planned.turns and not typer.confirm(question, err=True):
+def _confirm(what: str, planned: "Forgotten") -> str:
+    """Returns the token of what the person has agreed to."""
+    question = f"Erase {what} for good? With the turns that repeat it, that is {_amount(planned)}:\n"
+    if planned.turns and not typer.confirm(f"{question}{''.join(_inventory(planned))}Go on?", err=True):
         raise UserError("Nothing was forgotten.")
+    return planned.token
+
+
+def _inventory(forgotten: "Forgotten") -> list[str]:
+    sessions = [
+        f"  {each['session_id']!r}: {counted(each['turns'], 'turn')}\n" for each in forgotten.conversations
+    ]
+    return sessions + [
+        f"  {path!r}: a damaged file, which may hold any turn\n" for path in forgotten.damaged_files
+    ]
 
 
 def _learners(store: "Store", forgotten: "Forgotten") -> str:
@@ -78,17 +91,21 @@ def _rebuild(store: "Store", arguments: list[str]) -> str:
     """Another start, or shards from elsewhere, could bring back what was forgotten."""
     from openclaw.cli.replay import run_replay
     from openclaw.config import load_config
-    from openclaw.store.strays import stray_turns
+    from openclaw.store.untracked_shards import untracked_turns
 
     to_base = _command("promote", [BASE, *arguments])
     by_reward = load_config(arguments).train.method not in ("distill", "opd")
-    if not store.turns.any_teaches(by_reward=by_reward) and not stray_turns(store):
+    if not store.turns.any_teaches(by_reward=by_reward) and not untracked_turns(store):
         console.print(
             f"Nothing is left to train on. To serve the model as it came, run: {to_base}", markup=False
         )
         return BASE
     try:
-        name = str(run_replay([*arguments, f"replay.start={BASE}", "replay.shards=[]"])["version"])
+        name = str(
+            run_replay(
+                [*arguments, f"replay.start={BASE}", "replay.shards=[]", "replay.include_withdrawn=false"]
+            )["version"]
+        )
     except UserError as error:
         raise UserError(
             f"The turns are forgotten, but no adapter was rebuilt. {error}\n"

@@ -6,6 +6,7 @@ from openclaw.cli.common import Arguments, JsonFlag, console, open_store, print_
 
 if TYPE_CHECKING:
     from openclaw.records import Json
+    from openclaw.store import Store
 
 
 def status(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
@@ -13,11 +14,26 @@ def status(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
     from openclaw.observe import status as observed
 
     store = open_store(arguments)
-    document = observed.status(store)
+    document = _from_gateway(store) or observed.status(store)
     if as_json:
         print_json(document)
     else:
         _show(document)
+
+
+def _from_gateway(store: "Store") -> "Json | None":
+    """A live gateway also knows what it could not write to the store."""
+    if (gateway := store.runtime.find("gateway")) is None:
+        return None
+    import httpx
+
+    headers = {"x-api-key": gateway.key.encode()} if gateway.key else {}
+    try:
+        answer = httpx.get(f"{gateway.url}/api/status", headers=headers, trust_env=False)
+        document: Json = answer.raise_for_status().json()
+    except httpx.HTTPError:
+        return None
+    return document
 
 
 def _show(document: "Json") -> None:

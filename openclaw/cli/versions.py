@@ -37,6 +37,7 @@ def versions(
     table = Table("Version", "Made", "Method", "Turns", "Standing", box=None, pad_edge=False)
     for version in reversed(store.versions.all(limit)):
         standing = "serving" if version.name == current else version.standing
+        standing += ", taken back" * version.taken_back
         standing += (
             f": {version.objection}" if version.objection else "" if version.kept else ", files removed"
         )
@@ -64,13 +65,14 @@ def promote(
 
 
 def rollback(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
-    """Go back to the version that served before, or to one named first: `rollback v3`, `rollback base`."""
+    """Undo the last change of version, or go back to one named first: `rollback v3`, `rollback base`."""
     named = arguments.pop(0) if arguments and _NAME.fullmatch(arguments[0]) else None
     store = open_store(arguments)
-    name = store.versions.full_name(named) if named else store.versions.previous()
-    if name is None:
-        raise UserError("The base model is serving, so there is nothing to roll back.")
-    _serve(arguments, store, name, as_json)
+    name, before = named and store.versions.full_name(named), store.versions.current()
+    if name and store.versions.needs_gate(name):
+        _serve(arguments, store, name, as_json)
+    else:
+        _report_serving(store.versions.rollback(name), before, as_json)
 
 
 def pause(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
@@ -107,13 +109,16 @@ def export_adapter(
 
 def _serve(arguments: list[str] | None, store: "Store", name: str, as_json: bool) -> None:
     from openclaw.config import load_config
-    from openclaw.promotion.promote import needs_gate
 
     before = store.versions.current()
-    if needs_gate(store, name):
+    if store.versions.needs_gate(name):
         _through_the_gate(load_config(arguments or []), store, name)
     else:
         store.versions.promote(name)
+    _report_serving(name, before, as_json)
+
+
+def _report_serving(name: str, before: str, as_json: bool) -> None:
     _report({"version": name, "previous": before}, f"Now serving {name}. Training goes on from it.", as_json)
 
 

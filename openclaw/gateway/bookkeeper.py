@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from openclaw.gateway.control import Control
@@ -27,6 +27,13 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
+@dataclass(frozen=True, slots=True)
+class Captured:
+    session_id: str
+    lost: Drop | None = None
+    """Why the turn was not stored."""
+
+
 class Bookkeeper:
     """Counts and alerts are kept in memory and copied to the ledger, so the status has them either way."""
 
@@ -35,6 +42,7 @@ class Bookkeeper:
         self._ledger_thread = ThreadPoolExecutor(1, "ledger")
         self._shard_thread = ThreadPoolExecutor(1, "shards")
         self._version = store.versions.current()
+        self._forget_count = store.sessions.forget_count()
         self._status = status(store)
         self.window: int | None = None
         self._window_saved: int | None = None
@@ -53,11 +61,16 @@ class Bookkeeper:
         self._alerts[name] = message
 
     def current_version(self) -> str:
-        """Call this and `has_version` off the event loop."""
+        """Call this, `forget_count` and `has_version` off the event loop."""
         version = self._version
         with suppress(*STORE_ERRORS):
             version = self._version = self._store.versions.current()
         return version
+
+    def forget_count(self) -> int:
+        with suppress(*STORE_ERRORS):
+            self._forget_count = self._store.sessions.forget_count()
+        return self._forget_count
 
     def has_version(self, name: str) -> bool:
         return self._store.versions.can_serve(name)
@@ -69,10 +82,9 @@ class Bookkeeper:
         def work() -> Placement:
             placement = place(sessions.replies, control.session, held)
             if not control.side:
-                with self._store.ledger.transaction():
-                    sessions.touch(placement.session_id)
-                    if placement.parent_id and held and held.next_state:
-                        sessions.replies.answer(placement.parent_id, held.next_state)
+                sessions.touch(placement.session_id)
+                if placement.parent_id and held and held.next_state:
+                    sessions.replies.answer(placement.parent_id, held.next_state)
             trail = held.mark.trail + held.mark.digest if held else b""
             return replace(placement, follows=self._follows(trail))
 
@@ -81,44 +93,57 @@ class Bookkeeper:
         return await self._write(work) or unlinked(control.session)
 
     async def capture(
-        self, turn: Turn, scope: str, mark: Mark, exclusion: Exclusion | None, followed: bytes | None = None
-    ) -> None:
+        self, turn: Turn, placement: Placement, mark: Mark, exclusion: Exclusion | None, forget_count: int
+    ) -> Captured:
         """Commit a turn, or count its loss. Once begun it goes on even if the caller is cancelled.
 
-        `followed` is what `receive` found, which may have been forgotten since.
+        `forget_count` is from when the request came, and what `placement` found may be forgotten since.
         """
         loop, sessions = asyncio.get_running_loop(), self._store.sessions
 
-        def work() -> Drop | None:
+        def work() -> Captured:
             with self._store.ledger.transaction():
-                follows = followed or self._follows(mark.trail)  # `receive` may have failed
-                if sessions.forgotten_meanwhile(turn, follows):
-                    return Drop.FORGOTTEN
-                index = sessions.next_index(turn.session_id)
+                follows = placement.follows or self._follows(mark.trail)  # `receive` may have failed
+                session_id = turn.session_id
+                if placement.preferred_id and not sessions.get(placement.preferred_id):
+                    session_id = placement.preferred_id
+                if sessions.forgotten_since(forget_count, turn, follows):
+                    return Captured(session_id, Drop.FORGOTTEN)
+                placed = replace(turn, session_id=session_id, turn_index=sessions.next_index(session_id))
                 lineage = Lineage(follows, serial.digest(mark.trail + mark.digest))
-                self._store.turns.capture(replace(turn, turn_index=index), exclusion, lineage)
-                sessions.replies.remember(turn, scope, mark)
-            return None
+                self._store.turns.capture(placed, exclusion, lineage)
+                sessions.replies.remember(placed, placement.scope, mark)
+            return Captured(session_id)
 
-        def settle(job: Future[Drop | None]) -> None:
-            if reason := Drop.STORE_ERROR if job.cancelled() or job.exception() else job.result():
+        def settle(job: Future[Captured]) -> None:
+            if reason := Drop.STORE_ERROR if job.cancelled() or job.exception() else job.result().lost:
                 loop.call_soon_threadsafe(self.drop, reason)
             else:
                 loop.call_soon_threadsafe(self.alert, "store", None)
 
-        await self._write(work, settle)
+        return await self._write(work, settle) or Captured(turn.session_id, Drop.STORE_ERROR)
 
     async def close_session(self, session_id: str) -> None:
         await self._write(lambda: self._store.sessions.close(session_id))
 
-    async def rate(self, turn_id: str | None, session_id: str | None, verdict: Verdict) -> str | None:
-        """Replace the verdict of a turn, or of a session's latest. Returns its id, if there is one."""
+    async def rate(
+        self, turn_id: str | None, session_id: str, score: float | None, text: str
+    ) -> tuple[str, Verdict] | None:
+        """Add feedback to a turn, or to a session's latest. Returns its id and its verdict, if any."""
 
-        def work() -> str | None:
-            found = turn_id or self._store.sessions.latest_turn(session_id or "")
-            return found if found and self._store.turns.override_verdict(found, verdict) else None
+        def work() -> tuple[str, Verdict] | None:
+            found = turn_id or self._store.sessions.latest_turn(session_id)
+            verdict = self._store.feedback.give(found, score=score, text=text) if found else None
+            return (found, verdict) if found and verdict else None
 
         return await asyncio.wrap_future(self._shard_thread.submit(work))
+
+    async def sync(self) -> None:
+        """Put what has been captured on the disk, and notice a ledger that is gone while nobody chats."""
+        try:
+            await asyncio.to_thread(self._store.ledger.sync)
+        except STORE_ERRORS as error:
+            self._store_failed(error)
 
     async def status(self) -> Json:
         saved = await self._save()
@@ -154,8 +179,10 @@ class Bookkeeper:
 
     def _follows(self, trail: bytes) -> bytes | None:
         """The longest start of a conversation that ends in a stored turn, whatever gap comes after it."""
-        starts = (serial.digest(trail[:end]) for end in range(len(trail), 0, -STEP_BYTES))
-        return self._store.sessions.first_reached(starts)
+        return self._store.sessions.first_reached(reversed(serial.prefix_digests(trail, STEP_BYTES)))
+
+    def _store_failed(self, error: Exception) -> None:
+        self.alert("store", f"The store is failing ({error}). Chat goes on, but turns are not captured.")
 
     async def _write(
         self, work: Callable[[], T], settle: Callable[[Future[T]], None] | None = None
@@ -167,7 +194,7 @@ class Bookkeeper:
         try:
             return await _within(SHORT_PATIENCE_S if self._alerts.get("store") else PATIENCE_S, job)
         except STORE_ERRORS as error:
-            self.alert("store", f"The store is failing ({error}). Chat goes on, but turns are not captured.")
+            self._store_failed(error)
             return None
 
     async def _save(self) -> bool:

@@ -11,7 +11,7 @@ from openclaw.codec.reply import Call, Delta, ReplyParser
 from openclaw.config import Config
 from openclaw.engine.client import EngineError, EngineUnavailable
 from openclaw.engine.door import Door
-from openclaw.gateway.bookkeeper import Bookkeeper
+from openclaw.gateway.bookkeeper import Bookkeeper, Captured
 from openclaw.gateway.control import Control
 from openclaw.gateway.errors import ApiError, ContextOverflowError
 from openclaw.gateway.exchange import Reply
@@ -52,7 +52,9 @@ class Generation:
         self._transcript = transcript
         self._control = control
         self._prompt = prompt
+        self._forget_count = services.books.forget_count()
         self._drop: Drop | None = Drop.DISCONNECTED
+        self._captured: Captured | None = None
         self._ids: list[int] = []
         self._logprobs: list[float] = []
         self._called = False
@@ -68,7 +70,7 @@ class Generation:
             finally:
                 placement = await self._placement()
                 if self._control.done:
-                    await books.close_session(placement.session_id)
+                    await books.close_session((self._captured or placement).session_id)
         except ApiError:
             self._drop = Drop.REFUSED
             raise
@@ -79,7 +81,7 @@ class Generation:
             if self._drop:
                 books.drop(self._drop)
             self._services.metrics.observe(
-                self._drop or "captured",
+                self._drop or (self._captured and self._captured.lost) or "captured",
                 self._age_s(),
                 self._first_token_s,
                 self.reply.prompt_tokens,
@@ -124,7 +126,7 @@ class Generation:
         self._drop = None
         exclusion = Exclusion.NO_ROOM if request.max_tokens == 1 else None
         mark = mark_of(reply.message, self._transcript.trail)
-        await services.books.capture(turn, placement.scope, mark, exclusion, placement.follows)
+        self._captured = await services.books.capture(turn, placement, mark, exclusion, self._forget_count)
 
     def _sampling(self, room: int) -> Sampling:
         request = self._request

@@ -1,7 +1,9 @@
 """Find the served reply that a request continues. In doubt there is none: a wrong link misteaches."""
 
 import uuid
+from bisect import bisect_left
 from dataclasses import dataclass
+from functools import cache
 
 from openclaw.gateway.control import NamedSession
 from openclaw.gateway.transcript import STEP_BYTES, HeldReply
@@ -22,12 +24,16 @@ class Placement:
     parent_id: str | None = None
     follows: bytes | None = None
     """Its `Lineage.follows` when the request came."""
+    preferred_id: str | None = None
+    """The id that a new session takes in place of `session_id`, unless another has it by then."""
 
 
 def unlinked(named: NamedSession | None, link: Link | None = None) -> Placement:
-    if named:
+    if named and named.one_chat:
         return Placement(named.session_id, named.scope, link or named.link)
     session_id = f"auto-{uuid.uuid4().hex}"
+    if named:  # each chat under a shared key is a session of its own, and the first gets the key as its id
+        return Placement(session_id, named.scope, link or named.link, preferred_id=named.session_id)
     return Placement(session_id, session_id, link or Link.NEW)
 
 
@@ -35,40 +41,52 @@ def place(replies: Replies, named: NamedSession | None, held: HeldReply | None) 
     if held is None:
         return unlinked(named)
     one_chat = named is not None and named.one_chat
-    served = replies.like(held.mark, named.scope) if named else []
-    if not served and not one_chat:
-        served = replies.like(held.mark, None)
-    best = _best(served, held, one_chat)
+
+    @cache
+    def served(ended: bool) -> list[ServedReply]:
+        own = replies.like(held.mark, named.scope, ended=ended) if named else []
+        return own if own or one_chat else replies.like(held.mark, None, ended=ended)
+
+    # A live session comes before one that has ended, but a whole history before one that was edited.
+    tries = (fit(served(ended), held, one_chat) for fit in (_unedited, _edited) for ended in (False, True))
+    best = next(filter(None, tries), None)
     if not best:
         return unlinked(named)
     if not _certain(best, held.mark, named):
         return unlinked(named, Link.AMBIGUOUS)
     parent = best[-1]
     if named:
-        return Placement(named.session_id, named.scope, named.link, parent.turn_id)
+        session_id = named.session_id if one_chat else parent.session_id
+        return Placement(session_id, named.scope, named.link, parent.turn_id)
     return Placement(parent.session_id, parent.session_id, Link.HISTORY, parent.turn_id)
 
 
-def _best(served: list[ServedReply], held: HeldReply, one_chat: bool) -> list[ServedReply]:
-    """The replies that fit best: by tool call id, then by the whole history, by its end, and by a part."""
+def _unedited(served: list[ServedReply], held: HeldReply, one_chat: bool) -> list[ServedReply]:
+    """The replies that fit by tool call id, or else by the whole history, or else by its end."""
     mark = held.mark
     if same_call := [reply for reply in served if _same_call(reply.mark, mark)]:
         return same_call
     if same_history := [reply for reply in served if reply.mark.trail == mark.trail]:
         return same_history
+    if one_chat or mark.trail or held.length >= DISTINCTIVE_CHARACTERS:
+        return [reply for reply in _earlier(served, mark) if reply.mark.trail.endswith(mark.trail)]
+    return []
 
-    # A reply whose prompt already held this one came later, however alike the two are.
-    served = [reply for reply in served if not reply.mark.trail.startswith(mark.trail + mark.digest)]
+
+def _edited(served: list[ServedReply], held: HeldReply, one_chat: bool) -> list[ServedReply]:
+    """The replies that share most of the last steps, and as many as it takes to rule out chance."""
+    mark, served = held.mark, _earlier(served, held.mark)
     distinctive = held.length >= DISTINCTIVE_CHARACTERS
-    truncated = [reply for reply in served if reply.mark.trail.endswith(mark.trail)]
-    if truncated and (one_chat or mark.trail or distinctive):
-        return truncated
-
-    # The history was edited, so ask for as many shared steps as it takes to rule out chance.
     needed = int(mark.digest in _steps(mark.trail)) if one_chat else 1 if distinctive else 2
     shared = [_shared_steps(reply.mark.trail, mark.trail) for reply in served]
     most = max([needed, *shared])
     return [reply for reply, steps in zip(served, shared, strict=True) if steps == most]
+
+
+def _earlier(served: list[ServedReply], mark: Mark) -> list[ServedReply]:
+    """A reply whose prompt already held this one came later, however alike the two are."""
+    conversation = mark.trail + mark.digest
+    return [reply for reply in served if not reply.mark.trail.startswith(conversation)]
 
 
 def _certain(best: list[ServedReply], mark: Mark, named: NamedSession | None) -> bool:
@@ -79,7 +97,7 @@ def _certain(best: list[ServedReply], mark: Mark, named: NamedSession | None) ->
         return False
     if named and named.one_chat:
         return True
-    chats = len(best) if named else len({reply.session_id for reply in best})
+    chats = len({reply.session_id for reply in best})
     return chats == 1 and not best[-1].contested
 
 
@@ -93,7 +111,5 @@ def _steps(trail: bytes) -> list[bytes]:
 
 def _shared_steps(ours: bytes, theirs: bytes) -> int:
     """How far the two agree, counting back from the reply."""
-    steps = 0
-    while (size := (steps + 1) * STEP_BYTES) <= len(theirs) and ours.endswith(theirs[-size:]):
-        steps += 1
-    return steps
+    sizes = range(STEP_BYTES, len(theirs) + 1, STEP_BYTES)
+    return bisect_left(sizes, True, key=lambda size: not ours.endswith(theirs[-size:]))

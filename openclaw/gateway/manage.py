@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
 
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import Request
@@ -101,7 +100,7 @@ class _Manager:
 
     def forget(self, http: Request) -> Json:
         try:
-            return asdict(forget(self._store, session_id=http.path_params["id"]))
+            return forget(self._store, session_id=http.path_params["id"]).amounts()
         except UserError as error:
             raise ApiError(404, str(error), code="session_not_found") from error
 
@@ -122,8 +121,9 @@ class _Manager:
         self._store.versions.set_paused(paused)
         return {"paused": paused}
 
-    def metrics(self, _: Request) -> Response:
-        body, content_type = self._services.metrics.render()
+    async def metrics(self, _: Request) -> Response:
+        status = await self._services.books.status()
+        body, content_type = await asyncio.to_thread(self._services.metrics.render, status)
         return Response(body, headers={"content-type": content_type})
 
 

@@ -15,10 +15,12 @@ from openclaw.gateway.generation import Services
 from openclaw.gateway.profile import Profile
 from openclaw.observe.export import export_forever
 from openclaw.observe.metrics import Metrics
-from openclaw.store import STORE_ERRORS, Store, upkeep
+from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.runtime import Address
+from openclaw.store.upkeep import Upkeep
 
 TIDY_EVERY_S = 1.0
+SYNC_EVERY_S = 0.5
 UPKEEP_RETRY_S = 30.0
 
 
@@ -34,7 +36,8 @@ async def run_gateway(config: Config) -> None:
             try:
                 async with Door(config, store) as door, asyncio.TaskGroup() as tasks:
                     tasks.create_task(_keep_house(books, config.session.idle_s))
-                    tasks.create_task(_keep_up(books, store, config.retention.turn_days))
+                    tasks.create_task(_keep_up(books, Upkeep(store, config.retention.turn_days)))
+                    tasks.create_task(_keep_synced(books))
                     tasks.create_task(export_forever(config, store))
                     tasks.create_task(_learn_window(books, door))
                     with store.runtime.announce("gateway", Address(url, plain(config.gateway.api_key))):
@@ -51,11 +54,18 @@ async def _keep_house(books: Bookkeeper, idle_s: float) -> None:
         await asyncio.sleep(TIDY_EVERY_S)
 
 
-async def _keep_up(books: Bookkeeper, store: Store, turn_days: float | None) -> None:
+async def _keep_synced(books: Bookkeeper) -> None:
+    """No reply waits for the disk. This puts its turn there within a second."""
+    while True:
+        await books.sync()
+        await asyncio.sleep(SYNC_EVERY_S)
+
+
+async def _keep_up(books: Bookkeeper, upkeep: Upkeep) -> None:
     """The slow chores have a thread to themselves, so neither capture nor sealing queues behind them."""
     while True:
         try:
-            busy = await asyncio.to_thread(upkeep.step, store, turn_days)
+            busy = await asyncio.to_thread(upkeep.step)
         except STORE_ERRORS as error:
             books.alert("upkeep", f"Forgetting, retention or compaction is held up ({error}). It will go on.")
             await asyncio.sleep(UPKEEP_RETRY_S)

@@ -16,8 +16,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from openclaw.observe.outbox import Outbox
-from openclaw.observe.status import STAGES, status
-from openclaw.records import Drop, Exclusion, Link, Standing
+from openclaw.observe.status import STAGES
+from openclaw.records import Drop, Exclusion, Json, Link, Standing
 from openclaw.store import STORE_ERRORS, Store
 
 _SECONDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 60, 150, 600)
@@ -43,7 +43,7 @@ class Metrics:
             registry=registry,
         )
         self._tokens = Counter("openclaw_tokens", "Tokens served.", ["kind"], registry=registry)
-        registry.register(_LedgerCollector(store))
+        self._store = store
 
     def observe(
         self, outcome: str, seconds: float, first_token_s: float | None, prompt_tokens: int, reply_tokens: int
@@ -55,25 +55,32 @@ class Metrics:
         self._tokens.labels("prompt").inc(prompt_tokens)
         self._tokens.labels("reply").inc(reply_tokens)
 
-    def render(self) -> tuple[bytes, str]:
-        """The body and its content type. It reads the ledger, so call it off the event loop."""
-        return generate_latest(self._registry), CONTENT_TYPE_LATEST
+    def render(self, status: Json) -> tuple[bytes, str]:
+        """The body and its content type. It reads the ledger, so call it off the event loop.
+
+        `status` is the gateway's, which also has what a failing store could not be told.
+        """
+        stored = CollectorRegistry()
+        stored.register(_LedgerCollector(self._store, status))
+        return generate_latest(self._registry) + generate_latest(stored), CONTENT_TYPE_LATEST
 
 
 class _LedgerCollector(Collector):
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, status: Json) -> None:
         self._store = store
+        self._now = status
 
     def collect(self) -> Iterator[Metric]:
         try:
-            families = [*self._status(), *self._versions(), *self._insight()]
+            families = [*self._versions(), *self._insight()]
         except STORE_ERRORS:
             families = []
         yield GaugeMetricFamily("openclaw_ledger_up", "Whether the ledger can be read.", int(bool(families)))
+        yield from self._status()
         yield from families
 
     def _status(self) -> Iterator[Metric]:
-        now = status(self._store)
+        now = self._now
         turns, trainer = now["turns"], now["trainer"]
         yield _gauges(
             "turns", "Captured turns that are not excluded.", "state", {s: turns[s] for s in _STATES}
@@ -95,9 +102,7 @@ class _LedgerCollector(Collector):
 
     def _versions(self) -> Iterator[Metric]:
         versions = self._store.versions
-        made = dict(
-            self._store.ledger.execute("SELECT standing, count(*) FROM versions GROUP BY 1").fetchall()
-        )
+        made = versions.counts()
         yield _gauges("versions", "Versions by what the gate said of them.", "standing", _all(Standing, made))
         yield GaugeMetricFamily(
             "openclaw_version_depth",

@@ -4,6 +4,7 @@ from openclaw.observe.status_funnel import WHY, funnel
 from openclaw.observe.status_trend import trend
 from openclaw.records import Exclusion, Json
 from openclaw.store import Store
+from openclaw.store.files import full_disk
 from openclaw.store.turns import TurnCounts
 
 STAGES = ("engine", "gateway", "scorer", "trainer")
@@ -35,8 +36,14 @@ def status(store: Store) -> Json:
         "replays": store.health.counts("replay"),
         "trainer": trainer,
         "running": running,
-        "alerts": store.health.alerts(),
+        "alerts": store.health.alerts() | _damage(store, version),
     }
+
+
+def _damage(store: Store, version: str) -> dict[str, str]:
+    """Looked for at each call, since a full disk cannot store an alert about itself."""
+    found = {"disk_full": full_disk(store.data_dir), "damaged_version": store.versions.damage(version)}
+    return {name: sentence for name, sentence in found.items() if sentence}
 
 
 def _trainer(store: Store, running: bool, paused: bool) -> Json:

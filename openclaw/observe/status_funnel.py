@@ -24,6 +24,8 @@ WHY: dict[str, str] = {
     Exclusion.NON_FINITE: "the update had no finite gradient",
     Exclusion.REJECTED: "the gate rejected the update",
     Exclusion.CORRUPT: "the shard cannot be read",
+    Exclusion.RECOVERED: "recovered after the ledger was lost",
+    Exclusion.WITHDRAWN: "its feedback was taken back",
     "waiting_for_next_state": "waiting for what you say next",
     "waiting_for_verdict": "waiting for the judge",
     "ready": "ready for the next update",

@@ -8,14 +8,13 @@ from contextlib import suppress
 from openclaw.scoring.case import Case
 from openclaw.scoring.judge import Judge, JudgeDown, JudgeError, JudgeMisconfigured, backoff_s
 from openclaw.store import STORE_ERRORS, Store
-from openclaw.store.turns import AwaitingVerdict
+from openclaw.store.turns import LONGEST_DEFERRAL_S, AwaitingVerdict
 
 log = logging.getLogger(__name__)
 
 ALERT = "judge"
 _POLL_S = 0.1
 _STORE_PAUSE_S = 2.0
-_LONGEST_DEFERRAL_S = 900.0
 _ATTEMPTS_BEFORE_ALERT = 3
 
 
@@ -100,10 +99,12 @@ class Worker:
         except JudgeError as error:
             self._outage = None
             alert = waiting.attempts + 1 >= _ATTEMPTS_BEFORE_ALERT
-            await self._defer(waiting, error, _LONGEST_DEFERRAL_S, alert=alert)
+            await self._defer(waiting, error, LONGEST_DEFERRAL_S, alert=alert)
         else:
             self._outage = None
-            await asyncio.to_thread(self._store.turns.record_verdict, waiting.turn.turn_id, verdict)
+            await asyncio.to_thread(
+                self._store.turns.record_verdict, waiting.turn.turn_id, verdict, waiting.about
+            )
             await asyncio.to_thread(self._store.health.clear, ALERT)
 
     async def _defer(

@@ -1,13 +1,18 @@
 """Everything under `data_dir`. The stages meet here and at the engine, and nowhere else."""
 
+import errno
 import sqlite3
 from pathlib import Path
 
 from filelock import FileLock
 
 from openclaw.errors import UserError
+from openclaw.store.clock import Clock
+from openclaw.store.feedback import FeedbackLog
+from openclaw.store.files import full_disk
 from openclaw.store.health import Health
-from openclaw.store.ledger import Ledger
+from openclaw.store.ledger import Ledger, LedgerLost, is_damage
+from openclaw.store.migration import migrate
 from openclaw.store.runtime import Runtime
 from openclaw.store.sessions import Sessions
 from openclaw.store.shards import Shards
@@ -17,30 +22,43 @@ from openclaw.store.versions import Versions
 STORE_ERRORS = (sqlite3.Error, OSError)
 """What a full, locked or failing disk raises."""
 
+_WAY_BACK = (
+    "Put it back from a backup, or run `openclaw-rl recover` to rebuild it from `shards/` and `versions/`."
+)
+
 
 class Store:
     """Opens `data_dir`, and creates it if need be. Safe to share between threads and processes."""
 
-    def __init__(self, data_dir: Path, *, durable: bool = True) -> None:
+    def __init__(self, data_dir: Path, *, durable: bool = True, ledger: Path | None = None) -> None:
+        """`ledger` is for a recovery, which builds a new one aside."""
         self.data_dir = data_dir
+        path = ledger or self.ledger_path(data_dir)
+        if not ledger and self.has_lost_ledger(data_dir):
+            raise UserError(
+                f"{path} is missing or empty, though turns or versions are stored beside it. {_WAY_BACK}"
+            )
         try:
-            for folder in (*reversed(data_dir.parents), data_dir):  # the demo's lies within your own
-                if not folder.is_dir():
-                    folder.mkdir(mode=0o700, exist_ok=True)
-            if not any(data_dir.iterdir()):
-                data_dir.chmod(0o700)
-            for name in ("shards", "versions", "logs", "run"):
-                (data_dir / name).mkdir(mode=0o700, exist_ok=True)
-        except OSError as error:
-            raise UserError(f"Cannot use {data_dir} as data_dir: {error.strerror}.") from error
-        with FileLock(data_dir / "run" / "migration.lock"):
-            self.ledger = Ledger(self.ledger_path(data_dir), durable=durable)
-        self.runtime = Runtime(data_dir / "run")
-        self.health = Health(self.ledger)
-        self.shards = Shards(data_dir / "shards", self.ledger, self.health, data_dir / "run" / "shards.lock")
-        self.turns = Turns(self.ledger, self.shards)
-        self.sessions = Sessions(self.ledger, self.shards, self.turns)
-        self.versions = Versions(data_dir / "versions", self.ledger, self.health, self.turns)
+            _create_folders(data_dir)
+            with FileLock(data_dir / "run" / "migration.lock"):
+                self._open(Ledger(path, durable=durable))
+                migrate(self)
+        except STORE_ERRORS as error:
+            if "locked" in str(error):
+                raise
+            raise UserError(full_disk(data_dir) or _why_unusable(path, error)) from error
+
+    def _open(self, ledger: Ledger) -> None:
+        folder = self.data_dir
+        self.ledger = ledger
+        self.runtime = Runtime(folder / "run")
+        self.health = Health(ledger)
+        self.clock = Clock(ledger, self.health)
+        self.shards = Shards(folder / "shards", ledger, self.health, folder / "run" / "shards.lock")
+        self.feedback = FeedbackLog(ledger, self.shards)
+        self.turns = Turns(ledger, self.shards, self.feedback)
+        self.sessions = Sessions(ledger, self.shards, self.turns)
+        self.versions = Versions(folder / "versions", ledger, self.health, self.turns, self.feedback)
 
     @staticmethod
     def ledger_path(data_dir: Path) -> Path:
@@ -49,7 +67,18 @@ class Store:
     @classmethod
     def exists(cls, data_dir: Path) -> bool:
         """Whether anything has run there. Unlike opening it, asking creates nothing."""
-        return cls.ledger_path(data_dir).is_file()
+        return cls.ledger_path(data_dir).is_file() or cls.has_lost_ledger(data_dir)
+
+    @classmethod
+    def has_lost_ledger(cls, data_dir: Path) -> bool:
+        """Shards alone, in a folder where nothing has ever run, were copied there to be replayed."""
+        path = cls.ledger_path(data_dir)
+        if path.is_file() and path.stat().st_size:
+            return False
+        has_run = path.exists() or (data_dir / "run").exists()
+        return any(data_dir.glob("versions/*/version.json")) or (
+            has_run and any(data_dir.glob("shards/**/*.arrow"))
+        )
 
     def check_model(self, name: str) -> None:
         """Ids and adapters mean nothing to another model, so a `data_dir` that holds any keeps to its own."""
@@ -64,3 +93,32 @@ class Store:
         with self.ledger.transaction():
             self.check_model(name)
             self.health.set_note("model", name)
+
+
+def storage_problem(error: Exception) -> str | None:
+    """What to tell the user, if the error comes from a full disk or a failing ledger."""
+    if is_damage(error):
+        return f"The ledger is damaged ({error}). {_WAY_BACK}"
+    if isinstance(error, sqlite3.OperationalError | LedgerLost):
+        return f"The store is failing ({error}). `openclaw-rl doctor` checks its disk."
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"The disk is full ({error}). Make room, and try again."
+    return None
+
+
+def _create_folders(data_dir: Path) -> None:
+    for folder in (*reversed(data_dir.parents), data_dir):  # the demo's lies within your own
+        if not folder.is_dir():
+            folder.mkdir(mode=0o700, exist_ok=True)
+    if not any(data_dir.iterdir()):
+        data_dir.chmod(0o700)
+    for name in ("shards", "versions", "logs", "run"):
+        (data_dir / name).mkdir(mode=0o700, exist_ok=True)
+
+
+def _why_unusable(ledger: Path, error: Exception) -> str:
+    if isinstance(error, OSError):
+        return f"Cannot use {ledger.parent} as data_dir: {error.strerror or error}."
+    if is_damage(error):
+        return f"The ledger {ledger} is damaged ({error}). {_WAY_BACK}"
+    return f"Cannot open the ledger {ledger}: {error}."

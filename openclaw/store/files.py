@@ -2,7 +2,21 @@
 
 import hashlib
 import os
+import shutil
 from pathlib import Path
+
+_FULL_BELOW_BYTES = 2**20
+
+
+def full_disk(folder: Path) -> str | None:
+    """A sentence that says so, if the disk of this folder, or of its nearest parent, is full."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if shutil.disk_usage(nearest).free >= _FULL_BELOW_BYTES:
+        return None
+    return (
+        f"The disk that holds {folder} is full, so nothing new is stored or learned. Make room there: "
+        "`logs/`, `demo/` and `evaluations/` in it can go, and retention.versions bounds `versions/`."
+    )
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -26,12 +40,12 @@ def temporary_path(path: Path) -> Path:
 
 def commit_path(temporary: Path, final: Path) -> None:
     for path in [*temporary.rglob("*"), temporary]:
-        _sync(path)
+        sync(path)
     temporary.rename(final)
-    _sync(final.parent)
+    sync(final.parent)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

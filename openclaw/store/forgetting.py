@@ -1,22 +1,24 @@
 """Erase conversations from everything under `data_dir`, beside a running loop and in spite of a crash.
 
-One transaction lists the turns as doomed. All that follows can be done again, by any process.
+One transaction lists the turns as pending deletion. All that follows can be done again, by any process.
 """
 
 import os
 import shutil
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from filelock import FileLock, Timeout
 
 from openclaw.errors import UserError
 from openclaw.records import Json
 from openclaw.store import Store, serial
-from openclaw.store.strays import erase_from_strays, stray_turns
+from openclaw.store.migration import erase_from_backups
+from openclaw.store.untracked_shards import damaged_files, erase_from_untracked, untracked_turns
 from openclaw.surrogates import well_formed
 
 _UNFINISHED = "forgetting"
@@ -31,6 +33,20 @@ class Forgotten:
     turns: int
     versions: list[str]
     """Those that learned from the turns, and their descendants."""
+    conversations: list[Json] = field(default_factory=list)
+    """Each session that loses turns, as its `session_id` and how many `turns`."""
+    damaged_files: list[str] = field(default_factory=list)
+    """Under `data_dir`. They go whole, since nobody can tell what they hold."""
+    token: str = ""
+    """Stands for exactly these turns and files."""
+
+    def amounts(self) -> Json:
+        """What the command and the route answer once it is done."""
+        return {"sessions": self.sessions, "turns": self.turns, "versions": self.versions}
+
+
+class PreviewOutdated(UserError):
+    """What would be erased is no longer what the person was shown."""
 
 
 def preview(store: Store, *, session_id: str | None = None, before: float | None = None) -> Forgotten:
@@ -40,9 +56,12 @@ def preview(store: Store, *, session_id: str | None = None, before: float | None
     return choice.outcome()
 
 
-def forget(store: Store, *, session_id: str | None = None, before: float | None = None) -> Forgotten:
+def forget(
+    store: Store, *, session_id: str | None = None, before: float | None = None, expect: str | None = None
+) -> Forgotten:
     """Erase a session, or the turns from before a time, and the turns that repeat them.
 
+    With the token of a preview as `expect`, it erases what that showed or nothing at all.
     After a try that failed, the outcome includes that try's turns, whoever has erased them since.
     """
     with _lock(store):
@@ -50,8 +69,12 @@ def forget(store: Store, *, session_id: str | None = None, before: float | None 
         with store.ledger.durably(), store.ledger.transaction():
             choice.catch_up()
             choice.require_session()
+            if expect not in (None, choice.token()):
+                raise PreviewOutdated(
+                    "Nothing was erased: what would go has changed since you were asked. Try again."
+                )
             if choice.turns:
-                _doom(store, choice)
+                _mark_for_deletion(store, choice)
         _finish(store)
         outcome = choice.outcome()
         store.ledger.execute("DELETE FROM unreported WHERE request = ?", choice.request)
@@ -84,9 +107,10 @@ class _Choice:
         self.turns: dict[str, str] = {}
         """The session of each."""
         self.catch_up()
-        for stray in stray_turns(store):
-            if self._is_named(stray) or stray["parent_id"] in self.turns:
-                self.turns[stray["turn_id"]] = stray["session_id"]
+        for copied in untracked_turns(store):
+            if self._is_named(copied) or copied["parent_id"] in self.turns:
+                self.turns[copied["turn_id"]] = copied["session_id"]
+        self._damaged = [str(path.relative_to(store.data_dir)) for path in damaged_files(store)]
 
     def catch_up(self) -> None:
         """Look at the turns captured since the last call. The first, long one holds no lock."""
@@ -112,7 +136,19 @@ class _Choice:
 
     def outcome(self) -> Forgotten:
         turns = self._unreported() | {turn: serial.digest(session) for turn, session in self.turns.items()}
-        return Forgotten(len(set(turns.values())), len(turns), self._store.versions.taught_by(list(turns)))
+        return Forgotten(
+            sessions=len(set(turns.values())),
+            turns=len(turns),
+            versions=self._store.versions.taught_by(list(turns)),
+            conversations=[
+                {"session_id": id_, "turns": n} for id_, n in Counter(self.turns.values()).items()
+            ],
+            damaged_files=self._damaged if self.turns else [],
+            token=self.token(),
+        )
+
+    def token(self) -> str:
+        return serial.digest([sorted(self.turns), self._damaged]).hex()
 
     def _unreported(self) -> dict[str, bytes]:
         query = "SELECT turn_id, session FROM unreported WHERE request = ?"
@@ -142,16 +178,20 @@ def _lock(store: Store) -> FileLock:
     return FileLock(store.data_dir / "run" / "forget.lock")
 
 
-def _doom(store: Store, choice: _Choice) -> None:
+def _mark_for_deletion(store: Store, choice: _Choice) -> None:
     ledger, turns, now = store.ledger, choice.turns, time.time()
     ledger.execute_many(
         "REPLACE INTO unreported VALUES (?, ?, ?)",
         ((choice.request, turn, serial.digest(session)) for turn, session in turns.items()),
     )
-    ledger.execute("INSERT OR IGNORE INTO doomed SELECT value FROM json_each(?)", serial.array(turns))
-    ledger.execute("DELETE FROM forgotten WHERE at < ?", now - _LONGEST_REPLY_S)
+    ledger.execute(
+        "INSERT OR IGNORE INTO pending_deletion SELECT value FROM json_each(?)", serial.array(turns)
+    )
+    number = store.sessions.forget_count() + 1
+    ledger.execute("DELETE FROM forgotten WHERE at < ?", store.clock.now() - _LONGEST_REPLY_S)
     ledger.execute_many(
-        "REPLACE INTO forgotten VALUES (?, ?)", ((serial.digest(id_), now) for id_ in set(turns.values()))
+        "REPLACE INTO forgotten (session, at, number) VALUES (?, ?, ?)",
+        ((serial.digest(id_), now, number) for id_ in set(turns.values())),
     )
     store.health.set_note(_UNFINISHED, True)
 
@@ -159,14 +199,15 @@ def _doom(store: Store, choice: _Choice) -> None:
 def _finish(store: Store) -> None:
     if not store.health.note(_UNFINISHED):
         return
-    if doomed := {turn_id for (turn_id,) in store.ledger.execute("SELECT turn_id FROM doomed")}:
-        store.shards.erase(doomed)
-        erase_from_strays(store, doomed)
+    if pending := {turn_id for (turn_id,) in store.ledger.execute("SELECT turn_id FROM pending_deletion")}:
+        store.shards.erase(pending)
+        erase_from_untracked(store, pending)
+        erase_from_backups(store.data_dir, list(pending), scrub=True)
         _remove_replay_work(store)
         _empty_logs(store)
         with store.ledger.transaction():
             store.ledger.execute("DELETE FROM insight_series")  # their labels name sessions
-            store.ledger.execute("DELETE FROM doomed")
+            store.ledger.execute("DELETE FROM pending_deletion")
     store.ledger.scrub(_READER_PATIENCE_S)
     store.health.set_note(_UNFINISHED, False)
 

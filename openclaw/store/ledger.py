@@ -3,42 +3,62 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from openclaw.errors import UserError
-
-MIGRATIONS = [Path(__file__).with_name("schema") / "1"]
-"""The scripts in folder `n`, in order, take a ledger to format `n`. A released script is never edited."""
+from openclaw.store.files import sync
 
 AMONG = "IN (SELECT value FROM json_each(?))"
 """Takes `serial.array(values)` as its parameter, however many there are."""
+
+
+def is_damage(error: Exception) -> bool:
+    """Whether SQLite says that the file is not a whole database, as opposed to locked or unwritable."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+class LedgerLost(OSError):
+    """The file was deleted, emptied or replaced while it was open. SQLite would go on writing to nowhere."""
 
 
 class Ledger:
     """One connection for each thread, in WAL mode, so that readers never wait for a writer."""
 
     def __init__(self, path: Path, *, durable: bool = True) -> None:
-        """Without `durable`, a commit survives any crash of ours, though not a loss of power."""
-        self._path = path
+        """Without `durable`, a commit survives any crash of ours, and a loss of power once it is `sync`ed."""
+        self.path = path
         self._durable = durable
         self._local = threading.local()
-        with suppress(OSError):  # it exists, or else SQLite says what is wrong
+        with suppress(FileExistsError):
             path.touch(0o600, exist_ok=False)  # the write-ahead log takes the same mode
+        self._inode = path.stat().st_ino
+        self._had_content = False
+
+    def format(self) -> int:
+        """0 for one that is empty."""
+        return int(self.value("PRAGMA user_version"))
+
+    def is_whole(self) -> bool:
+        """Reads every page."""
         try:
-            self._migrate()
+            return bool(self.value("PRAGMA quick_check") == "ok")
         except sqlite3.DatabaseError as error:
-            if isinstance(error, sqlite3.OperationalError) and "locked" in str(error):
-                raise
-            raise UserError(f"Cannot open the ledger {path}: {error}.") from error
+            if is_damage(error):
+                return False
+            raise
 
     def execute(self, sql: str, *parameters: Any) -> sqlite3.Cursor:
         return self._connection().execute(sql, parameters)
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
         self._connection().executemany(sql, rows)
+
+    def insert(self, table: str, row: Mapping[str, Any]) -> None:
+        self.execute(
+            f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", *row.values()
+        )
 
     def value(self, sql: str, *parameters: Any) -> Any:
         """The first column of the first row, or None."""
@@ -57,9 +77,24 @@ class Ledger:
         """Commits in this block always survive a loss of power. Enter it before the transaction."""
         return self._pragma("synchronous", "FULL")
 
+    def sync(self) -> None:
+        """Put every commit so far on the disk. No writer waits for it."""
+        self._check_file()
+        with suppress(FileNotFoundError):  # a checkpoint has done it
+            sync(self.path.with_name(f"{self.path.name}-wal"))
+
+    @contextmanager
+    def migrating(self, script: str, new_format: int) -> Iterator[None]:
+        """Run `script` and then the block, all or nothing."""
+        self.execute("PRAGMA journal_mode = WAL")
+        with self.durably(), self._connection() as connection:
+            connection.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {new_format}")
+            yield
+
     def scrub(self, patience_s: float) -> None:
         """Leave no deleted byte in the files. `secure_delete` misses those that a page kept when it split."""
         with self._pragma("temp_store", "MEMORY"):
+            self.execute("INSERT INTO turn_text (turn_text) VALUES ('rebuild')")
             self.execute("VACUUM")
         deadline = time.monotonic() + patience_s
         with self._pragma("busy_timeout", 100):  # writers wait for as long as a checkpoint does
@@ -67,6 +102,11 @@ class Ledger:
                 if time.monotonic() > deadline:
                     raise TimeoutError("another program keeps reading the ledger")
                 time.sleep(0.2)
+
+    def close(self) -> None:
+        """Close this thread's connection. The last to do so leaves the whole ledger in the one file."""
+        self._connection().close()
+        self._local.connection = None
 
     @contextmanager
     def _begun(self, mode: str) -> Iterator[None]:
@@ -88,22 +128,25 @@ class Ledger:
             self.execute(f"PRAGMA {name} = {usual}")
 
     def _connection(self) -> sqlite3.Connection:
+        self._check_file()
         connection: sqlite3.Connection | None = getattr(self._local, "connection", None)
         if connection is None:
-            connection = sqlite3.connect(self._path, timeout=10, isolation_level=None)
+            connection = sqlite3.connect(
+                f"{self.path.absolute().as_uri()}?mode=rw", timeout=10, isolation_level=None, uri=True
+            )
             connection.row_factory = sqlite3.Row
             connection.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'NORMAL'}")
             connection.execute("PRAGMA secure_delete = ON")
             self._local.connection = connection
         return connection
 
-    def _migrate(self) -> None:
-        found = self.value("PRAGMA user_version")
-        if found > len(MIGRATIONS):
-            raise UserError(f"{self._path} has format {found}, from a newer release. Upgrade openclaw-rl.")
-        self.execute("PRAGMA journal_mode = WAL")
-        for number, folder in enumerate(MIGRATIONS[found:], found + 1):
-            script = "\n".join(path.read_text(encoding="utf-8") for path in sorted(folder.glob("*.sql")))
-            self._connection().executescript(
-                f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT"
-            )
+    def _check_file(self) -> None:
+        with suppress(FileNotFoundError):
+            state = self.path.stat()
+            if state.st_ino == self._inode and (state.st_size or not self._had_content):
+                self._had_content = bool(state.st_size)
+                return
+        raise LedgerLost(
+            f"{self.path} was deleted or replaced while in use: stop the loop, then put it back from a "
+            "backup or run `openclaw-rl recover`"
+        )

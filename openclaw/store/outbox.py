@@ -44,7 +44,7 @@ class Outbox:
         rows = self._ledger.execute(
             "SELECT session_id FROM turns INDEXED BY turns_unpushed JOIN sessions USING (session_id)"
             " WHERE NOT pushed AND turns.created_at >= ? AND closed_at IS NOT NULL"
-            " AND turn_id NOT IN doomed GROUP BY session_id"
+            " AND turn_id NOT IN pending_deletion GROUP BY session_id"
             f" HAVING NOT max({_WAITING} OR (state = 'ready' AND ? AND closed_at > ?))"
             " ORDER BY min(seq) LIMIT ?",
             self._store.health.note(_SINCE),
@@ -58,7 +58,7 @@ class Outbox:
         """The ids of the turns to send next. One that has resumed the session since `due` is left."""
         rows = self._ledger.execute(
             "SELECT turn_id FROM turns WHERE session_id = ? AND NOT pushed AND +created_at >= ?"
-            f" AND NOT {_WAITING} AND turn_id NOT IN doomed ORDER BY seq LIMIT ?",
+            f" AND NOT {_WAITING} AND turn_id NOT IN pending_deletion ORDER BY seq LIMIT ?",
             session_id,
             self._store.health.note(_SINCE),
             TURNS_PER_PUSH,

@@ -38,7 +38,7 @@ _WORD_COLUMNS = (
     *("turn_id", "turn_index", "request", "request_index", "reply", "finish_reason"),
     *("next_role", "next_state", "reward", "votes", "hints", "verdict_source"),
 )
-_KEPT = "turn_id NOT IN doomed"
+_KEPT = "turn_id NOT IN pending_deletion"
 
 _Rows = dict[str, "RecordBatch"]
 """Rows of a shard by their turn ids, each as a batch of one."""

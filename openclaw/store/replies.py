@@ -1,10 +1,17 @@
-"""The replies of open sessions, as digests, so that linking survives a restart and costs no memory."""
+"""Served replies, as digests, so that linking survives a restart and costs no memory.
+
+Those of a live session are all kept. When it ends, only those that nobody has answered stay.
+"""
 
 from dataclasses import dataclass
 
 from openclaw.records import MALFORMED_CALL, NextState, Turn
+from openclaw.store import serial
 from openclaw.store.ledger import Ledger
 from openclaw.store.turns import Turns
+
+_ENDED_MATCHES = 64
+"""How many of the latest replies of ended sessions are compared with a history."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,21 +53,21 @@ class Replies:
             turn.malformed_call,
         )
 
-    def like(self, mark: Mark, scope: str | None) -> list[ServedReply]:
-        """The replies that `mark` may stand for, oldest first, in one scope or in all.
+    def like(self, mark: Mark, scope: str | None, *, ended: bool) -> list[ServedReply]:
+        """The live or the ended replies that `mark` may stand for, oldest first, in one scope or in all.
 
         Those that share only its content, which may be thousands, are left out if there is a closer one.
         """
-        closest = self._where(
-            scope, "(digest = ? AND trail = ?) OR call_id = ?", mark.digest, mark.trail, mark.call_id
+        same = "(digest = ? AND trail = ?) OR call_id = ?", mark.digest, mark.trail, mark.call_id
+        closest = self._where(scope, *same, ended=ended) or (
+            self._unanswered_at(mark, scope) if ended else []
         )
-        return closest or self._where(scope, "digest = ?", mark.digest)
+        return closest or self._where(scope, "digest = ?", mark.digest, ended=ended)
 
     def answer(self, turn_id: str, next_state: NextState) -> None:
-        """Give an open turn its next state. A tool call that could not be read needs no judge."""
-        with self._ledger.transaction():
-            if self._turns.attach_next_state(turn_id, next_state) and self.is_faulty(turn_id):
-                self._turns.record_verdict(turn_id, MALFORMED_CALL)
+        """Give a turn its next state. A tool call that could not be read needs no judge."""
+        if self._turns.attach_next_state(turn_id, next_state) and self.is_faulty(turn_id):
+            self._turns.record_verdict(turn_id, MALFORMED_CALL)
 
     def is_faulty(self, turn_id: str) -> bool:
         return bool(self._ledger.value("SELECT faulty FROM replies WHERE turn_id = ?", turn_id))
@@ -68,17 +75,28 @@ class Replies:
     def contest_twins(self, session_id: str) -> None:
         """An expired chat may yet come back, and its feedback must not go to another that looks the same."""
         self._ledger.execute(
-            "UPDATE replies SET contested = 1 WHERE contested = 0"
-            " AND (digest, trail) IN (SELECT digest, trail FROM replies WHERE session_id = ?)",
+            "UPDATE replies SET contested = 1 WHERE ended = 0 AND +session_id != ?1"
+            " AND (digest, trail) IN (SELECT digest, trail FROM replies WHERE session_id = ?1)",
             session_id,
         )
 
-    def forget(self, session_id: str) -> None:
-        self._ledger.execute("DELETE FROM replies WHERE session_id = ?", session_id)
+    def end(self, session_id: str) -> None:
+        self._ledger.execute(
+            "DELETE FROM replies WHERE session_id = ?"
+            " AND (SELECT next_role FROM turns WHERE turn_id = replies.turn_id) IS NOT NULL",
+            session_id,
+        )
+        self._ledger.execute("UPDATE replies SET ended = 1 WHERE session_id = ?", session_id)
 
-    def _where(self, scope: str | None, condition: str, *values: object) -> list[ServedReply]:
+    def _where(self, scope: str | None, condition: str, *values: object, ended: bool) -> list[ServedReply]:
         if scope is not None:
             condition, values = f"({condition}) AND scope = ?", (*values, scope)
+        rows = self._ledger.execute(
+            f"SELECT * FROM replies WHERE ({condition}) AND ended = ? ORDER BY +seq DESC LIMIT ?",
+            *values,
+            ended,
+            _ENDED_MATCHES if ended else -1,
+        ).fetchall()
         return [
             ServedReply(
                 row["turn_id"],
@@ -86,5 +104,16 @@ class Replies:
                 Mark(row["digest"], row["trail"], row["call_id"]),
                 bool(row["contested"]),
             )
-            for row in self._ledger.execute(f"SELECT * FROM replies WHERE {condition} ORDER BY +seq", *values)
+            for row in reversed(rows)
         ]
+
+    def _unanswered_at(self, mark: Mark, scope: str | None) -> list[ServedReply]:
+        """A session that ended under format 1 has left only the digest of each whole conversation."""
+        rows = self._ledger.execute(
+            "SELECT turn_id, session_id FROM turns WHERE reaches = ?1 AND next_role IS NULL"
+            " AND +session_id = coalesce(?2, session_id) ORDER BY seq DESC LIMIT ?3",
+            serial.digest(mark.trail + mark.digest),
+            scope,
+            _ENDED_MATCHES,
+        ).fetchall()
+        return [ServedReply(turn_id, session_id, mark, False) for turn_id, session_id in reversed(rows)]

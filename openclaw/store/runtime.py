@@ -45,6 +45,10 @@ class Runtime:
         except FileNotFoundError:
             return False
 
+    def writers(self) -> list[str]:
+        """The live processes that keep the ledger open to write to it."""
+        return [name for name in ("gateway", "scorer", "trainer", "replay") if self.is_held(name)]
+
     @contextmanager
     def announce(self, name: str, address: Address) -> Iterator[None]:
         """Let other processes find this server for as long as the block runs."""

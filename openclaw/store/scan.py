@@ -26,7 +26,10 @@ _FILES_AT_ONCE = 32
 class Scan:
     """The turns in some shard files, or folders of them. Without `sources`, those of `store`."""
 
-    def __init__(self, store: Store, sources: Sequence[Path] = ()) -> None:
+    def __init__(self, store: Store, sources: Sequence[Path] = (), *, withdrawn: bool = False) -> None:
+        """With `withdrawn`, it also gives the feedback that was rolled back, rejected or recovered."""
+        self._feedback = store.feedback
+        self._withdrawn = withdrawn
         self._ledger = store.ledger
         self._own = store.shards.folder.resolve()
         self.sources = [_shards_of(source) for source in sources] or [self._own]
@@ -50,7 +53,13 @@ class Scan:
         return self._copies[latest.sort("created_at", maintain_order=True)["index"]].lazy()
 
     def load(self, turn_ids: Collection[str]) -> dict[str, JudgedTurn | Exclusion]:
-        """These turns as they are stored now. One that is no longer in any shard is absent."""
+        """These turns, with what a replay may learn from each. One that is in no shard now is absent."""
+        found = self._load(turn_ids)
+        read = {turn_id: judged for turn_id, judged in found.items() if isinstance(judged, JudgedTurn)}
+        learnable = self._feedback.learnable([*read.values()], again=True, withdrawn=self._withdrawn)
+        return found | dict(zip(read, learnable, strict=True))
+
+    def _load(self, turn_ids: Collection[str]) -> dict[str, JudgedTurn | Exclusion]:
         found: dict[str, JudgedTurn | Exclusion] = {}
         while True:
             copies = self._copies.filter(pl.col("turn_id").is_in(list(set(turn_ids) - found.keys())))

@@ -2,14 +2,17 @@
 
 import hashlib
 import json
+import sqlite3
 from collections.abc import Iterable
 from dataclasses import asdict, is_dataclass
 from typing import Any
 
 import orjson
 
-from openclaw.records import Json, Link, NextState, Sampling, Source, Turn, Verdict
+from openclaw.records import Feedback, Json, Link, NextState, Sampling, Source, Turn, Verdict
 from openclaw.surrogates import well_formed
+
+_DIGEST_BYTES = 12
 
 
 def dumps(value: Any) -> bytes:
@@ -30,7 +33,17 @@ def array(values: Iterable[str]) -> str:
 
 
 def digest(value: Any) -> bytes:
-    return hashlib.blake2b(value if isinstance(value, bytes) else dumps(value), digest_size=12).digest()
+    content = value if isinstance(value, bytes) else dumps(value)
+    return hashlib.blake2b(content, digest_size=_DIGEST_BYTES).digest()
+
+
+def prefix_digests(content: bytes, step: int) -> list[bytes]:
+    """The `digest` of its first `step` bytes, of its first 2 × `step`, and so on, in linear time."""
+    running, digests = hashlib.blake2b(digest_size=_DIGEST_BYTES), []
+    for start in range(0, len(content), step):
+        running.update(content[start : start + step])
+        digests.append(running.digest())
+    return digests
 
 
 def to_turn(fields: Json) -> Turn:
@@ -45,3 +58,23 @@ def to_verdict(fields: Json) -> Verdict:
 
 def to_next_state(fields: Json | None) -> NextState | None:
     return None if fields is None else NextState(**fields)
+
+
+def to_feedback(row: sqlite3.Row) -> Feedback:
+    hints, votes = tuple(loads(row["hints"])), tuple(loads(row["votes"]))
+    return Feedback(
+        Source(row["source"]),
+        row["at"],
+        row["score"],
+        row["text"],
+        hints,
+        votes,
+        row["about"],
+        row["revision"],
+    )
+
+
+def from_feedback(each: Feedback) -> tuple[object, ...]:
+    """The columns of the table `feedback`, after the turn's id."""
+    hints, votes = dumps(each.hints).decode(), dumps(each.votes).decode()
+    return each.revision, each.source, each.at, each.score, well_formed(each.text), hints, votes, each.about

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from openclaw.records import MALFORMED_CALL, UNJUDGED, Turn, TurnState
+from openclaw.records import MALFORMED_CALL, UNJUDGED, Turn
 from openclaw.store import serial
 from openclaw.store.ledger import Ledger
 from openclaw.store.replies import Replies
@@ -57,17 +57,20 @@ class Sessions:
         query = "SELECT 1 FROM turns WHERE reaches = ?"
         return next((digest for digest in conversations if self._ledger.value(query, digest)), None)
 
-    def forgotten_meanwhile(self, turn: Turn, follows: bytes | None) -> bool:
-        """Whether `forget` has taken this turn's session, or what it continues, since its request came."""
-        since = "SELECT 1 FROM forgotten WHERE at >= ?"
-        if self._ledger.value(f"{since} AND session = ?", turn.created_at, serial.digest(turn.session_id)):
-            return True
-        kept = "SELECT 1 FROM turns WHERE {} = ? AND turn_id NOT IN doomed"
-        orphaned = any(
+    def forget_count(self) -> int:
+        """How often `forget` has erased something."""
+        return int(self._ledger.value("SELECT max(number) FROM forgotten") or 0)
+
+    def forgotten_since(self, count: int, turn: Turn, follows: bytes | None) -> bool:
+        """Whether this turn's session, or what it continues, was forgotten after `forget_count` gave that."""
+        if self.forget_count() <= count:
+            return False
+        query = "SELECT 1 FROM forgotten WHERE session = ? AND number > ?"
+        kept = "SELECT 1 FROM turns WHERE {} = ? AND turn_id NOT IN pending_deletion"
+        return bool(self._ledger.value(query, serial.digest(turn.session_id), count)) or any(
             value and not self._ledger.value(kept.format(column), value)
             for column, value in (("turn_id", turn.parent_id), ("reaches", follows))
         )
-        return orphaned and bool(self._ledger.value(since, turn.created_at))  # or else retention took it
 
     def next_index(self, session_id: str) -> int:
         """Open the session if need be and number its next turn, in the transaction that captures it."""
@@ -83,7 +86,7 @@ class Sessions:
         return int(turns) - 1
 
     def touch(self, session_id: str) -> None:
-        """Put off the expiry of an open session."""
+        """Put off the expiry of a live session."""
         self._ledger.execute(
             "UPDATE sessions SET last_seen = ? WHERE session_id = ?", time.time(), session_id
         )
@@ -105,8 +108,8 @@ class Sessions:
                 "SELECT turn_id FROM turns WHERE session_id = ? AND +state = 'open'", session_id
             ).fetchall():
                 verdict = MALFORMED_CALL if self.replies.is_faulty(turn_id) else UNJUDGED
-                self._turns.record_verdict(turn_id, verdict, expected=TurnState.OPEN)
-            self.replies.forget(session_id)
+                self._turns.end_unanswered(turn_id, verdict)
+            self.replies.end(session_id)
 
     def expire(self, idle_s: float) -> None:
         query = "SELECT session_id FROM sessions WHERE closed_at IS NULL AND last_seen < ? LIMIT 256"

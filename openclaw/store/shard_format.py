@@ -22,6 +22,9 @@ UNREADABLE = (pa.ArrowException, OSError, KeyError, TypeError, ValueError)
 """What reading a damaged file raises."""
 
 _LEVEL = 3
+_CHECKSUM_KEY = b"sha256"
+_BLANK_CHECKSUM = b"-" * 64
+"""The footer holds the file's own checksum, which is taken with this in its place."""
 
 _JSON_COLUMNS = ("messages", "tools", "template_args", "reply")
 
@@ -77,9 +80,16 @@ def read_shard(
     """All its turns, or only those that are named."""
     with _reading():
         content = path.read_bytes()
-        if checksum not in (None, checksum_of(content)):
+        if checksum not in (None, checksum_of(content)) or not matches_own_checksum(content):
             raise CorruptShardError("its content has changed")
         return list(decode(content, turn_ids))
+
+
+def matches_own_checksum(content: bytes) -> bool:
+    """True of a shard that has none, as those of the first release and those that Polars wrote back."""
+    if not (checksum := (pa.ipc.open_file(content).metadata or {}).get(_CHECKSUM_KEY)):
+        return True
+    return bool(checksum_of(_BLANK_CHECKSUM.join(content.rsplit(checksum, 1))).encode() == checksum)
 
 
 def read_columns(path: Path, names: Sequence[str]) -> pa.Table:
@@ -96,11 +106,12 @@ def encode(batches: Iterable[pa.RecordBatch], schema: pa.Schema = SCHEMA) -> byt
     """A file of these rows, regrouped into batches of `ROWS_PER_BATCH`."""
     sink = pa.BufferOutputStream()
     options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", _LEVEL), use_threads=False)
-    with pa.ipc.new_file(sink, schema, options=options) as writer:
+    with pa.ipc.new_file(sink, schema, options=options, metadata={_CHECKSUM_KEY: _BLANK_CHECKSUM}) as writer:
         for group in _regrouped(batches):
             # A copy even of one slice: Arrow pads it with its neighbour's bytes, which may be forgotten.
             writer.write_batch(pa.concat_batches(group))
-    return bytes(sink.getvalue())
+    content = bytes(sink.getvalue())
+    return checksum_of(content).encode().join(content.rsplit(_BLANK_CHECKSUM, 1))
 
 
 def select(

@@ -21,6 +21,11 @@ from openclaw.store.health import Health
 from openclaw.store.ledger import AMONG, Ledger
 
 CORRUPT_ALERT = "corrupt_shard"
+STAY_TRAINED = (
+    "UPDATE turns SET state = 'trained', reason = ''"
+    " WHERE turn_id = ? AND state = 'excluded' AND reason = 'no_signal' AND version IS NOT NULL"
+)
+"""Feedback that has nothing more to teach leaves a turn that a version has learned from as trained."""
 _SEALED_AT_ONCE = 128
 
 
@@ -151,6 +156,16 @@ class Shards:
             if paths:
                 self._ledger.execute(f"DELETE FROM shards WHERE path {AMONG}", serial.array(paths))
 
+    def verify(self, after: str = "", limit: int = -1) -> list[str]:
+        """Check the shards whose paths follow `after`, and set the damaged aside. Returns those checked."""
+        query = "SELECT path FROM shards WHERE path > ? AND +state = 'live' ORDER BY path LIMIT ?"
+        paths = [path for (path,) in self._ledger.execute(query, after, limit)]
+        for path in paths:
+            with self.unchanging():
+                if self._are_live([path]):
+                    self.fetch([path])
+        return paths
+
     def review_alert(self) -> None:
         """Clear the alert about damaged shards once no file that was set aside is left."""
         if CORRUPT_ALERT in self._health.alerts():
@@ -173,13 +188,14 @@ class Shards:
         turn_id = judged.turn.turn_id
         moved = self._ledger.execute(
             "UPDATE turns SET state = iif(reason = '', 'ready', 'excluded'), due_at = ?"
-            " WHERE turn_id = ? AND revision = ?",
+            " WHERE turn_id = ? AND revision = ? AND state = 'sealing'",
             time.time(),
             turn_id,
             judged.revision,
         )
         if moved.rowcount:  # otherwise feedback came meanwhile, and the next round seals that
             self._ledger.execute("DELETE FROM unsealed WHERE turn_id = ?", turn_id)
+            self._ledger.execute(STAY_TRAINED, turn_id)
 
     def _turns_in(self, paths: Iterable[str]) -> set[str]:
         rows = self._ledger.execute(f"SELECT turn_id FROM turns WHERE shard {AMONG}", serial.array(paths))
@@ -208,7 +224,8 @@ class Shards:
             self._ledger.execute("DELETE FROM shards WHERE path = ?", path)
             self._health.alert(
                 CORRUPT_ALERT,
-                f"Shard {path} cannot be read ({why}). Delete {aside} and any like it to clear this.",
+                f"Shard {path} cannot be read ({why}). If a backup has it, put it back and run "
+                f"`openclaw-rl recover`. Otherwise delete {aside} and any like it to clear this.",
             )
 
 

@@ -1,19 +1,37 @@
 """A turn's way through the ledger: open, judging, sealing, ready, and then trained or excluded.
 
-Each move names the state that it starts from, so a retry or a slower rival changes nothing.
+Feedback that comes later takes it back to sealing. A move that is made twice, by a retry, changes nothing.
 """
 
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from openclaw.records import Exclusion, JudgedTurn, NextState, Source, Turn, TurnState, Verdict
+from openclaw.records import (
+    UNJUDGED,
+    Exclusion,
+    Feedback,
+    JudgedTurn,
+    NextState,
+    Source,
+    Turn,
+    TurnState,
+    Verdict,
+)
 from openclaw.redact import has_secret
 from openclaw.store import serial
+from openclaw.store.feedback import FeedbackLog, unlearned
 from openclaw.store.ledger import AMONG, Ledger
 from openclaw.store.lineage import UNKNOWN, Lineage, asked
-from openclaw.store.shards import Shards
+from openclaw.store.shards import STAY_TRAINED, Shards
 from openclaw.store.stored import StoredTurn, View
+
+LONGEST_DEFERRAL_S = 900.0
+"""A turn that is due for the judge any later than this was queued before the clock was set back."""
+
+_TRAINABLE = "state = 'ready' AND turn_id NOT IN (SELECT turn_id FROM judge_queue WHERE about IS NOT NULL)"
+"""Words that the judge has yet to read may be praise."""
+_PAGE = 256
 
 
 @dataclass(frozen=True)
@@ -39,11 +57,15 @@ class TurnCounts:
 class AwaitingVerdict:
     turn: Turn
     next_state: NextState
+    """What came after the reply, or else the words that a person sent as feedback."""
     attempts: int
+    about: int | None = None
+    """The revision of those words."""
 
 
 class Turns:
-    def __init__(self, ledger: Ledger, shards: Shards) -> None:
+    def __init__(self, ledger: Ledger, shards: Shards, feedback: FeedbackLog) -> None:
+        self._feedback = feedback
         self._ledger = ledger
         self._shards = shards
 
@@ -80,124 +102,155 @@ class Turns:
         return [found[turn_id] for turn_id in turn_ids if turn_id in found]
 
     def attach_next_state(self, turn_id: str, next_state: NextState) -> bool:
-        """Hand an open turn to the judge. False if it already has a next state or a verdict."""
-        with self._ledger.transaction():
-            moved = self._ledger.execute(
-                "UPDATE turns SET state = 'judging', due_at = ? WHERE turn_id = ? AND state = 'open'",
-                time.time(),
+        """Hand what came after a reply to the judge, however late. False if the turn has a next state."""
+        unanswered = "SELECT 1 FROM turns WHERE turn_id = ? AND next_role IS NULL"
+        if not self._ledger.value(unanswered, turn_id):
+            return False
+        with self._feedback.amending(turn_id) as found:
+            if not (found and self._ledger.value(unanswered, turn_id)):
+                return False
+            self._ledger.execute(
+                "UPDATE turns SET next_role = ?, revision = revision + (state != 'open'), state = 'judging',"
+                " reward = NULL, reason = iif(reason = ?, '', reason) WHERE turn_id = ?",
+                next_state.role,
+                Exclusion.UNJUDGED,
                 turn_id,
-            ).rowcount
-            if moved:
-                self._ledger.execute(
-                    "UPDATE unsealed SET next_state = ? WHERE turn_id = ?", serial.dumps(next_state), turn_id
-                )
-        return bool(moved)
+            )
+            self._ledger.execute(
+                "UPDATE unsealed SET next_state = ?, verdict = NULL WHERE turn_id = ?",
+                serial.dumps(next_state),
+                turn_id,
+            )
+            history = self._feedback.history([turn_id])[turn_id]
+            if history:  # what was said so far does not wait for the judge
+                self._feedback.settle(turn_id)
+            if not any(each.is_verdict for each in history):
+                self._feedback.ask_judge(turn_id)
+        return True
 
     def awaiting_verdict(self, limit: int, skip: Collection[str] = ()) -> list[AwaitingVerdict]:
-        """Turns that are due for the judge, longest due first."""
+        """What is due for the judge, longest due first, and one thing for each turn."""
+        now = time.time()
         rows = self._ledger.execute(
-            "SELECT turn, next_state, attempts FROM turns JOIN unsealed USING (turn_id)"
-            f" WHERE state = 'judging' AND due_at <= ? AND turn_id NOT {AMONG}"
-            " AND turn_id NOT IN doomed ORDER BY due_at LIMIT ?",
-            time.time(),
+            "SELECT turn_id, about, attempts,"
+            " (SELECT text FROM feedback WHERE turn_id = queued.turn_id AND revision = queued.about)"
+            " FROM judge_queue AS queued"
+            f" WHERE due_at NOT BETWEEN ? AND ? AND turn_id NOT {AMONG} AND turn_id NOT IN pending_deletion"
+            " ORDER BY due_at LIMIT ?",
+            now,
+            now + LONGEST_DEFERRAL_S,
             serial.array(skip),
             limit,
-        )
-        return [
-            AwaitingVerdict(
-                serial.to_turn(serial.loads(turn)), NextState(**serial.loads(next_state)), attempts
-            )
-            for turn, next_state, attempts in rows
-        ]
+        ).fetchall()
+        first = {row["turn_id"]: row for row in rows}
+        stored = {each.turn.turn_id: each for each in self.stored(list(first))} if first else {}
+        waiting = []
+        for turn_id, (_, about, attempts, words) in first.items():
+            if (each := stored.get(turn_id)) and (
+                said := NextState("user", words) if about else each.next_state
+            ):
+                waiting.append(AwaitingVerdict(each.turn, said, attempts, about))
+            else:  # its shard is damaged
+                self._ledger.execute("DELETE FROM judge_queue WHERE turn_id = ?", turn_id)
+        return waiting
 
     def defer(self, turn_id: str, delay_s: float) -> None:
         """The judge failed on this turn: offer it again later, and the others meanwhile."""
         self._ledger.execute(
-            "UPDATE turns SET due_at = ?, attempts = attempts + 1 WHERE turn_id = ? AND state = 'judging'",
+            "UPDATE judge_queue SET due_at = ?, attempts = attempts + 1 WHERE turn_id = ?",
             time.time() + delay_s,
             turn_id,
         )
 
-    def record_verdict(
-        self, turn_id: str, verdict: Verdict, *, expected: TurnState = TurnState.JUDGING
-    ) -> bool:
-        """Make a verdict final. False if the turn has left the `expected` state."""
-        with self._ledger.transaction():
-            moved = self._ledger.execute(
-                "UPDATE turns SET state = 'sealing', reward = ?, reason = iif(reason = '', ?, reason),"
-                " advised = ? WHERE turn_id = ? AND state = ?",
-                verdict.reward,
-                _exclusion(verdict) or "",
-                bool(verdict.hints) and (verdict.source is Source.FEEDBACK or self._person_answered(turn_id)),
-                turn_id,
-                expected,
-            ).rowcount
-            if moved:
-                self._ledger.execute(
-                    "UPDATE unsealed SET verdict = ? WHERE turn_id = ?", serial.dumps(verdict), turn_id
-                )
-        return bool(moved)
+    def record_verdict(self, turn_id: str, verdict: Verdict, about: int | None = None) -> bool:
+        """Add the answer to an `AwaitingVerdict`. False if it has one already, or the turn is gone."""
+        with self._feedback.amending(turn_id) as found:
+            query = "DELETE FROM judge_queue WHERE turn_id = ? AND about IS ?"
+            if not (self._ledger.execute(query, turn_id, about).rowcount and found):
+                return False
+            hints = () if about else verdict.hints  # a person's words are their own hint
+            feedback = Feedback(verdict.source, time.time(), verdict.reward, "", hints, verdict.votes, about)
+            self._feedback.add(turn_id, feedback)
+        return True
 
-    def override_verdict(self, turn_id: str, verdict: Verdict) -> bool:
-        """Replace the verdict of a turn in any state, which makes it ready again. False if there is none.
+    def end_unanswered(self, turn_id: str, verdict: Verdict) -> None:
+        """Seal an open turn whose session has ended. Call it in a transaction."""
+        if verdict.source is not Source.NONE:
+            self._feedback.add(turn_id, Feedback(verdict.source, time.time(), verdict.reward))
+            return
+        self._ledger.execute(
+            "UPDATE turns SET state = 'sealing', reward = 0, reason = iif(reason = '', ?, reason)"
+            " WHERE turn_id = ?",
+            Exclusion.UNJUDGED,
+            turn_id,
+        )
+        self._ledger.execute(
+            "UPDATE unsealed SET verdict = ? WHERE turn_id = ?", serial.dumps(UNJUDGED), turn_id
+        )
 
-        The same verdict a second time changes nothing, so a client may retry.
-        """
-        with self._shards.unchanging():
-            sealed = self._shards.load([turn_id])
-            with self._ledger.transaction():
-                unsealed = self._ledger.execute(
-                    "SELECT verdict FROM unsealed WHERE turn_id = ?", turn_id
-                ).fetchone()
-                if unsealed is None:
-                    if not sealed or sealed[0].verdict == verdict:
-                        return bool(sealed)
-                    self._unseal(sealed[0])
-                elif unsealed["verdict"] == serial.dumps(verdict):
-                    return True
-                self._ledger.execute(
-                    "UPDATE turns SET state = 'judging', revision = revision + 1,"
-                    " reason = iif(reason IN (?, ?), reason, '') WHERE turn_id = ?",
-                    Exclusion.NO_ROOM,
-                    Exclusion.SECRET,
-                    turn_id,
-                )
-                return self.record_verdict(turn_id, verdict)
+    def sealed(self, turn_ids: Sequence[str]) -> list[JudgedTurn]:
+        return self._shards.load(turn_ids)
 
     def ready(self, limit: int) -> list[JudgedTurn]:
-        """The turns that have been ready longest."""
+        """The turns that have been ready longest, each with the part of its verdict that is new."""
         rows = self._ledger.execute(
-            "SELECT turn_id FROM turns WHERE state = 'ready' ORDER BY due_at LIMIT ?", limit
+            f"SELECT turn_id FROM turns WHERE {_TRAINABLE} ORDER BY due_at LIMIT ?", limit
         )
-        return self._shards.load([turn_id for (turn_id,) in rows.fetchall()])
+        turns = self.sealed([turn_id for (turn_id,) in rows.fetchall()])
+        ready = []
+        for judged, new in zip(turns, self._feedback.learnable(turns), strict=True):
+            if isinstance(new, Exclusion):
+                self.exclude([judged], new)
+            else:
+                ready.append(new)
+        return ready
 
     def batch_due(self, size: int, quiet_s: float, eager: bool = False) -> bool:
         """Whether a full batch is ready, or a partial one that nothing has joined for `quiet_s`.
 
         If `eager`, a correction waits for neither.
         """
-        if self._ledger.value("SELECT 1 FROM doomed"):  # `forget` has yet to finish
+        if self._ledger.value("SELECT 1 FROM pending_deletion"):  # `forget` has yet to finish
             return False
-        newest = self._ledger.value("SELECT max(due_at) FROM turns WHERE state = 'ready'")
-        if newest is not None and (self.counts().ready >= size or time.time() - newest >= quiet_s):
+        newest = self._ledger.value(
+            f"SELECT due_at FROM turns WHERE {_TRAINABLE} ORDER BY due_at DESC LIMIT 1"
+        )
+        if newest is not None and (self.counts().ready >= size or abs(time.time() - newest) >= quiet_s):
             return True
-        correction = "SELECT 1 FROM turns WHERE state = 'ready' AND (reward < 0 OR advised)"
+        correction = f"SELECT 1 FROM turns WHERE {_TRAINABLE} AND (reward < 0 OR has_user_hint)"
         return eager and bool(self._ledger.value(correction))
 
     def any_teaches(self, *, by_reward: bool) -> bool:
-        """Whether a replay could find something to learn, also in what another method had no use for."""
-        never = Exclusion.UNJUDGED, Exclusion.NO_ROOM, Exclusion.SECRET
-        query = (
-            "SELECT 1 FROM turns WHERE shard IS NOT NULL AND reason NOT IN (?, ?, ?)"
-            " AND (reason != ? OR advised OR (? AND reward != 0))"
+        """Whether a rebuild could find something to learn, also in what another method had no use for."""
+        rows = self._ledger.execute(
+            "SELECT turn_id FROM turns WHERE shard IS NOT NULL AND reason NOT IN (?, ?, ?) ORDER BY seq DESC",
+            Exclusion.UNJUDGED,
+            Exclusion.NO_ROOM,
+            Exclusion.SECRET,
         )
-        return bool(self._ledger.value(query, *never, Exclusion.NO_SIGNAL, by_reward))
+        while page := [turn_id for (turn_id,) in rows.fetchmany(_PAGE)]:
+            withdrawn = self._feedback.withdrawn(page)
+            for turn_id, history in self._feedback.history(page).items():
+                verdict = unlearned(history, 0, withdrawn[turn_id]) if history else UNJUDGED
+                if verdict.hints or (by_reward and verdict.reward):
+                    return True
+        return False
 
     def mark_trained(self, turns: Sequence[JudgedTurn], version: str) -> None:
-        self._consume(turns, TurnState.TRAINED, "", version)
+        with self._ledger.transaction():
+            for judged in turns:
+                query = "UPDATE turns SET version = ?, consumed = ? WHERE turn_id = ?"
+                self._ledger.execute(query, version, judged.revision + 1, judged.turn.turn_id)
+                self._leave_ready(judged, TurnState.TRAINED, "")
 
     def exclude(self, turns: Sequence[JudgedTurn], reason: Exclusion) -> None:
-        self._consume(turns, TurnState.EXCLUDED, reason, None)
+        with self._ledger.transaction():
+            for judged in turns:
+                if reason is Exclusion.REJECTED:
+                    query = "UPDATE turns SET consumed = ?1, withdrawn = ?1 WHERE turn_id = ?2"
+                    self._ledger.execute(query, judged.revision + 1, judged.turn.turn_id)
+                self._leave_ready(judged, TurnState.EXCLUDED, reason)
+                self._ledger.execute(STAY_TRAINED, judged.turn.turn_id)
 
     def counts(self) -> TurnCounts:
         found = dict(
@@ -211,37 +264,12 @@ class Turns:
             excluded=found,
         )
 
-    def _consume(
-        self, turns: Sequence[JudgedTurn], state: TurnState, reason: str, version: str | None
-    ) -> None:
+    def _leave_ready(self, judged: JudgedTurn, state: TurnState, reason: str) -> None:
         """A turn that got feedback since it was read has another revision, and stays for the next step."""
-        with self._ledger.transaction():
-            for judged in turns:
-                self._ledger.execute(
-                    "UPDATE turns SET state = ?, reason = ?, version = coalesce(?, version)"
-                    " WHERE turn_id = ? AND revision = ? AND state = 'ready'",
-                    state,
-                    reason,
-                    version,
-                    judged.turn.turn_id,
-                    judged.revision,
-                )
-
-    def _person_answered(self, turn_id: str) -> bool:
-        next_state = self._ledger.value("SELECT next_state FROM unsealed WHERE turn_id = ?", turn_id)
-        return bool(next_state) and serial.loads(next_state)["role"] == "user"
-
-    def _unseal(self, judged: JudgedTurn) -> None:
         self._ledger.execute(
-            "INSERT INTO unsealed (turn_id, next_state, turn) VALUES (?, ?, ?)",
+            "UPDATE turns SET state = ?, reason = ? WHERE turn_id = ? AND revision = ? AND state = 'ready'",
+            state,
+            reason,
             judged.turn.turn_id,
-            serial.dumps(judged.next_state),
-            serial.dumps(judged.turn),
+            judged.revision,
         )
-
-
-def _exclusion(verdict: Verdict) -> Exclusion | None:
-    """What no method can train on. The trainer applies its own method's rule to the rest."""
-    if verdict.source is Source.NONE:
-        return Exclusion.UNJUDGED
-    return None if verdict.reward or verdict.hints else Exclusion.NO_SIGNAL

@@ -1,9 +1,11 @@
-"""The store's slow chores, in steps of bounded size: finish a `forget`, age turns out, merge small shards."""
+"""The store's slow chores, in steps of bounded size: finish a `forget`, retention, compaction, checksums."""
 
 import time
+from itertools import takewhile
 
 from openclaw.store import Store
 from openclaw.store.forgetting import finish_interrupted
+from openclaw.store.migration import erase_from_backups
 
 FULL = 128
 """Turns in a shard that is merged no further. Feedback on one turn rewrites its whole shard."""
@@ -11,28 +13,68 @@ _MANY = 16
 _QUIET_S = 30.0
 _AGED_AT_ONCE = 128
 _DAY_S = 86400
+_VERIFIED_AT_ONCE = 8
+_VERIFY_EVERY_S = _DAY_S
 
 
-def step(store: Store, turn_days: float | None) -> bool:
-    """Whether there was anything to do."""
-    finished = finish_interrupted(store)
-    aged = turn_days is not None and age_out(store, time.time() - turn_days * _DAY_S)
-    store.shards.review_alert()
-    return compact(store) or aged or finished
+class Upkeep:
+    def __init__(self, store: Store, turn_days: float | None) -> None:
+        self._store = store
+        self._turn_days = turn_days
+        self._verified = ""
+        """The last shard that this round of checksums has reached."""
+        self._verify_at = 0.0
+
+    def step(self) -> bool:
+        """Whether there was anything to do."""
+        finished = finish_interrupted(self._store)
+        aged = self._apply_retention()
+        self._verify_shards()
+        self._store.shards.review_alert()
+        return compact(self._store) or aged or finished
+
+    def _apply_retention(self) -> bool:
+        store, now, waiting = self._store, self._store.clock.now(), None
+        aged = self._turn_days is not None and age_out(store, now - self._turn_days * _DAY_S)
+        if self._turn_days is not None and (behind := time.time() - now) > _DAY_S:
+            overdue = _oldest(store, time.time() - self._turn_days * _DAY_S)
+            waiting = overdue and (
+                f"The clock is {behind / _DAY_S:.0f} days ahead of the time that retention has seen pass, "
+                "so some turns are kept while it catches up. If the date is right, "
+                f"`openclaw-rl forget --before {self._turn_days:g}d` erases them now."
+            )
+        store.health.show("clock", waiting or None)
+        return aged
+
+    def _verify_shards(self) -> None:
+        """After each start and then daily, so that damage is named while a backup may still have the file."""
+        if time.monotonic() >= self._verify_at:
+            checked = self._store.shards.verify(self._verified, _VERIFIED_AT_ONCE)
+            self._verified = checked[-1] if checked else ""
+            self._verify_at = 0.0 if checked else time.monotonic() + _VERIFY_EVERY_S
 
 
 def age_out(store: Store, cutoff: float) -> bool:
     """Erase some of the turns from before `cutoff`. Unlike `forget`, it spares those that continue them."""
-    query = "SELECT turn_id FROM turns WHERE created_at < ? ORDER BY created_at LIMIT ?"
-    turn_ids = [turn_id for (turn_id,) in store.ledger.execute(query, cutoff, _AGED_AT_ONCE)]
-    if not turn_ids:
+    if not (turn_ids := _oldest(store, cutoff)):
         return False
+    erase_from_backups(store.data_dir, turn_ids)
     store.shards.erase(turn_ids)
     with store.shards.unchanging():
-        for path in store.shards.folder.glob("*/*.corrupt"):
+        for path in [*store.shards.folder.glob("*/*.corrupt"), *store.data_dir.glob("backup/*.damaged")]:
             if path.stat().st_mtime < cutoff:
                 path.unlink()
     return True
+
+
+def _oldest(store: Store, cutoff: float) -> list[str]:
+    """A turn is no older than one that was captured before it, whatever date a wrong clock gave it."""
+    rows = store.ledger.execute(
+        "SELECT turn_id, created_at FROM turns WHERE +created_at <= ? ORDER BY seq LIMIT ?",
+        time.time(),
+        _AGED_AT_ONCE,
+    )
+    return [row["turn_id"] for row in takewhile(lambda row: row["created_at"] < cutoff, rows.fetchall())]
 
 
 def compact(store: Store, quiet_s: float = _QUIET_S) -> bool:

@@ -4,49 +4,59 @@ import secrets
 import shutil
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 
 from openclaw.errors import UserError
 from openclaw.records import BASE, Check, JudgedTurn, Standing, Version
 from openclaw.store import serial
+from openclaw.store.feedback import FeedbackLog, unlearned
 from openclaw.store.files import commit_path
 from openclaw.store.health import EVALUATION_ALERT, Health
 from openclaw.store.ledger import AMONG, Ledger
+from openclaw.store.promotions import Promotions
 from openclaw.store.turns import Turns
-
-FORMAT_VERSION = 1
+from openclaw.store.version_files import damage, write_manifest
 
 _CANDIDATE = "candidate_version"
 _PAUSED = "paused"
-_FOREBEARS = 1000
+_ANCESTORS = 1000
 """How far back a lineage is searched."""
 
 
 class Versions:
-    def __init__(self, folder: Path, ledger: Ledger, health: Health, turns: Turns) -> None:
+    def __init__(
+        self, folder: Path, ledger: Ledger, health: Health, turns: Turns, feedback: FeedbackLog
+    ) -> None:
+        self._feedback = feedback
+        self._promotions = Promotions(ledger)
         self._folder = folder
         self._ledger = ledger
         self._health = health
         self._turns = turns
 
     def current(self) -> str:
-        return str(self._ledger.value("SELECT version FROM promotions ORDER BY seq DESC LIMIT 1") or BASE)
+        return self._promotions.current()
 
     def previous(self) -> str | None:
-        """What a rollback goes to: the version that served before the current one first did."""
-        if (current := self.current()) == BASE:
-            return None
-        first = self._ledger.value("SELECT min(seq) FROM promotions WHERE version = ?", current)
-        query = "SELECT version FROM promotions WHERE seq < ? ORDER BY seq DESC LIMIT 1"
-        return str(self._ledger.value(query, first) or BASE)
+        """What a rollback goes to."""
+        return self._promotions.previous()
 
     def promotions(self, limit: int = -1) -> list[str]:
         """The versions that began to serve: the latest `limit`, oldest first."""
-        rows = self._ledger.execute("SELECT version FROM promotions ORDER BY seq DESC LIMIT ?", limit)
-        return [name for (name,) in rows][::-1]
+        return self._promotions.latest(limit)
+
+    def withdrawals(self) -> int:
+        """A number that changes whenever a version is taken back."""
+        return int(
+            self._ledger.value("SELECT max(taken_back) FROM versions WHERE taken_back IS NOT NULL") or 0
+        )
+
+    def counts(self) -> dict[str, int]:
+        """By standing."""
+        return dict(self._ledger.execute("SELECT standing, count(*) FROM versions GROUP BY 1").fetchall())
 
     def get(self, name: str) -> Version | None:
         row = self._ledger.execute("SELECT * FROM versions WHERE name = ?", name).fetchone()
@@ -83,29 +93,37 @@ class Versions:
         """The versions that were trained on any of these turns, and all that descend from them."""
         rows = self._ledger.execute(
             "WITH RECURSIVE taught (name) AS ("
-            f" SELECT version FROM lessons WHERE turn_id {AMONG}"
+            f" SELECT version FROM version_turns WHERE turn_id {AMONG}"
             " UNION SELECT versions.name FROM versions JOIN taught ON versions.parent = taught.name"
             ") SELECT name FROM versions WHERE name IN taught AND standing != 'rejected' ORDER BY rowid",
             serial.array(turn_ids),
         )
         return [name for (name,) in rows]
 
-    def advised_turns(self, name: str, limit: int) -> list[str]:
-        """The turns with a person's hint that a version or a forebear learned from, latest first.
+    def hinted_turns(self, name: str, limit: int) -> list[JudgedTurn]:
+        """The turns with a person's hint that a version or an ancestor learned from, latest first.
 
-        One that got feedback afterwards is left out, since that is not the hint that they learned.
+        Each has the hints that were learned then, without those that came later or were taken back.
         """
         rows = self._ledger.execute(
             "WITH RECURSIVE line (name, age) AS ("
             " SELECT ?, 0 UNION ALL SELECT parent, age + 1 FROM versions JOIN line USING (name) LIMIT ?"
-            ") SELECT turn_id FROM line CROSS JOIN lessons ON lessons.version = name"
-            " JOIN turns USING (turn_id, revision) WHERE advised AND turn_id NOT IN doomed"
-            " ORDER BY age, seq DESC LIMIT ?",
+            ") SELECT turn_id, since, learned.revision FROM line"
+            " CROSS JOIN version_turns AS learned ON learned.version = name JOIN turns USING (turn_id)"
+            " WHERE has_user_hint AND turn_id NOT IN pending_deletion ORDER BY age, seq DESC LIMIT ?",
             name,
-            _FOREBEARS,
+            _ANCESTORS,
             limit,
-        )
-        return [turn_id for (turn_id,) in rows]
+        ).fetchall()
+        ids = list({row["turn_id"] for row in rows})
+        histories = self._feedback.history(ids)
+        turns = {judged.turn.turn_id: judged for judged in self._turns.sealed(ids)}
+        hinted = []
+        for turn_id, since, revision in rows:
+            history = [each for each in histories[turn_id] if each.revision <= (revision or 0)]
+            if turn_id in turns and history and (verdict := unlearned(history, since)).hints:
+                hinted.append(replace(turns[turn_id], verdict=verdict))
+        return hinted
 
     def is_paused(self) -> bool:
         return bool(self._health.note(_PAUSED))
@@ -124,8 +142,7 @@ class Versions:
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir()
         yield draft
-        manifest = {"format_version": FORMAT_VERSION, "name": name, "parent": parent}
-        (draft / "version.json").write_bytes(serial.dumps(manifest | {"model": self._health.note("model")}))
+        write_manifest(draft, name, parent, self._health.note("model"))
         commit_path(draft, self.folder(name))
 
     def candidate(self) -> str | None:
@@ -147,35 +164,38 @@ class Versions:
             self.remove_files(name)
             self._health.set_note(_CANDIDATE, None)
 
-    def add(self, version: Version, turn_ids: Iterable[str] = ()) -> None:
-        """Record a version and the turns that it learned from. That alone does not serve it."""
-        row = asdict(version)
+    def add(self, version: Version, turn_ids: Collection[str] = ()) -> None:
+        """Record a version, and the turns that a replay made it from. That alone does not serve it."""
+        row = asdict(version) | {"taken_back": None}
         row |= {name: serial.dumps(row[name]).decode() for name in ("metrics", "checks")}
         with self._ledger.transaction():
-            self._ledger.execute(
-                f"INSERT INTO versions ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})", *row.values()
+            self._ledger.insert("versions", row)
+            self._ledger.execute_many(
+                "INSERT INTO version_turns (turn_id, version, since, revision)"
+                " VALUES (?1, ?2, ?3, (SELECT revision FROM turns WHERE turn_id = ?1))",
+                [
+                    (turn_id, version.name, max(withdrawn, default=-1) + 1)
+                    for turn_id, withdrawn in self._feedback.withdrawn(turn_ids).items()
+                ],
             )
-            for turn_id in turn_ids:
-                self._ledger.execute(
-                    "INSERT OR IGNORE INTO lessons"
-                    " VALUES (?, ?, (SELECT revision FROM turns WHERE turn_id = ?))",
-                    turn_id,
-                    version.name,
-                    turn_id,
-                )
 
     def is_overtaken(self, parent: str, turns: Sequence[JudgedTurn]) -> bool:
         """Whether a rollback, a pause or `forget` has come since a step began."""
-        query = "SELECT 1 FROM turns WHERE turn_id = ? AND turn_id NOT IN doomed"
+        query = "SELECT 1 FROM turns WHERE turn_id = ? AND turn_id NOT IN pending_deletion"
         whole = all(self._ledger.value(query, judged.turn.turn_id) for judged in turns)
         return not whole or self.is_paused() or self.current() != parent
 
     def publish(self, version: Version, turns: Sequence[JudgedTurn]) -> None:
         """The commit point of a step: the version, the pointer and the data position move together."""
         with self._ledger.transaction():
-            self.add(version, [judged.turn.turn_id for judged in turns])
+            self.add(version)
+            self._ledger.execute_many(
+                "INSERT INTO version_turns (turn_id, version, since, revision)"
+                " SELECT turn_id, ?, consumed, ? FROM turns WHERE turn_id = ?",
+                [(version.name, judged.revision, judged.turn.turn_id) for judged in turns],
+            )
             self._turns.mark_trained(turns, version.name)
-            self._point_at(version.name)
+            self._promotions.advance(version.name, time.time())
             self._health.set_note(_CANDIDATE, None)
 
     def record_checks(self, name: str, checks: Sequence[Check]) -> None:
@@ -189,24 +209,41 @@ class Versions:
 
     def promote(self, name: str) -> None:
         """Serve the base or an accepted version, from the next request on."""
-        with self._ledger.transaction():
-            if name != BASE:
-                version = self.require(name)
-                if version.standing != Standing.ACCEPTED:
-                    raise UserError(f"The gate rejected {name}: {version.objection or 'it is unchecked'}.")
-            if name != self.current():
-                self._point_at(name)
-                self._health.clear(EVALUATION_ALERT)  # it spoke of the version that the user has now left
+        with self._switching_to(name):
+            self._promotions.promote(name, time.time())
+
+    def rollback(self, name: str | None = None) -> str:
+        """Undo the last change of version, or go back to the one named. Returns the one that now serves."""
+        if (name := name or self.previous()) is None:
+            raise UserError("The base model is serving, so there is nothing to roll back.")
+        with self._switching_to(name):
+            self._promotions.roll_back(name, time.time())
+        return name
 
     def require(self, name: str) -> Version:
-        """The version of that name, whose files must still be there."""
+        """The version of that name, whose files must still be there, and whole."""
         if (version := self.get(name)) is None:
             raise UserError(f"There is no version {name!r}. `openclaw-rl versions` lists them.")
         if not version.kept and version.standing == Standing.REJECTED:
             raise UserError(f"The gate rejected {name}: {version.objection}.")
-        if not version.kept or not self.folder(name).is_dir():
+        if not version.kept:
             raise UserError(f"The files of {name} are gone. retention.versions says how many are kept.")
+        if problem := self.damage(name):
+            raise UserError(problem)
         return version
+
+    def needs_gate(self, name: str) -> bool:
+        return name != BASE and self.require(name).standing != Standing.ACCEPTED
+
+    def damage(self, name: str) -> str | None:
+        """If the version's files are not as they were written, what is wrong and how to go on."""
+        if name == BASE or (problem := damage(self.folder(name))) is None:
+            return None
+        message = f"Version {name} is damaged: {problem}. Put {self.folder(name)} back from a backup"
+        if name not in (self.current(), self.previous()):
+            return f"{message}, or choose another version."
+        earlier = (other for other in self._promotions.earlier() if not damage(self.folder(other)))
+        return f"{message}, or run `openclaw-rl rollback {next(earlier, BASE)}`."
 
     def prune(self, keep: int) -> None:
         """Remove the files of all but the newest `keep` of each standing, the current and the previous."""
@@ -233,8 +270,16 @@ class Versions:
         shutil.rmtree(self._draft(name), ignore_errors=True)
         shutil.rmtree(self.folder(name), ignore_errors=True)
 
-    def _point_at(self, name: str) -> None:
-        self._ledger.execute("INSERT INTO promotions (at, version) VALUES (?, ?)", time.time(), name)
+    @contextmanager
+    def _switching_to(self, name: str) -> Iterator[None]:
+        if name != BASE:
+            self.require(name)  # reads every byte, which is not done again inside the transaction
+        with self._ledger.transaction():
+            if name != BASE and (version := self.require(name)).standing != Standing.ACCEPTED:
+                raise UserError(f"The gate rejected {name}: {version.objection or 'it is unchecked'}.")
+            if name != self.current():
+                self._health.clear(EVALUATION_ALERT)  # it spoke of the version that the user now leaves
+            yield
 
     def _draft(self, name: str) -> Path:
         return self._folder / f".{name}.tmp"
@@ -242,9 +287,10 @@ class Versions:
 
 def _version(row: sqlite3.Row) -> Version:
     return replace(
-        Version(**row),
+        Version(**{field.name: row[field.name] for field in fields(Version)}),
         metrics=serial.loads(row["metrics"]),
         standing=Standing(row["standing"]),
         checks=tuple(Check(**check) for check in serial.loads(row["checks"])),
         kept=bool(row["kept"]),
+        taken_back=row["taken_back"] is not None,
     )

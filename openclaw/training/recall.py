@@ -17,7 +17,7 @@ def earlier_hints(store: Store, version: str, config: Config) -> dict[str, Judge
     """What the person said to teach `version`, latest first. A rollback or `forget` takes a hint away."""
     if config.train.method != "distill" or not config.train.earlier_hints:
         return {}
-    advised = store.shards.load(store.versions.advised_turns(version, _SEARCHED))
+    advised = store.versions.hinted_turns(version, _SEARCHED)
     sources: dict[str, JudgedTurn] = {}
     for judged in advised:
         for hint in dispatch("distill", judged.verdict).hints:

@@ -21,8 +21,13 @@ def where(store):
     for session, created_at in [("old", 1e9), ("new", 2e9)]:
         store.sessions.next_index(session)
         reply = {"role": "assistant", "content": "", "tool_calls": [CALL]}
-        add_judged(store, make_turn(session_id=session, created_at=created_at, reply=reply, tools=TOOLS))
-    store.versions.folder("v1-a").mkdir()
+        add_judged(
+            store,
+            make_turn(session_id=session, created_at=created_at, reply=reply, tools=TOOLS),
+            hints=["Hm."],
+        )
+    with store.versions.write("v1-a", "base"):
+        pass
     store.versions.publish(Version("v1-a", "base", 1, 0.0, "rl", 1, {}), store.turns.ready(1))
     return f"data_dir={store.data_dir}"
 
@@ -54,7 +59,12 @@ def test_other_ways_to_say_when():
 
 def test_forget_names_the_versions_and_needs_no_terminal(run, store, where):
     result = run("forget", "--before", "2020-01-01", "--json", where, "judge.api_key=sesame")
-    assert result.json() == {"sessions": 1, "turns": 1, "versions": ["v1-a"], "rebuilt": None}
+    assert result.json() == {
+        "sessions": 1,
+        "turns": 1,
+        "versions": ["v1-a"],
+        "rebuilt": None,
+    }
     assert "The one that serves is among them" in result.err
     assert "sesame" not in result.err
     assert (store.sessions.get("old"), store.turns.counts().captured) == (None, 1)
@@ -70,7 +80,7 @@ def test_forget_asks_on_a_terminal(run, store, where, monkeypatch, flags, typed,
 
     monkeypatch.setattr("sys.stdin", Terminal(typed))
     result = run("forget", "--session", "old", "--json", *flags, where)
-    assert ("1 turn in 1 session. [y/N]" in result.err) == (not flags)
+    assert ("1 turn in 1 session:\n  'old': 1 turn\nGo on? [y/N]" in result.err) == (not flags)
     assert (result.code, store.turns.counts().captured) == (left - 1, left)
     assert ("error" in result.json()) == (left == 2)
 
@@ -92,8 +102,8 @@ def test_forget_erases_nothing_when_in_doubt(run, store, where, flags, message):
 
 def test_rebuilding_replays_what_is_left_from_the_base(run, store, where, monkeypatch):
     def run_replay(arguments):
-        assert (arguments[-2:], store.turns.counts().captured) == (
-            ["replay.start=base", "replay.shards=[]"],
+        assert (arguments[-3:], store.turns.counts().captured) == (
+            ["replay.start=base", "replay.shards=[]", "replay.include_withdrawn=false"],
             1,
         )
         return {"version": "v1-b"}

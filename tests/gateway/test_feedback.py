@@ -3,6 +3,7 @@
 import pytest
 
 from openclaw.records import Source, Verdict
+from openclaw.store.feedback import FeedbackLog
 from tests.gateway.harness import assistant, user
 
 ASK = [user("q")]
@@ -29,7 +30,7 @@ def test_a_session_id_names_its_latest_turn_and_text_alone_is_a_hint(shared):
     assert shared.sealed(latest).verdict == Verdict(0, hints=("Use metric.",), source=Source.FEEDBACK)
 
 
-def test_late_feedback_replaces_the_verdict_and_makes_the_turn_ready_again(shared):
+def test_late_feedback_outranks_the_verdict_and_makes_the_turn_ready_again(shared):
     turn_id = shared.chat(ASK, "r")
     shared.chat([*ASK, assistant("r"), user("Fine")])
     shared.store.turns.record_verdict(turn_id, Verdict(1))
@@ -41,11 +42,35 @@ def test_late_feedback_replaces_the_verdict_and_makes_the_turn_ready_again(share
     assert (judged.verdict.reward, judged.next_state.text, state(shared, turn_id)) == (-1, "Fine", "ready")
 
 
-def test_the_judge_does_not_override_the_person(shared):
+def test_a_thumb_and_the_words_after_it_both_count(shared):
     turn_id = shared.chat(ASK, "r")
-    rate(shared, id=turn_id, score=1)
-    shared.chat([*ASK, assistant("r"), user("No")])
-    assert (shared.feedback(), shared.sealed(turn_id).verdict.reward) == ({}, 1)
+    rate(shared, id=turn_id, score=-1)
+    shared.sealed(turn_id)
+    shared.chat([*ASK, assistant("r"), user("No lists, please.")])
+
+    assert shared.feedback() == {turn_id: "No lists, please."}
+    shared.store.turns.record_verdict(turn_id, Verdict(0.0, (0,), ("No lists, please.",)))
+    assert shared.sealed(turn_id).verdict == Verdict(-1, (0,), ("No lists, please.",), Source.FEEDBACK)
+
+
+def test_the_answer_is_the_sum_so_far_and_is_on_disk(shared, monkeypatch):
+    turn_id, levels = shared.chat(ASK, "r"), []
+    insert = FeedbackLog.insert
+
+    def noting(log, *entry):
+        levels.append(log._ledger.value("PRAGMA synchronous"))
+        insert(log, *entry)
+
+    monkeypatch.setattr(FeedbackLog, "insert", noting)
+    steps = [
+        ({"score": 1, "text": "Great answer!"}, 1, []),
+        ({"score": -1, "text": "  "}, -1, []),
+        ({"text": "Shorter."}, -1, ["Shorter."]),
+        ({"score": 0}, 0, ["Shorter."]),
+    ]
+    for body, reward, hints in steps:
+        assert rate(shared, id=turn_id, **body).json() == {"id": turn_id, "reward": reward, "hints": hints}
+    assert levels == [2] * len(steps)  # FULL: each commit waits for the disk
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from openclaw.records import Link, NextState
+from openclaw.records import Link, NextState, Verdict
 from tests.gateway.harness import TOOLS, assistant, call_text, history, system, user
 
 LONG = "Boil the water first, lower the egg in, and take it out after seven minutes."
@@ -225,3 +225,41 @@ def test_random_retries_and_branches_over_few_words_never_link_across_chats(shar
             assert served[parent_id] == (number, before)
             linked += 1
     assert linked > 50
+
+
+@with_and_without_id
+@pytest.mark.parametrize("kept", [("q1", "r1", "q2", "r2"), ("q2", "r2")], ids=["whole", "truncated"])
+def test_a_correction_counts_long_after_the_session_has_expired(shared, headers, kept):
+    *_, last = converse(shared, "q1", "r1", "q2", "r2", headers=headers)
+    shared.store.sessions.expire(idle_s=0)
+    session_id = shared.sealed(last).turn.session_id
+
+    going_on = shared.turn(shared.chat(history(*kept, "No lists."), headers=headers))
+    assert (going_on.session_id, going_on.parent_id, shared.feedback()[last]) == (
+        session_id,
+        last,
+        "No lists.",
+    )
+    shared.store.turns.record_verdict(last, Verdict(-1.0, hints=("No lists.",)))
+    assert shared.sealed(last).next_state.text == "No lists."
+    assert last in [judged.turn.turn_id for judged in shared.store.turns.ready(10**6)]
+
+
+def test_a_live_chat_comes_before_an_old_one_that_began_alike(shared):
+    shared.chat(history("Hi"), "Hello!")
+    shared.store.sessions.expire(idle_s=0)
+    live = shared.chat(history("Hi"), "Hello!")
+    shared.chat(history("Hi", "Hello!", "Be formal."))
+    assert shared.feedback() == {live: "Be formal."}
+
+
+def test_chats_that_share_a_cache_key_are_sessions_of_their_own(shared):
+    key = {"prompt_cache_key": "the app"}
+    firsts = [shared.chat(history(question), "r", **key) for question in "ab"]
+    seconds = [shared.chat(history(question, "r", "More"), **key) for question in "ab"]
+
+    a, b = (shared.turn(turn_id).session_id for turn_id in firsts)
+    assert a == "the app" != b
+    assert [shared.turn(turn_id).session_id for turn_id in seconds] == [a, b]
+    assert shared.http.delete("/api/sessions/the%20app").json()["turns"] == 2
+    assert shared.store.sessions.get(b).turns == 2

@@ -123,7 +123,8 @@ def test_a_promotion_that_cannot_be_says_why(shared):
     )
     shared.store.versions.add(Version("v1-old", "base", 1, 0.0, "rl", 1, {}, kept=False))
     shared.store.versions.add(Version("v1-half", "base", 1, 0.0, "rl", 1, {}, Standing.CANDIDATE))
-    shared.store.versions.folder("v1-half").mkdir()
+    with shared.store.versions.write("v1-half", "base"):
+        pass
     before = shared.status()["version"]
     for name, code, why in [
         ("v1-bad", 409, "refused everything"),

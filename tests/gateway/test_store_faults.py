@@ -1,19 +1,29 @@
 """The last byte waits for the commit, and chat does not depend on the store."""
 
 import errno
+import json
 import sqlite3
 import subprocess
+import sys
+import time
 from contextlib import ExitStack, suppress
+from pathlib import Path
 
 import pytest
 
 from openclaw.gateway import bookkeeper
-from openclaw.store import shards
+from openclaw.store import ledger, shards
 from openclaw.store.ledger import Ledger
 from tests.gateway.harness import assistant, user
 from tests.support.waiting import eventually
 
 ASK = [user("q")]
+
+
+def command(*arguments):
+    ended = subprocess.run([sys.executable, "-m", "openclaw", *arguments], capture_output=True, text=True)
+    assert "Traceback" not in ended.stderr
+    return ended.stdout or ended.stderr
 
 
 def test_the_last_byte_waits_for_the_commit_and_the_loop_does_not(start):
@@ -120,6 +130,14 @@ def test_a_disk_that_is_really_full_leaves_chat_running_and_loses_nothing(small_
     assert "disk is full" in status["alerts"]["store"]
     assert (status["dropped"], status["turns"]["captured"]) == ({"store_error": 3}, 2)
     assert gateway.http.get("/healthz").is_success
+    assert {"store", "disk_full"} <= json.loads(command("status", "--json", f"data_dir={small_disk}"))[
+        "alerts"
+    ].keys()
+    metrics = gateway.http.get("/metrics").text
+    assert 'openclaw_alert{name="disk_full"} 1.0' in metrics
+    assert 'openclaw_drops_total{reason="store_error"} 3.0' in metrics
+    assert 'openclaw_request_seconds_count{outcome="captured"} 2.0' in metrics
+    assert "is full" in command("capture", f"data_dir={small_disk / 'new'}")
 
     (small_disk / "filler").unlink()
     gateway.chat([*ASK, assistant("r"), user("kept")])
@@ -130,3 +148,36 @@ def test_a_disk_that_is_really_full_leaves_chat_running_and_loses_nothing(small_
     ]
     assert gateway.store.ledger.value("PRAGMA integrity_check") == "ok"
     eventually(lambda: "store" not in gateway.status()["alerts"])
+
+
+@pytest.mark.parametrize(
+    "lose", [Path.unlink, lambda path: path.write_bytes(b"")], ids=["deleted", "emptied"]
+)
+def test_a_ledger_that_goes_while_in_use_is_an_alert_and_no_feedback_is_acknowledged(gateway, lose):
+    turn_id = gateway.sealed(gateway.chat(ASK, session_done=True)).turn.turn_id
+    lose(gateway.store.ledger.path)
+
+    eventually(lambda: "openclaw-rl recover" in gateway.status()["alerts"].get("store", ""))
+    gateway.chat(ASK)
+    assert gateway.http.post("/v1/feedback", json={"id": turn_id, "score": 1}).status_code == 503
+    metrics = gateway.http.get("/metrics").text
+    assert 'openclaw_alert{name="store"} 1.0' in metrics
+    assert "openclaw_ledger_up 0.0" in metrics
+    assert "openclaw-rl recover" in command("status", f"data_dir={gateway.store.data_dir}")
+
+
+def test_a_captured_turn_is_put_on_the_disk_with_no_further_request(gateway, monkeypatch):
+    gateway.chat(ASK)
+    synced = []
+    monkeypatch.setattr(ledger, "sync", synced.append)
+    assert eventually(lambda: synced)[0].name == "ledger.sqlite-wal"
+
+
+def test_a_forgotten_session_goes_on_after_the_clock_is_set_back(gateway, monkeypatch):
+    gateway.chat(ASK, session_id="s")
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda now=time.time: now() + 3600)
+        assert gateway.http.delete("/api/sessions/s").json()["turns"] == 1
+
+    gateway.chat([user("anew")], session_id="s")
+    assert (gateway.status()["turns"]["captured"], gateway.status()["dropped"]) == (1, {})

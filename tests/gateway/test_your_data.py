@@ -18,10 +18,12 @@ def test_forget_follows_a_chat_past_its_expiry_but_not_into_a_chat_that_began_al
     gateway.chat([*greeted, user(WORDS)], "Oh dear.", session_id="private")
     gateway.chat([*greeted, user("Eggs?")], "Boil them.", session_id="other")
     store.sessions.expire(0)
-    resumed = gateway.turn(gateway.chat([*greeted, user(WORDS), assistant("Oh dear."), user("Help.")]))
+    resumed = gateway.turn(
+        gateway.chat([*greeted, user(WORDS), assistant("Oh dear."), user("Help.")], session_id="new")
+    )
     gateway.chat([*greeted, user("Toast?")])
     ids = codec.encode_text(WORDS)
-    assert (resumed.parent_id, resumed.session_id.startswith("auto-")) == (None, True)
+    assert resumed.parent_id is None
     assert traces(store.data_dir, "no such words", ids)
 
     forgotten = forget(store, session_id="private")
@@ -44,7 +46,7 @@ def test_a_reply_on_its_way_is_served_and_counted_but_not_stored(gateway, monkey
 
     async def overtaken(*arguments):
         forget(gateway.store, session_id="private")
-        await capture(*arguments)
+        return await capture(*arguments)
 
     with monkeypatch.context() as patch:
         patch.setattr(Bookkeeper, "capture", overtaken)

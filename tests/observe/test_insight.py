@@ -14,6 +14,7 @@ from openclaw.config import Config
 from openclaw.engine.serving import LOOPBACK, url_of
 from openclaw.observe import export
 from openclaw.observe.metrics import Metrics
+from openclaw.observe.status import status
 from openclaw.records import NextState, Verdict, Version
 from openclaw.store import outbox
 from openclaw.store.forgetting import forget
@@ -102,7 +103,7 @@ def test_the_packages_dashboard_finds_a_branching_session(store, box, collector)
     store.shards.seal()
     push_all(store, box, collector)
 
-    scraped = samples(Metrics(store).render()[0].decode())
+    scraped = samples(Metrics(store).render(status(store))[0].decode())
     (run,), (sample,), (session,), chains = (
         [each.labels for each in scraped if each.name == f"rl_insight_monitor_agent_loop_{level}_info"]
         for level in ("run", "sample", "session", "traj")
@@ -151,7 +152,7 @@ def test_every_text_is_redacted_and_cut(store, box, collector):
     store.sessions.close(f"chat {KEY}")
     push_all(store, box, collector)
 
-    sent = b"".join(collector.bodies) + Metrics(store).render()[0]
+    sent = b"".join(collector.bodies) + Metrics(store).render(status(store))[0]
     for secret in (KEY[8:30], "hunter2", "MIIEvQ"):
         assert secret.encode() not in sent
     texts = [value for span in collector.spans() for value in span.values() if isinstance(value, str)]

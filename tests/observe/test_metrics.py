@@ -1,13 +1,14 @@
 import sqlite3
 
 from openclaw.observe.metrics import Metrics
+from openclaw.observe.status import status
 from openclaw.records import Standing, Version
 from tests.support.collector import samples
 from tests.support.turns import add_judged
 
 
-def scrape(metrics):
-    body, _ = metrics.render()
+def scrape(metrics, document):
+    body, _ = metrics.render(document)
     return {
         (each.name.removeprefix("openclaw_"), *each.labels.values()): each.value
         for each in samples(body.decode())
@@ -16,19 +17,20 @@ def scrape(metrics):
 
 def test_the_ledgers_figures_are_read_at_each_scrape(store):
     metrics = Metrics(store)
-    assert scrape(metrics)["turns", "ready"] == 0
+    assert scrape(metrics, status(store))["turns", "ready"] == 0
     add_judged(store)
     add_judged(store, reward=0.0)
     store.versions.add(Version("v7", "base", 7, 0.0, "rl", 1, {}))
     store.versions.add(Version("v8", "v7", 8, 0.0, "rl", 1, {}, Standing.REJECTED))
-    store.versions.folder("v7").mkdir()
+    with store.versions.write("v7", "base"):
+        pass
     store.versions.promote("v7")
     store.health.count("drop", "aborted", 3)
     store.health.alert("judge", "The judge is down.")
     note = {"phase": "training", "batch_size": 4, "quiet_s": 20, "rejected_in_a_row": 1}
     store.health.set_note("trainer", note | {"metrics": {"loss": 0.5, "grad_norm": float("nan")}})
     with store.runtime.hold("trainer"):
-        found = scrape(metrics)
+        found = scrape(metrics, status(store))
     expected = {
         ("turns", "ready"): 1,
         ("turns_excluded", "no_signal"): 1,
@@ -53,11 +55,11 @@ def test_requests_are_still_counted_when_the_ledger_fails(store, monkeypatch):
     def fail(*_):
         raise sqlite3.OperationalError("disk I/O error")
 
-    metrics = Metrics(store)
+    metrics, last_known = Metrics(store), status(store)
     metrics.observe("captured", 0.7, 0.2, 100, 10)
     metrics.observe("refused", 0.01, None, 0, 0)
     monkeypatch.setattr(store.ledger, "execute", fail)
-    found = scrape(metrics)
+    found = scrape(metrics, last_known)
     assert found["ledger_up",] == 0
     assert found["request_seconds_sum", "captured"] == 0.7
     assert found["first_token_seconds_count",] == 1

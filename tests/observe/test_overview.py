@@ -10,7 +10,7 @@ from openclaw.observe.conversations import sessions_page
 from openclaw.observe.overview import versions_document
 from openclaw.observe.status import status
 from openclaw.observe.status_funnel import WHY
-from openclaw.records import Check, Drop, Exclusion, Standing, Verdict, Version
+from openclaw.records import Check, Drop, Exclusion, Standing, Version
 from openclaw.store import Store
 from openclaw.store.browse import Approval, approval_by_version, approval_over_time
 from openclaw.store.forgetting import forget
@@ -35,7 +35,8 @@ def judged(store, rewards, version="base", session_id="session", seal=False, **f
 
 def serve(store, name):
     parent = store.versions.current()
-    store.versions.folder(name).mkdir()
+    with store.versions.write(name, "base"):
+        pass
     store.versions.add(Version(name, parent, store.versions.depth(parent) + 1, 0.0, "rl", 1, {}))
     store.versions.promote(name)
 
@@ -55,7 +56,7 @@ def test_approval_follows_late_feedback_and_forgetting(store):
         return list(approval_by_version(store, ["base", "v1"]).values())
 
     assert totals() == [Approval(1, 2), Approval(1, 0)]
-    store.turns.override_verdict(first.turn_id, Verdict(1.0))
+    store.feedback.give(first.turn_id, score=1.0)
     assert totals() == [Approval(2, 1), Approval(1, 0)]
     forget(store, session_id="a")
     assert totals() == [Approval(), Approval(1, 0)]
@@ -68,7 +69,7 @@ def test_the_timeline_holds_every_verdict_once_at_any_scale(tmp_path):
     store = fill(tmp_path / "data", 700)
     forget(store, before=store.ledger.value("SELECT created_at FROM turns WHERE seq = 150"))
     late = store.ledger.value("SELECT turn_id FROM turns WHERE reward < 0")
-    store.turns.override_verdict(late, Verdict(1.0))
+    store.feedback.give(late, score=1.0)
     truth = Approval(*store.ledger.execute("SELECT sum(reward > 0), sum(reward < 0) FROM turns").fetchone())
     for points in (1, 4, 9, 120, 1000):
         timeline = approval_over_time(store, points)
@@ -193,7 +194,7 @@ def test_search_reads_requests_replies_hints_and_ids(store, seal):
     call = {"id": "1", "type": "function", "function": {"name": "read", "arguments": {"path": "plan.txt"}}}
     reply = {"role": "assistant", "content": "Nul\0 left", "tool_calls": [call]}
     (turn,) = judged(store, [-1], session_id="Team/Ünï", request="Où est\n la gare (50%)?", reply=reply)
-    store.turns.override_verdict(turn.turn_id, Verdict(-1.0, hints=("Use a map.",)))
+    store.feedback.give(turn.turn_id, score=-1.0, text="Use a map.")
     judged(store, [1], session_id="other", seal=seal)
     for query in ("OÙ est la", "(50%)?", "left", "plan.txt", "a map", "team/ü"):
         (found,) = sessions_page(store, query=query)["sessions"]

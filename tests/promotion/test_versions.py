@@ -1,6 +1,7 @@
 """The registry, through the commands that manage it."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -65,7 +66,7 @@ def test_a_step_knows_when_it_was_overtaken(store, command, meanwhile):
     turns = store.turns.ready(1)
     assert not store.versions.is_overtaken(parent, turns)
     if meanwhile == "half a forget":
-        store.ledger.execute("INSERT INTO doomed VALUES (?)", turns[0].turn.turn_id)
+        store.ledger.execute("INSERT INTO pending_deletion VALUES (?)", turns[0].turn.turn_id)
         assert not store.turns.batch_due(1, 0)
     else:
         command(*meanwhile.split())
@@ -124,3 +125,46 @@ def test_a_folder_from_another_machine_becomes_a_candidate(store, tmp_path, in_p
         store.versions.promote(name)
     with pytest.raises(UserError, match="not a version"):
         adopt(store, tmp_path)
+
+
+def test_a_rollback_undoes_a_promotion_and_the_next_goes_further_back(store, command):
+    first, second, third = (train(store)[0] for _ in range(3))
+    command("promote", first)
+    assert [version.taken_back for version in store.versions.all()] == [False, True, True]
+
+    assert command("rollback")["version"] == third
+    assert not any(version.taken_back for version in store.versions.all())
+    assert [command("rollback")["version"] for _ in range(3)] == [second, first, BASE]
+
+
+def test_no_later_rollback_restores_what_promoting_an_ancestor_took_back(store, command):
+    first, *_ = (train(store)[0] for _ in range(3))
+    command("promote", first)
+    train(store)
+    assert [command("rollback")["version"] for _ in range(2)] == [first, BASE]
+
+
+def test_promoting_the_previous_version_is_a_rollback(store, command):
+    first, second, _ = (train(store)[0] for _ in range(3))
+    for expected in (second, first, BASE):
+        assert command("promote", store.versions.previous())["version"] == expected
+    assert store.versions.previous() is None
+
+
+@pytest.mark.parametrize("file", [*FILES, "probe.json", "version.json"])
+def test_a_damaged_version_is_named_with_one_to_go_back_to(store, command, tmp_path, file):
+    first, second, third = (train(store)[0] for _ in range(3))
+    for name in (second, third):
+        path = store.versions.folder(name) / file
+        path.write_bytes(b"x" + path.read_bytes()[1:])
+
+    advice = f"damaged: {file} .* `openclaw-rl rollback {first}`"
+    assert re.search(advice, command("status")["alerts"]["damaged_version"])
+    for refused in (["rollback"], ["promote", second], ["export", "adapter", tmp_path / "out"]):
+        with pytest.raises(UserError, match=advice):
+            command(*refused)
+    with pytest.raises(UserError, match=r"damaged|not a version"):
+        adopt(Store(tmp_path / "other"), store.versions.folder(third))
+
+    command("rollback", first)
+    assert command("status")["alerts"] == {}

@@ -122,7 +122,7 @@ def test_a_scan_follows_shards_that_are_replaced(store):
     scan, praise = Scan(store), Verdict(1.0, source=Source.FEEDBACK)
     paths = [str(path.relative_to(store.shards.folder)) for path in store.shards.folder.rglob("*.arrow")]
     store.shards.rewrite(paths, erasing=ids[:1])
-    store.turns.override_verdict(ids[1], praise)
+    store.feedback.give(ids[1], score=1.0)
     store.shards.seal()
     found = scan.load(ids)
     assert (sorted(found), found[ids[1]].verdict, scan.corrupt) == (ids[1:], praise, {})

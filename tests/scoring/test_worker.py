@@ -105,7 +105,7 @@ def test_an_engine_that_is_still_starting_raises_no_alert(store, tiny_model, mon
 
     async def run():
         async with scorer(store, Config(model={"name": str(tiny_model)}, judge={"kind": "label"})):
-            await until(lambda: store.ledger.value("SELECT attempts FROM turns") >= 2)
+            await until(lambda: store.ledger.value("SELECT attempts FROM judge_queue") >= 2)
             assert not store.health.alerts()
 
     add_waiting(store)

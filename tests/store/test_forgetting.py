@@ -10,7 +10,7 @@ from openclaw.errors import UserError
 from openclaw.observe.outbox import Outbox
 from openclaw.records import NextState, Verdict, Version
 from openclaw.store import Store, forgetting, shard_format, shards, upkeep
-from openclaw.store.forgetting import Forgotten, finish_interrupted, forget, preview
+from openclaw.store.forgetting import PreviewOutdated, finish_interrupted, forget, preview
 from openclaw.store.ledger import Ledger
 from openclaw.store.shard_format import read_shard
 from tests.support.traces import traces
@@ -36,6 +36,10 @@ def other(store, **changes):
     return make_turn(session_id="other", turn_index=store.sessions.next_index("other"), **changes)
 
 
+def amount(forgotten):
+    return forgotten.sessions, forgotten.turns, forgotten.versions
+
+
 def in_shards(store):
     return [row.turn.turn_id for path in store.shards.folder.rglob("*.arrow") for row in read_shard(path)]
 
@@ -55,7 +59,7 @@ def test_no_file_holds_a_forgotten_session_and_its_neighbours_are_whole(store):
     add_judged(store, private(store), hints=[WORDS])
     taught = [publish(store), publish(store)]
     rated = add_judged(store, private(store))
-    store.turns.override_verdict(rated.turn_id, Verdict(1.0, hints=(WORDS,)))
+    store.feedback.give(rated.turn_id, score=-1.0, text=WORDS)
     store.turns.capture(private(store))
     store.turns.capture(judging := private(store))
     store.turns.attach_next_state(judging.turn_id, NextState("user", WORDS))
@@ -74,7 +78,11 @@ def test_no_file_holds_a_forgotten_session_and_its_neighbours_are_whole(store):
     with (store.data_dir / "logs" / "gateway.log").open("ab", buffering=0) as log:
         log.write(WORDS.encode())
         planned = preview(store, session_id="private")
-        assert forget(store, session_id="private") == planned == Forgotten(1, 4, taught)
+        assert forget(store, session_id="private") == planned
+        assert amount(planned) == (1, 4, taught)
+        assert planned.damaged_files == [
+            f"shards/{name}" for name in ("aside.corrupt", "cut.arrow", "left.tmp")
+        ]
         log.write(b"goes on")
 
     assert traces(store.data_dir, WORDS, IDS) == traces(store.data_dir, "private") == []
@@ -102,7 +110,7 @@ def test_a_session_that_only_a_copied_shard_has_can_be_forgotten(store, tmp_path
     elsewhere = Store(tmp_path / "elsewhere")
     add_judged(elsewhere, private(elsewhere))
     shutil.copytree(elsewhere.shards.folder, store.shards.folder / "laptop")
-    assert forget(store, session_id="private") == Forgotten(1, 1, [])
+    assert amount(forget(store, session_id="private")) == (1, 1, [])
     assert traces(store.data_dir, WORDS, IDS) == []
 
 
@@ -111,8 +119,8 @@ def test_before_a_date_takes_the_turns_that_repeat_the_old_ones(store):
     add_judged(store, private(store, created_at=300.0, parent_id=old.turn_id))
     fresh = make_turn(session_id="private", created_at=200.0, turn_index=store.sessions.next_index("private"))
     add_judged(store, fresh)
-    assert forget(store, before=100.0) == Forgotten(0, 0, [])
-    assert forget(store, before=200.0) == Forgotten(1, 2, [])
+    assert amount(forget(store, before=100.0)) == (0, 0, [])
+    assert amount(forget(store, before=200.0)) == (1, 2, [])
     assert traces(store.data_dir, WORDS, IDS) == []
     assert in_shards(store) == [fresh.turn_id]
     assert (store.sessions.get("private").turns, store.sessions.next_index("private")) == (1, 3)
@@ -122,7 +130,7 @@ def test_a_reply_in_another_session_goes_if_it_holds_the_forgotten_answer(store)
     first = add_judged(store, other(store))
     answered = add_judged(store, other(store, parent_id=first.turn_id), hints=[WORDS])
     add_judged(store, private(store, parent_id=answered.turn_id))
-    assert forget(store, session_id="private") == Forgotten(2, 2, [])
+    assert amount(forget(store, session_id="private")) == (2, 2, [])
     assert traces(store.data_dir, WORDS, IDS) == []
     assert in_shards(store) == [first.turn_id]
 
@@ -135,7 +143,7 @@ def test_those_who_hold_a_turn_in_memory_cannot_write_it_back(store):
     forget(store, session_id="private")
 
     assert not store.turns.record_verdict(judging.turn_id, Verdict(-1.0, hints=(WORDS,)))
-    assert not store.turns.override_verdict(rated.turn_id, Verdict(1.0, hints=(WORDS,)))
+    assert not store.feedback.give(rated.turn_id, score=-1.0, text=WORDS)
     assert store.versions.is_overtaken("base", in_training)
     store.shards.seal()
     assert (traces(store.data_dir, WORDS, IDS), store.turns.counts().captured) == ([], 0)
@@ -177,7 +185,7 @@ def test_forgetting_beside_sealing_and_merging_loses_no_other_turn(tmp_path):
     [
         (shards.Shards, "erase"),
         (shards, "write_whole"),
-        (forgetting, "erase_from_strays"),
+        (forgetting, "erase_from_untracked"),
         (forgetting, "_empty_logs"),
         (Ledger, "scrub"),
     ],
@@ -198,7 +206,7 @@ def test_an_interrupted_forget_is_completed_at_the_next_start(store, monkeypatch
     assert traces(store.data_dir, WORDS, IDS)
 
     restarted = Store(store.data_dir)
-    assert upkeep.step(restarted, None)
+    assert upkeep.Upkeep(restarted, None).step()
     assert (traces(store.data_dir, WORDS, IDS), in_shards(store)) == ([], [kept.turn_id])
     assert (restarted.turns.counts().captured, finish_interrupted(restarted)) == (1, False)
 
@@ -218,9 +226,9 @@ def test_a_reader_that_pins_the_ledger_is_reported_and_a_second_try_tells_the_ou
     if finished_meanwhile:
         assert finish_interrupted(store)
         taught.append(publish(store))
-    assert forget(store, **what) == Forgotten(1, 1, taught)
+    assert amount(forget(store, **what)) == (1, 1, taught)
     assert traces(store.data_dir, WORDS, IDS) == []
-    assert forget(store, before=2e9) == Forgotten(0, 0, [])
+    assert amount(forget(store, before=2e9)) == (0, 0, [])
 
 
 def test_neither_the_judge_nor_the_collector_gets_a_turn_that_is_being_forgotten(store, monkeypatch):
@@ -237,3 +245,28 @@ def test_neither_the_judge_nor_the_collector_gets_a_turn_that_is_being_forgotten
     monkeypatch.setattr(forgetting, "_finish", lambda store: None)
     forget(store, before=2e9)
     assert offered() == [[], [], []]
+
+
+def test_no_more_goes_than_the_person_was_shown(store):
+    first = add_judged(store, private(store))
+    shown = preview(store, session_id="private")
+    add_judged(store, other(store, parent_id=first.turn_id))
+
+    with pytest.raises(PreviewOutdated):
+        forget(store, session_id="private", expect=shown.token)
+    assert store.turns.counts().captured == 2
+
+    shown = preview(store, session_id="private")
+    assert shown.conversations == [{"session_id": name, "turns": 1} for name in ("private", "other")]
+    assert forget(store, session_id="private", expect=shown.token) == shown
+
+
+def test_forgetting_reaches_the_search_index_and_what_lessons_were_built_from(store):
+    turn = add_judged(store, private(store))
+    store.ledger.execute("INSERT INTO turn_text (rowid, request) VALUES (1, 'xylophonist')")
+    store.ledger.execute("INSERT INTO lesson_examples VALUES ('a', ?, 1, 0, 'xylophonist')", turn.turn_id)
+    assert store.ledger.value("SELECT rowid FROM turn_text('xylo*')") == 1
+
+    forget(store, session_id="private")
+
+    assert traces(store.data_dir, "xylophonist") == []

@@ -141,7 +141,7 @@ def test_what_the_client_left_behind_is_superseded(store, reader, turns, superse
 
 def test_a_reply_with_a_secret_is_kept_and_never_ready(store, reader):
     turn = add_judged(store, make_turn(raw_reply="<think>The password is hunter22.</think>Done."))
-    store.turns.override_verdict(turn.turn_id, Verdict(1.0))
+    store.feedback.give(turn.turn_id, score=1.0)
     store.shards.seal()
     assert (store.turns.counts().excluded, store.turns.ready(1)) == ({"secret": 1}, [])
     assert next(reader.turns([turn.turn_id])).turn == turn

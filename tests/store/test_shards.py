@@ -62,7 +62,7 @@ def test_a_shard_from_a_newer_release_is_refused_not_set_aside(tmp_path):
 @pytest.mark.parametrize("point", ["before the rename", "before the commit"])
 def test_an_interrupted_seal_loses_nothing_and_doubles_nothing(store, monkeypatch, point, replacing):
     turn = add_judged(store, seal=replacing)
-    store.turns.override_verdict(turn.turn_id, Verdict(1.0))
+    store.feedback.give(turn.turn_id, score=1.0)
 
     def disk_full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
@@ -85,3 +85,13 @@ def test_reconciling_leaves_a_copied_shard_alone(store):
     copied = shutil.copy(files(store)[0], store.data_dir / "shards" / "from-elsewhere.arrow")
     store.shards.reconcile()
     assert copied.exists()
+
+
+def test_a_copied_shard_carries_its_checksum(tmp_path):
+    content = encode([to_batch([JudgedTurn(make_turn(), None, Verdict(1.0))])])
+    at = content.index(b"Boil it.")
+    (tmp_path / "a.arrow").write_bytes(content[:at] + b"F" + content[at + 1 :])
+
+    assert pa.ipc.open_file(tmp_path / "a.arrow").read_all().num_rows == 1  # Arrow itself sees nothing wrong
+    with pytest.raises(shard_format.CorruptShardError, match="changed"):
+        read_shard(tmp_path / "a.arrow")

@@ -41,10 +41,10 @@ def test_an_unanswered_turn_is_stored_once_as_unjudged(store):
     assert store.turns.counts().excluded == {"unjudged": 1}
 
 
-def test_late_feedback_replaces_the_verdict_and_keeps_the_neighbours(store):
+def test_late_feedback_outranks_the_verdict_and_keeps_the_neighbours(store):
     rated, neighbour = add_judged(store, seal=False), add_judged(store)
     store.turns.mark_trained(store.turns.ready(2), "v1")
-    assert store.turns.override_verdict(rated.turn_id, THUMBS_UP)
+    assert store.feedback.give(rated.turn_id, score=1.0)
     store.shards.seal()
     assert {row.turn.turn_id: row.verdict.reward for row in stored(store)} == {
         rated.turn_id: 1,
@@ -56,17 +56,17 @@ def test_late_feedback_replaces_the_verdict_and_keeps_the_neighbours(store):
 
 def test_the_same_feedback_again_does_not_train_twice(store):
     turn = add_judged(store)
-    store.turns.override_verdict(turn.turn_id, THUMBS_UP)
+    store.feedback.give(turn.turn_id, score=1.0)
     store.shards.seal()
     store.turns.mark_trained(store.turns.ready(1), "v1")
-    assert store.turns.override_verdict(turn.turn_id, THUMBS_UP)
+    assert store.feedback.give(turn.turn_id, score=1.0)
     assert store.turns.counts().trained == 1
 
 
 def test_feedback_during_a_step_outlives_that_step(store):
     turn = add_judged(store)
     in_training = store.turns.ready(1)
-    store.turns.override_verdict(turn.turn_id, THUMBS_UP)
+    store.feedback.give(turn.turn_id, score=1.0)
     store.shards.seal()
     store.turns.mark_trained(in_training, "v1")
     assert [row.verdict for row in store.turns.ready(1)] == [THUMBS_UP]
@@ -75,8 +75,8 @@ def test_feedback_during_a_step_outlives_that_step(store):
 def test_a_slower_judge_cannot_overwrite_feedback(store):
     store.turns.capture(turn := make_turn())
     store.turns.attach_next_state(turn.turn_id, NextState("user", "No."))
-    store.turns.override_verdict(turn.turn_id, THUMBS_UP)
-    assert not store.turns.record_verdict(turn.turn_id, Verdict(-1.0))
+    store.feedback.give(turn.turn_id, score=1.0)
+    assert store.turns.record_verdict(turn.turn_id, Verdict(-1.0))
     store.shards.seal()
     assert [row.verdict for row in stored(store)] == [THUMBS_UP]
 
@@ -121,7 +121,7 @@ def test_the_counts_add_up_in_any_order_of_events(tmp_path_factory):
 
         @rule(turn=turns, reward=st.sampled_from([-1.0, 0.0, 1.0]))
         def rate(self, turn, reward):
-            assert self.store.turns.override_verdict(turn, Verdict(reward, source=Source.FEEDBACK))
+            assert self.store.feedback.give(turn, score=reward)
 
         @rule(session=st.sampled_from("ab"))
         def close(self, session):

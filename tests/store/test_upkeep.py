@@ -11,6 +11,8 @@ from openclaw.store import Store, files, shard_format, shards, upkeep
 from openclaw.store.shard_format import SCHEMA
 from tests.support.turns import add_judged, make_turn
 
+DAY = 86400
+
 
 def shard_files(store):
     return [path for path in store.shards.folder.rglob("*") if path.is_file()]
@@ -45,7 +47,7 @@ def test_merged_agent_turns_take_under_8_kb_and_polars_reads_them(store):
     ]
     for turn in turns:
         add_judged(store, turn)
-    assert upkeep.step(store, None)
+    assert upkeep.Upkeep(store, None).step()
 
     (merged,) = shard_files(store)
     assert merged.stat().st_size / len(turns) < 8000
@@ -73,7 +75,7 @@ def test_sealing_and_feedback_go_on_while_a_merge_compresses(store, monkeypatch)
     def meanwhile(rows):
         monkeypatch.undo()
         scorer = Store(store.data_dir)
-        scorer.turns.override_verdict(rated.turn_id, Verdict(1.0))
+        scorer.feedback.give(rated.turn_id, score=1.0)
         add_judged(scorer)
         return encode(rows)
 
@@ -127,10 +129,10 @@ def test_the_alert_about_a_damaged_shard_lasts_until_its_file_is_deleted(store, 
     (damaged,) = shard_files(store)
     damage(damaged)
     assert store.turns.ready(1) == []
-    upkeep.step(store, None)
+    upkeep.Upkeep(store, None).step()
     assert list(store.health.alerts()) == ["corrupt_shard"]
     damaged.with_suffix(".corrupt").unlink()
-    upkeep.step(store, None)
+    upkeep.Upkeep(store, None).step()
     assert store.health.alerts() == {}
 
 
@@ -147,9 +149,9 @@ def test_reading_one_turn_unpacks_one_batch_and_converts_one_row(monkeypatch):
 def test_retention_ages_turns_out_in_bounded_steps(tmp_path):
     store = fill(tmp_path, 450)
     cutoff = time.time() - 29.9 * 86400
-    assert upkeep.step(store, 29.9)
+    assert upkeep.Upkeep(store, 29.9).step()
     assert store.turns.counts().captured == 450 - 128
-    while upkeep.step(store, 29.9):
+    while upkeep.Upkeep(store, 29.9).step():
         pass
     assert store.turns.counts().captured == frame(store).height == 149
     assert frame(store)["created_at"].min().timestamp() > cutoff
@@ -157,3 +159,58 @@ def test_retention_ages_turns_out_in_bounded_steps(tmp_path):
         149,
         1,
     )
+
+
+class Clocks:
+    """The system's clock, which may jump, and the monotonic one."""
+
+    def __init__(self, monkeypatch):
+        self.system, self.running = time.time(), 0.0
+        monkeypatch.setattr(time, "time", lambda: self.system)
+        monkeypatch.setattr(time, "monotonic", lambda: self.running)
+
+    def run(self, chores, seconds, steps=4):
+        for _ in range(steps):
+            chores.step()
+            self.system += seconds / steps
+            self.running += seconds / steps
+        chores.step()
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_clock_that_is_a_year_ahead_for_a_while_erases_nothing(store, monkeypatch, restart):
+    clocks, chores = Clocks(monkeypatch), upkeep.Upkeep(store, 90)
+    add_judged(store, make_turn(created_at=time.time() - 89 * DAY))
+    clocks.run(chores, 4)
+
+    clocks.system += 365 * DAY
+    clocks.run(upkeep.Upkeep(Store(store.data_dir), 90) if restart else chores, 300)
+    assert (store.turns.counts().captured, list(store.health.alerts())) == (1, ["clock"])
+
+    clocks.system -= 365 * DAY
+    clocks.run(chores, 4)
+    assert (store.turns.counts().captured, store.health.alerts()) == (1, {})
+
+
+def test_retention_catches_up_after_the_machine_was_off(store, monkeypatch):
+    clocks = Clocks(monkeypatch)
+    add_judged(store, make_turn(created_at=time.time()))
+    clocks.system += 100 * DAY
+
+    clocks.run(upkeep.Upkeep(store, 90), 2 * DAY, steps=20)
+    assert (store.turns.counts().captured, store.health.alerts()) == (0, {})
+
+
+def test_a_turn_that_a_slow_clock_dated_is_no_older_than_the_one_before_it(store):
+    add_judged(store, make_turn(created_at=time.time() - DAY))
+    add_judged(store, make_turn(created_at=0.0))
+    upkeep.Upkeep(store, 90).step()
+    assert store.turns.counts().captured == 2
+
+
+def test_a_damaged_shard_is_named_though_nobody_reads_it(store):
+    add_judged(store)
+    (damaged,) = shard_files(store)
+    damaged.write_bytes(damaged.read_bytes()[:-1])
+    upkeep.Upkeep(store, None).step()
+    assert "openclaw-rl recover" in store.health.alerts()["corrupt_shard"]

@@ -17,6 +17,8 @@ from openclaw.config import Config
 from openclaw.config.hardware import find_gpus
 from openclaw.errors import UserError
 from openclaw.stage import expand_home
+from openclaw.store.files import full_disk
+from openclaw.store.shards import CORRUPT_ALERT
 from openclaw.supervisor.environment import quiet_environment
 from openclaw.supervisor.prepare import check_port
 
@@ -99,7 +101,9 @@ def data_dir(config: Config) -> Iterator[Finding]:
         raise UserError(f"{nearest} is not a folder that you can write in. Set another data_dir.")
     free_gb = shutil.disk_usage(nearest).free / GB
     space = f"{folder}{'' if nearest == folder else ' (to be created)'} has {free_gb:.1f} GB free."
-    if free_gb < 5:
+    if full := full_disk(folder):
+        yield Finding("fail", full)
+    elif free_gb < 5:
         yield Finding("fail" if free_gb < 0.5 else "warn", f"{space} Make room: each version takes space.")
     else:
         yield Finding("ok", space)
@@ -109,6 +113,23 @@ def data_dir(config: Config) -> Iterator[Finding]:
                 "warn", f"Other users can enter it, and it holds conversations. Run: chmod 700 {folder}"
             )
         store.check_model(config.model.name)
+
+
+def storage(config: Config) -> Iterator[Finding]:
+    """Reads every byte of the ledger, the shards and the versions."""
+    if (store := existing_store(config)) is None:
+        return
+    if not store.ledger.is_whole():
+        raise UserError("The ledger is damaged. Put it back from a backup, or run `openclaw-rl recover`.")
+    shards = store.shards.verify()
+    store.shards.review_alert()
+    versions = [version.name for version in store.versions.all() if version.kept]
+    problems = [*map(store.versions.damage, versions), store.health.alerts().get(CORRUPT_ALERT)]
+    yield from (Finding("fail", problem) for problem in problems if problem)
+    if not any(problems):
+        yield Finding(
+            "ok", f"The ledger is whole, and so are {len(shards)} shards and {len(versions)} versions."
+        )
 
 
 def _version(package: str) -> str | None:

@@ -8,27 +8,31 @@ import pyarrow as pa
 from openclaw.records import Json
 from openclaw.store import Store
 from openclaw.store.files import write_whole
-from openclaw.store.shard_format import UNREADABLE, encode
+from openclaw.store.shard_format import UNREADABLE, encode, matches_own_checksum
 from openclaw.store.shards import CORRUPT_ALERT
 
 _IDENTITY = ("turn_id", "session_id", "created_at", "parent_id")
 
 
-def stray_turns(store: Store) -> list[Json]:
+def untracked_turns(store: Store) -> list[Json]:
     """Who is in them, oldest first."""
-    turns = [turn for path in _strays(store) for turn in _identities(path) or ()]
+    turns = [turn for path in untracked_files(store) for turn in _identities(path) or ()]
     return sorted(turns, key=lambda turn: turn["created_at"])
 
 
-def erase_from_strays(store: Store, turn_ids: Set[str]) -> None:
-    """A shard that cannot be read may hold anything, so it goes whole."""
+def damaged_files(store: Store) -> list[Path]:
+    """Those that may hold any turn, since they cannot be read. Forgetting deletes them whole."""
+    shards = [path for path in untracked_files(store) if _is_damaged(path)]
+    return sorted([*shards, *store.data_dir.glob("backup/*.damaged")])
+
+
+def erase_from_untracked(store: Store, turn_ids: Set[str]) -> None:
     store.shards.reconcile()
-    for path in _strays(store):
-        turns = None if path.suffix in (".corrupt", ".tmp") else _identities(path)
-        if turns is None:
-            if path.suffix in (".arrow", ".corrupt", ".tmp"):
-                path.unlink(missing_ok=True)
-        elif not turn_ids.isdisjoint(held := {turn["turn_id"] for turn in turns}):
+    for path in damaged_files(store):
+        path.unlink(missing_ok=True)
+    for path in untracked_files(store):
+        held = {turn["turn_id"] for turn in _identities(path) or ()}
+        if not turn_ids.isdisjoint(held):
             if not held <= turn_ids and (content := _without(path, turn_ids)):
                 write_whole(path, content)
             else:
@@ -36,11 +40,17 @@ def erase_from_strays(store: Store, turn_ids: Set[str]) -> None:
     store.health.clear(CORRUPT_ALERT)
 
 
-def _strays(store: Store) -> list[Path]:
+def untracked_files(store: Store) -> list[Path]:
     folder = store.shards.folder
     with store.shards.unchanging():
         known = {folder / path for (path,) in store.ledger.execute("SELECT path FROM shards")}
         return [path for path in folder.rglob("*") if path not in known and path.is_file()]
+
+
+def _is_damaged(path: Path) -> bool:
+    if path.suffix != ".arrow":
+        return path.suffix in (".corrupt", ".tmp")
+    return _identities(path) is None or not matches_own_checksum(path.read_bytes())
 
 
 def _identities(path: Path) -> list[Json] | None:
@@ -61,6 +71,8 @@ def _identities(path: Path) -> list[Json] | None:
 def _without(path: Path, turn_ids: Set[str]) -> bytes | None:
     content = path.read_bytes()
     try:
+        if not matches_own_checksum(content):  # or the new checksum would vouch for the damage
+            return None
         shard = pa.ipc.open_file(content)
         schema = pa.schema({field.name: _plain(field.type) for field in shard.schema}, shard.schema.metadata)
         return encode(_kept_rows(shard, schema, turn_ids), schema)

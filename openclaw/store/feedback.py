@@ -1,0 +1,223 @@
+"""All that was said of a turn: thumbs, words and verdicts. Nothing here is ever changed, only added to.
+
+A turn's verdict is the sum of its feedback. What a step may learn from is that sum, less what has been
+trained on already and what the person or the gate has withdrawn.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Container, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+
+from openclaw.records import Exclusion, Feedback, JudgedTurn, Source, Standing, Verdict
+from openclaw.store import serial
+from openclaw.store.ledger import AMONG, Ledger
+from openclaw.store.shards import Shards
+
+_FINAL = (Exclusion.NO_ROOM, Exclusion.SECRET)
+"""No feedback makes such a turn fit to train on."""
+_UNTIL_NEW_FEEDBACK = (Exclusion.REJECTED, Exclusion.RECOVERED)
+
+
+def total(history: Sequence[Feedback]) -> Verdict:
+    """The person's latest score outranks the judge's, unless it is 0. Hints add up."""
+    judged = next((each for each in history if each.is_verdict), None)
+    instructions = _instructions(history)
+    hints = tuple(dict.fromkeys(hint for each in instructions for hint in each.hints or [each.text]))
+    by_person = _thumb(history) or any(each.text for each in instructions)
+    source = judged.source if judged and not by_person else Source.FEEDBACK
+    return Verdict(_reward(history), judged.votes if judged else (), hints, source)
+
+
+def unlearned(history: Sequence[Feedback], consumed: int = 0, withdrawn: Container[int] = ()) -> Verdict:
+    """The total without the revisions below `consumed` and those in `withdrawn`.
+
+    One judge's hints are wordings of one thing, of which a method picks some. Corrections that came apart are
+    different things, so they are joined into one hint, and none is passed over.
+    """
+    verdict = total(history)
+    since = len(history) - 1
+    while since and _reward(history[:since]) == verdict.reward:
+        since -= 1
+    trained_reward = _reward([each for each in history if each.revision < consumed])
+    if verdict.reward == trained_reward or history[since].revision in withdrawn:
+        verdict = replace(verdict, reward=0.0)
+
+    new = [
+        each.hints or (each.text,)
+        for each in _instructions(history)
+        if each.revision >= consumed and each.revision not in withdrawn
+    ]
+    joined = " ".join(dict.fromkeys(max(wordings, key=len) for wordings in new))
+    return replace(verdict, hints=(joined,) if len(new) > 1 else new[0] if new else ())
+
+
+def as_feedback(verdict: Verdict, revision: int, at: float) -> Feedback:
+    """The one entry that stands for a verdict whose history is not known."""
+    if verdict.source is Source.FEEDBACK:
+        return Feedback(
+            verdict.source, at, verdict.reward or None, " ".join(verdict.hints), revision=revision
+        )
+    return Feedback(verdict.source, at, verdict.reward, "", verdict.hints, verdict.votes, revision=revision)
+
+
+def _thumb(history: Sequence[Feedback]) -> float:
+    scores = (each.score for each in reversed(history) if each.source is Source.FEEDBACK)
+    return next((score for score in scores if score is not None), 0.0)
+
+
+def _reward(history: Sequence[Feedback]) -> float:
+    return _thumb(history) or next((each.score or 0.0 for each in history if each.is_verdict), 0.0)
+
+
+def _instructions(history: Sequence[Feedback]) -> list[Feedback]:
+    """Words are praise if they came with a positive score, or if the judge read them as such."""
+    praise = {each.about for each in history if (each.score or 0) > 0}
+    return [
+        each
+        for each in history
+        if each.hints or (each.text and (each.score or 0) <= 0 and each.revision not in praise)
+    ]
+
+
+class FeedbackLog:
+    def __init__(self, ledger: Ledger, shards: Shards) -> None:
+        self._ledger = ledger
+        self._shards = shards
+
+    def history(self, turn_ids: Collection[str]) -> dict[str, list[Feedback]]:
+        """Of each of these turns, oldest first."""
+        found: dict[str, list[Feedback]] = {turn_id: [] for turn_id in turn_ids}
+        for row in self._ledger.execute(
+            f"SELECT * FROM feedback WHERE turn_id {AMONG} ORDER BY turn_id, revision", serial.array(turn_ids)
+        ):
+            found[row["turn_id"]].append(serial.to_feedback(row))
+        return found
+
+    def give(self, turn_id: str, *, score: float | None = None, text: str = "") -> Verdict | None:
+        """Add a person's score, words or both, and have them on disk. Returns the turn's verdict, or None
+        if there is no such turn. The same feedback twice in a row counts once, so a client may retry."""
+        with self._ledger.durably(), self.amending(turn_id) as found:
+            if not found:
+                return None
+            history = self.history([turn_id])[turn_id]
+            own = [(each.score, each.text) for each in history if each.source is Source.FEEDBACK]
+            if own[-1:] != [(score, text)] and (text or not own or score != _thumb(history)):
+                revision = self.add(turn_id, Feedback(Source.FEEDBACK, time.time(), score, text))
+                if text and not score:  # only the judge can tell whether they are praise
+                    self.ask_judge(turn_id, about=revision)
+            return total(self.history([turn_id])[turn_id])
+
+    @contextmanager
+    def amending(self, turn_id: str) -> Iterator[bool]:
+        """A transaction in which the turn's content is in the ledger, fetched back from its shard if need be.
+        Gives False if the turn is gone. Only for an unsealed turn may it be part of another transaction."""
+        query = "SELECT 1 FROM unsealed WHERE turn_id = ?"
+        with self._ledger.transaction():
+            if self._ledger.value(query, turn_id):
+                yield True
+                return
+        with self._shards.unchanging():
+            sealed = self._shards.load([turn_id])
+            with self._ledger.transaction():
+                for judged in sealed:
+                    self._ledger.execute(
+                        "INSERT OR IGNORE INTO unsealed (turn_id, next_state, verdict, turn)"
+                        " VALUES (?, ?, ?, ?)",
+                        turn_id,
+                        *map(serial.dumps, (judged.next_state, judged.verdict, judged.turn)),
+                    )
+                yield bool(self._ledger.value(query, turn_id))
+                self._ledger.execute(  # nothing was added, so the shard is still right
+                    "DELETE FROM unsealed WHERE turn_id = ?1"
+                    " AND (SELECT state FROM turns WHERE turn_id = ?1) IN ('ready', 'trained', 'excluded')",
+                    turn_id,
+                )
+
+    def add(self, turn_id: str, feedback: Feedback) -> int:
+        """While `amending`: add an entry, and send the turn to be sealed anew. Returns the new revision."""
+        first_verdict = feedback.is_verdict and not self.history([turn_id])[turn_id]
+        (revision,) = self._ledger.execute(
+            "UPDATE turns SET revision = revision + ? WHERE turn_id = ? RETURNING revision",
+            not first_verdict,
+            turn_id,
+        ).fetchall()[0]
+        self.insert(turn_id, replace(feedback, revision=revision))
+        self.settle(turn_id)
+        return int(revision)
+
+    def insert(self, turn_id: str, feedback: Feedback) -> None:
+        """Write an entry as it is, for a turn whose verdict already holds it."""
+        self._ledger.execute(
+            "INSERT INTO feedback VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            turn_id,
+            *serial.from_feedback(feedback),
+        )
+
+    def settle(self, turn_id: str) -> None:
+        """While `amending`: make the total the turn's verdict, and decide whether it teaches anything."""
+        history = self.history([turn_id])[turn_id]
+        row = self._ledger.execute("SELECT * FROM turns WHERE turn_id = ?", turn_id).fetchone()
+        verdict, new, reason = total(history), unlearned(history, row["consumed"]), row["reason"]
+        if reason not in _FINAL and (new.reward or new.hints):
+            reason = ""
+        elif reason not in (*_FINAL, *_UNTIL_NEW_FEEDBACK):
+            reason = Exclusion.NO_SIGNAL
+        self._ledger.execute(
+            "UPDATE turns SET state = 'sealing', reward = ?, reason = ?, has_user_hint = ? WHERE turn_id = ?",
+            verdict.reward,
+            reason,
+            any(each.text or row["next_role"] == "user" for each in _instructions(history)),
+            turn_id,
+        )
+        self._ledger.execute(
+            "UPDATE unsealed SET verdict = ? WHERE turn_id = ?", serial.dumps(verdict), turn_id
+        )
+
+    def ask_judge(self, turn_id: str, about: int | None = None) -> None:
+        """Queue the turn's next state, or the words of the revision `about`."""
+        self._ledger.execute(
+            "INSERT INTO judge_queue (turn_id, about, due_at) VALUES (?, ?, ?)", turn_id, about, time.time()
+        )
+
+    def withdrawn(self, turn_ids: Collection[str]) -> dict[str, set[int]]:
+        """Of each turn, the revisions that were rolled back, rejected or recovered, and that no version in
+        good standing holds. A turn from another machine has the one revision 0."""
+        listed = serial.array(turn_ids)
+        lost: dict[str, set[int]] = defaultdict(set)
+        held: dict[str, set[int]] = defaultdict(set)
+        for turn_id, below in self._ledger.execute(
+            f"SELECT turn_id, withdrawn FROM turns WHERE turn_id {AMONG}", listed
+        ):
+            lost[turn_id].update(range(below))
+        for turn_id, since, revision, taken_back in self._ledger.execute(
+            "SELECT turn_id, since, coalesce(revision, 0), taken_back FROM version_turns"
+            f" JOIN versions ON name = version WHERE turn_id {AMONG} AND standing = ?",
+            listed,
+            Standing.ACCEPTED,
+        ):
+            (lost if taken_back else held)[turn_id].update(range(since, revision + 1))
+        return {turn_id: lost[turn_id] - held[turn_id] for turn_id in turn_ids}
+
+    def learnable(
+        self, turns: Sequence[JudgedTurn], *, again: bool = False, withdrawn: bool = False
+    ) -> list[JudgedTurn | Exclusion]:
+        """These turns, each with the part of its verdict that a step may learn from.
+
+        A replay learns `again` what the loop has, and if asked also what was `withdrawn`.
+        """
+        ids = [judged.turn.turn_id for judged in turns]
+        histories, lost = self.history(ids), self.withdrawn(ids)
+        query = f"SELECT turn_id, consumed FROM turns WHERE turn_id {AMONG}"
+        consumed = {} if again else dict(self._ledger.execute(query, serial.array(ids)).fetchall())
+        found: list[JudgedTurn | Exclusion] = []
+        for turn_id, judged in zip(ids, turns, strict=True):
+            skipped = set() if withdrawn else lost[turn_id]
+            if history := [each for each in histories[turn_id] if each.revision <= judged.revision]:
+                verdict = unlearned(history, consumed.get(turn_id, 0), skipped)
+            else:
+                verdict = Verdict(0.0) if skipped else judged.verdict
+            nothing_left = skipped and not (verdict.reward or verdict.hints)
+            found.append(Exclusion.WITHDRAWN if nothing_left else replace(judged, verdict=verdict))
+        return found

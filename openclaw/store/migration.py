@@ -1,0 +1,128 @@
+"""Bring the ledger to the current format, in one transaction, and keep a copy of what it was."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from openclaw.errors import UserError
+from openclaw.records import Json, Source, Verdict
+from openclaw.store import serial
+from openclaw.store.feedback import as_feedback
+from openclaw.store.files import checksum_of, commit_path, temporary_path
+from openclaw.store.ledger import AMONG
+from openclaw.store.promotions import Promotions
+
+if TYPE_CHECKING:
+    from openclaw.store import Store
+
+FORMAT = 2
+"""The scripts in `schema/n`, in order, take a ledger to format `n`. A released script is never edited."""
+
+
+def migrate(store: "Store") -> None:
+    """The caller keeps other processes from doing the same."""
+    ledger, found = store.ledger, store.ledger.format()
+    if found == FORMAT:
+        return
+    if found > FORMAT:
+        raise UserError(
+            f"{ledger.path} has format {found}, from a newer release, and this one knows format {FORMAT}. "
+            "Upgrade openclaw-rl."
+        )
+    if found and (running := store.runtime.writers()):
+        raise UserError(
+            f"An earlier release is still running on {store.data_dir} ({', '.join(running)}). "
+            "Stop it, and this one will upgrade the ledger."
+        )
+    if found:
+        _back_up(store, found)
+    folders = (Path(__file__).with_name("schema") / str(number) for number in range(found + 1, FORMAT + 1))
+    script = "\n".join(path.read_text("utf-8") for folder in folders for path in sorted(folder.glob("*.sql")))
+    with ledger.migrating(script, FORMAT):
+        if found == 1:
+            _start_histories(store)
+            _stack_promotions(store)
+        store.clock.start()
+
+
+def erase_from_backups(data_dir: Path, turn_ids: list[str], *, scrub: bool = False) -> None:
+    """Erase these turns from the copies that migrations kept. `scrub` leaves no deleted byte."""
+    for path in data_dir.glob("backup/*"):
+        if path.suffix == ".tmp":  # of a migration that was killed
+            path.unlink()
+    for path in data_dir.glob("backup/ledger-format-*.sqlite"):
+        with closing(sqlite3.connect(path, isolation_level=None)) as backup:
+            backup.executescript("PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY")
+            backup.execute(f"DELETE FROM turns WHERE turn_id {AMONG}", [serial.array(turn_ids)])
+            if scrub:
+                backup.executescript("DELETE FROM insight_series; VACUUM")
+
+
+def _back_up(store: "Store", found: int) -> None:
+    backup = store.data_dir / "backup" / f"ledger-format-{found}.sqlite"
+    backup.parent.mkdir(mode=0o700, exist_ok=True)
+    draft = temporary_path(backup)
+    for left_over in backup.parent.glob(f"{draft.name}*"):
+        left_over.unlink()
+    try:
+        draft.touch(0o600)
+        store.ledger.execute("VACUUM INTO ?", str(draft))
+        commit_path(draft, backup)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _start_histories(store: "Store") -> None:
+    """Format 1 kept only a turn's latest verdict, which becomes the first entry of its history."""
+    for turn_id, next_role, verdict in _format_1_verdicts(store):
+        for revision, at in store.ledger.execute(
+            "UPDATE turns SET next_role = ? WHERE turn_id = ? RETURNING revision, created_at",
+            next_role,
+            turn_id,
+        ).fetchall():
+            if verdict and verdict.source is not Source.NONE:
+                store.feedback.insert(turn_id, as_feedback(verdict, revision, at))
+
+
+def _format_1_verdicts(store: "Store") -> Iterator[tuple[str, str | None, Verdict | None]]:
+    for row in store.ledger.execute("SELECT turn_id, next_state, verdict FROM unsealed").fetchall():
+        next_state, verdict = serial.loads(row["next_state"]), serial.loads(row["verdict"])
+        yield row["turn_id"], next_state and next_state["role"], verdict and serial.to_verdict(verdict)
+    for path, checksum in store.ledger.execute(
+        "SELECT path, checksum FROM shards WHERE state = 'live'"
+    ).fetchall():
+        with suppress(
+            FileNotFoundError
+        ):  # a shard that is missing or damaged is reported when it is next read
+            if checksum_of(content := (store.shards.folder / path).read_bytes()) == checksum:
+                for sealed in _sealed_rows(store, path, content):
+                    verdict = serial.to_verdict(sealed | {"source": sealed["verdict_source"]})
+                    yield sealed["turn_id"], sealed["next_role"], verdict
+
+
+def _sealed_rows(store: "Store", path: str, content: bytes) -> Iterator[Json]:
+    from openclaw.store.shard_format import select  # late, so that opening a store does not wait for Arrow
+
+    query = "SELECT turn_id FROM turns WHERE shard = ? AND turn_id NOT IN (SELECT turn_id FROM unsealed)"
+    held = {turn_id for (turn_id,) in store.ledger.execute(query, path)}
+    for batch in select(
+        content, held, ("turn_id", "next_role", "reward", "votes", "hints", "verdict_source")
+    ):
+        yield from batch.to_pylist()
+
+
+def _stack_promotions(store: "Store") -> None:
+    """Format 1 does not tell a rollback from the promotion of an ancestor. Both take back for good."""
+    history = store.ledger.execute(
+        "SELECT at, version, parent, seq = (SELECT min(seq) FROM promotions WHERE version = name)"
+        " FROM promotions LEFT JOIN versions ON name = version ORDER BY seq"
+    ).fetchall()
+    store.ledger.execute("DELETE FROM promotions")
+    promotions = Promotions(store.ledger)
+    for at, name, parent, is_first in history:
+        if is_first and parent == promotions.current():
+            promotions.advance(name, at)
+        else:
+            promotions.promote(name, at, undoable=False)

@@ -1,0 +1,144 @@
+"""A store of the first release opens whole."""
+
+import signal
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import polars as pl
+import pytest
+
+from openclaw.errors import UserError
+from openclaw.gateway.linking import place
+from openclaw.gateway.profile import Profile
+from openclaw.gateway.transcript import read_transcript
+from openclaw.observe.status import status
+from openclaw.records import BASE, Exclusion, Verdict
+from openclaw.store import Store, upkeep
+from openclaw.store.forgetting import forget
+from openclaw.store.runtime import Runtime
+from openclaw.store.scan import Scan
+from tests.gateway.harness import history
+from tests.support.traces import traces
+from tests.support.turns import add_judged
+
+KILLED_AT = """
+import os, signal, sys
+from pathlib import Path
+from openclaw.store import Store, migration
+setattr(migration, sys.argv[2], lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+Store(Path(sys.argv[1]))
+"""
+
+
+def dump(path):
+    with closing(sqlite3.connect(path)) as ledger:
+        return ledger.execute("PRAGMA user_version").fetchone()[0], list(ledger.iterdump())
+
+
+def test_the_status_is_as_it_was_and_the_backup_is_the_old_ledger(released):
+    data_dir, ids = released
+    before = dump(Store.ledger_path(data_dir))
+
+    now = status(Store(data_dir))
+
+    for field in ("model", "version", "turns", "funnel", "links", "trend", "alerts"):
+        assert now[field] == ids["status"][field]
+    backup = data_dir / "backup" / "ledger-format-1.sqlite"
+    assert (before[0], sorted(dump(backup)[1])) == (1, sorted(before[1]))
+    assert backup.stat().st_mode & 0o777 == 0o600
+
+
+def test_an_upgraded_ledger_has_the_schema_of_a_new_one_and_all_is_the_default_persons(released, store):
+    upgraded = Store(released[0]).ledger
+    query = "SELECT sql FROM sqlite_master ORDER BY name"
+    assert upgraded.execute(query).fetchall() == store.ledger.execute(query).fetchall()
+    for table in ("sessions", "turns", "replies", "versions", "promotions"):
+        assert upgraded.value(f"SELECT group_concat(DISTINCT person) FROM {table}") == "default"
+
+
+def test_each_turn_goes_on_from_where_it_was(released):
+    data_dir, ids = released
+    store = Store(data_dir)
+
+    assert [waiting.turn.turn_id for waiting in store.turns.awaiting_verdict(9)] == [ids["judging"]]
+    assert store.turns.record_verdict(ids["judging"], Verdict(-1.0, hints=("Fix judging.",)))
+    for name, text in (("open", "No."), ("expired", "Late.")):
+        held = read_transcript(history(f"About {name}.", f"On {name}.", text), Profile.load()).held
+        assert place(store.sessions.replies, None, held).parent_id == ids[name]
+    assert store.feedback.give(ids["first"], score=-1).hints == ("Fix first.",)
+    store.shards.seal()
+
+    assert [judged.verdict.hints for judged in store.turns.ready(9)] == [
+        (f"Fix {name}.",) for name in ("rated", "ready", "judging")
+    ]
+    recalled = store.versions.hinted_turns(store.versions.current(), 9)
+    assert [judged.turn.turn_id for judged in recalled] == [ids["branch"], ids["second"], ids["first"]]
+
+
+def test_old_and_new_shards_are_read_and_merged_together(released):
+    store = Store(released[0])
+    before = pl.scan_ipc(store.shards.folder / "**" / "*.arrow").collect().height
+    add_judged(store)
+    assert pl.scan_ipc(store.shards.folder / "**" / "*.arrow").collect().height == before + 1
+    assert upkeep.compact(store, quiet_s=0)
+    assert Scan(store).copies == before + 1
+
+
+def test_what_the_release_rolled_back_or_rejected_stays_back(released):
+    data_dir, ids = released
+    store = Store(data_dir)
+
+    taken_back = [version.name for version in store.versions.all() if version.taken_back]
+    assert taken_back == [ids[f"version {name}"] for name in ("bad", "worse", "worst")]
+    names = ("first", "second", "branch", "bad", "worse", "worst", "rejected")
+    loaded = Scan(store).load([ids[name] for name in names])
+    assert [loaded[ids[name]] is Exclusion.WITHDRAWN for name in names] == [False] * 3 + [True] * 4
+    assert [store.versions.rollback() for _ in range(3)] == [
+        ids["version second"],
+        ids["version first"],
+        BASE,
+    ]
+
+
+def test_a_version_without_checksums_is_still_seen_to_be_cut_short(released):
+    store = Store(released[0])
+    adapter = store.versions.folder(store.versions.current()) / "adapter_model.safetensors"
+    adapter.write_bytes(adapter.read_bytes()[:-1])
+    assert released[1]["version second"] in status(store)["alerts"]["damaged_version"]
+
+
+def test_forgetting_and_retention_reach_the_backup(released):
+    data_dir, _ = released
+    store = Store(data_dir)
+    backup = data_dir / "backup"
+    assert traces(backup, "About judging.") and traces(backup, "About open.")
+
+    forget(store, session_id="judging")
+    assert (traces(data_dir, "About judging."), traces(data_dir, "About forgotten.")) == ([], [])
+    assert traces(backup, "About open.")
+
+    upkeep.age_out(store, time.time())
+    assert traces(backup, "About open.") == []
+
+
+@pytest.mark.parametrize("point", ["commit_path", "_start_histories", "_stack_promotions"])
+def test_a_migration_that_is_killed_changes_nothing_and_the_next_completes(released, point):
+    data_dir, ids = released
+    before = dump(Store.ledger_path(data_dir))
+
+    assert subprocess.run([sys.executable, "-c", KILLED_AT, data_dir, point]).returncode == -signal.SIGKILL
+
+    assert dump(Store.ledger_path(data_dir)) == before
+    assert status(Store(data_dir))["turns"] == ids["status"]["turns"]
+    assert [path.name for path in (data_dir / "backup").iterdir()] == ["ledger-format-1.sqlite"]
+
+
+def test_the_ledger_is_not_changed_under_a_release_that_is_running(released):
+    data_dir, _ = released
+    (data_dir / "run").mkdir()
+    with Runtime(data_dir / "run").hold("gateway"), pytest.raises(UserError, match="still running"):
+        Store(data_dir)
+    assert dump(Store.ledger_path(data_dir))[0] == 1
