@@ -62,7 +62,11 @@ def ours(engine_url: str, data_dir: Path) -> Iterator[Contender]:
     with _server([sys.executable, "-P", "-m", "openclaw.gateway"], port, "/healthz", config) as gateway:
         yield gateway
     store, sessions = Store(data_dir), set(gateway.served)
-    turns = (stored.turn for session in sessions for stored in store.sessions.turns(session))
+    turns = (
+        stored.turn
+        for session in sessions
+        for stored in store.reader.turns(store.reader.outline(session).turn_ids)
+    )
     _check([(len(t.prompt_ids), len(t.response_ids), len(t.response_logprobs)) for t in turns], gateway)
     assert store.turns.counts().waiting_for_verdict == len(gateway.served) - len(sessions), (
         "feedback was lost"

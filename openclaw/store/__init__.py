@@ -13,6 +13,7 @@ from openclaw.store.files import full_disk
 from openclaw.store.health import Health
 from openclaw.store.ledger import Ledger, LedgerLost, is_damage
 from openclaw.store.migration import migrate
+from openclaw.store.reading import Reader
 from openclaw.store.runtime import Runtime
 from openclaw.store.sessions import Sessions
 from openclaw.store.shards import Shards
@@ -55,10 +56,13 @@ class Store:
         self.health = Health(ledger)
         self.clock = Clock(ledger, self.health)
         self.shards = Shards(folder / "shards", ledger, self.health, folder / "run" / "shards.lock")
-        self.feedback = FeedbackLog(ledger, self.shards)
-        self.turns = Turns(ledger, self.shards, self.feedback)
-        self.sessions = Sessions(ledger, self.shards, self.turns)
-        self.versions = Versions(folder / "versions", ledger, self.health, self.turns, self.feedback)
+        self.reader = Reader(ledger, self.shards)
+        self.feedback = FeedbackLog(ledger, self.shards, self.reader)
+        self.turns = Turns(ledger, self.reader, self.feedback)
+        self.sessions = Sessions(ledger, self.turns)
+        self.versions = Versions(
+            folder / "versions", ledger, self.health, self.reader, self.turns, self.feedback
+        )
 
     @staticmethod
     def ledger_path(data_dir: Path) -> Path:

@@ -13,6 +13,7 @@ from dataclasses import replace
 from openclaw.records import Exclusion, Feedback, JudgedTurn, Source, Standing, Verdict
 from openclaw.store import serial
 from openclaw.store.ledger import AMONG, Ledger
+from openclaw.store.reading import Reader
 from openclaw.store.shards import Shards
 
 _FINAL = (Exclusion.NO_ROOM, Exclusion.SECRET)
@@ -82,7 +83,8 @@ def _instructions(history: Sequence[Feedback]) -> list[Feedback]:
 
 
 class FeedbackLog:
-    def __init__(self, ledger: Ledger, shards: Shards) -> None:
+    def __init__(self, ledger: Ledger, shards: Shards, reader: Reader) -> None:
+        self._reader = reader
         self._ledger = ledger
         self._shards = shards
 
@@ -119,7 +121,7 @@ class FeedbackLog:
                 yield True
                 return
         with self._shards.unchanging():
-            sealed = self._shards.load([turn_id])
+            sealed = self._reader.judged([turn_id])
             with self._ledger.transaction():
                 for judged in sealed:
                     self._ledger.execute(

@@ -8,8 +8,6 @@ from openclaw.records import MALFORMED_CALL, UNJUDGED, Turn
 from openclaw.store import serial
 from openclaw.store.ledger import Ledger
 from openclaw.store.replies import Replies
-from openclaw.store.shards import Shards
-from openclaw.store.stored import StoredTurn, View
 from openclaw.store.turns import Turns
 
 
@@ -23,9 +21,8 @@ class Session:
 
 
 class Sessions:
-    def __init__(self, ledger: Ledger, shards: Shards, turns: Turns) -> None:
+    def __init__(self, ledger: Ledger, turns: Turns) -> None:
         self._ledger = ledger
-        self._shards = shards
         self._turns = turns
         self.replies = Replies(ledger, turns)
 
@@ -35,22 +32,6 @@ class Sessions:
             session_id,
         ).fetchone()
         return None if row is None else Session(*row)
-
-    def turns(self, session_id: str) -> list[StoredTurn]:
-        return self.read(session_id)[1]
-
-    def read(self, session_id: str, *, closing: bool = False) -> tuple[Session | None, list[StoredTurn]]:
-        """A session and its turns in commit order, sealed or not, as they all were at one moment.
-
-        With `closing`, that is the moment at which this call ends the session.
-        """
-        view = View(self._ledger, self._shards)
-        with view.opening(writing=closing):
-            if closing:
-                self.close(session_id)
-            session = self.get(session_id)
-            view.add_session(session_id)
-        return session, view.read()
 
     def first_reached(self, conversations: Iterable[bytes]) -> bytes | None:
         """The first of these digests that a stored turn `reaches`."""

@@ -23,8 +23,8 @@ from openclaw.store import serial
 from openclaw.store.feedback import FeedbackLog, unlearned
 from openclaw.store.ledger import AMONG, Ledger
 from openclaw.store.lineage import UNKNOWN, Lineage, asked
-from openclaw.store.shards import STAY_TRAINED, Shards
-from openclaw.store.stored import StoredTurn, View
+from openclaw.store.reading import Reader
+from openclaw.store.shards import STAY_TRAINED
 
 LONGEST_DEFERRAL_S = 900.0
 """A turn that is due for the judge any later than this was queued before the clock was set back."""
@@ -64,10 +64,10 @@ class AwaitingVerdict:
 
 
 class Turns:
-    def __init__(self, ledger: Ledger, shards: Shards, feedback: FeedbackLog) -> None:
+    def __init__(self, ledger: Ledger, reader: Reader, feedback: FeedbackLog) -> None:
         self._feedback = feedback
         self._ledger = ledger
-        self._shards = shards
+        self._reader = reader
 
     def capture(self, turn: Turn, exclusion: Exclusion | None = None, lineage: Lineage = UNKNOWN) -> None:
         """Store a whole turn. With `exclusion` it is judged and kept like any other, but never trained on."""
@@ -92,14 +92,6 @@ class Turns:
             self._ledger.execute(
                 "INSERT INTO unsealed (turn_id, turn) VALUES (?, ?)", turn.turn_id, serial.dumps(turn)
             )
-
-    def stored(self, turn_ids: Sequence[str]) -> list[StoredTurn]:
-        """These turns, sealed or not, in the order given. One that is gone or unreadable is left out."""
-        view = View(self._ledger, self._shards)
-        with view.opening():
-            view.add_turns(turn_ids)
-        found = {stored.turn.turn_id: stored for stored in view.read()}
-        return [found[turn_id] for turn_id in turn_ids if turn_id in found]
 
     def attach_next_state(self, turn_id: str, next_state: NextState) -> bool:
         """Hand what came after a reply to the judge, however late. False if the turn has a next state."""
@@ -143,7 +135,7 @@ class Turns:
             limit,
         ).fetchall()
         first = {row["turn_id"]: row for row in rows}
-        stored = {each.turn.turn_id: each for each in self.stored(list(first))} if first else {}
+        stored = {each.turn.turn_id: each for each in self._reader.turns(list(first))}
         waiting = []
         for turn_id, (_, about, attempts, words) in first.items():
             if (each := stored.get(turn_id)) and (
@@ -188,15 +180,16 @@ class Turns:
             "UPDATE unsealed SET verdict = ? WHERE turn_id = ?", serial.dumps(UNJUDGED), turn_id
         )
 
-    def sealed(self, turn_ids: Sequence[str]) -> list[JudgedTurn]:
-        return self._shards.load(turn_ids)
-
     def ready(self, limit: int) -> list[JudgedTurn]:
         """The turns that have been ready longest, each with the part of its verdict that is new."""
         rows = self._ledger.execute(
             f"SELECT turn_id FROM turns WHERE {_TRAINABLE} ORDER BY due_at LIMIT ?", limit
         )
-        turns = self.sealed([turn_id for (turn_id,) in rows.fetchall()])
+        turns = [
+            JudgedTurn(stored.turn, stored.next_state, stored.verdict, stored.revision)
+            for stored in self._reader.turns([turn_id for (turn_id,) in rows.fetchall()])
+            if stored.verdict and stored.state is TurnState.READY  # feedback may have come just now
+        ]
         ready = []
         for judged, new in zip(turns, self._feedback.learnable(turns), strict=True):
             if isinstance(new, Exclusion):

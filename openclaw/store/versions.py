@@ -17,6 +17,7 @@ from openclaw.store.files import commit_path
 from openclaw.store.health import EVALUATION_ALERT, Health
 from openclaw.store.ledger import AMONG, Ledger
 from openclaw.store.promotions import Promotions
+from openclaw.store.reading import Reader
 from openclaw.store.turns import Turns
 from openclaw.store.version_files import damage, write_manifest
 
@@ -28,8 +29,15 @@ _ANCESTORS = 1000
 
 class Versions:
     def __init__(
-        self, folder: Path, ledger: Ledger, health: Health, turns: Turns, feedback: FeedbackLog
+        self,
+        folder: Path,
+        ledger: Ledger,
+        health: Health,
+        reader: Reader,
+        turns: Turns,
+        feedback: FeedbackLog,
     ) -> None:
+        self._reader = reader
         self._feedback = feedback
         self._promotions = Promotions(ledger)
         self._folder = folder
@@ -117,7 +125,7 @@ class Versions:
         ).fetchall()
         ids = list({row["turn_id"] for row in rows})
         histories = self._feedback.history(ids)
-        turns = {judged.turn.turn_id: judged for judged in self._turns.sealed(ids)}
+        turns = {judged.turn.turn_id: judged for judged in self._reader.judged(ids)}
         hinted = []
         for turn_id, since, revision in rows:
             history = [each for each in histories[turn_id] if each.revision <= (revision or 0)]

@@ -141,3 +141,12 @@ def test_export_overwrites_only_when_told(run, where, tmp_path):
     assert file.read_text() == "mine"
     assert run("export", "turns", file, "--force", where).code == 0
     assert len(file.read_text().splitlines()) == 2
+
+
+def test_a_lost_ledger_stops_every_command_until_it_is_recovered(run, store, where):
+    store.ledger.path.unlink()
+    assert "openclaw-rl recover" in run("status", where).err
+
+    assert "These are lost" in run("recover", where).out
+    assert run("status", "--json", where).json()["turns"]["excluded"] == {"recovered": 2}
+    assert run("recover", "--json", where).json()["rebuilt"] is False

@@ -86,3 +86,16 @@ def test_an_external_engine_must_really_see_the_versions(doctor, engine_url, tmp
     found = doctor(*external, f"engine.versions_path={tmp_path / 'elsewhere'}")
     assert "engine.versions_path" in found["fail"]["engine"]
     assert not any(versions.iterdir())
+
+
+def test_damaged_storage_fails_with_a_way_back(doctor, store):
+    where = f"data_dir={store.data_dir}"
+    add_judged(store)
+    assert "1 shards" in doctor(where)["ok"]["storage"]
+
+    next(store.shards.folder.glob("*/*.arrow")).write_bytes(b"?")
+    assert "openclaw-rl recover" in doctor(where)["fail"]["storage"]
+
+    add_judged(store)
+    store.ledger.path.unlink()
+    assert "openclaw-rl recover" in doctor(where)["fail"]["storage"]

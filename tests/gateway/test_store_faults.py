@@ -52,7 +52,7 @@ def test_the_first_token_of_a_named_session_does_not_wait_for_the_ledger(gateway
             assert any('"content":"Fine' in line for line in lines)
         assert "data: [DONE]" in list(lines)
     assert gateway.feedback() == {first: "No"}
-    assert gateway.store.sessions.turns("s")[-1].turn.parent_id == first
+    assert gateway.turn(gateway.store.sessions.latest_turn("s")).parent_id == first
     assert not gateway.status()["alerts"]
 
 
@@ -142,7 +142,7 @@ def test_a_disk_that_is_really_full_leaves_chat_running_and_loses_nothing(small_
     (small_disk / "filler").unlink()
     gateway.chat([*ASK, assistant("r"), user("kept")])
     assert gateway.feedback() == {waiting.turn_id: "kept"}
-    assert [each.turn for each in gateway.store.turns.stored([sealed.turn_id, waiting.turn_id])] == [
+    assert [each.turn for each in gateway.store.reader.turns([sealed.turn_id, waiting.turn_id])] == [
         sealed,
         waiting,
     ]

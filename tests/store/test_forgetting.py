@@ -87,7 +87,7 @@ def test_no_file_holds_a_forgotten_session_and_its_neighbours_are_whole(store):
 
     assert traces(store.data_dir, WORDS, IDS) == traces(store.data_dir, "private") == []
     assert (store.data_dir / "logs" / "gateway.log").read_text() == "goes on"
-    assert [stored.turn for stored in store.sessions.turns("other")] == kept
+    assert [stored.turn for stored in store.reader.turns(store.reader.outline("other").turn_ids)] == kept
     for name in ("copied.arrow", "polars.arrow", "backup.arrow.bak"):
         assert pl.read_ipc(store.shards.folder / name)["turn_id"].to_list() == [kept[1].turn_id]
     counts = store.turns.counts()
