@@ -1,8 +1,13 @@
-"""Run a flow for the command that waits on it. There is no worker, so this also answers the UI's Cancel."""
+"""Run a flow for the command that waits on it. There is no worker, so this also answers the UI's Cancel.
 
+python -m flows.foreground MODULE:FLOW PARAMETERS_AS_JSON [LOCK]
+"""
+
+import json
 import os
 import pkgutil
 import signal
+import sys
 import threading
 import time
 from contextlib import ExitStack, suppress
@@ -15,13 +20,14 @@ from prefect.client.schemas import FlowRun, State
 from prefect.exceptions import PrefectException
 from prefect.states import Cancelled
 
+from flows.client import wait_for_server
 from openclaw.config import Config
 from openclaw.records import Json
-from openclaw.stage import answer
+from openclaw.stage import answer, supervised
 from openclaw.store import Store
-from openclaw.supervisor.prefect_api import wait_until_ready
+from openclaw.supervisor.child import StageEnded
 from openclaw.supervisor.signals import interruptible, uninterrupted
-from openclaw.supervisor.supervisor import StageEnded
+from openclaw.supervisor.supervisor import FLOW_GRACE_S
 
 _CANCEL_POLL_S = 3
 
@@ -38,7 +44,7 @@ def run(config: Config, entry_point: str, parameters: Json, lock: str | None = N
             stack.enter_context(Store(config.data_dir).runtime.hold(lock))
         flow = pkgutil.resolve_name(entry_point)
         flow.on_running(watch_for_cancel)
-        wait_until_ready(config)
+        wait_for_server(config)
         try:
             with interruptible():
                 state = flow(**parameters, return_state=True)
@@ -59,3 +65,8 @@ def _interrupt_if_cancelled(run_id: UUID) -> None:
             with suppress(httpx.HTTPError, PrefectException):  # chat does not need Prefect
                 if (state := client.read_flow_run(run_id).state) and state.is_cancelling():
                     return os.kill(os.getpid(), signal.SIGINT)
+
+
+if __name__ == "__main__":
+    with supervised(FLOW_GRACE_S) as config:
+        run(config, sys.argv[1], json.loads(sys.argv[2]), *sys.argv[3:])

@@ -11,24 +11,28 @@
 The stages meet only in the store and at the engine, so they start together and are retried one by one.
 """
 
+import time
 from contextlib import suppress
-from typing import Literal
+from typing import Any, Literal, cast
 
 from prefect import flow
 from prefect.client.schemas import State
-from prefect.futures import wait
+from prefect.futures import PrefectConcurrentFuture, PrefectFuture, wait
 from prefect.runtime import flow_run
 from prefect.states import Cancelled
 from prefect.task_runners import ThreadPoolTaskRunner
 
+from flows.reporting import reporting
 from openclaw.config.train import Method
 from openclaw.store import Store
 from openclaw.supervisor.arguments import flow_config
+from openclaw.supervisor.child import POLL_S
 from openclaw.supervisor.signals import interruptible
 from openclaw.supervisor.stages import LOOP, stages_for
-from openclaw.supervisor.supervisor import supervise
-from tasks.stages import STAGES
-from tasks.updates import reporting
+from openclaw.supervisor.supervisor import Supervisor, supervise
+from tasks.online import StageTask, engine, gateway, judge_engine, scorer, teacher_engine, trainer
+
+_Runs = dict[StageTask, PrefectFuture[Any]]
 
 
 @flow(name="openclaw-rl", task_runner=ThreadPoolTaskRunner(max_workers=8), retries=0, persist_result=False)
@@ -48,7 +52,9 @@ def online(
     overrides = [f"{key}={value}" for key, value in chosen.items() if value]
     config = flow_config([*([method] if method else []), *(arguments or [])], *overrides)
 
-    runs = []
+    pipeline = [engine, gateway, scorer, judge_engine, trainer, teacher_engine]
+    launched = stages_for(config, LOOP)  # an engine may be external, or not needed
+    runs: _Runs = {}
     try:
         with (
             suppress(KeyboardInterrupt),
@@ -56,8 +62,25 @@ def online(
             supervise(config, LOOP) as supervisor,
             reporting(Store(config.data_dir), flow_run.id),
         ):
-            runs = [STAGES[name].submit(supervisor) for name in stages_for(config, LOOP)]
-            supervisor.watch()
+            for stage in pipeline:
+                if stage.name in launched:
+                    runs[stage] = stage.submit(supervisor)
+            follow(runs, supervisor)
     finally:
-        wait(runs)
+        wait(list(runs.values()))
     return Cancelled(message="Stopped on request.")
+
+
+def follow(runs: _Runs, supervisor: Supervisor) -> None:
+    """Act on each task run that ends, until one that failed ends the flow."""
+    while True:
+        supervisor.check()
+        for stage, run in list(runs.items()):
+            if not cast(PrefectConcurrentFuture[Any], run).wrapped_future.done():
+                continue
+            if isinstance(outcome := run.result(raise_on_failure=False), BaseException):
+                supervisor.give_up(stage.name, outcome)
+                del runs[stage]
+            else:  # it has recovered, and gets its full number of retries again
+                runs[stage] = stage.submit(supervisor)
+        time.sleep(POLL_S)

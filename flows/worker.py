@@ -1,4 +1,7 @@
-"""What `openclaw-rl deploy` runs: it makes the pool, registers `prefect.yaml`, and is the pool's worker."""
+"""What `openclaw-rl deploy` runs: it makes the pool, registers `prefect.yaml`, and is the pool's worker.
+
+python -m flows.worker API_URL [ARGUMENT]...
+"""
 
 import asyncio
 import os
@@ -20,13 +23,15 @@ from prefect.client.schemas.filters import FlowRunFilter, WorkPoolFilter
 from prefect.states import Cancelled
 from prefect.workers.process import ProcessWorker
 
+from flows.client import wait_for_server
 from openclaw.bundle import DEPLOYMENTS, ROOT
 from openclaw.config import Config
 from openclaw.errors import UserError
+from openclaw.stage import supervised
 from openclaw.store import Store
 from openclaw.store.runtime import Address
 from openclaw.supervisor.child import POLL_S
-from openclaw.supervisor.prefect_api import wait_until_ready
+from openclaw.supervisor.supervisor import FLOW_GRACE_S
 
 POOL = "openclaw-rl"
 
@@ -35,12 +40,12 @@ _POLL_S = 3
 _POLLS_PER_HEARTBEAT = 10
 
 
-def run(config: Config, arguments: list[str], api_url: str) -> None:
+def run(config: Config, api_url: str, arguments: list[str]) -> None:
     """`arguments` become the deployments' defaults. The runs inherit what was hidden of them."""
     os.chdir(ROOT)  # Prefect imports from the working directory, and the user's may hold a `tasks.py`
     runtime = Store(config.data_dir).runtime
     with runtime.hold("worker"):
-        wait_until_ready(config)
+        wait_for_server(config)
         try:
             with get_client(sync_client=True) as client:
                 _make_pool(client)
@@ -126,3 +131,8 @@ def _is_a_run(process: psutil.Process) -> bool:
         return "prefect.engine" in process.cmdline()
     except psutil.NoSuchProcess:
         return False
+
+
+if __name__ == "__main__":
+    with supervised(FLOW_GRACE_S) as config:
+        run(config, sys.argv[1], sys.argv[2:])

@@ -70,12 +70,17 @@ def run_stage(main: StageMain, new_loop: Callable[[], asyncio.AbstractEventLoop]
 
 
 def run_job(main: JobMain) -> None:
-    """The inside of `openclaw.supervisor.job.run_job`."""
+    """The inside of `openclaw.supervisor.child.run_job`."""
 
     async def run(config: Config) -> None:
         answer(result=await main(config, lambda progress: answer(progress=progress)))
 
     run_stage(run)
+
+
+def tell_command(progress: Json) -> None:
+    """From inside a flow, send progress to the command that runs it. Under a worker there is none."""
+    answer(progress=progress)
 
 
 def answer(**message: object) -> None:
@@ -106,9 +111,9 @@ def supervised(grace_s: float = GRACE_S) -> Iterator[Config]:
     try:
         yield config
     except UserError as error:
+        answer(error=str(error))  # first, since the log may be on a full disk
         # The indent tells the rest of the message from whatever libraries print on their way out.
         print("\nerror: " + textwrap.indent(str(error), "  ").lstrip(), file=sys.stderr, flush=True)
-        answer(error=str(error))
         sys.exit(EXIT_USER_ERROR)
 
 

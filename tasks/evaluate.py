@@ -14,7 +14,7 @@ from openclaw.evaluation.comparison import Comparison
 from openclaw.evaluation.plot import plot
 from openclaw.evaluation.tables import table_of
 from openclaw.records import Json
-from openclaw.supervisor.job import tell_command
+from openclaw.stage import tell_command
 
 
 @task(name="examine", task_run_name="examine {version}", cache_policy=NO_CACHE, persist_result=False)

@@ -3,23 +3,28 @@
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import cast
+from typing import Any, cast
 from uuid import UUID
 
 import httpx
-from prefect import get_run_logger, task
+from prefect import Task, get_run_logger, task
 from prefect.artifacts import create_progress_artifact, create_table_artifact, update_progress_artifact
 from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas import State, TaskRun
 from prefect.runtime import flow_run
 
 from openclaw.config import Config
 from openclaw.records import Json
-from openclaw.supervisor.job import run_job, tell_command
+from openclaw.stage import tell_command
+from openclaw.supervisor.child import StageCrashed, run_job
 from openclaw.training.replay import hosting
-from tasks.stages import has_crashed
 
 _RETRIES = 3
 _ARTIFACT_EVERY_S = 5.0
+
+
+def _has_crashed(task: Task[..., Any], task_run: TaskRun, state: State[Any]) -> bool:
+    return isinstance(state.data, StageCrashed)
 
 
 @task(task_run_name="select", cache_policy=NO_CACHE, persist_result=False)
@@ -35,7 +40,7 @@ def select(config: Config) -> None:
 @task(
     task_run_name="rejudge",
     retries=_RETRIES,
-    retry_condition_fn=has_crashed,
+    retry_condition_fn=_has_crashed,
     cache_policy=NO_CACHE,
     persist_result=False,
 )
@@ -48,7 +53,7 @@ def rejudge(config: Config) -> None:
 @task(
     task_run_name="train",
     retries=_RETRIES,
-    retry_condition_fn=has_crashed,
+    retry_condition_fn=_has_crashed,
     cache_policy=NO_CACHE,
     persist_result=False,
 )

@@ -7,9 +7,9 @@ MODULES = {
     "scorer": "openclaw.scoring",
     "trainer": "openclaw.training",
     "engine": "openclaw.engine",
-    "prefect-server": "openclaw.supervisor.prefect_server",
-    "prefect-keeper": "openclaw.supervisor.prefect_keeper",
-    "flow": "openclaw.supervisor.flow_host",
+    "prefect-server": "flows.server",
+    "prefect-launcher": "openclaw.supervisor.prefect_server",
+    "flow": "flows.foreground",
 }
 
 _AROUND_A_COMMIT = ("before-commit", "after-commit")
@@ -33,7 +33,7 @@ _AT_RANDOM = {
     "trainer": 5,
     "engine": 6,
     "prefect-server": 5,
-    "prefect-keeper": 1,
+    "prefect-launcher": 1,
 }
 _ENDINGS = ["flow", "flow", "flow", "command"]
 _SHORT = [

@@ -44,9 +44,10 @@ def demo(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
 
             def check() -> None:
                 running.check()
-                running.news.print()
+                running.print_events()
 
-            console.print(f"Gateway: {running.url}/v1   Prefect UI: {running.ui_url}", markup=False)
+            console.print(f"Gateway:    {running.url}/v1", markup=False)
+            running.print_prefect_ui()
             console.print(
                 f"\nThe simulated person wants {lesson.persona.wants}.\n", style="bold", markup=False
             )

@@ -28,17 +28,30 @@ def deploy(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
             raise UserError("Prefect would read {{ in an argument as a template. Put that setting in a file.")
         config = load_config(arguments)
         with worker(arguments, config) as running:
-            command = f"PREFECT_API_URL={shlex.quote(running.url)} DO_NOT_TRACK=1 {_prefect()} deployment run"
+            assert running.prefect
+            command = _run_command(running.url, running.prefect.key_file)
             if as_json:
-                about = {"api_url": running.url, "ui_url": running.ui_url, "data_dir": config.data_dir}
+                about = {
+                    "api_url": running.url,
+                    "ui_url": running.prefect.ui_url,
+                    "data_dir": config.data_dir,
+                }
                 print_json(about | {"deployments": list(DEPLOYMENTS)})
-            console.print(f"Ready. Prefect UI: {running.ui_url}\n", markup=False)
+            console.print("Ready.")
+            running.print_prefect_ui()
+            console.print()
             for name, what in DEPLOYMENTS.items():
                 console.print(f"# Start {what}:", style="dim")
                 console.print(f"{command} {name}", markup=False)
             console.print("\nCtrl-C stops the worker, and whatever it runs.")
             follow(running)
     say_goodbye()
+
+
+def _run_command(api_url: str, key_file: Path | None) -> str:
+    """The shell reads the key into the environment, so it is in no terminal, history or process list."""
+    key = f'PREFECT_API_AUTH_STRING="$(cat {shlex.quote(str(key_file))})" ' if key_file else ""
+    return f"PREFECT_API_URL={shlex.quote(api_url)} {key}DO_NOT_TRACK=1 {_prefect()} deployment run"
 
 
 def _prefect() -> str:

@@ -1,30 +1,40 @@
 """Run the stages for as long as a command needs them, with Prefect or without."""
 
 import json
+import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from openclaw.cli.common import console
-from openclaw.cli.news import News
 from openclaw.config import Config
 from openclaw.errors import UserError
 from openclaw.records import Json
 from openclaw.stage import EXIT_USER_ERROR
 from openclaw.store import STORE_ERRORS, Store
 from openclaw.supervisor.arguments import hide
-from openclaw.supervisor.child import POLL_S, Child, describe_exit, stop
-from openclaw.supervisor.job import OnProgress, run_to_end
-from openclaw.supervisor.logs import Log
-from openclaw.supervisor.prefect_api import PrefectApi, prefect_api
+from openclaw.supervisor.child import (
+    POLL_S,
+    Child,
+    Log,
+    OnProgress,
+    StageCrashed,
+    StageEnded,
+    describe_exit,
+    disk_error,
+    run_to_end,
+    stop,
+)
+from openclaw.supervisor.event_log import EventLog
+from openclaw.supervisor.prefect_server import PrefectServer, prefect_server
 from openclaw.supervisor.prepare import prepare, wait_until_gone
 from openclaw.supervisor.serving import serving, wait_until_serving
 from openclaw.supervisor.signals import uninterrupted
 from openclaw.supervisor.stages import LOOP, MODULES, stages_for
-from openclaw.supervisor.supervisor import FLOW_GRACE_S, StageEnded
+from openclaw.supervisor.supervisor import FLOW_GRACE_S
 
-_FOREGROUND = "flows.foreground:run"
+_STYLES = {"version": "green", "warning": "yellow", "resolved": "dim"}
 
 
 class StoppedFromOutside(UserError):
@@ -35,29 +45,37 @@ class StoppedFromOutside(UserError):
 class Running:
     url: str
     """The gateway, without `/v1`. For a worker, Prefect's API."""
-    ui_url: str | None
-    """Prefect's UI."""
+    prefect: PrefectServer | None
     check: Callable[[], None]
     """Raises `UserError` if the run has ended. A trainer or scorer that ends alone is only an alert."""
-    news: News
+    print_events: Callable[[], None]
+    """Prints the versions and alerts that are new since the last call."""
+
+    def print_prefect_ui(self) -> None:
+        """Where the UI is and how to get in, without the key itself."""
+        if self.prefect:
+            console.print(f"Prefect UI: {self.prefect.ui_url}", markup=False)
+        if self.prefect and self.prefect.key_file:
+            command = shlex.join(["cat", str(self.prefect.key_file)])
+            console.print(f"            Log in with the output of: {command}", markup=False)
 
 
 @contextmanager
 def online_flow(arguments: list[str], config: Config) -> Iterator[Running]:
     """Run the flow `openclaw-rl`, which loads `config` again from `arguments`. Enters once chat is served."""
-    store = Store(config.data_dir)
-    with store.runtime.hold("openclaw-rl"):
+    with _starting(config) as store, store.runtime.hold("openclaw-rl"):
         wait_until_gone(store, ["flow"], FLOW_GRACE_S)
         wait_until_gone(store, ["supervisor"], 0)
         prepare(config, store, stages_for(config, LOOP))
         shown, hidden = hide(arguments)
-        host = _host(
-            _FOREGROUND, entry_point="flows.online:online", parameters={"arguments": shown}, lock="flow"
-        )
+        module = ["flows.foreground", "flows.online:online", json.dumps({"arguments": shown}), "flow"]
         try:
-            with prefect_api(config) as api, _hosting("flow", host, config, api, hidden) as check:
-                news = _announce_start(config, store)
-                yield Running(wait_until_serving(config, check, news.print), api.ui_url, check, news)
+            with (
+                prefect_server(config) as prefect,
+                _hosting("flow", module, config, prefect, hidden) as check,
+            ):
+                print_events = _announce_start(config, store)
+                yield Running(wait_until_serving(config, check, print_events), prefect, check, print_events)
         finally:
             with uninterrupted():
                 wait_until_gone(store, MODULES)
@@ -68,18 +86,18 @@ def online_flow(arguments: list[str], config: Config) -> Iterator[Running]:
 @contextmanager
 def worker(arguments: list[str], config: Config) -> Iterator[Running]:
     """Register the deployments and run a worker for them. Enters once they can be run."""
-    store = Store(config.data_dir)
-    with store.runtime.hold("deploy"):
+    with _starting(config) as store, store.runtime.hold("deploy"):
         wait_until_gone(store, ["worker"], FLOW_GRACE_S)
         shown, hidden = hide(arguments)
-        with prefect_api(config) as api:
-            host = _host("flows.worker:run", arguments=shown, api_url=api.url)
-            with _hosting("worker", host, config, api, hidden) as check:
-                console.print(f"Registering. Logs are in {config.data_dir / 'logs'}.", markup=False)
-                while not store.runtime.find("worker"):
-                    check()
-                    time.sleep(POLL_S)
-                yield Running(api.url, api.ui_url, check, News(store))
+        with (
+            prefect_server(config) as prefect,
+            _hosting("worker", ["flows.worker", prefect.api_url, *shown], config, prefect, hidden) as check,
+        ):
+            console.print(f"Registering. Logs are in {config.data_dir / 'logs'}.", markup=False)
+            while not store.runtime.find("worker"):
+                check()
+                time.sleep(POLL_S)
+            yield Running(prefect.api_url, prefect, check, _event_printer(store))
 
 
 def finite_flow(
@@ -90,44 +108,55 @@ def finite_flow(
     The flow loads `config` again from `arguments`, and what it gives to `tell_command` reaches `on_progress`.
     Prefect stores and shows `parameters`. Raises `UserError` if the flow fails or is cancelled.
     """
-    Store(config.data_dir)
     shown, hidden = hide(arguments)
-    host = _host(_FOREGROUND, entry_point=entry_point, parameters={"arguments": shown} | parameters)
+    module = ["flows.foreground", entry_point, json.dumps({"arguments": shown} | parameters, default=str)]
     name = entry_point.partition(":")[0].rpartition(".")[2] + "-flow"
-    with prefect_api(config) as api, _with_log_tail():
-        environment = api.environment | hidden
+    with _starting(config), prefect_server(config) as prefect:
+        environment = prefect.environment | hidden
         return run_to_end(
-            config, name, host, on_progress, environment, grace_s=FLOW_GRACE_S, pass_fds=api.descriptors
+            config, name, module, on_progress, environment, grace_s=FLOW_GRACE_S, pass_fds=prefect.descriptors
         )
 
 
 @contextmanager
 def stages(config: Config, names: Sequence[str]) -> Iterator[Running]:
     """Run these stages and the engines that they ask, without Prefect. Enters once chat is served."""
-    store = Store(config.data_dir)
-    with store.runtime.hold("openclaw-rl"), _with_log_tail():
+    with _starting(config) as store, store.runtime.hold("openclaw-rl"):
         wait_until_gone(store, ["supervisor"], 0)
         prepare(config, store, stages_for(config, names))
-        news = _announce_start(config, store)
-        with serving(config, names, news.print) as (url, check):
-            yield Running(url, None, check, news)
+        print_events = _announce_start(config, store)
+        with serving(config, names, print_events) as (url, check):
+            yield Running(url, None, check, print_events)
 
 
-def _host(function: str, **keywords: object) -> list[str]:
-    return ["openclaw.supervisor.flow_host", function, json.dumps(keywords, default=str)]
+@contextmanager
+def _starting(config: Config) -> Iterator[Store]:
+    """Opens the store. In the block, a process that ends or a disk that is full becomes a `UserError`."""
+    try:
+        store = Store(config.data_dir)
+        if error := disk_error(config.data_dir):
+            raise error
+        yield store
+    except StageEnded as failure:
+        raise failure.with_log_tail() from None
+    except STORE_ERRORS:
+        if error := disk_error(config.data_dir):
+            raise error from None
+        raise
 
 
 @contextmanager
 def _hosting(
-    name: str, host: Sequence[str], config: Config, api: PrefectApi, hidden: dict[str, str]
+    name: str, module: Sequence[str], config: Config, prefect: PrefectServer, hidden: dict[str, str]
 ) -> Iterator[Callable[[], None]]:
+    """Run a module of `flows/`. Gives a check that raises once its process has ended."""
     log = Log(config.data_dir, name)
-    child = Child(host, config, log, api.environment | hidden, pass_fds=api.descriptors)
+    child = Child(module, config, log, prefect.environment | hidden, pass_fds=prefect.descriptors)
 
     def check() -> None:
         if (status := child.poll()) is not None:
             raise _why_it_ended(name, status, log)
-        api.revive()
+        prefect.revive()
 
     try:
         yield check
@@ -136,22 +165,25 @@ def _hosting(
             stop([child], FLOW_GRACE_S)
 
 
-@contextmanager
-def _with_log_tail() -> Iterator[None]:
-    try:
-        yield
-    except StageEnded as failure:
-        raise failure.with_log_tail() from None
-
-
-def _announce_start(config: Config, store: Store) -> News:
-    console.print(f"Starting {config.model.name}. Logs are in {config.data_dir / 'logs'}.", markup=False)
-    return News(store)
-
-
 def _why_it_ended(name: str, status: int, log: Log) -> UserError:
     if status == EXIT_USER_ERROR and (message := log.user_error()):
         return UserError(message)
     if status == 0:
         return StoppedFromOutside(f"The {name} was stopped from outside.")
-    return UserError(f"The {name} {describe_exit(status)}. Its log is {log.path}.\n{log.tail()}")
+    return StageCrashed(f"The {name} {describe_exit(status)}. Its log is {log.path}.", log).with_log_tail()
+
+
+def _announce_start(config: Config, store: Store) -> Callable[[], None]:
+    console.print(f"Starting {config.model.name}. Logs are in {config.data_dir / 'logs'}.", markup=False)
+    return _event_printer(store)
+
+
+def _event_printer(store: Store) -> Callable[[], None]:
+    events = EventLog(store)
+
+    def print_events() -> None:
+        with suppress(*STORE_ERRORS):  # a failing disk must not end the command, and chat with it
+            for kind, text in events.since_last_call():
+                console.print(f"{time.strftime('%H:%M:%S')} {text}", style=_STYLES[kind], markup=False)
+
+    return print_events

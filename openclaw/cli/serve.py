@@ -37,23 +37,23 @@ def capture(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
 
 def _serve(config: "Config", running: "Running", as_json: bool) -> None:
     if as_json:
-        print_json({"url": f"{running.url}/v1", "ui_url": running.ui_url, "data_dir": config.data_dir})
+        ui_url = running.prefect.ui_url if running.prefect else None
+        print_json({"url": f"{running.url}/v1", "ui_url": ui_url, "data_dir": config.data_dir})
     console.print(f"Ready. Point your client at [bold]{running.url}/v1[/], model [bold]openclaw-rl[/].")
     console.print(f"Dashboard:  {running.url}/ui", markup=False)
-    if running.ui_url:
-        console.print(f"Prefect UI: {running.ui_url}", markup=False)
+    running.print_prefect_ui()
     console.print("`openclaw-rl connect` prints the settings for your client. Ctrl-C stops.")
     follow(running)
 
 
 def follow(running: "Running") -> None:
-    """Print the news until the run ends."""
+    """Print new versions and alerts until the run ends."""
     from openclaw.cli.launch import StoppedFromOutside
 
     with suppress(StoppedFromOutside):  # no failure, so systemd does not undo a Cancel
         while True:
             running.check()
-            running.news.print()
+            running.print_events()
             time.sleep(0.5)
 
 

@@ -3,8 +3,8 @@
     up ───────────────── flow ─┬─ engine                       capture ─┬─ engine
     deploy ── worker ─── flow ─┤                                        ├─ gateway
                                └─ gateway, scorer, trainer              └─ scorer
-    replay, eval ─────── flow ─── job                           keeper ─── Prefect server
+    replay, eval ─────── flow ─── job                         launcher ─── Prefect server
 
 A process that dies, however it dies, takes everything to its right along: its children follow a pipe that it
-holds open (see `openclaw.stage`). The keeper follows a lock that all the commands with a flow share.
+holds open (see `openclaw.stage`). The launcher follows a lock that all the commands with a flow share.
 """

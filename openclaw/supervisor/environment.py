@@ -63,6 +63,7 @@ def _private_home(data_dir: Path) -> Path:
     """Whatever its settings, Ray asks cloud metadata addresses where it runs, unless home has this file."""
     home = data_dir / "home"
     home.mkdir(mode=0o700, exist_ok=True)
-    if not (bootstrap := home / "ray_bootstrap_config.yaml").exists():
+    bootstrap = home / "ray_bootstrap_config.yaml"
+    if not bootstrap.exists() or not bootstrap.read_text():  # a full disk leaves it empty
         bootstrap.write_text("provider: {type: local}\n")
     return home

@@ -1,8 +1,8 @@
 """Which stages there are, and how to tell that they serve."""
 
-import http.client
 from collections.abc import Sequence
-from contextlib import closing
+
+import httpx
 
 from openclaw.config import Config
 from openclaw.store import Store
@@ -51,10 +51,8 @@ def is_serving(config: Config, store: Store) -> bool:
     """Whether this `data_dir`'s gateway would serve a request."""
     if store.runtime.find("gateway") is None:
         return False
-    authority = local_url(config.gateway.host, config.gateway.port).removeprefix("http://")
-    try:
-        with closing(http.client.HTTPConnection(authority, timeout=5)) as connection:
-            connection.request("GET", "/healthz")
-            return connection.getresponse().status == 200
-    except (OSError, http.client.HTTPException):
+    url = f"{local_url(config.gateway.host, config.gateway.port)}/healthz"
+    try:  # plain HTTP, so there are no certificates to load at each call
+        return httpx.get(url, timeout=5, trust_env=False, verify=False).is_success
+    except httpx.HTTPError:
         return False

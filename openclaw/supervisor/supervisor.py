@@ -1,19 +1,20 @@
-"""Run attempts of the stages, decide which failures deserve another, and stop them all in order."""
+"""What Prefect cannot do for a stage: own its process, tell when a row of crashes is over, and stop in order.
+
+Retrying is the caller's job. Under `up` a Prefect task does it (`tasks/online.py`), and for the commands that
+run without Prefect `Supervisor.keep_running` does, with the same delays and the same condition.
+"""
 
 import threading
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 
 from openclaw.config import Config
-from openclaw.errors import UserError
 from openclaw.stage import EXIT_USER_ERROR, GRACE_S
 from openclaw.store import STORE_ERRORS, Store
-from openclaw.supervisor.child import POLL_S, Child, describe_exit, stop
+from openclaw.supervisor.child import POLL_S, Child, Log, StageCrashed, StageFailed, describe_exit, stop
 from openclaw.supervisor.environment import stage_environment
-from openclaw.supervisor.logs import Log
 from openclaw.supervisor.prepare import prepare
 from openclaw.supervisor.signals import uninterrupted
 from openclaw.supervisor.stages import (
@@ -29,102 +30,96 @@ from openclaw.supervisor.stages import (
 FLOW_GRACE_S = 3 * GRACE_S
 """How long a flow has to stop the gateway, then the engine, and then to tell Prefect."""
 
+RETRY_DELAYS_S = [0.5, 1, 2, 4, 8, 15, 15]
+"""The wait before each retry in a row of crashes. After the last one the stage is given up on."""
 
-class StageEnded(Exception):
-    """The message is safe for Prefect and for alerts; the log may not be."""
+ATTEMPTS_AT_STARTUP = 3
 
-    def __init__(self, message: str, log: Log | None = None) -> None:
-        super().__init__(message)
-        self._log = log
-
-    def with_log_tail(self) -> UserError:
-        """The same for the terminal."""
-        return UserError(f"{self}\n{self._log.tail()}" if self._log else str(self))
+STEADY_S = 120.0
+"""A retry that lives this long, while chat is served, ends its row of crashes."""
 
 
-class StageCrashed(StageEnded):
-    """An attempt ended, all its processes are gone, and another attempt may do better."""
+class CrashedAtStartup(StageCrashed):
+    """Chat has not been served yet, so somebody is waiting, and the cause is unlikely to pass."""
 
 
-class StageFailed(StageEnded, UserError):
-    """No further attempt will help."""
-
-
-@dataclass(frozen=True)
-class Patience:
-    """Only crashes in a row count, so a run of any length never uses its retries up."""
-
-    crashes_at_startup: int = 3
-    crashes_later: int = 8
-    steady_s: float = 120
-    """An attempt that lives this long, while chat is served, ends the row."""
-    first_pause_s: float = 0.5
-    longest_pause_s: float = 15
-
-    def pause_s(self, crashes: int) -> float:
-        return min(self.first_pause_s * 2.0 ** (crashes - 1), self.longest_pause_s) if crashes else 0
+def deserves_retry(error: object, attempts: int) -> bool:
+    if isinstance(error, CrashedAtStartup):
+        return attempts < ATTEMPTS_AT_STARTUP
+    return isinstance(error, StageCrashed)
 
 
 class Supervisor:
-    """Each stage has a thread that calls `attempt`, and one thread calls `check` or `watch`, then `stop`."""
+    """Each stage has a thread that calls `attempt`, and one thread calls `check` now and then, and `stop`."""
 
-    def __init__(
-        self,
-        config: Config,
-        store: Store,
-        modules: Mapping[str, Sequence[str]] = MODULES,
-        patience: Patience = Patience(),
-    ) -> None:
+    def __init__(self, config: Config, store: Store, modules: Mapping[str, Sequence[str]] = MODULES) -> None:
         self._config = config
         self._store = store
         self._modules = modules
-        self._patience = patience
         self._environment = stage_environment(config)
         self._children: dict[str, Child] = {}
-        self._crashes: Counter[str] = Counter()
+        self._recovered: set[str] = set()
+        self._crashes: defaultdict[str, list[str]] = defaultdict(list)  # how each crash of the row came about
         self._starting = threading.Lock()
         self._stopping = threading.Event()
         self._has_served = False
         self._failure: StageFailed | None = None
 
-    def attempt(self, name: str) -> None:
-        """Run a stage until `stop`. If it ends before that, raise `StageCrashed` or `StageFailed`."""
-        log = Log(self._config.data_dir, name)
-        self._stopping.wait(self._patience.pause_s(self._crashes[name]))
+    def attempt(self, name: str) -> bool:
+        """Run a stage until `stop`, or until it has recovered from a row of crashes. Returns whether it has.
+
+        A stage that has recovered runs on, and the next call watches the same process. If the process ends,
+        this raises `StageCrashed`, or `StageFailed` for something that only the user can fix.
+        """
         with self._starting:
             if self._stopping.is_set():
-                return
-            try:
-                child = self._children[name] = Child(
-                    self._modules[name], self._config, log, self._environment
-                )
-            except OSError as error:
-                raise self._crashed(name, f"could not be started ({error.strerror})", log) from None
-        status = self._watch(name, child)
+                return False
+            child = self._children[name] if name in self._recovered else self._start(name)
+            self._recovered.discard(name)
+        steady_at = time.monotonic() + STEADY_S
+        while (status := child.poll()) is None:
+            if self._crashes[name] and self._has_served and time.monotonic() > steady_at:
+                self._crashes[name].clear()
+                self._recovered.add(name)
+                self._show(crash_alert(name), None)
+                return True
+            time.sleep(POLL_S)
         if self._stopping.is_set():
-            return
-        if status == EXIT_USER_ERROR and (message := log.user_error()):
-            raise self._failed(name, StageFailed(f"The {name} cannot run. {message}"))
-        raise self._crashed(name, describe_exit(status), log)
+            return False
+        if status == EXIT_USER_ERROR and (message := child.log.user_error()):
+            raise StageFailed(f"The {name} cannot run. {message}")
+        raise self._crashed(name, describe_exit(status), child.log)
+
+    def give_up(self, name: str, error: object) -> None:
+        """After a stage's last attempt. That ends the run at start-up, and later only if chat needs it."""
+        failure = StageFailed(str(error))
+        if isinstance(error, StageCrashed) and error.log:
+            crashes = self._crashes[name]
+            how = f"ended {len(crashes)} times in a row, and last {crashes[-1]}"
+            failure = StageFailed(f"The {name} {how}. Its log is {error.log.path}.", error.log)
+        if name in CHAT or not self._has_served:
+            self._failure = self._failure or failure
+        else:
+            self._show(crash_alert(name), None)
+            self._show(failure_alert(name), f"{failure} Chat goes on without it until a restart.")
 
     def keep_running(self, name: str) -> None:
-        """What a Prefect task with retries does, for those who run without Prefect."""
-        with suppress(StageFailed):  # `check` or an alert reports it
-            while not self._stopping.is_set():
-                with suppress(StageCrashed):
-                    self.attempt(name)
+        """What a stage's Prefect task does, for the commands that run without Prefect."""
+        while not self._stopping.is_set():
+            try:
+                self.attempt(name)
+            except (StageCrashed, StageFailed) as error:
+                attempts = len(self._crashes[name])
+                if attempts > len(RETRY_DELAYS_S) or not deserves_retry(error, attempts):
+                    self.give_up(name, error)
+                    return
+                self._stopping.wait(RETRY_DELAYS_S[attempts - 1])
 
     def check(self) -> None:
-        """Raise the failure that ends the run: any at start-up, and later only one that ends chat."""
+        """Raise the failure that ends the run, if there is one."""
         if self._failure:
             raise self._failure
         self._has_served = self._has_served or is_serving(self._config, self._store)
-
-    def watch(self) -> None:
-        """Block until a failure ends the run."""
-        while True:
-            self.check()
-            time.sleep(POLL_S)
 
     def stop(self) -> None:
         """Engines go last, so that the replies in flight can end. Then what is final is sealed."""
@@ -132,42 +127,30 @@ class Supervisor:
             self._stopping.set()
         stop([child for name, child in self._children.items() if name not in ENGINES])
         stop([child for name, child in self._children.items() if name in ENGINES])
+        for name in self._modules:
+            self._show(crash_alert(name), None)
         with suppress(*STORE_ERRORS):  # the verdicts are safe in the ledger, and the next run seals them
-            for name in self._children:
-                self._store.health.clear(crash_alert(name))
             self._store.shards.seal()
 
-    def _watch(self, name: str, child: Child) -> int:
-        steady_at = time.monotonic() + self._patience.steady_s
-        while (status := child.poll()) is None:
-            if self._crashes[name] and self._has_served and time.monotonic() > steady_at:
-                self._crashes[name] = 0
-                with suppress(*STORE_ERRORS):
-                    self._store.health.clear(crash_alert(name))
-            time.sleep(POLL_S)
-        return status
+    def _start(self, name: str) -> Child:
+        log = Log(self._config.data_dir, name)
+        if crashes := self._crashes[name]:
+            message = f"The {name} {crashes[-1]}, and is restarted. Its log is {log.path}."
+            self._show(crash_alert(name), message)
+        try:
+            self._children[name] = Child(self._modules[name], self._config, log, self._environment)
+        except OSError as error:
+            raise self._crashed(name, f"could not be started ({error.strerror})", log) from None
+        return self._children[name]
 
-    def _crashed(self, name: str, how: str, log: Log) -> Exception:
-        self._crashes[name] += 1
-        limit = self._patience.crashes_later if self._has_served else self._patience.crashes_at_startup
-        if self._crashes[name] >= limit:
-            message = f"The {name} ended {limit} times in a row, and last {how}. Its log is {log.path}."
-            return self._failed(name, StageFailed(message, log))
-        message = f"The {name} {how}, and is restarted. Its log is {log.path}."
-        with suppress(*STORE_ERRORS):
-            self._store.health.alert(crash_alert(name), message)
-        return StageCrashed(message)
+    def _crashed(self, name: str, how: str, log: Log) -> StageCrashed:
+        self._crashes[name].append(how)
+        kind = StageCrashed if self._has_served else CrashedAtStartup
+        return kind(f"The {name} {how}. Its log is {log.path}.", log)
 
-    def _failed(self, name: str, failure: StageFailed) -> StageFailed:
-        if name in CHAT or not self._has_served:
-            self._failure = self._failure or failure
-            return failure
-        with suppress(*STORE_ERRORS):
-            self._store.health.clear(crash_alert(name))
-            self._store.health.alert(
-                failure_alert(name), f"{failure} Chat goes on without it until a restart."
-            )
-        return failure
+    def _show(self, alert: str, message: str | None) -> None:
+        with suppress(*STORE_ERRORS):  # a full disk must not keep a stage from restarting
+            self._store.health.show(alert, message)
 
 
 @contextmanager

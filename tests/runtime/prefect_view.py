@@ -9,9 +9,14 @@ import httpx
 from tests.support.waiting import eventually
 
 
+def key_of(data_dir):
+    return (data_dir / "prefect" / "key").read_text()
+
+
 class Prefect:
-    def __init__(self, ui_url):
-        self._api = httpx.Client(base_url=f"{ui_url}/api", trust_env=False, timeout=120)
+    def __init__(self, ui_url, data_dir):
+        auth = tuple(key_of(data_dir).split(":"))
+        self._api = httpx.Client(base_url=f"{ui_url}/api", auth=auth, trust_env=False, timeout=120)
 
     def all(self, kind):
         return eventually(lambda: self._ask(f"{kind}/filter", {})).json()

@@ -10,6 +10,17 @@ import sys
 
 from openclaw.errors import UserError
 from openclaw.stage import run_stage
+from tests.support.waiting import eventually
+
+
+def events(store, kind):
+    path = store.data_dir / "events.jsonl"
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    return [event for event in map(json.loads, lines) if event["event"] == kind]
+
+
+def start_number(store, n):
+    return eventually(lambda: events(store, "started")[n - 1 :], 120)[0]
 
 
 async def main(config):

@@ -9,12 +9,17 @@ from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
 from prefect.events.clients import PrefectEventsClient
 from prefect.events.worker import EventsWorker
+from prefect.futures import wait
 from prefect.runtime import flow_run, task_run
 
+from flows.online import follow
 from openclaw.records import BASE, Check, Standing, Version
+from openclaw.stage import tell_command
+from openclaw.store import Store
+from openclaw.supervisor import supervisor as supervising
 from openclaw.supervisor.arguments import flow_config
-from openclaw.supervisor.job import run_job, tell_command
-from tasks.updates import update
+from openclaw.supervisor.child import StageFailed, run_job
+from tasks.online import gateway, scorer, trainer, update
 from tests.support.loop import alive
 from tests.support.waiting import eventually
 
@@ -43,6 +48,27 @@ def times_out(arguments: list[str] | None = None):
         return {"attempt": task_run.run_count, "started": len(first), "alive": len(alive(first))}
 
     return attempt()
+
+
+@flow(persist_result=False)
+def restarts(arguments: list[str] | None = None):
+    """The online flow's tasks, on puppets and with one quick retry. Ends when the gateway is given up on."""
+    config = flow_config(arguments)
+    supervising.is_serving = lambda *_: True
+    supervising.STEADY_S = 3
+    behaviours = {gateway: "runs", scorer: "crashes", trainer: "refuses"}
+    modules = {stage.name: ("tests.runtime.puppet", stage.name, how) for stage, how in behaviours.items()}
+    supervisor = supervising.Supervisor(config, Store(config.data_dir), modules)
+    supervisor.check()
+    stages = [stage.with_options(retries=1, retry_delay_seconds=0.01) for stage in behaviours]
+    runs = {stage: stage.submit(supervisor) for stage in stages}
+    try:
+        follow(runs, supervisor)
+    except StageFailed as failure:
+        return {"failure": str(failure), "run": flow_run.id}
+    finally:
+        supervisor.stop()
+        wait(list(runs.values()))
 
 
 @flow(persist_result=False)

@@ -7,7 +7,6 @@ import re
 import signal
 import socket
 import subprocess
-import sys
 from contextlib import suppress
 
 import psutil
@@ -17,7 +16,7 @@ import yaml
 from openclaw.bundle import DEPLOYMENTS, ROOT
 from openclaw.cli.deploy import DEPLOYMENTS as NAMES
 from openclaw.store import Store
-from tests.runtime.prefect_view import Prefect, recorded
+from tests.runtime.prefect_view import Prefect, key_of, recorded
 from tests.support.loop import cli, running
 from tests.support.waiting import PATIENCE_S, eventually
 
@@ -26,11 +25,13 @@ WORDS = "words that stay private"
 STAGES = ["engine", "gateway", "scorer", "trainer"]
 
 
-def prefect_cli(loop, *arguments, cwd):
-    environment = {"PREFECT_API_URL": loop.document()["api_url"], "PREFECT_HOME": str(loop.data_dir / "mine")}
+def paste(loop, line, cwd):
+    """Into the shell of a user who has set nothing up."""
+    environment = {"PREFECT_HOME": str(loop.data_dir / "mine"), "COLUMNS": "200"}
     done = subprocess.run(
-        [sys.executable, "-P", "-m", "prefect", *arguments],
-        env=os.environ | environment | {"DO_NOT_TRACK": "1", "COLUMNS": "200"},
+        line,
+        shell=True,
+        env=os.environ | environment,
         cwd=cwd,
         stdin=subprocess.DEVNULL,
         capture_output=True,
@@ -50,15 +51,15 @@ def test_all_three_deployments_run_and_cancelling_stops_the_loop(tmp_path):
         "train.batch_size: 1\ngate.enabled: false\neval: {held_out: 1, max_tokens: 4}"
     )
     with running("deploy", tmp_path, "mine.yaml", f"gateway.api_key={KEY}") as loop:
-        prefect, store = Prefect(loop.document()["ui_url"]), Store(loop.data_dir)
-        assert re.search(
-            r"PREFECT_API_URL=\S+/api .*prefect deployment run openclaw-rl/online\n", loop.output()
-        )
+        prefect, store = Prefect(loop.document()["ui_url"], loop.data_dir), Store(loop.data_dir)
+        prefect_key = key_of(loop.data_dir).partition(":")[2]
+        loop.while_running(lambda: "Ctrl-C" in loop.output())
+
+        def printed_line(name):
+            return re.search(rf"^PREFECT_API_URL=.*prefect deployment run {name}$", loop.output(), re.M)[0]
 
         def start(name, *options):
-            return re.search(r"UUID: (\S+)", prefect_cli(loop, "deployment", "run", name, *options, cwd="/"))[
-                1
-            ]
+            return re.search(r"UUID: (\S+)", paste(loop, " ".join([printed_line(name), *options]), "/"))[1]
 
         def end_of(run):
             loop.while_running(lambda: prefect.state(run) in ("COMPLETED", "FAILED", "CRASHED", "CANCELLED"))
@@ -99,7 +100,8 @@ def test_all_three_deployments_run_and_cancelling_stops_the_loop(tmp_path):
 
         # The file as it is shipped, and then a stop of the worker in the middle of a run.
         again = start("openclaw-rl/online")
-        assert prefect_cli(loop, "deploy", "--all", cwd=ROOT).count("successfully created") == 3
+        command = printed_line("openclaw-rl/online").partition(" deployment run")[0]
+        assert paste(loop, f"{command} deploy --all", ROOT).count("successfully created") == 3
         loop.while_running(lambda: loop.process_of("openclaw.gateway"))
         assert loop.stop(signal.SIGTERM) == 0
         eventually(lambda: not loop.processes(), 120)
@@ -111,6 +113,7 @@ def test_all_three_deployments_run_and_cancelling_stops_the_loop(tmp_path):
     kept = [*loop.data_dir.glob("prefect/prefect.db*"), *loop.data_dir.glob("logs/*")]
     everything = b"".join(path.read_bytes() for path in kept) + loop.output().encode()
     assert KEY.encode() not in everything
+    assert prefect_key.encode() not in everything + str(loop.document()).encode()
     assert WORDS.encode() not in everything
 
 
@@ -143,7 +146,6 @@ def test_no_task_is_cached():
         importlib.import_module(f"tasks.{each.name}") for each in pkgutil.iter_modules([ROOT / "tasks"])
     ]
     tasks = [value for module in modules for value in vars(module).values() if isinstance(value, Task)]
-    tasks += importlib.import_module("tasks.stages").STAGES.values()
     assert len(tasks) > 10
     assert [task.name for task in tasks if task.cache_policy != NO_CACHE or task.persist_result] == []
 

@@ -2,8 +2,8 @@ import psutil
 import pytest
 
 from openclaw.config import load_config
-from openclaw.supervisor.job import run_job, tell_command
-from openclaw.supervisor.supervisor import StageCrashed, StageFailed
+from openclaw.stage import tell_command
+from openclaw.supervisor.child import StageCrashed, StageFailed, run_job
 
 JOB = "tests.runtime.puppet_job"
 

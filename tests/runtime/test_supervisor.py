@@ -1,4 +1,3 @@
-import json
 import os
 import signal
 import subprocess
@@ -10,11 +9,11 @@ import pytest
 
 from openclaw.config import load_config
 from openclaw.store.health import Health
-from openclaw.supervisor import logs
+from openclaw.supervisor import child as children
 from openclaw.supervisor import supervisor as supervising
-from openclaw.supervisor.child import Child, stop
-from openclaw.supervisor.logs import Log
-from openclaw.supervisor.supervisor import Patience, StageCrashed, StageFailed, Supervisor
+from openclaw.supervisor.child import Child, Log, StageCrashed, StageFailed, stop
+from openclaw.supervisor.supervisor import Supervisor
+from tests.runtime.puppet import events, start_number
 from tests.support.loop import alive
 from tests.support.turns import add_judged
 from tests.support.waiting import eventually
@@ -34,11 +33,12 @@ def config(store):
 def supervise(config, store, monkeypatch):
     """Starts puppets by `name=behaviour`. With `serving`, start-up is over."""
     started = []
+    monkeypatch.setattr(supervising, "RETRY_DELAYS_S", [0.01] * 3)
 
-    def start(serving=False, patience=None, **behaviours):
+    def start(serving=False, **behaviours):
         monkeypatch.setattr(supervising, "is_serving", lambda *_: serving)
         modules = {name: (PUPPET, name, behaviour) for name, behaviour in behaviours.items()}
-        supervisor = Supervisor(config, store, modules, patience or Patience(2, 2, first_pause_s=0.01))
+        supervisor = Supervisor(config, store, modules)
         supervisor.check()
         for name in behaviours:
             threading.Thread(target=supervisor.keep_running, args=(name,), daemon=True).start()
@@ -48,16 +48,6 @@ def supervise(config, store, monkeypatch):
     yield start
     for supervisor in started:
         supervisor.stop()
-
-
-def events(store, kind):
-    path = store.data_dir / "events.jsonl"
-    lines = path.read_text().split("\n")[:-1] if path.exists() else []
-    return [event for event in map(json.loads, lines) if event["event"] == kind]
-
-
-def start_number(store, n):
-    return eventually(lambda: events(store, "started")[n - 1 :], 120)[0]
 
 
 def processes_of(event):
@@ -102,29 +92,31 @@ def test_only_crashes_in_a_row_count(supervise, store, monkeypatch):
     monkeypatch.setattr(
         Health, "alert", lambda self, name, text: (alert(self, name, text), raised.append(name))
     )
-    supervisor = supervise(serving=True, patience=Patience(2, 2, 0.5, 0.01), gateway="runs")
-    for n in (1, 2, 3):
+    monkeypatch.setattr(supervising, "STEADY_S", 0.5)
+    supervisor = supervise(serving=True, gateway="runs")
+    for n in (1, 2, 3, 4):
         os.kill(start_number(store, n)["pid"], signal.SIGKILL)
         eventually(lambda n=n: raised.count("gateway_restarted") == n, 120)
         eventually(lambda: not store.health.alerts(), 120)
-    assert start_number(store, 4)
+    assert start_number(store, 5)
+    assert len(events(store, "started")) == 5
     supervisor.check()
 
 
 def test_a_user_error_is_not_retried_and_arrives_whole(supervise, store):
     supervisor = supervise(scorer="refuses")
     with pytest.raises(StageFailed) as failure:
-        supervisor.watch()
+        eventually(supervisor.check, 120)
     assert str(failure.value.with_log_tail()) == "The scorer cannot run. Set this.\nThen set that."
     assert len(events(store, "started")) == 1
 
 
-@pytest.mark.parametrize(("name", "serving"), [("trainer", False), ("engine", True)])
-def test_a_stage_that_keeps_crashing_ends_the_run_with_its_log(supervise, store, name, serving):
+@pytest.mark.parametrize(("name", "serving", "times"), [("trainer", False, 3), ("engine", True, 4)])
+def test_a_stage_that_keeps_crashing_ends_the_run_with_its_log(supervise, store, name, serving, times):
     supervisor = supervise(serving, **{name: "crashes"})
-    with pytest.raises(StageFailed, match=f"{name} ended 2 times in a row") as failure:
-        supervisor.watch()
-    assert len(events(store, "started")) == 2
+    with pytest.raises(StageFailed, match=f"{name} ended {times} times in a row") as failure:
+        eventually(supervisor.check, 120)
+    assert len(events(store, "started")) == times
     assert str(failure.value.with_log_tail()).count("RuntimeError: words of a conversation") == 1
     assert "words of" not in repr(failure.value) + str(store.health.alerts())
 
@@ -199,7 +191,7 @@ Supervisor(config, Store(config.data_dir), {{"engine": ("{PUPPET}", "engine", "r
 
 
 def test_a_log_stays_bounded_and_keeps_its_latest_lines(store, monkeypatch):
-    monkeypatch.setattr(logs, "MAX_BYTES", 1000)
+    monkeypatch.setattr(children, "MAX_LOG_BYTES", 1000)
     log = Log(store.data_dir, "engine")
     with log.open_for_attempt() as file:
         for n in range(2000):

@@ -8,7 +8,7 @@ import signal
 import httpx
 import pytest
 
-from tests.runtime.prefect_view import Prefect, recorded
+from tests.runtime.prefect_view import Prefect, key_of, recorded
 from tests.support.loop import free_port, running, started
 from tests.support.waiting import eventually
 
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.slow
 KEY = "key-that-stays-private"
 WORDS = "words that stay private"
 HELLO = [{"role": "user", "content": WORDS}]
-SERVER = "openclaw.supervisor.prefect_server"
+SERVER = "flows.server"
 
 
 def kill_and_await_successor(loop, module):
@@ -35,7 +35,9 @@ def test_a_run_survives_its_stages_and_prefect_and_can_be_cancelled(tmp_path):
         assert f"{loop.url}/ui" in loop.output()
         page = httpx.get(loop.document()["ui_url"], trust_env=False, follow_redirects=True)
         assert "<script" in page.text
-        prefect = Prefect(loop.document()["ui_url"])
+        assert f"cat {loop.data_dir}/prefect/key\n" in loop.output()
+        prefect_key = key_of(loop.data_dir).partition(":")[2]
+        prefect = Prefect(loop.document()["ui_url"], loop.data_dir)
 
         loop.chat(HELLO, session_id="chat")
         feedback = {"session_id": "chat", "score": -1, "text": "Answer in one word."}
@@ -52,21 +54,28 @@ def test_a_run_survives_its_stages_and_prefect_and_can_be_cancelled(tmp_path):
         loop.wait_for(lambda status: "gateway" in status["running"])
         loop.chat(HELLO)
         kill_and_await_successor(loop, SERVER)
-        loop.while_running(lambda: prefect.tasks("RUNNING").get("gateway") == 2)
+        loop.while_running(
+            lambda: [
+                run for run in prefect.all("task_runs") if (run["name"], run["run_count"]) == ("gateway", 2)
+            ]
+        )
         assert "The gateway was killed" in loop.output()
 
-        assert not [process for process in loop.processes() if KEY in " ".join(process.cmdline())]
+        command_lines = " ".join(word for process in loop.processes() for word in process.cmdline())
+        assert KEY not in command_lines and prefect_key not in command_lines
+        assert prefect_key not in str(loop.process_of("openclaw.gateway").environ())
         [run] = prefect.all("flow_runs")
         prefect.cancel(run["id"])
         assert loop.process.wait(300) == 0
         assert not loop.processes()
 
     assert recorded(loop.data_dir, "flow_run") == ["CANCELLED"]
-    assert recorded(loop.data_dir, "task_run") == ["COMPLETED"] * 5
+    assert set(recorded(loop.data_dir, "task_run")) == {"COMPLETED"}
     kept = [*loop.data_dir.glob("prefect/prefect.db*"), *loop.data_dir.glob("logs/*")]
     everything = b"".join(path.read_bytes() for path in kept) + loop.output().encode()
     assert b"gateway.api_key=(hidden)" in everything
     assert KEY.encode() not in everything
+    assert prefect_key.encode() not in everything + str(loop.document()).encode()
     assert WORDS.encode() not in everything
 
 

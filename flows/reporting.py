@@ -7,34 +7,20 @@ from contextlib import contextmanager, suppress
 from uuid import UUID
 
 import httpx
-from prefect import get_client, get_run_logger, task
+from prefect import get_client
 from prefect.artifacts import create_markdown_artifact
-from prefect.cache_policies import NO_CACHE
-from prefect.client.schemas import State
 from prefect.client.schemas.actions import ArtifactUpdate
-from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
 from prefect.exceptions import PrefectException
-from prefect.states import Crashed
 
+from flows.client import close_dead_runs
 from openclaw.observe.artifacts import learning_curve, turn_counts
-from openclaw.records import Version
 from openclaw.store import STORE_ERRORS, Store
-from openclaw.supervisor.updates import Updates
+from openclaw.supervisor.event_log import VersionFeed
+from tasks.online import update
 
 _POLL_S = 2
 _POLLS_PER_REFRESH = 5
 _OUTAGES = (httpx.HTTPError, PrefectException, *STORE_ERRORS)
-
-
-@task(task_run_name="{version.standing} {version.name}", cache_policy=NO_CACHE, persist_result=False)
-def update(version: Version) -> None:
-    """Records a step that the trainer has committed. Running it again trains nothing."""
-    # It returns None: Prefect holds on to a record of any other result until the flow ends.
-    log = get_run_logger()
-    figures = ", ".join(f"{name} {value:.3g}" for name, value in version.metrics.items())
-    log.info("%s on %d turns, from %s: %s", version.method, version.turns, version.parent, figures)
-    if version.objection:
-        log.warning("The gate rejected it: %s.", version.objection)
 
 
 @contextmanager
@@ -43,7 +29,7 @@ def reporting(store: Store, run_id: str | None) -> Iterator[None]:
     predecessor = store.health.note("flow_run")
     store.health.set_note("flow_run", run_id)
     done = threading.Event()
-    arguments = (_report, store, Updates(store), None if predecessor == run_id else predecessor, done)
+    arguments = (_report, store, VersionFeed(store), None if predecessor == run_id else predecessor, done)
     thread = threading.Thread(target=contextvars.copy_context().run, args=arguments, daemon=True)
     thread.start()
     try:
@@ -53,15 +39,15 @@ def reporting(store: Store, run_id: str | None) -> Iterator[None]:
         thread.join(3)
 
 
-def _report(store: Store, updates: Updates, predecessor: str | None, done: threading.Event) -> None:
+def _report(store: Store, versions: VersionFeed, predecessor: str | None, done: threading.Event) -> None:
     if predecessor:
         with suppress(*_OUTAGES):
-            _close(UUID(predecessor))
+            close_dead_runs(UUID(predecessor))  # we hold the lock on `data_dir`, so that run is over
     artifacts = [_Artifact("turns", "Turn counts"), _Artifact("learning-curve", "Learning curve")]
     polls, is_last = 0, False
     while True:
         with suppress(*_OUTAGES):
-            fresh = [version for version in updates.since_last_call() if version.origin == "online"]
+            fresh = [version for version in versions.since_last_call() if version.origin == "online"]
             for version in fresh:
                 update(version, return_state=True)
             if fresh or is_last or polls % _POLLS_PER_REFRESH == 0:
@@ -72,19 +58,6 @@ def _report(store: Store, updates: Updates, predecessor: str | None, done: threa
         if is_last:
             return
         polls, is_last = polls + 1, done.wait(_POLL_S)
-
-
-def _close(run_id: UUID) -> None:
-    """We hold the lock on `data_dir`, so whatever of that run is not over was killed."""
-    killed: State[None] = Crashed(message="Its process was killed.")
-    with get_client(sync_client=True) as client:
-        for run in client.read_task_runs(
-            flow_run_filter=FlowRunFilter.model_validate({"id": {"any_": [run_id]}}),
-            task_run_filter=TaskRunFilter.model_validate({"state": {"type": {"any_": ["RUNNING"]}}}),
-        ):
-            client.set_task_run_state(run.id, killed, force=True)
-        if (state := client.read_flow_run(run_id).state) and not state.is_final():
-            client.set_flow_run_state(run_id, killed, force=True)
 
 
 class _Artifact:

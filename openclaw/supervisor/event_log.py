@@ -1,0 +1,62 @@
+"""What happens in a running loop, read from the store: for the terminal, and for Prefect's UI."""
+
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from openclaw.records import Standing, Version
+from openclaw.store import Store
+
+_WINDOW = 20
+
+
+class Event(NamedTuple):
+    kind: Literal["version", "warning", "resolved"]
+    text: str
+
+
+class VersionFeed:
+    """Follows the version registry, in constant memory."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._known: set[tuple[str, Standing]] = set()
+        self.since_last_call()
+
+    def since_last_call(self) -> list[Version]:
+        """The versions that have been made, or that the gate has ruled on. Oldest first."""
+        latest = self._store.versions.all(_WINDOW)
+        fresh = [version for version in latest if (version.name, version.standing) not in self._known]
+        self._known = {(version.name, version.standing) for version in latest}
+        return fresh
+
+
+class EventLog:
+    """An event for each version that serves or is rejected, and for each alert as it comes and goes."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._serving = store.versions.current()
+        self._versions = VersionFeed(store)
+        self._alerts: dict[str, str] = {}
+
+    def since_last_call(self) -> Iterator[Event]:
+        for version in self._versions.since_last_call():
+            if version.standing == Standing.REJECTED:
+                yield Event("warning", f"The gate rejected {version.name}: {version.objection}.")
+        yield from self._serving_changes()
+        yield from self._alert_changes()
+
+    def _serving_changes(self) -> Iterator[Event]:
+        if (name := self._store.versions.current()) != self._serving:
+            self._serving = name
+            version = self._store.versions.get(name)
+            trained = f", trained on {version.turns} turn{'s' * (version.turns != 1)}" if version else ""
+            yield Event("version", f"Now serving {name}{trained}.")
+
+    def _alert_changes(self) -> Iterator[Event]:
+        before, self._alerts = self._alerts, self._store.health.alerts()
+        for name, message in self._alerts.items():
+            if name not in before:  # its wording may change every second, with a count in it
+                yield Event("warning", f"Alert ({name}): {message}")
+        for name in before.keys() - self._alerts.keys():
+            yield Event("resolved", f"Resolved ({name}).")
