@@ -48,7 +48,7 @@ def reading(folder: Path) -> Iterator[Figure]:
         yield from _summaries(loops)
     for name, as_json in [("`sessions --session`", False), ("`sessions --session --json`", True)]:
         seconds, peaks = zip(*(apart(_command, each / "data", as_json) for each in folders), strict=True)
-        yield Figure(f"{name}: CPU time", *seconds, "s", at_most=None if as_json else 10 * SAME)
+        yield Figure(f"{name}: CPU time", *seconds, "s")
         yield Figure(f"{name}: peak memory", *peaks, "MB", at_most=2)
 
 

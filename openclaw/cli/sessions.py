@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # Control characters, and those that reorder a line or break it.
 _UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-_GIVERS = {"judge": "the judge", "feedback": "you", "parser": "the tool-call parser"}
+_JUDGES = {"judge": "the judge", "parser": "the tool-call parser"}
 _MARGIN = 7
 
 
@@ -108,32 +108,41 @@ def _show_session(store: "Store", session: "Session") -> None:
             f"{c['name']}({json.dumps(c['arguments'], ensure_ascii=False)})" for c in reply["tool_calls"]
         ]
         _say(version, "\n".join(filter(None, [reply["content"], *calls])))
-        _show_verdict(generation)
+        _show_feedback(generation)
         if said := generation["next_state"]:
             _say(said["role"], said["text"])
 
 
-def _show_verdict(generation: "Json") -> None:
+def _show_feedback(generation: "Json") -> None:
+    """The judge's verdict and the person's thumb side by side, what became of the turn, then all words."""
     from openclaw.observe.status_funnel import WHY
 
-    verdict, outcome = generation["verdict"], generation["outcome"]
-    finding, style = "unjudged", "dim"
-    if verdict is None:
-        finding = WHY["waiting_for_next_state" if outcome == "open" else "waiting_for_verdict"]
-    elif giver := _GIVERS.get(verdict["source"]):
-        verb, style = "found neutral", "dim"
-        if verdict["reward"]:
-            verb, style = ("approved", "green") if verdict["reward"] > 0 else ("disapproved", "red")
-        finding = f"{verb} by {giver}"
+    history, verdict, outcome = generation["feedback"], generation["verdict"], generation["outcome"]
+    judged = [each for each in history if each["source"] in _JUDGES and each["about"] is None]
+    thumbs = [each["score"] for each in history if each["source"] == "feedback" and each["score"] is not None]
+    findings = [f"{_verb(each['score'])} by {_JUDGES[each['source']]}" for each in judged]
+    findings += [f"{_verb(score)} by you" for score in thumbs[-1:] if score]
+    waiting = WHY["waiting_for_next_state" if outcome == "open" else "waiting_for_verdict"]
+    training = generation["training"]
+    left_out = "new feedback not trained on" if training else "not trained on"
     fates = [
+        training and f"trained into {training['version']}",
         outcome == "ready" and WHY["ready"],
-        outcome == "excluded" and f"not trained on: {WHY[generation['reason']]}",
-        generation["training"] and f"trained into {generation['training']['version']}",
+        outcome == "excluded" and f"{left_out}: {WHY[generation['reason']]}",
         generation["superseded"] and "retried or rolled back",
     ]
-    _print(f"{'':<{_MARGIN - 2}}= {'; '.join([finding, *filter(None, fates)])}", style)
-    for hint in verdict["hints"] if verdict else ():
-        _say("hint", hint)
+    line = "; ".join([*(findings or ["unjudged" if verdict else waiting]), *filter(None, fates)])
+    reward = verdict["reward"] if verdict else 0
+    _print(f"{'':<{_MARGIN - 2}}= {line}", "green" if reward > 0 else "red" if reward < 0 else "dim")
+    for each in history:
+        if each["text"]:
+            _say("you", each["text"])
+        for hint in each["hints"]:
+            _say("hint", hint)
+
+
+def _verb(score: float) -> str:
+    return "approved" if score > 0 else "disapproved" if score < 0 else "found neutral"
 
 
 def _say(who: str, text: str) -> None:

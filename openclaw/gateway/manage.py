@@ -3,23 +3,28 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 
+from pydantic import ConfigDict, Field
+from starlette.concurrency import run_in_threadpool
 from starlette.convertors import PathConvertor, register_url_convertor
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from openclaw.errors import UserError
+from openclaw.gateway.body import parse_body
 from openclaw.gateway.errors import ApiError, invalid
 from openclaw.gateway.generation import Services
 from openclaw.gateway.responding import json_response
-from openclaw.observe.conversations import MAX_PAGE, PAGE, sessions_page, transcript_page
+from openclaw.gateway.wire.fields import Shape, validated
+from openclaw.observe.conversations import MAX_PAGE, PAGE, sessions_page, titles, transcript_page
 from openclaw.observe.overview import versions_document
-from openclaw.observe.summary import SessionSummary, UnknownSession
+from openclaw.observe.summary import SessionSummary
 from openclaw.promotion.promote import promote
 from openclaw.records import BASE, Json
 from openclaw.store import STORE_ERRORS, Store
-from openclaw.store.forgetting import forget
+from openclaw.store.forgetting import PreviewOutdated, forget, preview
 
 _VERSIONS, _MAX_VERSIONS = 50, 1000
 _MAX_OFFSET = 10**9 - 1
@@ -35,6 +40,14 @@ class _AnyText(PathConvertor):
 register_url_convertor("text", _AnyText())
 
 
+class _Rollback(Shape):
+    """A misspelt field is refused, or the call would go back to another version than the one meant."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    version: str | None = Field(None, min_length=1)
+
+
 def management_routes(services: Services) -> list[Route]:
     manager = _Manager(services)
     return [
@@ -42,9 +55,11 @@ def management_routes(services: Services) -> list[Route]:
         _route("GET", "/api/sessions/{id:text}/summary", manager.summary),
         _route("GET", "/api/sessions/{id:text}/transcript", manager.transcript),
         _route("POST", "/api/sessions/{id:text}/close", manager.close),
+        _route("GET", "/api/sessions/{id:text}/forget-preview", manager.preview_forgetting),
         _route("DELETE", "/api/sessions/{id:text}", manager.forget),
         _route("GET", "/api/versions", manager.versions),
         _route("POST", "/api/versions/{name}/promote", manager.promote),
+        _route("POST", "/api/rollback", manager.rollback),
         _route("POST", "/api/pause", lambda _: manager.set_paused(True)),
         _route("POST", "/api/resume", lambda _: manager.set_paused(False)),
         Route("/metrics", manager.metrics),
@@ -52,11 +67,12 @@ def management_routes(services: Services) -> list[Route]:
 
 
 def _route(method: str, path: str, handler: Callable[[Request], Json | Iterator[str]]) -> Route:
-    """Starlette runs a plain function on its own threads, which no reply ever waits for."""
+    """The handler runs on Starlette's threads, which no reply ever waits for. So does a streamed answer."""
 
-    def endpoint(http: Request) -> Response:
+    async def endpoint(http: Request) -> Response:
+        http.state.body = await http.body()
         try:
-            answer = handler(http)
+            answer = await run_in_threadpool(handler, http)
         except STORE_ERRORS as error:
             raise ApiError(503, f"The store is failing ({error}).", code="store_error") from error
         if isinstance(answer, dict):
@@ -75,13 +91,11 @@ class _Manager:
     def sessions(self, http: Request) -> Json:
         query, cursor = (http.query_params.get(name, "") for name in ("q", "cursor"))
         limit = _number(http, "limit", PAGE, 1, MAX_PAGE)
-        try:
+        with _refusing(400, "invalid_value"):
             return sessions_page(self._store, query=query, limit=limit, cursor=cursor)
-        except UserError as error:
-            raise ApiError(400, str(error), code="invalid_value") from error
 
     def transcript(self, http: Request) -> Json:
-        with _known_session():
+        with _refusing(404, "session_not_found"):
             return transcript_page(
                 self._store,
                 http.path_params["id"],
@@ -91,31 +105,46 @@ class _Manager:
             )
 
     def summary(self, http: Request) -> Iterator[str]:
-        with _known_session():
+        with _refusing(404, "session_not_found"):
             return SessionSummary(self._store, http.path_params["id"]).stream()
 
     def close(self, http: Request) -> Iterator[str]:
-        with _known_session():
+        with _refusing(404, "session_not_found"):
             return SessionSummary(self._store, http.path_params["id"], closing=True).stream()
 
+    def preview_forgetting(self, http: Request) -> Json:
+        with _refusing(404, "session_not_found"):
+            planned = preview(self._store, session_id=http.path_params["id"])
+        named = titles(self._store, [each["session_id"] for each in planned.conversations])
+        conversations = [each | {"title": named[each["session_id"]]} for each in planned.conversations]
+        return asdict(planned) | {"conversations": conversations}
+
     def forget(self, http: Request) -> Json:
-        try:
-            return forget(self._store, session_id=http.path_params["id"]).amounts()
-        except UserError as error:
-            raise ApiError(404, str(error), code="session_not_found") from error
+        session_id, shown = http.path_params["id"], http.query_params.get("expect")
+        with _refusing(404, "session_not_found"):
+            return forget(self._store, session_id=session_id, expect=shown).amounts()
 
     def versions(self, http: Request) -> Json:
         return versions_document(self._store, _number(http, "limit", _VERSIONS, 1, _MAX_VERSIONS))
 
     def promote(self, http: Request) -> Json:
-        name, services, versions = http.path_params["name"], self._services, self._store.versions
-        if name != BASE and versions.get(name) is None:
-            raise ApiError(404, f"There is no version {name!r}.", code="version_not_found")
-        try:
-            asyncio.run(promote(self._store, services.codec, services.config, name))
-        except UserError as error:
-            raise ApiError(409, str(error), code="not_promoted") from error
+        versions = self._store.versions
+        with _refusing(409, "not_promoted"):
+            self._promote(self._version(http.path_params["name"]))
         return {"current": versions.current(), "previous": versions.previous()}
+
+    def rollback(self, http: Request) -> Json:
+        """As for the command, `previous` is the version that served until now."""
+        named = validated(_Rollback, parse_body(http.state.body.strip() or b"{}")).version
+        versions = self._store.versions
+        before = versions.current()
+        with _refusing(409, "not_rolled_back"):
+            name = named and self._version(named)
+            if name and versions.needs_gate(name):
+                self._promote(name)
+            else:
+                name = versions.rollback(name)
+        return {"version": name, "current": name, "previous": before}
 
     def set_paused(self, paused: bool) -> Json:
         self._store.versions.set_paused(paused)
@@ -126,14 +155,27 @@ class _Manager:
         body, content_type = await asyncio.to_thread(self._services.metrics.render, status)
         return Response(body, headers={"content-type": content_type})
 
+    def _version(self, given: str) -> str:
+        """The full name of a version, for which a short one such as `v3` will do."""
+        versions = self._store.versions
+        name = given if versions.get(given) else versions.full_name(given)
+        if name != BASE and versions.get(name) is None:
+            raise ApiError(404, f"There is no version {given!r}.", code="version_not_found")
+        return name
+
+    def _promote(self, name: str) -> None:
+        asyncio.run(promote(self._store, self._services.codec, self._services.config, name))
+
 
 @contextmanager
-def _known_session() -> Iterator[None]:
+def _refusing(status: int, code: str) -> Iterator[None]:
+    """What the command would print as an error becomes an answer with this status."""
     try:
         yield
-    except UnknownSession as error:
-        message = "There is no such session. One begins with its first captured turn."
-        raise ApiError(404, message, code="session_not_found") from error
+    except PreviewOutdated as error:
+        raise ApiError(409, str(error), code="preview_outdated") from error
+    except UserError as error:
+        raise ApiError(status, str(error), code=code) from error
 
 
 def _number(http: Request, name: str, default: int, least: int, most: int) -> int:

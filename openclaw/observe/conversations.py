@@ -73,7 +73,7 @@ def _reader(store: Store) -> Reader:
 def _transcript(store: Store, outline: Outline, turn_ids: Sequence[str]) -> Iterator[Json]:
     """No text comes twice: a next state is left out where a later turn's `answers` holds it."""
     for words in _reader(store).dialogue(turn_ids):
-        entry = progress_fields(store, words) | {
+        entry = progress_fields(store, words.turn_id, words) | {
             "id": words.turn_id,
             "index": words.turn_index,
             "policy_version": words.policy_version,

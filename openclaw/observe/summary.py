@@ -74,12 +74,13 @@ class SessionSummary:
             yield _generation(self._store, stored, chain_id, turn_id in self._outline.superseded)
 
 
-def progress_fields(store: Store, progress: Progress) -> Json:
+def progress_fields(store: Store, turn_id: str, progress: Progress) -> Json:
     """What has become of a turn, under the summary's names."""
     version = store.versions.get(progress.version) if progress.version else None
     return {
         "next_state": progress.next_state,
         "verdict": progress.verdict,
+        "feedback": store.feedback.history([turn_id])[turn_id],
         "outcome": progress.state,
         "reason": Exclusion(progress.reason) if progress.state == TurnState.EXCLUDED else None,
         "training": version and Training(version=version.name, step=version.depth, flow_run=version.flow_run),
@@ -121,7 +122,7 @@ def _generation(store: Store, stored: StoredTurn, chain_id: int, superseded: boo
         finish_reason=turn.finish_reason,
         prompt_tokens=len(turn.prompt_ids),
         completion_tokens=len(turn.response_ids),
-        **progress_fields(store, stored),
+        **progress_fields(store, turn.turn_id, stored),
     )
 
 
@@ -145,6 +146,7 @@ def chat_lines(store: Store, session_id: str | None = None) -> Iterator[bytes]:
             "finish_reason": turn.finish_reason,
             "next_state": stored.next_state and asdict(stored.next_state),
             "verdict": stored.verdict and asdict(stored.verdict),
+            "feedback": [asdict(each) for each in store.feedback.history([turn.turn_id])[turn.turn_id]],
             "state": stored.state,
             "reason": stored.reason or None,
             "superseded": turn.turn_id in outline(turn.session_id).superseded,

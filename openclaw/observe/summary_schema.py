@@ -5,7 +5,17 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from openclaw.records import Exclusion, FinishReason, Json, Link, NextState, Sampling, TurnState, Verdict
+from openclaw.records import (
+    Exclusion,
+    Feedback,
+    FinishReason,
+    Json,
+    Link,
+    NextState,
+    Sampling,
+    TurnState,
+    Verdict,
+)
 
 
 class _Record(BaseModel):
@@ -80,7 +90,9 @@ class Generation(_Record):
     completion_tokens: int
     next_state: NextState | None
     verdict: Verdict | None
-    """Null while it waits for a next state or for the judge."""
+    """The sum of its feedback. Null while it waits for a next state or for the judge."""
+    feedback: list[Feedback]
+    """Every thumb, comment and judge's verdict that it got, oldest first."""
     outcome: TurnState
     reason: Exclusion | None
     """Why it is excluded. Null for any other outcome."""
@@ -88,7 +100,7 @@ class Generation(_Record):
 
 
 class Summary(_Record):
-    """A session as it stood at one moment."""
+    """A session, and the generations that it held at one moment."""
 
     schema_version: Literal[1] = 1
     session_id: str

@@ -17,7 +17,7 @@ def talk(store, session_id, request, reply="Boil it.", **verdict):
 def test_it_lists_and_shows_what_the_routes_do(run, store):
     where = f"data_dir={store.data_dir}"
     assert run("sessions", where).out == "No conversation has been captured yet.\n"
-    talk(store, "eggs", "How do I boil an egg?", hints=["Say for how long."])
+    turn = talk(store, "eggs", "How do I boil an egg?", hints=["Say for how long."])
     store.versions.add(Version("v1-ab", "base", 1, 0.0, "rl", 1, {}))
     store.turns.mark_trained(store.turns.ready(1), "v1-ab")
     talk(store, "a=b/c", "And rice?", reward=1.0)
@@ -33,6 +33,15 @@ def test_it_lists_and_shows_what_the_routes_do(run, store):
         "base | Boil it.",
         "     = disapproved by the judge; trained into v1-ab",
         "hint | Say for how long.",
+    ]
+
+    store.feedback.give(turn.turn_id, score=1, text="Fine after all.")
+    store.shards.seal()
+    assert run("sessions", where, "--session", "eggs").out.splitlines()[4:] == [
+        "     = disapproved by the judge; approved by you; trained into v1-ab; ready for the next update",
+        "hint | Say for how long.",
+        "you  | Fine after all.",
+        "user | Say for how long.",
     ]
 
 

@@ -10,7 +10,6 @@ from playwright.sync_api import expect
 from benchmarks.screenshot import chromium, save
 from openclaw.codec import Codec
 from openclaw.records import Check, Standing, Verdict, Version
-from openclaw.store.reading import Reader
 from tests.gateway.harness import TOOLS, assistant, call_text, gateway_config, running, user
 from tests.support.scripted_engine import Script
 from tests.support.turns import make_turn
@@ -101,19 +100,29 @@ def test_find_a_turn_and_rate_it(shared, visit):
     expect(turn).to_contain_text("Disapproved by the judge")
     expect(turn.locator(".hint")).to_contain_text("Shorter, please.")
 
-    def verdict():
-        (stored,) = Reader(shared.store.ledger, shared.store.shards).turns([turn_id])
-        return stored.verdict.reward, stored.verdict.hints, stored.verdict.source
+    shared.store.versions.add(Version("v7-tram", "base", 7, 0.0, "rl", 1, {}))
+    shared.store.turns.mark_trained([shared.sealed(turn_id)], "v7-tram")
+    sent = []
+    page.on("request", lambda each: each.url.endswith("/feedback") and sent.append(each.post_data_json))
 
-    button(turn, "Thumbs down").click()
-    expect(turn).to_contain_text("Disapproved by you")
-    assert verdict() == (-1, ("Shorter, please.",), "feedback")
+    def click(name, *findings):
+        button(turn, name).click()
+        expect(turn.locator(".finding")).to_have_text(["Disapproved by the judge", *findings])
+        expect(button(turn, name)).to_be_enabled()
+        expect(turn).to_contain_text("Trained into v7")
+
+    click("Thumbs down", "Disapproved by you")
     turn.get_by_label("What would be better?").fill("Name a museum.")
-    button(turn, "Save hint").click()
-    expect(turn.locator(".hint")).to_contain_text("Name a museum.")
-    button(turn, "Thumbs up").click()
+    click("Save hint", "Disapproved by you")
+    expect(turn.locator(".hint")).to_have_text(["HintShorter, please.", "Your wordsName a museum."])
+    click("Thumbs up", "Approved by you")
     expect(button(turn, "Thumbs up")).to_have_attribute("aria-pressed", "true")
-    assert verdict() == (1, (), "feedback")
+    click("Thumbs up")
+    expect(turn.locator(".thumb[aria-pressed=true]")).to_have_count(0)
+    given = [{"score": -1}, {"text": "Name a museum."}, {"score": 1}, {"score": 0}]
+    assert sent == [{"id": turn_id, **each} for each in given]
+    verdict = shared.sealed(turn_id).verdict
+    assert (verdict.reward, verdict.hints) == (-1, ("Shorter, please.", "Name a museum."))
 
 
 def test_a_long_conversation_opens_at_the_match_and_loads_more_on_demand(shared, visit):
@@ -159,10 +168,13 @@ def test_roll_back_and_pause_by_keyboard(shared, visit):
     page.keyboard.press("Enter")
     expect(button(page.get_by_role("row").filter(has_text=first), "Serving")).to_be_focused()
     assert shared.status()["version"] == first
+    expect(page.get_by_role("row").filter(has_text="Taken back")).to_contain_text([second])
+    third = shared.publish()
+    expect(button(page.get_by_role("row").filter(has_text=third), "Serving")).to_be_visible()
 
     shared.store.versions.folder(second).rename(shared.store.data_dir / "moved")
     button(page, f"Promote {second}").click()
-    expect(page.get_by_role("status")).to_contain_text("are gone")
+    expect(page.get_by_role("status")).to_contain_text("is damaged")
 
 
 def test_forget_asks_first_and_names_the_versions(shared, visit):
@@ -180,11 +192,38 @@ def test_forget_asks_first_and_names_the_versions(shared, visit):
         expect(button(page, "Forget…")).to_be_focused()
     assert shared.store.sessions.get("..")
 
-    for key in ("Enter", "Tab", "Enter"):
+    page.keyboard.press("Enter")
+    expect(page.locator("#forget-list")).to_contain_text("My cat is Pangur2 turnsv1-cat learned from it.")
+    for key in ("Tab", "Enter"):
         page.keyboard.press(key)
     expect(page.locator(".reader")).to_contain_text("Forgot 2 turnsv1-cat learned from it.")
     assert shared.store.sessions.get("..") is None
     assert "Pangur" not in page.content()
+
+
+def test_forget_names_every_conversation_and_asks_again_if_more_would_go(shared, visit):
+    messages = [user("My locker's PIN is 4711")]
+
+    def go_on(session_id, text):
+        messages.extend([assistant("Noted."), user(text)])
+        shared.chat(messages, "Noted.", session_id=session_id)
+
+    shared.chat(messages, "Noted.", session_id="locker")
+    go_on("renamed", "Where is the gym?")
+    page = visit(shared, "conversations")
+    button(page, "My locker's PIN").click()
+    button(page, "Forget…").click()
+    listed = page.locator("#forget-list li")
+    expect(listed).to_have_text(["My locker's PIN is 47111 turn", "Where is the gym?1 turn"])
+
+    go_on("renamed", "And the pool?")
+    button(page, "Forget it").click()
+    expect(page.get_by_role("dialog")).to_contain_text("Nothing was erased")
+    expect(listed.last).to_have_text("Where is the gym?2 turns")
+    assert shared.store.sessions.get("locker")
+    button(page, "Forget it").click()
+    expect(page.locator(".reader")).to_contain_text("Forgot 3 turns")
+    assert (shared.store.sessions.get("locker"), shared.store.sessions.get("renamed")) == (None, None)
 
 
 def test_markup_stays_text_and_fits_a_phone(shared, visit):
@@ -212,6 +251,9 @@ def test_markup_stays_text_and_fits_a_phone(shared, visit):
         expect(page.locator(f".reader {place}").first).to_have_text(MARKUP)
     expect(page.locator(".model pre")).to_contain_text(MARKUP)
     is_harmless()
+    button(page, "Forget…").click()
+    expect(page.locator("#forget-list .text").first).to_contain_text("<script>")
+    button(page, "Cancel").click()
 
     shared.engine.answer = lambda body: MARKUP
     page.get_by_role("link", name="Chat").click()

@@ -20,9 +20,11 @@ ROUTES = [
     ("GET", "/api/sessions/a/summary"),
     ("GET", "/api/sessions/a/transcript"),
     ("POST", "/api/sessions/a/close"),
+    ("GET", "/api/sessions/a/forget-preview"),
     ("DELETE", "/api/sessions/a"),
     ("GET", "/api/versions"),
     ("POST", "/api/versions/base/promote"),
+    ("POST", "/api/rollback"),
     ("POST", "/api/pause"),
     ("POST", "/api/resume"),
     ("GET", "/metrics"),
@@ -106,6 +108,44 @@ def test_forgetting_names_the_versions_that_learned(shared):
     assert shared.http.get("/api/sessions", params={"q": "pangur"}).json() == {"sessions": [], "next": None}
 
 
+def test_forgetting_erases_no_more_than_its_preview_showed(shared):
+    http, path, said = shared.http, "/api/sessions/bike", [user("My bike's code is 4711"), assistant("Fine.")]
+    shared.chat(said[:1], session_id="bike")
+    outdated = http.get(f"{path}/forget-preview").json()
+    shared.chat([*said, user("Where is it?")], session_id="bike, renamed")
+    for token in (outdated["token"], ""):
+        refused = http.delete(path, params={"expect": token})
+        assert (refused.status_code, refused.json()["error"]["code"]) == (409, "preview_outdated")
+
+    shown = http.get(f"{path}/forget-preview").json()
+    assert shown["conversations"] == [
+        {"session_id": "bike", "turns": 1, "title": "My bike's code is 4711"},
+        {"session_id": "bike, renamed", "turns": 1, "title": "Where is it?"},
+    ]
+    assert http.delete(path, params={"expect": shown["token"]}).json()["turns"] == shown["turns"] == 2
+    assert http.get(f"{path}/forget-preview").status_code == 404
+
+
+def test_the_rollback_route_undoes_the_last_change_or_goes_to_a_named_version(gateway):
+    def rollback(**sent):
+        response = gateway.http.post("/api/rollback", **sent)
+        return response.json() if response.is_success else response.status_code
+
+    assert rollback() == 409
+    with gateway.store.versions.write("v7-first", "base"):
+        pass
+    gateway.store.versions.add(Version("v7-first", "base", 7, 0.0, "rl", 1, {}))
+    gateway.store.versions.promote("v7-first")
+    second, third = gateway.publish(), gateway.publish()
+    bad = [{"json": {"name": "v7"}}, {"json": {"version": ""}}, {"json": ["v7"]}, {"content": "v7"}]
+    assert [rollback(**each) for each in bad] == [400] * 4
+    assert rollback(json={"version": "v99"}) == 404
+    assert rollback() == {"version": second, "current": second, "previous": third}
+    assert rollback(json={"version": "v7"})["current"] == gateway.status()["version"] == "v7-first"
+    listed = gateway.http.get("/api/versions").json()["versions"]
+    assert [each["name"] for each in listed if each["taken_back"]] == [third, second]
+
+
 def test_a_rollback_changes_who_answers(shared):
     first, second = shared.publish(), shared.publish()
     document = shared.http.get("/api/versions", params={"limit": 2}).json()
@@ -184,7 +224,7 @@ def test_the_key_guards_management_and_not_the_static_files(start):
     http = start(gateway={"api_key": "open-sesame"}).http
     for method, path in [*ROUTES, ("GET", "/ui/%2E%2E/api/status"), ("GET", "/ui/missing.js")]:
         assert http.request(method, path).status_code == 401
-        assert http.request(method, path, headers={"x-api-key": "open-sesame"}).status_code in (200, 404)
+        assert http.request(method, path, headers={"x-api-key": "open-sesame"}).status_code in (200, 404, 409)
     for path in PATHS:
         assert http.get(path, follow_redirects=True).status_code == 200
 

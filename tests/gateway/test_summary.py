@@ -8,6 +8,7 @@ import pytest
 
 import openclaw
 from openclaw.observe import export
+from openclaw.observe.summary import chat_lines
 from openclaw.observe.summary_schema import json_schema
 from openclaw.records import Verdict, Version
 from tests.gateway.harness import READ, TOOLS, call_text, history, user
@@ -89,6 +90,17 @@ def test_a_generation_gains_its_verdict_and_its_step(shared):
     assert (unanswered["outcome"], unanswered["reason"]) == ("excluded", "unjudged")
     assert unanswered["finish_reason"] == "length"
     assert openclaw.get_summary("life", str(store.data_dir)) == ended
+
+    for given in ({"score": -1}, {"text": "No lists."}):
+        shared.http.post("/v1/feedback", json={"id": first, **given}).raise_for_status()
+    rated = summary(shared, "life")["generations"][0]
+    assert [(each["source"], each["score"], each["text"], each["hints"]) for each in rated["feedback"]] == [
+        ("judge", -1, "", ["Be brief."]),
+        ("feedback", -1, "", []),
+        ("feedback", None, "No lists.", []),
+    ]
+    assert rated["training"] == learned["training"]
+    assert json.loads(next(chat_lines(store, "life")))["feedback"] == rated["feedback"]
 
     store.health.set_note("purpose", "eval")
     assert summary(shared, "life")["purpose"] == "eval"

@@ -1,11 +1,12 @@
 // Find a conversation, read it, and forget it.
 
-import { call, sessionPath, transcriptOf } from "./api.js";
+import { call, transcriptOf } from "./api.js";
 import { h } from "./dom.js";
+import { confirmForgetting, farewell } from "./forgetting.js";
 import { act, isPending, newest, page } from "./page.js";
 import { toneOf } from "./shapes.js";
 import { describe, turns } from "./transcript.js";
-import { ago, count, number, prose, versionName } from "./words.js";
+import { ago, count, number, prose } from "./words.js";
 
 const TYPING_MS = 200;
 const SEARCHES_IN_A_ROW = 10;
@@ -161,7 +162,7 @@ function conversation(shown) {
     h(
       "header",
       h("div", h("h2.text", { dir: "auto" }, id), h("p.muted", describe(session), " · ", ago(session.last_seen))),
-      h("button", { onclick: () => confirmForgetting(id), "aria-disabled": isPending("forget") }, "Forget…"),
+      h("button", { onclick: () => confirmForgetting(id, afterForgetting), "aria-disabled": isPending("forget") }, "Forget…"),
     ),
     more("earlier", start - PAGE, start),
     h("ol.turns", { key: id }, turns(offsets.flatMap((offset) => pages.get(offset).generations), rated)),
@@ -169,30 +170,8 @@ function conversation(shown) {
   ];
 }
 
-function confirmForgetting(id) {
-  const dialog = document.getElementById("forget");
-  const forget = async () => {
-    forgotten = await call("DELETE", sessionPath(id));
-    open = null;
-    list = { ...list, asked: null, sessions: list.sessions.filter((session) => session.session_id !== id) };
-    document.querySelector(".reader").focus();
-  };
-  dialog.returnValue = "";
-  dialog.onclose = () => dialog.returnValue && act("forget", forget);
-  dialog.showModal();
-}
-
-function farewell({ turns, versions }) {
-  const remedy =
-    "To be rid of that, roll back to an earlier version, or train a new one without it: `openclaw-rl replay`.";
-  const names = versions.slice(0, 8).map((name, index) => [index > 0 && ", ", versionName(name)]);
-  const rest = versions.length > names.length && ` and ${versions.length - names.length} more`;
-  return h(
-    "div.nothing",
-    { role: "status" },
-    h("h2", `Forgot ${count(turns, "turn")}`),
-    versions.length
-      ? [h("p", names, rest, " learned from it."), h("p.muted", prose(remedy))]
-      : h("p.muted", "No version learned from it."),
-  );
+function afterForgetting(outcome, sessionIds) {
+  [open, forgotten] = [null, outcome];
+  list = { ...list, asked: null, sessions: list.sessions.filter(({ session_id }) => !sessionIds.includes(session_id)) };
+  document.querySelector(".reader").focus();
 }

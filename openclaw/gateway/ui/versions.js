@@ -38,13 +38,13 @@ export function versionList({ versions, current, previous, total, base }) {
 
 /** `age` is 0 for the version that serves, and above 0 for an older one. */
 function row(version, age) {
-  const { name, created_at, turns, method, origin, standing, approval } = version;
+  const { name, created_at, turns, method, origin, standing, taken_back, approval } = version;
   const isBase = name === "base";
   const how = origin === "replay" ? `${method}, replay` : method;
   return h(
     "tr",
     { key: name, "aria-current": age === 0 },
-    h("th", { scope: "row" }, versionName(name)),
+    h("th", { scope: "row" }, versionName(name), taken_back && h("span.taken-back.muted", "Taken back")),
     h("td.made.muted", !isBase && ago(created_at)),
     h("td.lesson", isBase ? h("span.muted", "No adapter") : [count(turns, "turn"), h("span.muted", ` · ${how}`)]),
     h("td.approval", standing === "accepted" ? share(approval) : h("span.muted", "Never served")),
@@ -70,21 +70,22 @@ function gate({ standing, checks, objection }) {
 }
 
 /** The button of the version that serves stays a button, so that the focus has somewhere to stay. */
-function action({ name, standing, kept }, age) {
+function action({ name, standing, kept, taken_back }, age) {
   if (standing === "rejected") return null;
   if (age === 0) return h("button.serving", { key: "serve", "aria-disabled": true }, "Serving");
   if (!kept) return h("span.muted", "Files removed");
-  const [text, label] =
-    age > 0 && standing === "accepted" ? ["Roll back", `Roll back to ${name}`] : ["Promote", `Promote ${name}`];
-  const promote = () =>
-    act(`promote ${name}`, async () => {
-      await call("POST", `api/versions/${encodeURIComponent(name)}/promote`);
+  const goesBack = age > 0 && standing === "accepted" && !taken_back;
+  const [text, label] = goesBack ? ["Roll back", `Roll back to ${name}`] : ["Promote", `Promote ${name}`];
+  const serve = () =>
+    act(`serve ${name}`, async () => {
+      if (goesBack) await call("POST", "api/rollback", { version: name });
+      else await call("POST", `api/versions/${encodeURIComponent(name)}/promote`);
       return `Now serving ${name}.`;
     });
-  const waiting = isPending(`promote ${name}`);
+  const waiting = isPending(`serve ${name}`);
   return h(
     "button",
-    { key: "serve", onclick: promote, "aria-label": label, "aria-disabled": waiting },
+    { key: "serve", onclick: serve, "aria-label": label, "aria-disabled": waiting },
     waiting && standing === "candidate" ? "Checking…" : text,
   );
 }
