@@ -15,7 +15,7 @@ from openclaw.errors import UserError
 from openclaw.observe.summary import UnknownSession, progress_fields, summary_message
 from openclaw.records import Json
 from openclaw.store import Store, browse, serial
-from openclaw.store.reading import Outline, Reader, Words
+from openclaw.store.reading import Outline, Words
 
 PAGE, MAX_PAGE = 20, 200
 MAX_QUERY = 200
@@ -46,7 +46,7 @@ def transcript_page(
     with store.ledger.snapshot():
         if (session := store.sessions.get(session_id)) is None:
             raise UnknownSession(session_id)
-        outline = _reader(store).outline(session_id)
+        outline = store.reader.outline(session_id)
     if turn_id in outline.turn_ids:
         offset = outline.turn_ids.index(turn_id) // limit * limit
     generations = list(_transcript(store, outline, outline.turn_ids[offset : offset + limit]))
@@ -55,24 +55,20 @@ def transcript_page(
 
 def transcript(store: Store, session_id: str) -> Iterator[Json]:
     """All the turns of a session, as a page holds them."""
-    outline = _reader(store).outline(session_id)
+    outline = store.reader.outline(session_id)
     return _transcript(store, outline, outline.turn_ids)
 
 
 def titles(store: Store, session_ids: Iterable[str]) -> dict[str, str]:
     """The start of each session's first request, or nothing if that cannot be read."""
     first = {session_id: browse.first_turn(store, session_id) or "" for session_id in session_ids}
-    found = {each.turn_id: _excerpt(each.request) for each in _reader(store).words(list(first.values()))}
+    found = {each.turn_id: _excerpt(each.request) for each in store.reader.words(list(first.values()))}
     return {session_id: found.get(turn_id, "") for session_id, turn_id in first.items()}
-
-
-def _reader(store: Store) -> Reader:
-    return Reader(store.ledger, store.shards)
 
 
 def _transcript(store: Store, outline: Outline, turn_ids: Sequence[str]) -> Iterator[Json]:
     """No text comes twice: a next state is left out where a later turn's `answers` holds it."""
-    for words in _reader(store).dialogue(turn_ids):
+    for words in store.reader.dialogue(turn_ids):
         entry = progress_fields(store, words.turn_id, words) | {
             "id": words.turn_id,
             "index": words.turn_index,
@@ -102,7 +98,7 @@ def _search(store: Store, query: str, limit: int, cursor: str) -> tuple[dict[str
     for _ in range(SEARCH_TURNS // _BATCH):
         rows = browse.turns_before(store, before, _BATCH)
         wanted = [turn_id for _, turn_id, session_id in rows if session_id not in matches]
-        texts = {words.turn_id: _searchable(words) for words in _reader(store).words(wanted)}
+        texts = {words.turn_id: _searchable(words) for words in store.reader.words(wanted)}
         for seq, turn_id, session_id in rows:
             if session_id not in matches and (text := _find(pattern, [*texts.get(turn_id, ()), session_id])):
                 if len(matches) == limit:

@@ -15,7 +15,7 @@ from openclaw.errors import UserError
 from openclaw.observe.summary_schema import Generation, Message, Summary, ToolCall, Training
 from openclaw.records import Exclusion, Json, TurnState
 from openclaw.store import Store, serial
-from openclaw.store.reading import Progress, Reader, StoredTurn
+from openclaw.store.reading import Progress, StoredTurn
 
 _OUTLINES_KEPT = 64
 
@@ -31,13 +31,12 @@ class SessionSummary:
     def __init__(self, store: Store, session_id: str, *, closing: bool = False) -> None:
         """With `closing`, that moment is the session's end."""
         self._store = store
-        self._reader = Reader(store.ledger, store.shards)
         with store.ledger.transaction() if closing else store.ledger.snapshot():
             if closing:
                 store.sessions.close(session_id)
             if (session := store.sessions.get(session_id)) is None:
                 raise UnknownSession(session_id)
-            self._outline = self._reader.outline(session_id)
+            self._outline = store.reader.outline(session_id)
         self._head = Summary(
             session_id=session.session_id,
             purpose=store.health.note("purpose") or "train",
@@ -67,7 +66,7 @@ class SessionSummary:
     def _generations(self, turn_ids: list[str]) -> Iterator[Generation]:
         """A turn's chain depends on earlier turns only, so it stays the same as the session grows."""
         chain_ends: dict[str | None, int] = {}
-        for stored in self._reader.turns(turn_ids):
+        for stored in self._store.reader.turns(turn_ids):
             turn_id = stored.turn.turn_id
             chain_id = chain_ends.pop(stored.turn.parent_id, None) or len(chain_ends) + 1
             chain_ends[turn_id] = chain_id
@@ -128,7 +127,7 @@ def _generation(store: Store, stored: StoredTurn, chain_id: int, superseded: boo
 
 def chat_lines(store: Store, session_id: str | None = None) -> Iterator[bytes]:
     """JSON Lines in the message shape of OpenAI's API: one for each turn stored by now, in commit order."""
-    reader = Reader(store.ledger, store.shards)
+    reader = store.reader
     outline = lru_cache(_OUTLINES_KEPT)(reader.outline)
     turns = reader.every_turn() if session_id is None else reader.turns(outline(session_id).turn_ids)
     for stored in turns:

@@ -9,13 +9,12 @@ from openclaw.observe.summary import SessionSummary
 from openclaw.records import UNJUDGED, JudgedTurn, NextState, TurnState, Verdict
 from openclaw.store import Store, reading, upkeep
 from openclaw.store.forgetting import forget
-from openclaw.store.reading import Reader
 from tests.support.turns import add_judged, make_turn
 
 
 @pytest.fixture
 def reader(store):
-    return Reader(store.ledger, store.shards)
+    return store.reader
 
 
 def judged(store, count, **changes):
