@@ -41,7 +41,12 @@ class Admission:
             raise EngineUnavailable(f"The engine was not ready within {self._max_hold_s:g} s.") from None
 
     async def run(
-        self, replicas: Sequence[Replica], version: str, call: Call[_T], session: str | None = None
+        self,
+        replicas: Sequence[Replica],
+        version: str,
+        call: Call[_T],
+        prompt_tokens: int,
+        session: str | None = None,
     ) -> AsyncGenerator[_T, None]:
         """What `call` yields, all of it from one replica and one version."""
         if not replicas[0].versions.exists(version):
@@ -53,11 +58,12 @@ class Admission:
             replica = _choose(replicas, session, failed)
             begun = False
             try:
-                with replica.admit(version):
+                with replica.admit(version, prompt_tokens) as got_token:
                     await replica.versions.load(version)
                     async with aclosing(call(replica.client, replica.model_name(version))) as items:
                         async for item in items:
-                            begun, replica.last_token = True, time.monotonic()
+                            begun = True
+                            got_token()
                             yield item
                 return
             except EngineError as error:
@@ -90,6 +96,6 @@ def _choose(replicas: Sequence[Replica], session: str | None, failed: Sequence[R
             order = replica.versions.in_flight.total()
         else:
             order = int.from_bytes(hashlib.blake2b(f"{index}:{session!a}".encode(), digest_size=8).digest())
-        return failed.count(replica), replica.failure is not None, order
+        return failed.count(replica), replica.is_troubled, order
 
     return replicas[min((i for i, replica in enumerate(replicas) if replica.state is State.UP), key=rank)]

@@ -60,7 +60,7 @@ class Door:
     @property
     def healthy(self) -> bool:
         """A request would be served, or held through a planned sleep."""
-        serving = any(r.state is not State.DOWN and r.failure is None for r in self._replicas)
+        serving = any(r.state is not State.DOWN and not r.is_troubled for r in self._replicas)
         return serving and not any(task.done() for task in self._tasks)
 
     async def max_context(self) -> int:
@@ -80,7 +80,7 @@ class Door:
         def call(client: EngineClient, model: str) -> AsyncGenerator[Chunk, None]:
             return client.stream(model, prompt_ids, sampling, stop_ids=stop_ids)
 
-        return self._admission.run(self._replicas, version, call, session)
+        return self._admission.run(self._replicas, version, call, len(prompt_ids), session)
 
     def _clear_earlier_alerts(self) -> None:
         """An earlier run may have had more replicas, and nobody watches those now."""

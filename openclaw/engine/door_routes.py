@@ -23,10 +23,11 @@ def door_routes(replicas: Sequence[Replica], admission: Admission) -> dict[str, 
         async def plain(client: EngineClient, model: str) -> Frames:
             yield await client.complete(body | {"model": model})
 
-        version = str(body.get("model"))
+        version, prompt = str(body.get("model")), body.get("prompt")
+        prompt_tokens = len(prompt) if isinstance(prompt, list) else 0
         if body.get("stream"):
-            return _frames(admission.run(among, version, streamed))
-        (answer,) = [answer async for answer in admission.run(among, version, plain)]
+            return _frames(admission.run(among, version, streamed, prompt_tokens))
+        (answer,) = [answer async for answer in admission.run(among, version, plain, prompt_tokens)]
         return answer
 
     async def models(among: Sequence[Replica], _: Json) -> Json:

@@ -11,6 +11,7 @@ from openclaw.config import Config
 from openclaw.engine import names
 from openclaw.engine.client import EngineClient, EngineError, EngineInfo, EngineUnavailable
 from openclaw.engine.loaded import LoadedVersions, VersionRefused
+from openclaw.engine.progress import Progress
 from openclaw.records import BASE
 from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.runtime import Address
@@ -46,7 +47,7 @@ class Replica:
         self.info = EngineInfo(config.model.name, 0)
         self.failure: EngineError | None = None
         """Why it is down, or why it cannot serve the current version."""
-        self.last_token = 0.0
+        self.progress = Progress(config)
         self.client = EngineClient(lambda: self.address, read_timeout_s=config.engine.timeout_s)
         remote_folder = config.engine.versions_path if config.engine.url else None
         self.versions = LoadedVersions(self.client, store.versions, remote_folder)
@@ -56,12 +57,18 @@ class Replica:
         self._on_live = on_live
         self._tending = asyncio.Lock()
 
+    @property
+    def is_troubled(self) -> bool:
+        return self.failure is not None or self.progress.stalled
+
     @contextmanager
-    def admit(self, version: str) -> Iterator[None]:
+    def admit(self, version: str, prompt_tokens: int) -> Iterator[Callable[[], None]]:
+        """For as long as a request is in flight. Call the result at each of its tokens."""
         in_flight = self.versions.in_flight
         in_flight[version] += 1
         try:
-            yield
+            with self.progress.request(prompt_tokens) as got_token:
+                yield got_token
         finally:
             in_flight[version] -= 1
             if not in_flight[version]:
@@ -95,6 +102,7 @@ class Replica:
             if self.state is State.DOWN:
                 raise EngineUnavailable("The engine is down.")
             self.state = State.ASLEEP
+            self.progress.expect_no_probes()
             while self.versions.in_flight:
                 if not self._card_is_taken():
                     return
@@ -104,15 +112,19 @@ class Replica:
 
     async def _tend(self) -> None:
         if (address := self._find()) != self.address:
+            restarted = self.info.max_context > 0
             self.state, self.address = State.DOWN, address
+            # What was wrong with the last engine, a hang above all, says nothing of this one.
+            self.failure = EngineUnavailable("The engine is starting again.") if restarted else None
         await self._check_health()
         self.info = await self.client.info(self._config.model.name)
         if self._card_is_taken():
             self.state, self.failure = State.ASLEEP, None
+            self.progress.expect_no_probes()
             self._on_live()
         elif self.state is State.UP:
             await self._tend_versions()
-            if time.monotonic() - self.last_token > PROBE_AFTER_S:
+            if time.monotonic() - self.progress.last_token > PROBE_AFTER_S:
                 await self._probe()
         else:
             if await self._is_sleeping():
@@ -149,9 +161,9 @@ class Replica:
         except (TimeoutError, EngineUnavailable) as error:
             if time.monotonic() - started < patience:
                 raise
-            if self.last_token < started:
+            if self.progress.last_token < started:
                 raise Hung("The engine answers, but it generates nothing.") from error
-        self.last_token = time.monotonic()
+        self.progress.probe_answered()
 
     async def _check_health(self) -> None:
         try:

@@ -16,11 +16,23 @@ _LAUNCH_S = 30
 
 
 async def watch(replica: Replica, store: Store, alert: str, *, launched: bool) -> None:
+    """Two loops, because tending waits for an engine that hangs, and the alert must not."""
+    async with asyncio.TaskGroup() as group:
+        group.create_task(_keep_tending(replica))
+        group.create_task(_keep_reporting(replica, store, alert, launched))
+
+
+async def _keep_tending(replica: Replica) -> None:
+    while True:
+        await replica.tend()
+        await asyncio.sleep(TICK_S)
+
+
+async def _keep_reporting(replica: Replica, store: Store, alert: str, launched: bool) -> None:
     began = time.monotonic()
     seen = not launched
     shown: str | None = ""  # neither an alert nor none, so that one left by an earlier run is cleared
     while True:
-        await replica.tend()
         seen = seen or replica.address is not None
         starting = not seen and (time.monotonic() - began < _LAUNCH_S or store.runtime.is_held(names.ENGINE))
         sentence = None if starting else _sentence(replica, launched)
@@ -34,7 +46,8 @@ async def watch(replica: Replica, store: Store, alert: str, *, launched: bool) -
 
 
 def _sentence(replica: Replica, launched: bool) -> str | None:
-    failure = replica.failure
+    stall = Hung("The engine has stopped giving tokens, for longer than its prompts explain.")
+    failure = replica.failure or (stall if replica.progress.stalled else None)
     if failure is None:
         return None
     if launched or replica.address is None:

@@ -1,15 +1,17 @@
 """The door in front of an engine that restarts, fails, hangs or refuses it."""
 
 import asyncio
+import threading
 from collections import Counter
 from contextlib import aclosing
 
 import pytest
 
-from openclaw.engine import names, replica, watch
+from openclaw.engine import names, progress, replica, watch
 from openclaw.engine.client import EngineError
 from openclaw.engine.door import Door
-from openclaw.records import BASE
+from openclaw.engine.remote import door_client
+from openclaw.records import BASE, Sampling
 from openclaw.store.runtime import Address
 from tests.engine.door_rig import (
     COMPLETIONS,
@@ -25,6 +27,8 @@ from tests.support.engines import engine_config
 from tests.support.waiting import until
 
 pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("quick_ticks")]
+
+ONE = Sampling(max_tokens=1)
 
 
 async def test_after_a_restart_the_adapter_is_restored_before_held_callers_go_in(
@@ -88,6 +92,36 @@ async def test_an_engine_that_answers_http_but_generates_nothing_is_not_ready(st
         assert not door.healthy
         server.before.clear()
         await until(lambda: door.healthy and not store.health.alerts())
+
+
+@pytest.mark.parametrize(
+    "routes", [[COMPLETIONS], [COMPLETIONS, "GET /health"], [COMPLETIONS, "GET /v1/models"]]
+)
+async def test_a_hang_during_a_request_raises_the_alert_until_tokens_come(store, server, routes, monkeypatch):
+    monkeypatch.setattr(progress, "SILENCE_S", 0.3)
+    going_on = threading.Event()
+    async with door_to(store, server) as door:
+        await ask(door)
+        server.before = dict.fromkeys(routes, lambda _: until(going_on.is_set))
+        asking = asyncio.create_task(ask(door))
+        await until(lambda: "stopped giving tokens" in store.health.alerts().get("engine", ""))
+        assert not door.healthy
+        going_on.set()
+        await asking
+        await until(lambda: door.healthy and not store.health.alerts())
+
+
+async def test_a_prompt_that_explains_the_silence_raises_no_alert(store, server, monkeypatch):
+    monkeypatch.setattr(progress, "SILENCE_S", 0.05)
+    monkeypatch.setattr(progress, "CPU_TOKENS_A_S", 0.01)
+    async with door_to(store, server) as door, door_client(store) as stage:
+        await ask(door)
+        server.before[COMPLETIONS] = lambda _: asyncio.sleep(0.4)
+        for request in (stage.generate(BASE, PROMPT, ONE), anext(door.stream(BASE, PROMPT, ONE))):
+            asking = asyncio.ensure_future(request)
+            await asyncio.sleep(0.3)
+            assert door.healthy and not store.health.alerts()
+            await asking
 
 
 async def test_an_engine_too_busy_for_a_probe_is_not_judged_dead(store, server, monkeypatch):
