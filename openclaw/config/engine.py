@@ -36,8 +36,8 @@ class EngineConfig(Section):
     @field_validator("args")
     @classmethod
     def _address_is_ours(cls, args: tuple[str, ...]) -> tuple[str, ...]:
-        if {"--host", "--port", "--uds"} & {arg.partition("=")[0] for arg in args}:
-            raise ValueError("a launched engine is on a free loopback port; run your own and set engine.url")
+        if {"--host", "--port", "--uds", "--grpc", "--grpc-port"} & {arg.partition("=")[0] for arg in args}:
+            raise ValueError("a launched vLLM is on a private socket; run your own and set engine.url")
         return args
 
     @model_validator(mode="after")

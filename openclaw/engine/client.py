@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import PurePath
 from typing import Self
 from urllib.parse import urlsplit
@@ -16,6 +17,9 @@ from openclaw.records import Drop, Json, Sampling
 from openclaw.store.runtime import Address
 
 __all__ = ["Chunk", "EngineClient", "EngineError", "EngineInfo", "EngineUnavailable", "TokenScore"]
+
+UNIX = "unix:"
+"""The start of an address's URL that goes on with the path of a Unix socket."""
 
 _ONE_TOKEN = Sampling(max_tokens=1, temperature=0.0)
 _CONNECT_S = 20
@@ -34,7 +38,8 @@ class EngineClient:
     ) -> None:
         self._find = address if callable(address) else lambda: address
         self._timeout = aiohttp.ClientTimeout(sock_connect=_CONNECT_S, sock_read=read_timeout_s)
-        self._session: aiohttp.ClientSession | None = None
+        self._sessions: dict[str | None, aiohttp.ClientSession] = {}
+        """By the path of a Unix socket. None is for TCP."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -43,9 +48,8 @@ class EngineClient:
         await self.close()
 
     async def close(self) -> None:
-        session, self._session = self._session, None
-        if session is not None:
-            await session.close()
+        while self._sessions:
+            await self._sessions.popitem()[1].close()
 
     def stream(
         self, model: str, prompt_ids: Sequence[int], sampling: Sampling, *, stop_ids: Sequence[int] = ()
@@ -121,15 +125,21 @@ class EngineClient:
         async with self._request(method, path, body) as response:
             return await response.read()
 
+    def _session(self, socket_path: str | None) -> aiohttp.ClientSession:
+        if socket_path not in self._sessions:
+            kind = partial(aiohttp.UnixConnector, socket_path) if socket_path else aiohttp.TCPConnector
+            connector = kind(limit=0, keepalive_timeout=_KEEP_ALIVE_S)
+            self._sessions[socket_path] = aiohttp.ClientSession(connector=connector, timeout=self._timeout)
+        return self._sessions[socket_path]
+
     @asynccontextmanager
     async def _request(
         self, method: str, path: str, body: Json | None
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         if (address := self._find()) is None:
             raise EngineUnavailable("The engine is not running.")
-        if self._session is None:
-            connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE_S)
-            self._session = aiohttp.ClientSession(connector=connector, timeout=self._timeout)
+        socket_path = address.url.removeprefix(UNIX) if address.url.startswith(UNIX) else None
+        url = ("http://localhost" if socket_path else address.url) + path
         headers = {"Content-Type": "application/json"}
         if address.key:
             if not address.key.isprintable() or urlsplit(address.url).username:
@@ -139,8 +149,8 @@ class EngineClient:
             headers["Authorization"] = f"Bearer {address.key}"
         data = None if body is None else orjson.dumps(body)
         try:
-            async with self._session.request(
-                method, address.url + path, data=data, headers=headers, allow_redirects=False
+            async with self._session(socket_path).request(
+                method, url, data=data, headers=headers, allow_redirects=False
             ) as response:
                 if response.status != 200:
                     raise _refusal(response.status, await response.read())

@@ -23,7 +23,7 @@ def json_app(routes: Mapping[str, Handler], key: str | None) -> ASGIApp:
     async def dispatch(request: Request) -> tuple[Handler, Json]:
         route = f"{request.method} {request.scope['path']}"
         given = request.headers.get("authorization", "").encode("latin-1")
-        if key and route != "GET /health" and not secrets.compare_digest(given, expected):
+        if key and not secrets.compare_digest(given, expected):
             raise EngineError("The key is missing or wrong.", status=401)
         if route not in routes:
             raise EngineError("There is no such route.", status=404)

@@ -18,7 +18,7 @@ from openclaw.engine.json_app import json_app
 from openclaw.engine.plan import Plan, make_plan
 from openclaw.engine.replica import PROBE_AFTER_S
 from openclaw.engine.serving import LOOPBACK, bind, serve, url_of
-from openclaw.engine.vllm import VllmExited, require_vllm, run_vllm
+from openclaw.engine.vllm import VllmExited, private_address, require_vllm, run_vllm
 from openclaw.errors import UserError
 from openclaw.hub import model_folder
 from openclaw.store import STORE_ERRORS, Store
@@ -78,8 +78,7 @@ async def _start_builtin(config: Config, plan: Plan) -> tuple[Address, Coroutine
 async def _start_vllm(config: Config, plan: Plan) -> tuple[Address, Coroutine[Any, Any, None]]:
     await require_vllm(config)
     folder = await _in_background(lambda: model_folder(plan.model.name, weights=True))
-    with bind(LOOPBACK, 0) as sock:
-        address = Address(url_of(sock), secrets.token_urlsafe())
+    address = private_address()
     return address, run_vllm(config, plan, folder.absolute(), address)
 
 

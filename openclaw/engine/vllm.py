@@ -3,17 +3,18 @@
 import asyncio
 import os
 import re
+import secrets
 import shutil
 import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from safetensors import safe_open
 
 from openclaw.config import Config
 from openclaw.engine.cards import visible_cards
+from openclaw.engine.client import UNIX
 from openclaw.engine.plan import Plan
 from openclaw.engine.serving import LOOPBACK
 from openclaw.engine.window import context_window
@@ -23,8 +24,8 @@ from openclaw.store.runtime import Address
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 """The values that `--max-lora-rank` takes."""
 _STOP_S = 5
-_TETHER = 'exec 3<&0; (read _ <&3; kill -s KILL 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
-"""Runs a command, and kills its whole process group when our end of the pipe closes, however we died."""
+_TETHER = 'exec 3<&0; (read _ <&3; rm -rf "$0"; kill -s KILL 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
+"""Runs a command. When our end of the pipe closes, however we died, the folder `$0` and its processes go."""
 _ERROR_LINE = re.compile(r"\b(\w*(?:Error|Exception)|error): .*|No module named .*")
 _WRAPPER_ERRORS = ("Engine core initialization failed", "WorkerProc initialization failed")
 
@@ -52,12 +53,24 @@ async def require_vllm(config: Config) -> None:
         )
 
 
+def private_address() -> Address:
+    """A socket in a folder that only this user may enter, which `run_vllm` makes and removes.
+
+    vLLM checks its key on few routes: not on those that put it to sleep, or that call into its workers.
+    """
+    folder = f"/tmp/openclaw-vllm-{secrets.token_hex(8)}"  # a socket's path must be short
+    return Address(f"{UNIX}{folder}/http", secrets.token_urlsafe())
+
+
+def _socket_of(address: Address) -> Path:
+    return Path(address.url.removeprefix(UNIX))
+
+
 def arguments(config: Config, plan: Plan, folder: Path, address: Address) -> list[str]:
     options = {
         "model": folder,
         "served-model-name": plan.model.name,
-        "host": LOOPBACK,
-        "port": urlsplit(address.url).port,
+        "uds": _socket_of(address),
         "dtype": plan.model.dtype,
         "max-model-len": context_window(plan.model),
         "max-logprobs": max(20, config.teacher.top_k),
@@ -103,6 +116,7 @@ def environment(config: Config, plan: Plan, address: Address) -> dict[str, str]:
         "VLLM_ALLOW_RUNTIME_LORA_UPDATING": str(int(plan.serves_policy)),
         "VLLM_SERVER_DEV_MODE": str(int(plan.serves_policy and config.engine.sleep is True)),
         "VLLM_HOST_IP": LOOPBACK,
+        "VLLM_RPC_BASE_PATH": str(_socket_of(address).parent),  # for the sockets between its processes
         "VLLM_NO_USAGE_STATS": "1",
         "DO_NOT_TRACK": "1",
         "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -115,9 +129,25 @@ def environment(config: Config, plan: Plan, address: Address) -> dict[str, str]:
 
 async def run_vllm(config: Config, plan: Plan, folder: Path, address: Address) -> None:
     """Runs until it is cancelled, or raises `VllmExited`. Either way none of vLLM's processes is left."""
+    private = _socket_of(address).parent
+    private.mkdir(mode=0o700)
+    try:
+        await _run(config, plan, folder, address)
+    finally:
+        shutil.rmtree(private, ignore_errors=True)
+
+
+async def _run(config: Config, plan: Plan, folder: Path, address: Address) -> None:
     command = [find_python(config), "-m", "vllm.entrypoints.openai.api_server"]
     process = await asyncio.create_subprocess_exec(
-        *["/bin/sh", "-c", _TETHER, "vllm", *command, *arguments(config, plan, folder, address)],
+        *[
+            "/bin/sh",
+            "-c",
+            _TETHER,
+            _socket_of(address).parent,
+            *command,
+            *arguments(config, plan, folder, address),
+        ],
         env=environment(config, plan, address),
         cwd=config.data_dir / "run",  # so that no file of the user's shadows a module
         stdin=asyncio.subprocess.PIPE,

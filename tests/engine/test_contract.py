@@ -4,16 +4,18 @@ import asyncio
 import secrets
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from pytest import approx
 from tokenizers import Tokenizer
 
-from openclaw.engine.client import EngineClient, EngineError
+from openclaw.engine.client import UNIX, EngineClient, EngineError
 from openclaw.engine.protocol import completion_body, read_adapters
 from openclaw.records import Sampling
 from tests.engine.reference import logprob_rows, prompt, reply_logprobs
-from tests.support.engines import launched_engine, vllm_python
+from tests.support.engines import launched_stage, vllm_python
+from tests.support.ports import WEB_PAGE, family, listening
 
 pytestmark = [pytest.mark.anyio, pytest.mark.timeout(2400)]  # the first test may have to install vLLM
 
@@ -23,10 +25,15 @@ CLOSE = {"abs": 1e-3}
 
 
 @pytest.fixture(scope="module", params=["builtin", pytest.param("vllm", marks=pytest.mark.slow)])
-def address(request, tiny_model):
+def stage(request, tiny_model):
     python = str(vllm_python()) if request.param == "vllm" else None
-    with launched_engine(tiny_model, kind=request.param, python=python) as address:
-        yield address
+    with launched_stage(tiny_model, kind=request.param, python=python) as stage:
+        yield stage
+
+
+@pytest.fixture
+def address(stage):
+    return stage[1]
 
 
 @pytest.fixture
@@ -54,8 +61,31 @@ async def test_it_names_its_model_and_window(client, base):
     assert (info.model, info.max_context) == (base, 32768)
 
 
-async def test_a_launched_engine_is_on_loopback_behind_a_key(address):
-    assert address.url.startswith("http://127.0.0.1:")
+async def test_no_port_of_a_launched_engine_serves_a_stranger_or_a_web_page(stage, client, base):
+    process, address = stage
+    ports = listening(family(process.pid))
+    print(
+        ports,
+        [(p.name(), [c.laddr for c in p.net_connections("unix") if c.laddr]) for p in family(process.pid)],
+    )
+    assert all(port.is_loopback for port in ports)
+    routes = [
+        ("GET", "/health"),
+        ("POST", "/sleep"),
+        ("POST", "/collective_rpc"),
+        ("POST", "/v1/completions"),
+    ]
+    if address.url.startswith(UNIX):  # what is left is PyTorch's, and speaks no HTTP
+        assert {port.status(*routes[1], WEB_PAGE) for port in ports} <= {None}
+        sockets = [each.laddr for one in family(process.pid) for each in one.net_connections("unix")]
+        assert {Path(path).parent.stat().st_mode & 0o777 for path in sockets if path} == {0o700}
+    else:
+        [port] = ports
+        assert {port.status(*route, headers) for route in routes for headers in ({}, WEB_PAGE)} == {401}
+    await client.probe(base)
+
+
+async def test_a_launched_engine_refuses_a_wrong_key(address):
     async with EngineClient(replace(address, key="wrong")) as stranger:
         with pytest.raises(EngineError) as refusal:
             await stranger.info()

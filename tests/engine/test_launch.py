@@ -15,7 +15,7 @@ from openclaw.config.hardware import Gpu, settle
 from openclaw.config.judge import JudgeConfig
 from openclaw.engine import names, vllm
 from openclaw.engine.cards import visible_cards
-from openclaw.engine.client import EngineClient
+from openclaw.engine.client import UNIX, EngineClient
 from openclaw.engine.plan import make_plan
 from openclaw.errors import UserError
 from openclaw.stage import EXIT_USER_ERROR
@@ -28,7 +28,8 @@ pytestmark = pytest.mark.anyio
 
 STAND_IN = """
 import json, subprocess, sys
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingUnixStreamServer
 
 options = dict(argument.partition("=")[::2] for argument in sys.argv[1:])
 if "--out-of-memory" in options:
@@ -46,6 +47,9 @@ class Handler(BaseHTTPRequestHandler):
         choice = {"token_ids": [1], "logprobs": {"token_logprobs": [-1]}, "finish_reason": "length"}
         self.answer(f"data: {json.dumps({'choices': [choice]})}\\n\\n")
 
+    def address_string(self):
+        return "a socket"
+
     def answer(self, text):
         self.send_response(200)
         self.end_headers()
@@ -54,7 +58,7 @@ class Handler(BaseHTTPRequestHandler):
 
 if "--never-listen" in options:
     worker.wait()
-ThreadingHTTPServer((options["--host"], int(options["--port"])), Handler).serve_forever()
+ThreadingUnixStreamServer(options["--uds"], Handler).serve_forever()
 """
 
 
@@ -79,6 +83,8 @@ async def test_however_the_stage_ends_nothing_of_vllm_is_left(stand_in, store, e
         (server,) = psutil.Process(stage.pid).children()
         family = [server, *server.children(recursive=True)]
         assert address.key not in " ".join(server.cmdline()) + engine_log(config)
+        private = Path(address.url.removeprefix(UNIX)).parent
+        assert private.stat().st_mode & 0o777 == 0o700
         {
             "sigterm": stage.terminate,
             "sigkill": stage.kill,
@@ -88,7 +94,7 @@ async def test_however_the_stage_ends_nothing_of_vllm_is_left(stand_in, store, e
         }[ending]()
         assert stage.wait(120) == status, engine_log(config)
     await until(lambda: not alive(family))
-    assert store.runtime.find(names.ENGINE) is None
+    assert store.runtime.find(names.ENGINE) is None and not private.exists()
     assert "Traceback" not in engine_log(config)
 
 
@@ -128,7 +134,7 @@ def test_what_vllm_is_told_on_cards(tmp_path, monkeypatch):
         "train": {"lora": {"rank": 24}},
     }
     config = settle(Config.model_validate(settings), [Gpu("card", 24, 8.9)] * 4)
-    address = Address("http://127.0.0.1:1234", "key")
+    address = Address("unix:/private/http", "key")
 
     def told(role):
         plan = make_plan(config, role)
@@ -136,7 +142,7 @@ def test_what_vllm_is_told_on_cards(tmp_path, monkeypatch):
 
     arguments, environment = told(None)
     assert {
-        "--host=127.0.0.1",
+        "--uds=/private/http",
         "--dtype=bfloat16",
         "--max-model-len=8192",
         "--tensor-parallel-size=2",
@@ -154,8 +160,8 @@ def test_what_vllm_is_told_on_cards(tmp_path, monkeypatch):
     assert (environment["CUDA_VISIBLE_DEVICES"], environment["VLLM_SERVER_DEV_MODE"]) == ("7", "0")
 
 
-def test_arguments_cannot_move_a_launched_engine_off_loopback():
-    with pytest.raises(ValidationError, match="loopback"):
+def test_arguments_cannot_move_a_launched_engine_off_its_socket():
+    with pytest.raises(ValidationError, match="private socket"):
         EngineConfig(args=["--host=0.0.0.0"])
 
 

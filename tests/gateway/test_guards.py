@@ -5,9 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
 import openai
+import psutil
 import pytest
 
 from tests.gateway.harness import user
+from tests.support.ports import WEB_PAGE, listening
 from tests.support.scripted_engine import Script
 from tests.support.waiting import eventually
 
@@ -30,6 +32,27 @@ def test_the_key_guards_chat_and_not_the_health_check_or_the_model_list(start):
     assert gateway.openai("sesame").chat.completions.create(model="m", messages=ASK).id
     assert gateway.anthropic("sesame").messages.create(model="m", messages=ASK, max_tokens=9).id
     assert gateway.post(ASK, {"Authorization": "bearer sesame", "Host": "box.example"}).is_success
+
+
+@pytest.mark.parametrize("key", [None, "sesame"])
+def test_what_a_stranger_and_a_web_page_get_at_each_port_that_the_gateway_opens(start, engine, key):
+    before = listening([psutil.Process()])
+    gateway = start(gateway={"api_key": key})
+    opened = {
+        f"http://{port.host}:{port.number}": port
+        for port in listening([psutil.Process()])
+        if port not in before
+    }
+    public = opened.pop(gateway.url)
+    [router] = opened.values()
+    assert public.is_loopback and router.is_loopback
+
+    for route in [("GET", "/health"), ("GET", "/v1/models"), ("POST", "/v1/completions"), ("POST", "/sleep")]:
+        assert router.status(*route) == router.status(*route, WEB_PAGE) == 401
+    for route in [("GET", "/api/sessions"), ("GET", "/metrics"), ("POST", "/api/resume")]:
+        assert public.status(*route) == (401 if key else 200)
+        assert public.status(*route, WEB_PAGE) == (401 if key else 403)
+    assert public.status("OPTIONS", CHAT, WEB_PAGE) == (401 if key else 403)
 
 
 @pytest.mark.parametrize(

@@ -80,12 +80,19 @@ def announced(config: Config, process: subprocess.Popen, name: str = "engine") -
 
 
 @contextmanager
-def launched_engine(model, **engine):
-    """The address of an engine that our own launcher started."""
+def launched_stage(model, **engine):
+    """The process of an engine stage that is ready, and its address."""
     with tempfile.TemporaryDirectory() as folder:
         config = engine_config(Path(folder), model, **engine)
         with engine_stage(config) as process:
-            yield announced(config, process)
+            yield process, announced(config, process)
+
+
+@contextmanager
+def launched_engine(model, **engine):
+    """The address of an engine that our own launcher started."""
+    with launched_stage(model, **engine) as (_, address):
+        yield address
 
 
 @contextmanager
