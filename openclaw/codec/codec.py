@@ -6,10 +6,9 @@ from typing import Self
 
 from openclaw.codec.calls import ToolFormat
 from openclaw.codec.files import ModelFiles
-from openclaw.codec.jinja import TemplateError
 from openclaw.codec.markup import THINK, THINK_END
 from openclaw.codec.reply import ReplyParser
-from openclaw.codec.template import ChatTemplate
+from openclaw.codec.template import ChatTemplate, TemplateError
 from openclaw.codec.vocabulary import Vocabulary, without_marks
 from openclaw.config.model import ModelConfig
 from openclaw.errors import UserError

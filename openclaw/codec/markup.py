@@ -1,11 +1,10 @@
 """Follow the tags in a reply: an opening `<think>` block, then text and tool calls."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from openclaw.codec import calls
 from openclaw.codec.deltas import DeltaWriter
-from openclaw.codec.seek import Seeker
 from openclaw.records import Json
 
 THINK, THINK_END = "<think>", "</think>"
@@ -16,6 +15,36 @@ _CALL_OPENERS = {"json": [CALL], "xml": [CALL], "llama": [PYTHON_TAG], "none": [
 _LLAMA_SEPARATOR = re.compile(rf"(?:\s*(?:[;,]|{re.escape(PYTHON_TAG)}))*\s*")
 
 _State = Callable[[str], str]
+
+
+class Seeker:
+    """Finds strings in text that arrives in pieces. It holds back only what may be the start of one."""
+
+    def __init__(self, needles: Iterable[str]) -> None:
+        self._needles = [needle for needle in needles if needle]
+        self._initials = {needle[0] for needle in self._needles}
+        self._longest = max(map(len, self._needles), default=0)
+        self._held = ""
+
+    def push(self, piece: str) -> tuple[str, str | None, str]:
+        """Like `str.partition`: the text before the needle that ends first, that needle, and the rest."""
+        text, self._held = self._held + piece, ""
+        if self._initials.isdisjoint(text):
+            return text, None, ""
+        found = [(at + len(needle), at) for needle in self._needles if (at := text.find(needle)) >= 0]
+        if found:
+            end, start = min(found)
+            return text[:start], text[start:end], text[end:]
+        for start in range(max(0, len(text) - self._longest), len(text)):
+            if text[start] in self._initials and any(n.startswith(text[start:]) for n in self._needles):
+                self._held = text[start:]
+                return text[:start], None, ""
+        return text, None, ""
+
+    def release(self) -> str:
+        """What was held back, once the text has ended."""
+        held, self._held = self._held, ""
+        return held
 
 
 class MarkupReader:

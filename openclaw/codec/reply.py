@@ -5,8 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from openclaw.codec.calls import ToolFormat
 from openclaw.codec.deltas import Call, Delta, DeltaWriter, Reasoning, Text
-from openclaw.codec.markup import MarkupReader
-from openclaw.codec.seek import Seeker
+from openclaw.codec.markup import MarkupReader, Seeker
 from openclaw.codec.vocabulary import Vocabulary
 from openclaw.records import Json, Message
 

@@ -1,4 +1,4 @@
-"""The one way in: choose a replica, hold the caller while there is none, and retry what has not begun."""
+"""Route a request: choose a replica, hold the caller while there is none, and retry what has not begun."""
 
 import asyncio
 import hashlib

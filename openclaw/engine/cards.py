@@ -1,4 +1,4 @@
-"""Give a process its share of the cards."""
+"""The environment variables that show a process only its own GPUs."""
 
 import os
 from collections.abc import Sequence

@@ -11,8 +11,14 @@ import aiohttp
 import orjson
 
 from openclaw.engine import protocol
-from openclaw.engine.frames import FrameReader
-from openclaw.engine.protocol import Chunk, EngineError, EngineInfo, EngineUnavailable, TokenScore
+from openclaw.engine.protocol import (
+    Chunk,
+    EngineError,
+    EngineInfo,
+    EngineUnavailable,
+    FrameReader,
+    TokenScore,
+)
 from openclaw.records import Drop, Json, Sampling
 from openclaw.store.runtime import Address
 

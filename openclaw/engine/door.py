@@ -1,10 +1,13 @@
-"""The doorkeeper. It lives in the gateway's process, and every request for the engine passes it."""
+"""The router: every request for the engine passes it, and it knows which replicas can serve.
+
+It lives in the gateway's process. The gateway calls it directly, and the other stages over HTTP.
+"""
 
 import asyncio
 import logging
 import secrets
 from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, aclosing, suppress
 from functools import partial
 from typing import Any, Self
 
@@ -12,13 +15,12 @@ from openclaw.config import Config
 from openclaw.config.section import plain
 from openclaw.engine import names
 from openclaw.engine.admission import Admission
-from openclaw.engine.client import Chunk, EngineClient
-from openclaw.engine.door_routes import door_routes
-from openclaw.engine.json_app import json_app
+from openclaw.engine.client import Chunk, EngineClient, EngineUnavailable
+from openclaw.engine.json_app import Frames, Handler, json_app
 from openclaw.engine.replica import Replica, State
 from openclaw.engine.serving import LOOPBACK, bind, serve, url_of
 from openclaw.engine.watch import watch
-from openclaw.records import Sampling
+from openclaw.records import BASE, Json, Sampling
 from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.runtime import Address
 
@@ -46,7 +48,7 @@ class Door:
                 await stack.enter_async_context(replica.client)
             stack.push_async_callback(self._stop_tasks)
             stack.enter_context(self._store.runtime.announce(names.DOOR, address))
-            self._start(serve(json_app(door_routes(self._replicas, self._admission), address.key), sock))
+            self._start(serve(json_app(_routes(self._replicas, self._admission), address.key), sock))
             self._clear_earlier_alerts()
             for number, replica in enumerate(self._replicas, 1):
                 alert = "engine" if number == 1 else f"engine-{number}"
@@ -112,3 +114,67 @@ def _finders(config: Config, store: Store) -> list[Callable[[], Address | None]]
 def _report_crash(task: asyncio.Task[None]) -> None:
     if not task.cancelled():
         log.error("A part of the door has stopped.", exc_info=task.exception())
+
+
+def _routes(replicas: Sequence[Replica], admission: Admission) -> dict[str, Handler]:
+    """To the other stages, the router looks like an engine whose models are the versions."""
+
+    def live(among: Sequence[Replica]) -> list[Replica]:
+        return [replica for replica in among if replica.state is not State.DOWN]
+
+    async def completions(among: Sequence[Replica], body: Json) -> Json | Frames:
+        def streamed(client: EngineClient, model: str) -> AsyncGenerator[Chunk, None]:
+            return client.stream_body(body | {"model": model})
+
+        async def plain(client: EngineClient, model: str) -> Frames:
+            yield await client.complete(body | {"model": model})
+
+        version, prompt = str(body.get("model")), body.get("prompt")
+        prompt_tokens = len(prompt) if isinstance(prompt, list) else 0
+        if body.get("stream"):
+            return _frames(admission.run(among, version, streamed, prompt_tokens))
+        (answer,) = [answer async for answer in admission.run(among, version, plain, prompt_tokens)]
+        return answer
+
+    async def models(among: Sequence[Replica], _: Json) -> Json:
+        await admission.hold_until(lambda: live(among))
+        window = min(replica.info.max_context for replica in live(among))
+        return {"data": [{"id": BASE, "max_model_len": window}]}
+
+    async def health(_: Json) -> Json:
+        if not live(replicas):
+            raise EngineUnavailable("The engine is down.")
+        return {}
+
+    async def live_paths(_: Json) -> Json:
+        await admission.hold_until(lambda: live(replicas))
+        return {"paths": [path for path, replica in paths.items() if replica.state is not State.DOWN]}
+
+    async def sleep(body: Json) -> Json:
+        await health(body)
+        # Shielded: were the caller to die now, the engine could fall asleep after we had found it awake.
+        await asyncio.shield(asyncio.gather(*(replica.sleep() for replica in live(replicas))))
+        return {}
+
+    async def wake(_: Json) -> Json:
+        await asyncio.shield(asyncio.gather(*(replica.tend() for replica in live(replicas))))
+        return {}
+
+    paths = {f"/replicas/{index}": replica for index, replica in enumerate(replicas)}
+    routes: dict[str, Handler] = {
+        "GET /health": health,
+        "GET /replicas": live_paths,
+        "POST /sleep": sleep,
+        "POST /wake_up": wake,
+    }
+    for path, among in [("", replicas), *((path, [replica]) for path, replica in paths.items())]:
+        routes[f"POST {path}/v1/completions"] = partial(completions, among)
+        routes[f"GET {path}/v1/models"] = partial(models, among)
+    return routes
+
+
+async def _frames(chunks: AsyncGenerator[Chunk, None]) -> Frames:
+    async with aclosing(chunks):
+        async for chunk in chunks:
+            choice = {"token_ids": chunk.ids, "logprobs": {"token_logprobs": chunk.logprobs}}
+            yield {"choices": [choice | {"finish_reason": chunk.finish_reason}]}

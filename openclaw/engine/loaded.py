@@ -1,4 +1,4 @@
-"""The versions that one replica has loaded."""
+"""Load and unload the adapters of versions on one replica, never under a request that uses them."""
 
 import asyncio
 from collections import Counter

@@ -1,4 +1,4 @@
-"""What the engine's processes call the things that they share through the store."""
+"""The names of the locks, addresses and notes through which the engine, router and trainer meet."""
 
 ENGINE = "engine"
 """The lock and the address of the launched engine."""

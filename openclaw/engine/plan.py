@@ -1,4 +1,4 @@
-"""What to launch for each role."""
+"""Which model, GPUs and kind of server to launch for the policy, the judge or the teacher."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Keep tending a replica, and tell the user what is wrong with it."""
+"""Check a replica twice a second, and keep its alert up to date."""
 
 import asyncio
 import time

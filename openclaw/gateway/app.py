@@ -22,8 +22,7 @@ from openclaw.gateway.manage import management_routes
 from openclaw.gateway.prompt import Workers, encode
 from openclaw.gateway.responding import ReplyResponse, error_response, json_response
 from openclaw.gateway.transcript import read_transcript
-from openclaw.gateway.wire.api import Api
-from openclaw.gateway.wire.apis import APIS, MESSAGES, api_of
+from openclaw.gateway.wire import APIS, MESSAGES, Api, api_of
 from openclaw.records import BASE, Drop, Json
 from openclaw.store import STORE_ERRORS
 

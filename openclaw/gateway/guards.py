@@ -15,7 +15,7 @@ from openclaw.gateway.bookkeeper import Bookkeeper
 from openclaw.gateway.errors import ApiError
 from openclaw.gateway.prompt import LARGE_BYTES
 from openclaw.gateway.responding import error_response
-from openclaw.gateway.wire.apis import APIS, api_of
+from openclaw.gateway.wire import APIS, api_of
 from openclaw.records import Drop
 
 MOST_BODIES = 32

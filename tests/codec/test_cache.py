@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
-from openclaw.codec.cache import SegmentCache
+from openclaw.codec.vocabulary import SegmentCache
 from tests.codec.models import WEATHER, assistant, call, codec, folder, result, system, user
 
 

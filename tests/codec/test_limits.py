@@ -5,7 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
-from openclaw.codec import MAX_UNBROKEN_BYTES, TemplateError, TooManyTokens, UnbrokenText, jinja, vocabulary
+from openclaw.codec import (
+    MAX_UNBROKEN_BYTES,
+    TemplateError,
+    TooManyTokens,
+    UnbrokenText,
+    template,
+    vocabulary,
+)
 from tests.codec.models import codec, folder, load, user, write_model
 
 PIECES = [
@@ -63,7 +70,7 @@ def test_a_template_that_takes_too_long_is_stopped(tmp_path, monkeypatch):
     every_pair = "{% for a in messages %}{% for b in messages %}{{ b.content }}{% endfor %}{% endfor %}"
     tokenizer = Tokenizer.from_file(str(folder("smollm2") / "tokenizer.json"))
     slow = load(write_model(tmp_path, tokenizer, every_pair, eos_token="<|im_end|>"))
-    monkeypatch.setattr(jinja, "MAX_RENDER_S", 0.05)
+    monkeypatch.setattr(template, "MAX_RENDER_S", 0.05)
     with pytest.raises(TemplateError, match=r"over 0\.05 s"):
         slow.encode_prompt([user("")] * 20_000)
     assert slow.decode(slow.encode_prompt([user("Hi")])) == "Hi"

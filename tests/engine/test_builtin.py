@@ -10,8 +10,8 @@ import torch
 from pytest import approx
 from safetensors.torch import load_file, save_file
 
+from openclaw.engine.builtin.job import Sampler
 from openclaw.engine.builtin.request import Completion
-from openclaw.engine.builtin.sampler import Sampler
 from openclaw.engine.client import EngineClient, EngineError
 from openclaw.engine.protocol import completion_body
 from openclaw.errors import UserError

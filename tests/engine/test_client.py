@@ -11,9 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from openclaw.engine.client import Chunk, EngineClient, EngineError, EngineUnavailable
-from openclaw.engine.frames import FrameReader
 from openclaw.engine.json_app import json_app
-from openclaw.engine.protocol import completion_body, joined, read_info
+from openclaw.engine.protocol import FrameReader, completion_body, joined, read_info
 from openclaw.engine.serving import LOOPBACK, bind, serve, url_of
 from openclaw.errors import UserError
 from openclaw.records import Drop, Sampling

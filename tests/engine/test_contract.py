@@ -64,10 +64,6 @@ async def test_it_names_its_model_and_window(client, base):
 async def test_no_port_of_a_launched_engine_serves_a_stranger_or_a_web_page(stage, client, base):
     process, address = stage
     ports = listening(family(process.pid))
-    print(
-        ports,
-        [(p.name(), [c.laddr for c in p.net_connections("unix") if c.laddr]) for p in family(process.pid)],
-    )
     assert all(port.is_loopback for port in ports)
     routes = [
         ("GET", "/health"),

@@ -1,21 +1,27 @@
-"""One request on its way through the model."""
+"""One request in the built-in engine: its tokens so far, how the next is chosen, and when it ends."""
 
 import asyncio
 import math
+import random
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from openclaw.engine.builtin.adapters import Adapter
 from openclaw.engine.builtin.prefixes import Chain
 from openclaw.engine.builtin.request import Completion
-from openclaw.engine.builtin.sampler import Sampler
 from openclaw.engine.protocol import EngineError
 from openclaw.records import FinishReason
 
 _FLOOR = -9999.0
 """What vLLM reports for a token that cannot occur."""
+
+_GREEDY_BELOW = 1e-5
+_LIKELY_NUCLEUS = 256
+"""Sorting a whole vocabulary is slow, and top-p rarely reaches further than this."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,3 +109,47 @@ def _report(row: Tensor, ids: list[int], top_k: int | None) -> dict[int, float]:
     if top_k:
         ids = [*ids, *row.topk(min(top_k, len(row))).indices.tolist()]
     return dict(zip(ids, row[ids].clamp(min=_FLOOR).tolist(), strict=True))
+
+
+class Sampler:
+    """Chooses the next token, in vLLM's order: penalties, temperature, top-k, top-p.
+
+    There is one for each request, so that a seed gives the same draws whatever else is in the batch.
+    """
+
+    def __init__(self, request: Completion) -> None:
+        self._request = request
+        self._random = random.Random(request.seed)
+        self._counts: Counter[int] = Counter()
+
+    def choose(self, logprobs: Tensor) -> int:
+        scores = self._penalised(logprobs)
+        token = int(scores.argmax()) if self._request.temperature < _GREEDY_BELOW else self._draw(scores)
+        self._counts[token] += 1
+        return token
+
+    def _penalised(self, logprobs: Tensor) -> Tensor:
+        presence, frequency = self._request.presence_penalty, self._request.frequency_penalty
+        if not self._counts or not (presence or frequency):
+            return logprobs
+        penalties = torch.tensor([presence + frequency * count for count in self._counts.values()])
+        return logprobs.index_add(0, torch.tensor(list(self._counts)), penalties, alpha=-1)
+
+    def _draw(self, scores: Tensor) -> int:
+        top_k, top_p = self._request.top_k, self._request.top_p
+        probs = (scores / self._request.temperature).softmax(-1)
+        if not 0 < top_k < len(probs):
+            if top_p == 1:
+                return self._pick(probs)
+            head, ids = probs.topk(min(_LIKELY_NUCLEUS, len(probs)))
+            if head.sum() < top_p:
+                head, ids = probs.sort(descending=True)
+        else:
+            head, ids = probs.topk(top_k)
+            head /= head.sum()
+        nucleus = int((head.cumsum(0) < top_p).sum()) + 1
+        return int(ids[self._pick(head[:nucleus])])
+
+    def _pick(self, weights: Tensor) -> int:
+        totals = weights.cumsum(0, dtype=torch.float64)
+        return int(torch.searchsorted(totals, (1 - self._random.random()) * totals[-1]))

@@ -1,4 +1,4 @@
-"""What an adapter consists of."""
+"""What each API must provide, and the server-sent events that all three write."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
