@@ -72,7 +72,8 @@ async def test_no_port_of_a_launched_engine_serves_a_stranger_or_a_web_page(stag
         ("POST", "/v1/completions"),
     ]
     if address.url.startswith(UNIX):  # what is left is PyTorch's, and speaks no HTTP
-        assert {port.status(*routes[1], WEB_PAGE) for port in ports} <= {None}
+        asking = [asyncio.to_thread(port.status, "POST", "/sleep", WEB_PAGE) for port in ports]
+        assert not any(await asyncio.gather(*asking))
         sockets = [each.laddr for one in family(process.pid) for each in one.net_connections("unix")]
         assert {Path(path).parent.stat().st_mode & 0o777 for path in sockets if path} == {0o700}
     else:
