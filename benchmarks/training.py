@@ -88,12 +88,12 @@ def ours(turns, recompute):
     """`rl` with a reward of 1, whose first pass has the gradient of the loss above."""
     from openclaw.config import load_config
     from openclaw.records import Sample
-    from openclaw.training.backend import open_backend, train_step
+    from openclaw.training.step import open_backend, optimize
 
     above = f"train.checkpoint_above={0 if recompute else 100_000}"
     backend = open_backend(load_config(["rl", f"model.name={MODEL}", "model.device=cpu", above]))
     samples = [Sample("turn", prompt, reply, [-20.0] * len(reply), 1.0) for prompt, reply in turns]
-    return lambda: train_step(backend, samples, 1)
+    return lambda: optimize(backend, samples, 1)
 
 
 def alone(contender, work):

@@ -14,10 +14,10 @@ from contextlib import closing, contextmanager
 
 import ray
 
-from openclaw.training.verl_backend.cluster import OwnCluster, node_environment, own_cluster
-from openclaw.training.verl_backend.driver import VerlBackend
+from openclaw.training.backends.verl.cluster import OwnCluster, node_environment, own_cluster
+from openclaw.training.backends.verl.driver import VerlBackend
 from tests.support.models import tiny_model
-from tests.verl_backend import parity
+from tests.training.backends.verl import parity
 
 # `ray start` refuses to join a cluster that keeps to loopback, so this does what it would.
 JOIN = """

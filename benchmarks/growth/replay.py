@@ -19,8 +19,7 @@ from openclaw.store import Store
 from openclaw.store.replay_work import ReplayWork
 from openclaw.store.scan import Scan
 from openclaw.store.shard_format import encode, to_batch
-from openclaw.training.replay.feed import Feed
-from openclaw.training.replay.plan import make_plan
+from openclaw.training.replay.plan import PlanReader, make_plan
 from tests.support.models import GRANITE
 from tests.support.turns import make_turn
 
@@ -71,8 +70,8 @@ def _read(config: Config) -> Reading:
     scan = Scan(Store(config.data_dir))
     turn_ids = make_plan(config, scan).turn_ids
     planned = time.process_time()
-    batches = Feed(config, codec, scan, ReplayWork(config), turn_ids).batches(0)
+    stretches = PlanReader(config, codec, scan, ReplayWork(config), turn_ids).stretches(0)
     loaded = sum(
-        len(batch.samples) for batch in islice(batches, len(turn_ids) // READ // config.train.full_batch)
+        len(each.batched) for each in islice(stretches, len(turn_ids) // READ // config.train.full_batch)
     )
     return Reading(peak_bytes() / 1e6, planned - started, 1000 * (time.process_time() - planned) / loaded)

@@ -1,5 +1,3 @@
 # PPO on the reward alone. With only complaints to go by, it teaches a model to refuse: see docs/versions.md.
 train:
   method: rl
-  lr: 1.0e-4
-  passes: 1

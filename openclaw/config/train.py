@@ -1,12 +1,36 @@
 """Settings of the trainer and its teacher."""
 
-from typing import Literal, Self
+import pkgutil
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, cast
 
 from pydantic import Field, model_validator
 
 from openclaw.config.section import EngineUrl, Gpus, Key, Section
 
-Method = Literal["rl", "opd", "combine", "topk_select", "distill"]
+_METHODS_FOLDER = Path(__file__).parents[1] / "training" / "methods"
+
+METHODS = tuple(module.name for module in pkgutil.iter_modules([str(_METHODS_FOLDER)]))
+"""A method is a plug-in: a file in that folder, loaded by its name."""
+
+if TYPE_CHECKING:
+    Method = str
+else:
+    Method = Literal[METHODS]
+
+
+class MethodTraits(Protocol):
+    """What may be known of a method outside the trainer. `training.methods.Method` explains each."""
+
+    defaults: Mapping[str, float]
+    uses_hints: bool
+    needs_hints: bool
+
+
+def _load_method(name: str) -> MethodTraits:
+    return cast(MethodTraits, import_module(f"openclaw.training.methods.{name}").METHOD)
 
 
 class LoraConfig(Section):
@@ -51,7 +75,7 @@ class TrainConfig(Section):
     quiet_s: float = Field(default=15, ge=0)
     """A partial batch trains once no turn has become ready for this long."""
     passes: int = Field(default=2, ge=1)
-    """Optimizer updates on each batch."""
+    """Optimizer updates on each batch. Each method has [its own default](methods.md)."""
     fresh_tokens: int = Field(default=32, ge=0)
     """`distill` also trains on this many tokens of the teacher's own reply to a hinted turn. 0 is off."""
     fresh_samples: int = Field(default=3, ge=1)
@@ -59,7 +83,7 @@ class TrainConfig(Section):
     earlier_hints: int = Field(default=6, ge=0)
     """`distill` keeps the effect of this many of your earlier hints while it learns a new one."""
     lr: float = Field(default=1e-4, gt=0)
-    """Learning rate of AdamW."""
+    """Learning rate of AdamW. Each method has [its own default](methods.md)."""
     weight_decay: float = Field(default=0.1, ge=0)
     """Weight decay of AdamW."""
     grad_clip: float = Field(default=1.0, gt=0)
@@ -77,11 +101,22 @@ class TrainConfig(Section):
     logit_chunk: int = Field(default=128, ge=1)
     """Reply positions whose logits are in memory at once."""
     gpus: Gpus = ()
-    """Cards of the trainer."""
+    """GPUs of the trainer."""
     seed: int = 0
     """Seeds a fresh adapter, and the order of a replay."""
     lora: LoraConfig = LoraConfig()
     loss: LossConfig = LossConfig()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_methods_defaults(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("method") in METHODS:
+            return {**_load_method(given["method"]).defaults, **given}
+        return given
+
+    @property
+    def traits(self) -> MethodTraits:
+        return _load_method(self.method)
 
     @property
     def eager(self) -> bool:
@@ -104,7 +139,7 @@ class TeacherConfig(Section):
     launch: bool = False
     """Serve `model` as a further engine on this machine."""
     gpus: Gpus = ()
-    """Cards of a launched teacher."""
+    """GPUs of a launched teacher."""
     top_k: int = Field(default=20, ge=1)
     """Tokens that a served teacher reports at each position. vLLM allows up to its `--max-logprobs`."""
     max_tokens: int = Field(default=8192, ge=2)

@@ -51,7 +51,7 @@ async def rejudge(config: Config, progress: Callable[[Json], None], engines: Pat
                 done += 1
                 progress({"stage": "judging", "done": done, "total": len(turn_ids)})
 
-        hints = config.train.method != "rl"
+        hints = config.train.traits.uses_hints
         async with open_judge(config, Store(engines) if engines else store, hints=hints) as judge:
             try:
                 async with asyncio.TaskGroup() as group:

@@ -10,7 +10,7 @@ from openclaw.store import Store
 
 async def main(config: Config) -> None:
     os.environ.update(visible_cards(config.train.gpus))  # before torch is imported
-    from openclaw.training.trainer import Trainer
+    from openclaw.training.loop import Trainer
 
     store = Store(config.data_dir)
     with store.runtime.hold("trainer"):

@@ -1,1 +1,1 @@
-"""Offline replay: the same trainer, fed from shards alone, ending in a candidate version."""
+"""Offline replay: the training step on batches from shards alone, ending in a candidate version."""

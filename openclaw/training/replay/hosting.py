@@ -41,8 +41,8 @@ def select(config: Config) -> Json:
     store, work = Store(config.data_dir), ReplayWork(config)
     if config.engine.sleep and store.runtime.find(names.DOOR):
         raise UserError(
-            "The running loop's engine is on the card that the replay would train on. "
-            "Stop the loop, or give the replay another card with train.gpus."
+            "The running loop's engine is on the GPU that the replay would train on. "
+            "Stop the loop, or give the replay another GPU with train.gpus."
         )
     finish_interrupted(store)  # or we would learn what is half forgotten
     if not (resumed := work.can_resume()):

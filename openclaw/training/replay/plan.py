@@ -1,6 +1,12 @@
-"""Choose a replay's turns, and count the others by reason. Nothing here needs torch."""
+"""A replay's source of batches: choose the turns, count the others by reason, and read them in order.
 
-from collections.abc import Mapping
+The batches follow from the seed and the turns alone, never from the files that hold them. Nothing here needs
+torch.
+"""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import UTC
 from enum import StrEnum
 
@@ -10,12 +16,16 @@ from openclaw.codec import Codec
 from openclaw.config import Config
 from openclaw.config.replay import ReplayConfig
 from openclaw.errors import UserError
-from openclaw.records import Exclusion, Source
-from openclaw.store.replay_work import Plan
+from openclaw.records import Exclusion, JudgedTurn, Sample, Source
+from openclaw.store.replay_work import Plan, ReplayWork
 from openclaw.store.scan import Scan
+from openclaw.training.batch import Batch, to_sample
+from openclaw.training.methods import method_of
 
 _NAMED = 3
 """Files or models that one message lists."""
+_STALENESS = 1
+"""Above 0, which would claim that the weights being trained are those that sampled the turn."""
 
 
 class LeftOut(StrEnum):
@@ -84,3 +94,78 @@ def _refuse_other_tokenizers(samplers: pl.DataFrame, config: Config) -> None:
             f"Some shards come from a model with another tokenizer than {config.model.name}. "
             f"Set model.name to that model, or leave them out of replay.shards.{named}"
         )
+
+
+@dataclass
+class Stretch:
+    """A run of one epoch's turns, which fills one batch. Turns are named by their place in the plan."""
+
+    batch: Batch = field(default_factory=Batch)
+    batched: list[int] = field(default_factory=list)
+    left_out: dict[int, str] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.batched) + len(self.left_out)
+
+
+class PlanReader:
+    """Loads the planned turns, one batch's worth at a time."""
+
+    def __init__(
+        self, config: Config, codec: Codec, scan: Scan, work: ReplayWork, turn_ids: list[str]
+    ) -> None:
+        self._config = config
+        self._codec = codec
+        self._scan = scan
+        self._work = work
+        self._turn_ids = turn_ids
+
+    def stretches(self, done: int) -> Iterator[Stretch]:
+        """Those that are left after `done` turns. Each has a full batch, except the last of an epoch."""
+        first_epoch, start = divmod(done, len(self._turn_ids))
+        for epoch in range(first_epoch, self._config.replay.epochs):
+            order = self._order(epoch)
+            while start < len(order):
+                yield (stretch := self._stretch(order, start))
+                start += len(stretch)
+            start = 0
+
+    def _order(self, epoch: int) -> list[int]:
+        """By a hash rather than a generator, whose sequence may differ between releases of Python."""
+        order = list(range(len(self._turn_ids)))
+        if self._config.replay.shuffle:
+            salt = f"{self._config.train.seed} {epoch} "
+            order.sort(key=lambda turn: hashlib.sha256((salt + self._turn_ids[turn]).encode()).digest())
+        return order
+
+    def _stretch(self, order: list[int], start: int) -> Stretch:
+        stretch, size = Stretch(), self._config.train.full_batch
+        while turns := order[start + len(stretch) : start + len(stretch.left_out) + size]:
+            loaded = self._scan.load([self._turn_ids[turn] for turn in turns])
+            for turn in turns:
+                judged = loaded.get(self._turn_ids[turn], LeftOut.GONE)
+                if not isinstance(judged, JudgedTurn):
+                    stretch.left_out[turn] = judged
+                elif isinstance(sample := self._sample(judged), Sample):
+                    stretch.batched.append(turn)
+                    stretch.batch.add(judged, sample)
+                else:
+                    stretch.left_out[turn] = sample
+        return stretch
+
+    def _sample(self, judged: JudgedTurn) -> Sample | Exclusion | LeftOut:
+        settings, turn = self._config.replay, judged.turn
+        if (
+            not turn.prompt_ids
+            or not turn.response_ids
+            or len(turn.response_ids) != len(turn.response_logprobs)
+        ):
+            return Exclusion.CORRUPT
+        if settings.rejudge and judged.verdict.source is Source.JUDGE:
+            if (verdict := self._work.verdict(turn.turn_id)) is None:
+                return LeftOut.NO_VERDICT
+            judged = replace(judged, verdict=verdict)
+        if not settings.min_reward <= judged.verdict.reward <= settings.max_reward:
+            return LeftOut.REWARD
+        signal = method_of(self._config.train).signal(judged.verdict)
+        return to_sample(judged, signal, self._codec, self._config, _STALENESS)

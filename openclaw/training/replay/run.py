@@ -1,36 +1,34 @@
-"""Train on a replay's plan, from its last commit on, and record the result as a candidate."""
+"""Run the training step on each batch of a replay's plan, and record the last update as a candidate."""
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, closing, nullcontext
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self, TypeVar
 
 from openclaw.codec import Codec
 from openclaw.config import Config
 from openclaw.engine.client import EngineError, EngineUnavailable
 from openclaw.errors import UserError
-from openclaw.promotion.probe import Probe, ProbeScores, max_gap
-from openclaw.records import BASE, Exclusion, Json, Sample
-from openclaw.store import Store
+from openclaw.promotion.probe import ProbeScores
+from openclaw.records import BASE, Json, Standing, Version
+from openclaw.store import STORE_ERRORS, Store, serial
 from openclaw.store.replay_work import ReplayWork
 from openclaw.store.scan import Scan
-from openclaw.training.backend import Backend, NonFiniteError, explaining_memory, open_backend, train_step
-from openclaw.training.checkpoint import Checkpoint
-from openclaw.training.learner import Update
-from openclaw.training.methods import teaches
-from openclaw.training.metrics import Means
-from openclaw.training.replay.agreement import check_base
-from openclaw.training.replay.feed import Batch, Feed
-from openclaw.training.replay.plan import nothing_to_train_on
-from openclaw.training.replay.position import TRAINED, Position
-from openclaw.training.replay.result import left_out, record, report
-from openclaw.training.teacher import TeacherClient
+from openclaw.training.backends.base import Checkpoint, Means
+from openclaw.training.batch import Batch
+from openclaw.training.replay.plan import PlanReader, nothing_to_train_on
+from openclaw.training.step import NoUpdateError, Step, Update, load_version
 
+_T = TypeVar("_T")
 _COMMIT_SHARE = 0.1
 """The most of its time that a replay spends on commits. A quick step does not wait for the disk each time."""
-_TEACHER_ATTEMPTS = 30
+_ATTEMPTS = 30
 _RETRY_S = 2.0
+_POSITION_FILE = "position.json"
+_TRAINED = "trained"
 
 
 async def train(
@@ -40,118 +38,205 @@ async def train(
     engines: Path | None = None,
     flow_run: str | None = None,
 ) -> Json:
-    """Safe to call again after any interruption, and after success."""
+    """Returns the report. Safe to call again after any interruption, and after success."""
     store, work = Store(config.data_dir), ReplayWork(config)
     with work.in_use():
         replay = Replay(config, store, work)
-        position = replay.position
-        if not (position.version and store.versions.get(position.version)):
-            async with _teacher(config, Store(engines) if engines else store, replay.codec) as teacher:
-                with explaining_memory(), closing(open_backend(config)) as backend:
-                    await replay.run(backend, teacher, progress)
-                    if position.steps:
-                        record(config, store, work, position, replay.finish(backend), flow_run)
-    if not position.steps:
-        work.discard()
-        raise nothing_to_train_on(replay.scan, left_out(replay.plan, position))
-    return report(config, replay.plan, position)
+        if not replay.is_recorded():
+            await replay.train(Store(engines) if engines else store, progress)
+            replay.record(flow_run)
+    return replay.report()
+
+
+@dataclass
+class Position:
+    """How far a replay has come. It is committed in one folder with the latest update."""
+
+    outcomes: list[str]
+    """For each turn of the plan: `trained`, the reason why not, or nothing yet."""
+    parent_depth: int
+    done: int = 0
+    """Turns dealt with, over all epochs."""
+    steps: int = 0
+    means: Means = field(default_factory=Means)
+    """Of the latest epoch."""
+    agreement: Means = field(default_factory=Means)
+    corrupt: dict[str, str] = field(default_factory=dict)
+    version: str | None = None
+    """The result's name. It is committed before the version is written, so a retry makes no second one."""
+
+    def mark(self, turn: int, outcome: str) -> None:
+        """A turn that any epoch trained on is in the weights, whatever the others make of it."""
+        if self.outcomes[turn] != _TRAINED:
+            self.outcomes[turn] = outcome
+
+    def trained(self) -> list[int]:
+        return [turn for turn, outcome in enumerate(self.outcomes) if outcome == _TRAINED]
+
+    def left_out(self) -> Counter[str]:
+        return Counter(str(outcome) for outcome in self.outcomes if outcome != _TRAINED)
+
+    def save(self, folder: Path) -> None:
+        (folder / _POSITION_FILE).write_bytes(serial.dumps(self))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        saved = serial.loads((folder / _POSITION_FILE).read_bytes())
+        return cls(**saved | {name: Means(**saved[name]) for name in ("means", "agreement")})
 
 
 class Replay:
     """A step follows from its batch and the state before it, so every commit leads to the same result."""
 
     def __init__(self, config: Config, store: Store, work: ReplayWork) -> None:
-        self.codec = Codec.load(config.model)
         self._config = config
-        self._versions = store.versions
+        self._store = store
         self._work = work
-        self.plan = work.plan()
-        self.scan = Scan(store, config.replay.shards)
+        self._plan = work.plan()
+        self._scan = Scan(store, config.replay.shards)
         self._commit_at = 0.0
-        start, last = config.replay.start, work.last_commit()
-        fresh = Position([""] * len(self.plan.turn_ids), store.versions.depth(start))
-        self.position = Position.load(last) if last else fresh
-        folder = last or (start != BASE and store.versions.folder(store.versions.require(start).name))
-        self._state = Checkpoint.load(folder, config.train.lora) if folder else None
+        self._update: Update | None = None
+        if last := work.last_commit():
+            self._position = Position.load(last)
+        else:
+            self._position = Position(
+                [""] * len(self._plan.turn_ids), store.versions.depth(config.replay.start)
+            )
+        if last and self._position.steps:
+            self._update = Update(Checkpoint.load(last, config.train.lora), ProbeScores.load(last), {})
+        elif config.replay.start != BASE:
+            store.versions.require(config.replay.start)
+        self._start = self._update.state if self._update else load_version(store, config.replay.start, config)
 
-    async def run(
-        self, backend: Backend, teacher: TeacherClient | None, progress: Callable[[Json], None]
-    ) -> None:
-        position, turns = self.position, len(self.plan.turn_ids)
-        if self._state:
-            backend.restore(self._state)
-        progress(self._progress())
-        feed = Feed(self._config, self.codec, self.scan, self._work, self.plan.turn_ids)
-        for batch in feed.batches(position.done):
-            self._work.require()
-            if position.done % turns == 0:
-                position.means = Means()
-            if position.done < turns and batch.from_base:
-                gap = check_base(backend, batch.from_base, self._config)
-                position.agreement.add({"gap": gap}, len(batch.from_base))
-            await self._step(backend, teacher, batch)
-            position.done += len(batch)
-            if time.monotonic() >= self._commit_at:
-                self._commit(backend)
+    def is_recorded(self) -> bool:
+        return bool(self._position.version and self._store.versions.get(self._position.version))
+
+    async def train(self, engines: Store, progress: Callable[[Json], None]) -> None:
+        """Go on from the last commit to the end of the plan. `engines` announces a launched teacher."""
+        position, codec = self._position, Codec.load(self._config.model)
+        reader = PlanReader(self._config, codec, self._scan, self._work, self._plan.turn_ids)
+        step = Step(self._config, engines, codec, _retry, online=False)
+        try:
+            await step.open()
             progress(self._progress())
+            for stretch in reader.stretches(position.done):
+                self._work.require()
+                if position.done % len(self._plan.turn_ids) == 0:
+                    position.means = Means()
+                for turn, reason in stretch.left_out.items():
+                    position.mark(turn, reason)
+                if stretch.batched:
+                    outcome = await self._train_on(step, stretch.batch)
+                    for turn in stretch.batched:
+                        position.mark(turn, outcome)
+                position.done += len(stretch)
+                if time.monotonic() >= self._commit_at:
+                    self._commit()
+                progress(self._progress())
+        finally:
+            await step.close()
 
-    def finish(self, backend: Backend) -> Update:
-        """Name the result, and commit that."""
-        at, probe = self.position, Probe.build(self.codec)
-        at.version = at.version or self._versions.new_name(at.parent_depth + at.steps)
-        self._commit(backend)
-        trained = backend.score(probe.prompt_ids, probe.reply_ids)
-        base = backend.score(probe.prompt_ids, probe.reply_ids, frozen=True)
-        return Update(backend.state(), at.means.result(), ProbeScores(trained, base, max_gap(self._config)))
+    def record(self, flow_run: str | None) -> None:
+        """Store the result, if any, as a candidate. No turn's state changes, and nothing is served."""
+        position, versions, parent = self._position, self._store.versions, self._config.replay.start
+        if self._update is None:
+            return
+        depth = position.parent_depth + position.steps
+        name = position.version = position.version or versions.new_name(depth)
+        self._commit()
+        learned = [self._plan.turn_ids[turn] for turn in position.trained()]
+        version = Version(
+            name=name,
+            parent=parent,
+            depth=depth,
+            created_at=time.time(),
+            method=self._config.train.method,
+            turns=len(learned),
+            metrics=position.means.result(),
+            standing=Standing.CANDIDATE,
+            origin="replay",
+            flow_run=flow_run,
+        )
+        versions.remove_files(name)  # an earlier attempt may have come this far
+        try:
+            with versions.write(name, parent) as folder:
+                self._update.save(folder)
+            with self._store.ledger.transaction():
+                self._work.require()  # in here, so that `forget` either stops us or finds the version
+                versions.add(version, learned)
+                self._store.health.count("replay", "turns", len(learned))
+        except (UserError, *STORE_ERRORS):
+            versions.remove_files(name)
+            raise
+        versions.prune(self._config.retention.versions)
 
-    async def _step(self, backend: Backend, teacher: TeacherClient | None, batch: Batch) -> None:
-        samples, settings = list(batch.samples.values()), self._config.train
-        for turn, reason in batch.left_out.items():
-            self.position.mark(turn, reason)
-        outcome = TRAINED if samples and teaches(settings.method, samples) else Exclusion.NO_SIGNAL
-        if outcome == TRAINED:
-            before = backend.state()
-            try:
-                metrics = train_step(backend, await _annotated(teacher, samples), settings.passes)
-            except NonFiniteError:
-                backend.restore(before)
-                outcome = Exclusion.NON_FINITE
-            else:
-                metrics.pop("staleness", None)  # it is not known
-                self.position.means.add(metrics)
-                self.position.steps += 1
-        for turn in batch.samples:
-            self.position.mark(turn, outcome)
+    def report(self) -> Json:
+        """Every stored turn is counted once, as trained or by the reason why not. Fails if none trained."""
+        config, plan, position = self._config, self._plan, self._position
+        if not position.steps:
+            self._work.discard()
+            raise nothing_to_train_on(self._scan, self._left_out())
+        return {
+            "version": position.version,
+            "parent": config.replay.start,
+            "method": config.train.method,
+            "epochs": config.replay.epochs,
+            "steps": position.steps,
+            "turns": {
+                "stored": len(plan.turn_ids) + sum(plan.left_out.values()),
+                "trained": len(position.trained()),
+                "left_out": self._left_out(),
+                "duplicates": plan.duplicates,
+            },
+            "agreement": {
+                "turns": int(position.agreement.weights.get("gap", 0)),
+                "gap": position.agreement.result().get("gap"),
+            },
+            "corrupt_shards": position.corrupt,
+            "metrics": position.means.result(),
+        }
 
-    def _commit(self, backend: Backend) -> None:
+    async def _train_on(self, step: Step, batch: Batch) -> str:
+        """Returns the outcome of the batch's turns."""
+        position = self._position
+        from_base = [judged.turn for judged in batch.turns if judged.turn.policy_version == BASE]
+        if from_base and position.done < len(self._plan.turn_ids):  # once, in the first epoch
+            position.agreement.add({"gap": await step.check_base(from_base)}, len(from_base))
+        try:
+            self._update = await step.run(batch, self._start)
+        except NoUpdateError as error:
+            return error.reason
+        self._start = self._update.state
+        self._update.metrics.pop("staleness", None)  # it is not known
+        position.means.add(self._update.metrics)
+        position.steps += 1
+        return _TRAINED
+
+    def _commit(self) -> None:
         started = time.monotonic()
-        self.position.corrupt |= self.scan.corrupt
+        self._position.corrupt |= self._scan.corrupt
         with self._work.commit() as folder:
-            backend.state().save(folder)
-            self.position.save(folder)
+            if self._update:
+                self._update.save(folder)
+            self._position.save(folder)
         self._commit_at = started + (time.monotonic() - started) / _COMMIT_SHARE
 
+    def _left_out(self) -> dict[str, int]:
+        return dict(sorted((Counter(self._plan.left_out) + self._position.left_out()).items()))
+
     def _progress(self) -> Json:
-        total = len(self.plan.turn_ids) * self._config.replay.epochs
-        at = self.position
+        total, at = len(self._plan.turn_ids) * self._config.replay.epochs, self._position
         return {"stage": "training", "done": at.done, "total": total, "loss": at.means.result().get("loss")}
 
 
-@asynccontextmanager
-async def _teacher(config: Config, engines: Store, codec: Codec) -> AsyncIterator[TeacherClient | None]:
-    teacher = TeacherClient(config.teacher, engines, codec) if config.teacher.served else None
-    async with teacher.engine if teacher else nullcontext():
-        yield teacher
-
-
-async def _annotated(teacher: TeacherClient | None, samples: list[Sample]) -> list[Sample]:
+async def _retry(server: str, call: Callable[[], Awaitable[_T]]) -> _T:
+    """Wait about a minute for a server that is down. Unlike the loop, a replay can be run again later."""
     attempts = 0
-    while teacher:
+    while True:
         try:
-            return await teacher.annotate(samples)
+            return await call()
         except EngineError as error:
             attempts += 1
-            if attempts == _TEACHER_ATTEMPTS or not isinstance(error, EngineUnavailable):
-                raise UserError(f"The teacher failed: {error} Run the replay again to go on.") from error
+            if attempts == _ATTEMPTS or not isinstance(error, EngineUnavailable):
+                raise UserError(f"The {server} failed: {error} Run the replay again to go on.") from error
             await asyncio.sleep(_RETRY_S)
-    return samples

@@ -1,0 +1,76 @@
+"""The `local` backend: one process, one device."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+import torch
+
+from openclaw.config import Config
+from openclaw.records import Sample
+from openclaw.training.backends.base import ADAM_BETAS, Checkpoint, Means
+from openclaw.training.backends.policy import Policy
+from openclaw.training.backends.prefix_groups import prefix_groups
+from openclaw.training.backends.workload import RankGroup, Workload
+
+
+class LocalBackend:
+    def __init__(self, config: Config) -> None:
+        self._config = config.train
+        self._device = config.model.device
+        self._policy = Policy(config)
+        self._adapter = self._policy.adapter()
+        self._optimizer = torch.optim.AdamW(
+            self._adapter.values(), self._config.lr, ADAM_BETAS, weight_decay=self._config.weight_decay
+        )
+        self._work: Workload | None = None
+
+    def state(self) -> Checkpoint:
+        return Checkpoint(
+            self._policy.adapter_config(),
+            {name: parameter.detach().to("cpu", copy=True) for name, parameter in self._adapter.items()},
+            {
+                f"{name}/{moment}": value.to("cpu", copy=True)
+                for name, parameter in self._adapter.items()
+                for moment, value in self._optimizer.state[parameter].items()
+            },
+        )
+
+    @torch.no_grad()
+    def restore(self, state: Checkpoint) -> None:
+        for name, parameter in self._adapter.items():
+            parameter.copy_(state.adapter[name])
+        self._optimizer.state.clear()
+        for key, value in state.optimizer.items():
+            name, moment = key.split("/")
+            device = "cpu" if moment == "step" else self._device
+            self._optimizer.state[self._adapter[name]][moment] = value.to(device, copy=True)
+
+    def begin(self, samples: Sequence[Sample]) -> None:
+        self._weight = 1 / len(samples)
+        self._work = Workload(self._policy, [*map(RankGroup, prefix_groups(samples))], self._config)
+
+    def train_pass(self) -> dict[str, float]:
+        assert self._work is not None
+        means = Means()
+        self._optimizer.zero_grad()
+        for loss in self._work.losses(means, self._weight):
+            loss.backward()  # type: ignore[no-untyped-call]
+        norm = torch.nn.utils.clip_grad_norm_(self._adapter.values(), self._config.grad_clip)
+        self._optimizer.step()
+        return means.result() | {"grad_norm": norm.item()}
+
+    def score(self, prompt_ids: list[int], reply_ids: list[int], *, frozen: bool = False) -> list[float]:
+        with self._policy.frozen() if frozen else nullcontext():
+            return self._policy.score(prompt_ids, reply_ids)
+
+    def acquire_gpu(self) -> None:
+        self._policy.to(self._device)
+
+    def release_gpu(self) -> None:
+        self._work = None
+        self._optimizer.zero_grad()
+        self._policy.to("cpu")
+        torch.cuda.empty_cache()
+
+    def close(self) -> None:
+        self._work = None

@@ -1,0 +1,182 @@
+"""The `verl` backend as the trainer sees it. It holds enough to rebuild the workers at any moment."""
+
+import copy
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+from ray.exceptions import RayError
+
+from openclaw.config import Config
+from openclaw.config.train import TrainConfig
+from openclaw.errors import UserError
+from openclaw.records import Sample
+from openclaw.training.backends.base import Checkpoint, Means
+from openclaw.training.backends.verl import hooks
+from openclaw.training.backends.verl.cluster import connection, own_cluster
+from openclaw.training.backends.verl.rank_batches import (
+    RankBatch,
+    join_checkpoint,
+    split_batch,
+    split_checkpoint,
+)
+from openclaw.training.backends.verl.worker_group import WorkerGroup
+
+ATTEMPTS = 3
+"""A call raises once it has failed on this many groups in a row."""
+
+log = logging.getLogger(__name__)
+_T = TypeVar("_T")
+
+
+class VerlBackend:
+    """The workers' state is always `_committed` plus `_passes` updates on `_batches`.
+
+    A group in which anything fails is thrown away whole, and a new one is brought to that state. So whatever
+    the failed call had done is lost, and nothing is applied twice.
+    """
+
+    def __init__(self, config: Config) -> None:
+        _check(config)
+        self._config = config
+        self._ranks = config.ray.workers
+        self._group: WorkerGroup | None = None
+        self._committed: Checkpoint | None = None
+        self._batches: list[RankBatch] = []
+        self._passes = 0
+        with ExitStack() as stack:
+            self._local_folder = _enter_cluster(stack, config)
+            stack.callback(self._drop_group)
+            self._commit()
+            self._open = stack.pop_all()
+
+    def state(self) -> Checkpoint:
+        return copy.deepcopy(self._commit())
+
+    def restore(self, state: Checkpoint) -> None:
+        self._batches = []
+        if self._committed and not self._passes and _same_tensors(state, self._committed):
+            return  # the usual case: a step goes on from the one before it
+        self._committed, self._passes = copy.deepcopy(state), 0
+        self._if_alive(lambda group: group.scatter("restore", split_checkpoint(state, self._ranks)))
+
+    def begin(self, samples: Sequence[Sample], train: TrainConfig | None = None) -> None:
+        """`train` gives this batch another method and loss than the configured ones."""
+        self._commit()
+        self._batches = []
+        batches = split_batch(samples, self._ranks, train or self._config.train)
+        self._run(lambda group: group.scatter("begin", batches))
+        self._batches = batches
+
+    def train_pass(self) -> dict[str, float]:
+        results: list[tuple[Means, float]] = self._run(lambda group: group.call("train_pass"))
+        self._passes += 1
+        means = Means()
+        for part, _ in results:
+            means.merge(part)
+        return means.result() | {"grad_norm": results[0][1]}
+
+    def score(self, prompt_ids: list[int], reply_ids: list[int], *, frozen: bool = False) -> list[float]:
+        scores: list[list[float]] = self._run(
+            lambda group: group.call("score", prompt_ids, reply_ids, frozen)
+        )
+        return scores[0]
+
+    def acquire_gpu(self) -> None:
+        self._run(lambda group: group.call("acquire_gpu"))
+
+    def release_gpu(self) -> None:
+        self._commit()
+        self._batches = []
+        self._if_alive(lambda group: group.call("release_gpu"))
+
+    def close(self) -> None:
+        self._open.close()
+
+    def _commit(self) -> Checkpoint:
+        if self._committed is None or self._passes:
+            self._committed, self._passes = join_checkpoint(self._run(lambda group: group.call("state"))), 0
+        return self._committed
+
+    def _run(self, work: Callable[[WorkerGroup], _T], attempts: int = ATTEMPTS) -> _T:
+        try:
+            return work(self._group or self._rebuild())
+        except UserError:
+            self._abandon_step()
+            raise
+        except RayError as error:
+            if attempts == 1:
+                self._abandon_step()
+                raise
+            self._lose_group(error)
+        return self._run(work, attempts - 1)
+
+    def _if_alive(self, work: Callable[[WorkerGroup], object]) -> None:
+        """For calls that may come while the engine has the GPU, when no new group can start."""
+        try:
+            if self._group:
+                work(self._group)
+        except RayError as error:
+            self._lose_group(error)
+
+    def _rebuild(self) -> WorkerGroup:
+        group = self._group = WorkerGroup(self._config)
+        group.start(self._local_folder)
+        if self._committed:
+            group.scatter("restore", split_checkpoint(self._committed, self._ranks))
+        if self._batches:
+            group.scatter("begin", self._batches)
+        for _ in range(self._passes):
+            group.call("train_pass")
+        return group
+
+    def _lose_group(self, error: RayError) -> None:
+        log.warning("A verl worker failed, so all will be replaced: %s", error)
+        self._drop_group()
+
+    def _abandon_step(self) -> None:
+        self._batches, self._passes = [], 0
+        self._drop_group()
+
+    def _drop_group(self) -> None:
+        group, self._group = self._group, None
+        if group:
+            group.stop()
+
+
+def _same_tensors(one: Checkpoint, other: Checkpoint) -> bool:
+    these, those = one.adapter | one.optimizer, other.adapter | other.optimizer
+    return these.keys() == those.keys() and all(torch.equal(these[name], those[name]) for name in these)
+
+
+def _check(config: Config) -> None:
+    if config.train.quantize == "nf4":
+        raise UserError(
+            "The verl backend cannot shard NF4 weights. Set train.quantize=none or train.backend=local."
+        )
+    if config.model.device == "mps":
+        raise UserError("The verl backend does not run on MPS. Set model.device=cpu or train.backend=local.")
+    embedded_on_gpus = config.model.device == "cuda" and not config.ray.address
+    if embedded_on_gpus and (gpus := torch.cuda.device_count()) < config.ray.workers:
+        raise UserError(
+            f"ray.workers={config.ray.workers} needs as many GPUs, and the trainer has {gpus}. "
+            "Lower it, or give it more with train.gpus."
+        )
+
+
+def _enter_cluster(stack: ExitStack, config: Config) -> Path | None:
+    """Returns a folder that every worker sees, if the cluster is our own."""
+    cuda, ranks = config.model.device == "cuda", config.ray.workers
+    hook = hooks.on_cuda if cuda else hooks.on_cpu
+    variables = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}  # `PolicyWorker` chooses its GPU itself
+    runtime_env = {"worker_process_setup_hook": f"{hook.__module__}.{hook.__name__}", "env_vars": variables}
+    if config.ray.address:
+        stack.enter_context(connection(config.ray.address, {}, runtime_env))
+        return None
+    cluster = stack.enter_context(own_cluster(cpus=ranks, gpus=ranks if cuda else 0))
+    variables["OMP_NUM_THREADS"] = str(max(1, torch.get_num_threads() // ranks))  # or Ray sets 1
+    stack.enter_context(connection(cluster.address, cluster.credentials, runtime_env))
+    return cluster.folder

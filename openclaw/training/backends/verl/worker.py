@@ -1,0 +1,181 @@
+"""One rank: verl's `TrainingWorker` with the calls that the driver makes, and its engine."""
+
+import os
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import ray
+import torch
+from tensordict import TensorDict
+from torch import Tensor, nn
+from torch.distributed.tensor import DTensor
+from verl.base_config import BaseConfig
+from verl.utils import tensordict_utils
+from verl.utils.device import get_device_id, get_torch_device
+from verl.utils.distributed import initialize_global_process_group_ray
+from verl.utils.fsdp_utils import apply_fsdp2
+from verl.workers.config import FSDPEngineConfig, FSDPOptimizerConfig, TrainingWorkerConfig
+from verl.workers.engine import FSDPEngine
+from verl.workers.engine_workers import TrainingWorker
+
+from openclaw.config import Config
+from openclaw.training.backends.base import ADAM_BETAS, Checkpoint, Means
+from openclaw.training.backends.policy import Policy
+from openclaw.training.backends.verl.rank_batches import RankBatch
+from openclaw.training.backends.workload import Workload
+
+MODEL_TYPE = "openclaw_policy"
+"""The name under which verl's `TrainingWorker` finds the engine."""
+
+
+@dataclass
+class PolicyConfig(BaseConfig):  # type: ignore[misc]
+    """In place of verl's `HFModelConfig`, which describes a model for verl to build."""
+
+    _mutable_fields = frozenset({"model_type"})
+
+    config: Config | None = None
+    model_type: str = ""
+    use_remove_padding: bool = False
+    lora_rank: int = 0
+    """So that verl adds no adapter: `Policy` comes with its own."""
+
+
+class PolicyEngine(FSDPEngine):  # type: ignore[misc]
+    """verl's FSDP2 engine around our `Policy`. The micro-batch loop, clipping and optimizer are verl's."""
+
+    policy: Policy
+
+    def initialize(self) -> None:
+        """Without verl's checkpoint manager, which needs a shared disk."""
+        self._build_model_optimizer()
+        self.to(self.model_config.config.model.device)
+
+    def _build_module(self) -> nn.Module:
+        """On the CPU, so that no GPU ever holds the whole model. Every rank builds the same one."""
+        config: Config = self.model_config.config
+        on_cpu = config.model.model_copy(update={"device": "cpu"})
+        self.policy = Policy(config.model_copy(update={"model": on_cpu}))
+        return self.policy.model
+
+    def _build_fsdp_module(self, module: nn.Module) -> nn.Module:
+        """With no mixed precision, which would round the float32 adapter to the precision of the base."""
+        whole = set(self.policy.head.parameters())  # used outside the module, and perhaps also its embedding
+        if self.device_mesh.size() == 1:  # gathering from one rank only copies the model for every pass
+            whole |= {parameter for parameter in module.parameters() if not parameter.requires_grad}
+        options = {"mesh": self.device_mesh, "reshard_after_forward": True, "ignored_params": whole}
+        apply_fsdp2(module, options, self.engine_config)
+        return module
+
+    def _build_lr_scheduler(self, optimizer: object) -> None:
+        return None
+
+    def forward_step(
+        self, micro_batch: TensorDict, loss_function: Callable[[], Tensor], forward_only: bool
+    ) -> tuple[Tensor, dict[str, Any]]:
+        """A micro-batch only counts off the next of a `Workload`'s losses, which runs the policy itself."""
+        self.policy.eval()  # verl's train mode would turn dropout on
+        loss = loss_function()
+        return loss, {"loss": loss.item()}
+
+    def to(self, device: str, model: bool = True, optimizer: bool = True, grad: bool = True) -> None:
+        super().to(device, model, optimizer, grad)
+        if model:
+            self.policy.head.to(device if device == "cpu" else get_device_id())
+            get_torch_device().synchronize()  # verl's copies are still under way
+            get_torch_device().empty_cache()
+
+
+class PolicyWorker(TrainingWorker):  # type: ignore[misc]
+    """`reset` loads the model. `state` and `restore` deal in this rank's shard, and need no GPU."""
+
+    def __init__(self, config: Config) -> None:
+        if config.model.device == "cpu":  # verl's default would name the CPU twice
+            initialize_global_process_group_ray(backend="gloo")
+        super().__init__(_worker_config(config))
+        self._work: Workload | None = None
+
+    def _setup_env_cuda_visible_devices(self) -> None:
+        """Choose the GPU that Ray gave us, by its place among those that this process sees.
+
+        Ray would hide the other cards only after the setup hook, whose imports have started CUDA by then.
+        So it is told to hide none, and verl's own choice would then ignore the node's `CUDA_VISIBLE_DEVICES`.
+        """
+        if gpus := ray.get_runtime_context().get_accelerator_ids().get("GPU"):
+            visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+            index = visible.split(",").index(gpus[0]) if visible else int(gpus[0])
+            os.environ["LOCAL_RANK"] = str(index)
+            torch.cuda.set_device(index)
+
+    @property
+    def _policy(self) -> Policy:
+        policy: Policy = self.engine.policy
+        return policy
+
+    def state(self) -> Checkpoint:
+        adapter = self._policy.adapter()
+        return Checkpoint(
+            self._policy.adapter_config(),
+            {name: _shard(parameter).to("cpu", copy=True) for name, parameter in adapter.items()},
+            {
+                f"{name}/{moment}": _shard(value).to("cpu", copy=True)
+                for name, parameter in adapter.items()
+                for moment, value in self.engine.optimizer.state[parameter].items()
+            },
+        )
+
+    def restore(self, state: Checkpoint) -> None:
+        adapter, moments = self._policy.adapter(), self.engine.optimizer.state
+        for name, parameter in adapter.items():
+            _shard(parameter).copy_(state.adapter[name])
+        moments.clear()
+        for key, value in state.optimizer.items():
+            name, moment = key.split("/")
+            held = moments[adapter[name]][moment] = torch.empty_like(adapter[name] if value.ndim else value)
+            _shard(held).copy_(value)
+
+    def begin(self, batch: RankBatch) -> None:
+        self._weight = batch.weight
+        self._work = Workload(self._policy, batch.groups, batch.config)
+
+    def train_pass(self) -> tuple[Means, float]:
+        """This rank's metrics, and the norm of the whole gradient."""
+        assert self._work is not None
+        means = Means()
+        self.set_loss_fn(self._work.losses(means, self._weight, sharded=True).__next__)
+        mask = torch.ones(len(self._work), dtype=torch.bool)  # verl counts it; our losses average themselves
+        output = self.train_batch(tensordict_utils.get_tensordict({"loss_mask": mask}))
+        return means, tensordict_utils.get(output, "metrics")["grad_norm"]
+
+    def score(self, prompt_ids: list[int], reply_ids: list[int], frozen: bool) -> list[float]:
+        with self._policy.frozen() if frozen else nullcontext():
+            return self._policy.score(prompt_ids, reply_ids)
+
+    def acquire_gpu(self) -> None:
+        self.to("device")
+
+    def release_gpu(self) -> None:
+        self._work = None
+        self.to("cpu")
+
+
+def _worker_config(config: Config) -> TrainingWorkerConfig:
+    train = config.train
+    return TrainingWorkerConfig(
+        model_type=MODEL_TYPE,
+        model_config=PolicyConfig(config=config),
+        engine_config=FSDPEngineConfig(
+            strategy="fsdp2", use_dynamic_bsz=False, micro_batch_size_per_gpu=1, use_torch_compile=False
+        ),
+        optimizer_config=FSDPOptimizerConfig(
+            lr=train.lr, betas=ADAM_BETAS, weight_decay=train.weight_decay, clip_grad=train.grad_clip
+        ),
+    )
+
+
+def _shard(tensor: Tensor) -> Tensor:
+    """A view of the part that this rank holds."""
+    tensor = tensor.detach()
+    return tensor.to_local() if isinstance(tensor, DTensor) else tensor

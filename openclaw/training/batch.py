@@ -1,0 +1,112 @@
+"""What a step trains on, and how a judged turn becomes a sample of it. Nothing here needs torch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from openclaw.config import Config
+from openclaw.config.train import TeacherConfig
+from openclaw.records import Exclusion, JudgedTurn, Message, Sample, Source, Turn
+from openclaw.redact import has_secret, redact
+
+if TYPE_CHECKING:
+    from openclaw.codec import Codec
+
+# A hint is often a complaint about a reply that the teacher has not seen. Unframed, it draws an apology.
+_AFTER_REQUEST = "Write a helpful answer that follows this instruction: {}"
+_AFTER_SYSTEM = "In every answer, do what this feedback from the user asks: {}"
+_SYSTEM = "You are a helpful assistant."
+_SHORT_PROMPT = 2048
+"""In a longer prompt, a hint near the start would leave the teachers of a batch no prefix to share."""
+
+
+@dataclass(frozen=True)
+class Signal:
+    """What a method uses of a verdict. A reward of 0 means no reward term, and no hint no teacher term."""
+
+    reward: float = 0.0
+    hints: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.reward or self.hints)
+
+
+@dataclass
+class Batch:
+    """The turns of one step, and a sample for each."""
+
+    turns: list[JudgedTurn] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+    history: Callable[[int], list[JudgedTurn]] | None = None
+    """Where `recall` reads, if the source of the batch has a history."""
+    recalled: list[JudgedTurn] = field(default_factory=list)
+    """All that `recall` has given out. Forgetting one of these voids the step, as it does for `turns`."""
+
+    def add(self, judged: JudgedTurn, sample: Sample) -> None:
+        self.turns.append(judged)
+        self.samples.append(sample)
+
+    def recall(self, limit: int) -> list[JudgedTurn]:
+        """The turns whose hints, given by the person, taught the version being trained. Latest first."""
+        found = self.history(limit) if self.history else []
+        self.recalled += found
+        return found
+
+
+def to_sample(
+    judged: JudgedTurn, signal: Signal, codec: Codec, config: Config, staleness: int
+) -> Sample | Exclusion:
+    """The turn as a backend takes it, or the reason why it cannot be trained on."""
+    turn = judged.turn
+    if has_secret(turn.raw_reply):
+        return Exclusion.SECRET
+    if not signal:
+        return Exclusion.NO_SIGNAL
+    if len(turn.prompt_ids) + len(turn.response_ids) > config.train.max_tokens:
+        return Exclusion.TOO_LONG
+    teacher_prompts = tuple(hinted_prompt(codec, turn, hint, config.teacher) for hint in signal.hints)
+    if any(len(prompt) + len(turn.response_ids) > teacher_limit(config) for prompt in teacher_prompts):
+        return Exclusion.TOO_LONG
+    return Sample(
+        turn.turn_id,
+        turn.prompt_ids,
+        turn.response_ids,
+        turn.response_logprobs,
+        signal.reward,
+        teacher_prompts,
+        staleness=staleness,
+    )
+
+
+def is_stale(judged: JudgedTurn, staleness: int, limit: int) -> bool:
+    """What the person rated, or corrected in words, counts however late it comes."""
+    typed = judged.next_state is not None and judged.next_state.role == "user"
+    from_the_person = judged.verdict.source is Source.FEEDBACK or (typed and bool(judged.verdict.hints))
+    return staleness > limit and not from_the_person
+
+
+def hinted_prompt(codec: Codec, turn: Turn, hint: str, config: TeacherConfig) -> list[int]:
+    """What the teacher sees: the turn's own messages, with the hint added."""
+    messages, hint = list(turn.messages), redact(hint)
+    place = config.hint_in
+    if place == "system" or (place == "auto" and len(turn.prompt_ids) <= _SHORT_PROMPT):
+        if messages[0]["role"] == "system":
+            messages[0] = _extended(messages[0], _AFTER_SYSTEM.format(hint))
+        else:
+            messages.insert(0, {"role": "system", "content": f"{_SYSTEM} {_AFTER_SYSTEM.format(hint)}"})
+    elif turn.request_index is None:
+        messages.append({"role": "user", "content": _AFTER_REQUEST.format(hint)})
+    else:
+        messages[turn.request_index] = _extended(messages[turn.request_index], _AFTER_REQUEST.format(hint))
+    return codec.encode_prompt(messages, turn.tools, template_args=turn.template_args)
+
+
+def teacher_limit(config: Config) -> int:
+    """The most tokens of prompt and reply that the teacher reads."""
+    return config.teacher.max_tokens if config.teacher.served else config.train.max_tokens
+
+
+def _extended(message: Message, text: str) -> Message:
+    return {**message, "content": f"{message['content']}\n\n{text}"}

@@ -1,0 +1,204 @@
+"""The one training step: a batch and a checkpoint in, an update out.
+
+The online loop and a replay both call it, and it runs on either backend. It stores nothing and serves
+nothing. Each step restores the checkpoint that it is given, so one that fails or is rejected leaves no trace.
+"""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Protocol, TypeVar
+
+import torch
+
+from openclaw.codec import Codec
+from openclaw.config import Config
+from openclaw.engine.remote import engine_asleep
+from openclaw.errors import UserError
+from openclaw.promotion.probe import Probe, ProbeScores, max_gap
+from openclaw.records import BASE, Exclusion, Sample, Turn
+from openclaw.store import Store
+from openclaw.training.backends.base import Backend, Checkpoint
+from openclaw.training.batch import Batch
+from openclaw.training.methods import method_of
+from openclaw.training.teacher import Teacher
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Update:
+    """What a step made. `save` writes the files of a version."""
+
+    state: Checkpoint
+    probe: ProbeScores
+    metrics: dict[str, float]
+
+    def save(self, folder: Path) -> None:
+        self.state.save(folder)
+        self.probe.save(folder)
+
+
+class NoUpdateError(Exception):
+    """A step made nothing of its batch. The message is a clause that says why."""
+
+    def __init__(self, reason: Exclusion, why: str) -> None:
+        super().__init__(why)
+        self.reason = reason
+
+
+class Retry(Protocol):
+    """How a source of batches waits for the `engine` or the `teacher` when a call to it fails."""
+
+    async def __call__(self, server: str, call: Callable[[], Awaitable[_T]], /) -> _T: ...
+
+
+class Step:
+    """Holds the backend, which works on a thread of its own.
+
+    If `online`, the loop's engine is running: the teacher can write, and the engine may share our GPU.
+    `store` is where the engines are announced.
+    """
+
+    def __init__(self, config: Config, store: Store, codec: Codec, retry: Retry, *, online: bool) -> None:
+        self._config = config
+        self._store = store
+        self._retry = retry
+        self._method = method_of(config.train)
+        self._teacher = Teacher(config, store, codec, can_write=online)
+        self._probe = Probe.build(codec)
+        self._shares_gpu = online and config.engine.sleep
+        self._thread = ThreadPoolExecutor(1, "backend")
+        self._backend: Backend | None = None
+        self._working = False
+
+    async def open(self) -> None:
+        """Load the model."""
+        await self._with_gpu(self._remember_base)
+
+    async def close(self) -> None:
+        backend, self._backend = self._backend, None
+        if backend and not self._working:  # work in flight cannot be interrupted: it ends with the process
+            await asyncio.wrap_future(self._thread.submit(backend.close))
+        await self._teacher.close()
+
+    async def run(self, batch: Batch, start: Checkpoint | None) -> Update:
+        """Train on `batch`, from `start` or else from a new adapter. May raise `NoUpdateError`."""
+        hinted = any(sample.teacher_prompts for sample in batch.samples)
+        if self._method.needs_hints and not hinted:
+            why = f"its turns had no hint, and `{self._config.train.method}` changes nothing without one"
+            raise NoUpdateError(Exclusion.NO_SIGNAL, why)
+
+        async def prepare() -> list[Sample]:
+            if hinted:
+                await self._teacher.connect()
+            samples = await self._method.prepare(batch, self._teacher, self._config.train)
+            return await self._teacher.annotate(samples)
+
+        samples = await self._retry("teacher" if self._config.teacher.served else "engine", prepare)
+        return await self._with_gpu(
+            lambda backend: self._update(backend, samples, start or self._new_adapter)
+        )
+
+    async def check_base(self, turns: Sequence[Turn]) -> float:
+        """The mean gap between the frozen base's log-probabilities and those stored with turns that it wrote.
+
+        `run` checks only turns that the very version being trained wrote, and a replay has none of those.
+        """
+        gap, config = await self._with_gpu(lambda backend: _base_gap(backend, turns)), self._config
+        if gap <= max_gap(config):
+            return gap
+        raise UserError(
+            f"The log-probabilities of {config.model.name} in {config.model.dtype} differ by {gap:.4f} on "
+            f"average from those stored for {', '.join(sorted({turn.model for turn in turns}))}, and the "
+            f"limit is {max_gap(config):g}. Set model.name and model.dtype to what served these turns, or "
+            "train.max_gap to accept the difference."
+        )
+
+    def _remember_base(self, backend: Backend) -> None:
+        self._new_adapter = backend.state()
+        self._base_scores = backend.score(self._probe.prompt_ids, self._probe.reply_ids, frozen=True)
+
+    def _update(self, backend: Backend, samples: list[Sample], start: Checkpoint) -> Update:
+        backend.restore(start)
+        metrics = optimize(backend, samples, self._config.train.passes)
+        _check_sampler(metrics.get("sampler_gap", 0.0), self._config)
+        scores = backend.score(self._probe.prompt_ids, self._probe.reply_ids)
+        return Update(backend.state(), ProbeScores(scores, self._base_scores, max_gap(self._config)), metrics)
+
+    async def _with_gpu(self, work: Callable[[Backend], _T]) -> _T:
+        """On a shared GPU: put the engine to sleep, work, free the memory, wake it."""
+
+        async def attempt() -> _T:
+            async with engine_asleep(self._store) if self._shares_gpu else nullcontext():
+                return await asyncio.wrap_future(self._thread.submit(self._on_thread, work))
+
+        return await self._retry("engine", attempt)
+
+    def _on_thread(self, work: Callable[[Backend], _T]) -> _T:
+        self._working = True
+        try:
+            backend = self._backend = self._backend or open_backend(self._config)
+            if not self._shares_gpu:
+                return work(backend)
+            try:
+                backend.acquire_gpu()
+                return work(backend)
+            finally:
+                backend.release_gpu()
+        except torch.OutOfMemoryError:
+            raise UserError(
+                "Training ran out of memory. Lower train.max_tokens, or set train.quantize=nf4; "
+                "`openclaw-rl doctor` estimates what fits."
+            ) from None
+        finally:
+            self._working = False
+
+
+def open_backend(config: Config) -> Backend:
+    if config.train.backend == "verl":
+        from openclaw.training.backends.verl.driver import VerlBackend
+
+        return VerlBackend(config)
+    from openclaw.training.backends.local import LocalBackend
+
+    return LocalBackend(config)
+
+
+def load_version(store: Store, name: str, config: Config) -> Checkpoint | None:
+    """The `start` of a step that goes on from that version."""
+    return None if name == BASE else Checkpoint.load(store.versions.folder(name), config.train.lora)
+
+
+def optimize(backend: Backend, samples: Sequence[Sample], passes: int) -> dict[str, float]:
+    """Returns the first pass's metrics, and the last pass's clip fractions: the first never clips."""
+    backend.begin(samples)
+    results = []
+    for _ in range(passes):
+        results.append(backend.train_pass())
+        if not (math.isfinite(results[-1]["loss"]) and math.isfinite(results[-1]["grad_norm"])):
+            raise NoUpdateError(Exclusion.NON_FINITE, "its loss or gradient was not finite")
+    return results[0] | {name: value for name, value in results[-1].items() if name.endswith("clip_fraction")}
+
+
+def _check_sampler(gap: float, config: Config) -> None:
+    """Ratios against log-probabilities that the trainer cannot reproduce would train on noise."""
+    if gap > max_gap(config):
+        raise UserError(
+            f"The trainer's log-probabilities differ from the engine's by {gap:.4f} on average, and the "
+            f"limit is {max_gap(config):g}. Check that the engine serves {config.model.name} in "
+            f"{config.model.dtype} and reports raw log-probabilities, or set model.dtype or train.max_gap."
+        )
+
+
+def _base_gap(backend: Backend, turns: Sequence[Turn]) -> float:
+    gaps: list[float] = []
+    for turn in turns:
+        scores = backend.score(turn.prompt_ids, turn.response_ids, frozen=True)
+        gaps += (abs(ours - stored) for ours, stored in zip(scores, turn.response_logprobs, strict=True))
+    return fmean(gaps)
