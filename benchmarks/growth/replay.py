@@ -68,7 +68,7 @@ def _write_shards(config: Config, first_turns: range) -> None:
 def _read(config: Config) -> Reading:
     codec, started = Codec.load(config.model), time.process_time()
     scan = Scan(Store(config.data_dir))
-    turn_ids = make_plan(config, scan).turn_ids
+    turn_ids = make_plan(config, scan, withdrawals=0).turn_ids
     planned = time.process_time()
     stretches = PlanReader(config, codec, scan, ReplayWork(config), turn_ids).stretches(0)
     loaded = sum(

@@ -35,7 +35,8 @@ async def rejudge(config: Config, progress: Callable[[Json], None], engines: Pat
     """Give a new verdict to each planned turn that has a judge's. Returns how many have one."""
     store, work = Store(config.data_dir), ReplayWork(config)
     with work.in_use():
-        scan, judged = Scan(store, config.replay.shards), work.judged()
+        scan = Scan(store, config.replay.shards, withdrawn=config.replay.include_withdrawn)
+        judged = work.judged()
         by_a_judge = pl.col("verdict_source") == Source.JUDGE.value
         turns = scan.turns().filter(by_a_judge, pl.col("turn_id").is_in(work.plan().turn_ids))
         turn_ids = turns.sort("file", maintain_order=True).select("turn_id").collect()["turn_id"].to_list()
@@ -70,7 +71,7 @@ def _cases(scan: Scan, turn_ids: list[str]) -> Iterator[tuple[str, Case | None]]
             match loaded.get(turn_id):
                 case JudgedTurn(turn, next_state, Verdict(source=Source.JUDGE)) if next_state:
                     yield turn_id, Case.of(turn, next_state)
-                case _:  # since the index was made, it has gone or has got the person's own feedback
+                case _:  # it was withdrawn, has gone, or has got the person's own feedback meanwhile
                     yield turn_id, None
 
 

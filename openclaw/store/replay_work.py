@@ -35,6 +35,8 @@ class Plan:
     left_out: dict[str, int]
     """The other turns, by reason."""
     duplicates: int
+    withdrawals: int
+    """What `Versions.withdrawals` gave before the turns were chosen. After a rollback it gives another."""
 
 
 class ReplayWork:

@@ -171,8 +171,11 @@ def open_backend(config: Config) -> Backend:
 
 
 def load_version(store: Store, name: str, config: Config) -> Checkpoint | None:
-    """The `start` of a step that goes on from that version."""
-    return None if name == BASE else Checkpoint.load(store.versions.folder(name), config.train.lora)
+    """The `start` of a step that goes on from that version, whose files must be whole."""
+    if name == BASE:
+        return None
+    store.versions.require(name)
+    return Checkpoint.load(store.versions.folder(name), config.train.lora)
 
 
 def optimize(backend: Backend, samples: Sequence[Sample], passes: int) -> dict[str, float]:

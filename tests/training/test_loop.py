@@ -317,7 +317,7 @@ def test_20_cycles_of_sleep_train_and_wake_fail_no_request_and_mix_no_versions(l
     store.sessions.close("load")
     store.shards.seal()
     ids = [id_ for (id_,) in store.ledger.execute("SELECT turn_id FROM turns WHERE session_id = 'load'")]
-    turns = sorted((row.turn for row in store.shards.load(ids)), key=lambda turn: turn.policy_version)
+    turns = sorted((row.turn for row in store.reader.judged(ids)), key=lambda turn: turn.policy_version)
     assert len(turns) == len(replies)
     model = AutoModelForCausalLM.from_pretrained(tiny_model)
     for version, own in itertools.groupby(turns, lambda turn: turn.policy_version):

@@ -37,7 +37,10 @@ def replaying(config: Config) -> Iterator[None]:
 
 
 def select(config: Config) -> Json:
-    """Choose the turns, unless an interrupted replay with these settings has. Finds what is wrong, early."""
+    """Choose the turns, and find what is wrong before a model loads.
+
+    An interrupted replay with these settings goes on instead, unless something was rolled back since.
+    """
     store, work = Store(config.data_dir), ReplayWork(config)
     if config.engine.sleep and store.runtime.find(names.DOOR):
         raise UserError(
@@ -45,11 +48,13 @@ def select(config: Config) -> Json:
             "Stop the loop, or give the replay another GPU with train.gpus."
         )
     finish_interrupted(store)  # or we would learn what is half forgotten
-    if not (resumed := work.can_resume()):
+    withdrawals = store.versions.withdrawals()
+    if not (resumed := work.can_resume() and work.plan().withdrawals == withdrawals):
         if config.replay.start != BASE:
             store.versions.require(config.replay.start)
         store.shards.reconcile()  # a writer that was killed may have left a shard that it had retired
-        work.begin(make_plan(config, Scan(store, config.replay.shards)))
+        scan = Scan(store, config.replay.shards, withdrawn=config.replay.include_withdrawn)
+        work.begin(make_plan(config, scan, withdrawals))
     store.bind_model(config.model.name)
     model_folder(config.model.name, weights=True)
     with work.in_use():

@@ -24,6 +24,9 @@ from openclaw.training.methods import method_of
 
 _NAMED = 3
 """Files or models that one message lists."""
+_WITHDRAWN_ADVICE = (
+    " To train on feedback that was rolled back, rejected or recovered, set replay.include_withdrawn=true."
+)
 _STALENESS = 1
 """Above 0, which would claim that the weights being trained are those that sampled the turn."""
 
@@ -40,7 +43,7 @@ class LeftOut(StrEnum):
     """It left the shards after the replay began."""
 
 
-def make_plan(config: Config, scan: Scan) -> Plan:
+def make_plan(config: Config, scan: Scan, withdrawals: int) -> Plan:
     turns = scan.turns().with_columns(reason=_reason(config.replay))
     chosen = turns.filter(pl.col("reason").is_null())
     ids, reasons, samplers = pl.collect_all(
@@ -54,7 +57,8 @@ def make_plan(config: Config, scan: Scan) -> Plan:
     if ids.is_empty():
         raise nothing_to_train_on(scan, left_out)
     _refuse_other_tokenizers(samplers, config)
-    return Plan(ids["turn_id"].to_list(), left_out, scan.copies - ids.height - sum(left_out.values()))
+    duplicates = scan.copies - ids.height - sum(left_out.values())
+    return Plan(ids["turn_id"].to_list(), left_out, duplicates, withdrawals)
 
 
 def nothing_to_train_on(scan: Scan, left_out: Mapping[str, int]) -> UserError:
@@ -62,7 +66,8 @@ def nothing_to_train_on(scan: Scan, left_out: Mapping[str, int]) -> UserError:
     reasons = ", ".join(f"{reason} {count}" for reason, count in sorted(left_out.items()))
     found = f"every turn in {where} was left out ({reasons})" if left_out else f"{where} holds no turns"
     unreadable = [f"\n{file} cannot be read: {why}" for file, why in list(scan.corrupt.items())[:_NAMED]]
-    return UserError(f"There is nothing to train on: {found}.{''.join(unreadable)}")
+    advice = _WITHDRAWN_ADVICE if Exclusion.WITHDRAWN in left_out else ""
+    return UserError(f"There is nothing to train on: {found}.{advice}{''.join(unreadable)}")
 
 
 def _reason(settings: ReplayConfig) -> pl.Expr:

@@ -93,7 +93,7 @@ class Replay:
         self._store = store
         self._work = work
         self._plan = work.plan()
-        self._scan = Scan(store, config.replay.shards)
+        self._scan = Scan(store, config.replay.shards, withdrawn=config.replay.include_withdrawn)
         self._commit_at = 0.0
         self._update: Update | None = None
         if last := work.last_commit():
@@ -104,8 +104,6 @@ class Replay:
             )
         if last and self._position.steps:
             self._update = Update(Checkpoint.load(last, config.train.lora), ProbeScores.load(last), {})
-        elif config.replay.start != BASE:
-            store.versions.require(config.replay.start)
         self._start = self._update.state if self._update else load_version(store, config.replay.start, config)
 
     def is_recorded(self) -> bool:
@@ -120,7 +118,7 @@ class Replay:
             await step.open()
             progress(self._progress())
             for stretch in reader.stretches(position.done):
-                self._work.require()
+                self._require_valid_plan()
                 if position.done % len(self._plan.turn_ids) == 0:
                     position.means = Means()
                 for turn, reason in stretch.left_out.items():
@@ -162,7 +160,7 @@ class Replay:
             with versions.write(name, parent) as folder:
                 self._update.save(folder)
             with self._store.ledger.transaction():
-                self._work.require()  # in here, so that `forget` either stops us or finds the version
+                self._require_valid_plan()  # in here, so that nothing comes between it and the record
                 versions.add(version, learned)
                 self._store.health.count("replay", "turns", len(learned))
         except (UserError, *STORE_ERRORS):
@@ -211,6 +209,15 @@ class Replay:
         position.means.add(self._update.metrics)
         position.steps += 1
         return _TRAINED
+
+    def _require_valid_plan(self) -> None:
+        """The weights so far may hold what the person has since forgotten or rolled back."""
+        self._work.require()
+        if self._store.versions.withdrawals() != self._plan.withdrawals:
+            raise UserError(
+                "The replay has stopped because a version was rolled back after it began. "
+                "Run it again to start afresh from the feedback that still stands."
+            )
 
     def _commit(self) -> None:
         started = time.monotonic()

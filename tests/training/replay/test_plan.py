@@ -21,7 +21,7 @@ pytestmark = pytest.mark.usefixtures("one_codec")
 
 
 def plan(store, folder, *more):
-    return make_plan(settings(store.data_dir, *more), Scan(store, [folder]))
+    return make_plan(settings(store.data_dir, *more), Scan(store, [folder]), withdrawals=0)
 
 
 @pytest.mark.parametrize(

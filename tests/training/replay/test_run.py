@@ -8,7 +8,7 @@ import pytest
 from openclaw.config.train import METHODS
 from openclaw.errors import UserError
 from openclaw.promotion.probe import ProbeScores
-from openclaw.records import BASE, MALFORMED_CALL, Source, Standing, Verdict
+from openclaw.records import BASE, MALFORMED_CALL, Exclusion, Source, Standing, Verdict, Version
 from openclaw.scoring import rejudge as rejudging
 from openclaw.store import Store
 from openclaw.store.forgetting import forget
@@ -183,6 +183,55 @@ def test_forgetting_stops_a_replay_and_the_next_starts_afresh(store, done):
         replay(config, lambda at: at["done"] == done and forget(store, session_id="s0"))
     assert not store.versions.all() and not list(store.data_dir.glob("replay/*"))
     assert replay(config)["turns"] == {"stored": 3, "trained": 3, "left_out": {}, "duplicates": 0}
+
+
+def teach(store, number):
+    """Have the loop train on a correction, as far as the ledger knows."""
+    add_judged(store, judged(number).turn, hints=["Be brief."])
+    version = Version(f"v{number}-loop", store.versions.current(), number, 0.0, "distill", 1, {})
+    store.versions.publish(version, store.turns.ready(1))
+
+
+def reject(store, number):
+    add_judged(store, judged(number).turn, hints=["Be brief."])
+    store.turns.exclude(store.turns.ready(1), Exclusion.REJECTED)
+
+
+def test_what_was_rolled_back_or_rejected_trains_only_if_asked_for(store):
+    teach(store, 1)
+    store.versions.rollback()
+    reject(store, 2)
+    config = settings(store.data_dir)
+    with pytest.raises(UserError, match=r"withdrawn 2.*replay\.include_withdrawn=true"):
+        replay(config)
+
+    teach(store, 3)
+    result = replay(config)
+    assert (result["turns"]["trained"], result["turns"]["left_out"]) == (1, {"withdrawn": 2})
+    assert result["version"] not in store.versions.taught_by(["turn-1", "turn-2"])
+    assert replay(settings(store.data_dir, "replay.include_withdrawn=true"))["turns"]["trained"] == 3
+
+
+@pytest.mark.parametrize("when", ["between two steps", "after the last step", "while interrupted"])
+def test_a_rollback_stops_a_replay_and_the_next_starts_afresh(store, when):
+    for number in range(2):
+        add_judged(store, judged(number).turn, hints=["Be brief."])
+    store.turns.exclude(store.turns.ready(2), Exclusion.STALE)
+    teach(store, 2)
+    config = settings(store.data_dir, "replay.shuffle=false")
+    if when == "while interrupted":
+        with pytest.raises(KeyboardInterrupt):
+            replay(config, interrupt_at(2))
+        store.versions.rollback()
+    else:
+        done = 2 if when == "between two steps" else 3
+        with pytest.raises(UserError, match="rolled back after it began"):
+            replay(config, lambda at: at["done"] == done and store.versions.rollback())
+    assert [version.name for version in store.versions.all()] == ["v2-loop"]
+    assert not any((store.data_dir / "versions").iterdir())
+    seen = []
+    assert replay(config, seen.append)["turns"]["left_out"] == {"withdrawn": 1}
+    assert seen[0]["done"] == 0
 
 
 def test_another_judge_decides_but_not_over_the_person_or_the_parser(store, tmp_path, monkeypatch):
