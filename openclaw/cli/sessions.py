@@ -115,7 +115,7 @@ def _show_session(store: "Store", session: "Session") -> None:
 
 def _show_feedback(generation: "Json") -> None:
     """The judge's verdict and the person's thumb side by side, what became of the turn, then all words."""
-    from openclaw.observe.status_funnel import WHY
+    from openclaw.observe.status import WHY
 
     history, verdict, outcome = generation["feedback"], generation["verdict"], generation["outcome"]
     judged = [each for each in history if each["source"] in _JUDGES and each["about"] is None]

@@ -27,7 +27,7 @@ def _from_gateway(store: "Store") -> "Json | None":
         return None
     import httpx
 
-    headers = {"x-api-key": gateway.key.encode()} if gateway.key else {}
+    headers = {b"x-api-key": gateway.key.encode()} if gateway.key else {}
     try:
         answer = httpx.get(f"{gateway.url}/api/status", headers=headers, trust_env=False)
         document: Json = answer.raise_for_status().json()

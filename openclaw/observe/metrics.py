@@ -15,10 +15,10 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from openclaw.observe.outbox import Outbox
 from openclaw.observe.status import STAGES
 from openclaw.records import Drop, Exclusion, Json, Link, Standing
 from openclaw.store import STORE_ERRORS, Store
+from openclaw.store.outbox import Outbox
 
 _SECONDS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 25, 60, 150, 600)
 _STATES = ("waiting_for_next_state", "waiting_for_verdict", "ready", "trained")

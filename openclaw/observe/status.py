@@ -1,9 +1,15 @@
-"""The status document: the same from `/api/status` and from `openclaw-rl status`."""
+"""The status document, the same from `/api/status` and from `openclaw-rl status`.
 
-from openclaw.observe.status_funnel import WHY, funnel
-from openclaw.observe.status_trend import trend
-from openclaw.records import Exclusion, Json
+It says what the next update waits for, where turns ended up on their way from served to trained, and whether
+the version that serves wins more approval than the base did.
+"""
+
+import math
+from collections.abc import Mapping
+
+from openclaw.records import BASE, Drop, Exclusion, Json
 from openclaw.store import Store
+from openclaw.store.browse import Approval, approval_by_ancestor, approval_by_version
 from openclaw.store.files import full_disk
 from openclaw.store.turns import TurnCounts
 
@@ -101,3 +107,124 @@ def _duration(seconds: float) -> str:
 
 def _turns(n: int, kind: str = "") -> str:
     return f"{n:,} {kind}turn{'s' * (n != 1)}"
+
+
+WHY: dict[str, str] = {
+    Drop.SIDE_TURN: "side turns, which are never kept",
+    Drop.PREFILLED: "the client wrote the start of the reply",
+    Drop.REFUSED: "refused as invalid or not allowed",
+    Drop.ENGINE_ERROR: "the engine failed",
+    Drop.ABORTED: "the engine ended the reply early",
+    Drop.DISCONNECTED: "the client left before the reply ended",
+    Drop.MISALIGNED: "the engine's tokens and probabilities did not line up",
+    Drop.STORE_ERROR: "the store could not be written",
+    Drop.FORGOTTEN: "the conversation was forgotten before the reply ended",
+    Exclusion.UNJUDGED: "nobody answered before the session ended",
+    Exclusion.NO_ROOM: "the client asked for a single token",
+    Exclusion.SECRET: "the reply held a key or a password",
+    Exclusion.NO_SIGNAL: "no feedback that the method can use",
+    Exclusion.TOO_LONG: "longer than `train.max_tokens`",
+    Exclusion.STALE: "from a version that is too old",
+    Exclusion.NON_FINITE: "the update had no finite gradient",
+    Exclusion.REJECTED: "the gate rejected the update",
+    Exclusion.CORRUPT: "the shard cannot be read",
+    Exclusion.RECOVERED: "recovered after the ledger was lost",
+    Exclusion.WITHDRAWN: "its feedback was taken back",
+    "waiting_for_next_state": "waiting for what you say next",
+    "waiting_for_verdict": "waiting for the judge",
+    "ready": "ready for the next update",
+}
+
+_WHATEVER_THE_VERDICT = (Exclusion.UNJUDGED, Exclusion.NO_ROOM, Exclusion.SECRET)
+
+
+def funnel(counts: TurnCounts, dropped: Mapping[str, int]) -> list[Json]:
+    """Each stage's count is that of the stage before, less its own `waiting` and `lost`."""
+    early = {reason: n for reason, n in counts.excluded.items() if reason in _WHATEVER_THE_VERDICT}
+    late = {reason: n for reason, n in counts.excluded.items() if reason not in early}
+    unjudged = {
+        "waiting_for_next_state": counts.waiting_for_next_state,
+        "waiting_for_verdict": counts.waiting_for_verdict,
+    }
+    return [
+        _stage("served", counts.captured + sum(dropped.values()), {}, {}),
+        _stage("captured", counts.captured, {}, dropped),
+        _stage("judged", counts.trained + counts.ready + sum(late.values()), unjudged, early),
+        _stage("trained", counts.trained, {"ready": counts.ready}, late),
+    ]
+
+
+def _stage(name: str, count: int, waiting: Mapping[str, int], lost: Mapping[str, int]) -> Json:
+    return {"stage": name, "count": count, "waiting": _reasons(waiting), "lost": _reasons(lost)}
+
+
+def _reasons(counts: Mapping[str, int]) -> list[Json]:
+    return [
+        {"reason": str(reason), "count": n, "text": WHY.get(reason, reason)}
+        for reason, n in sorted(counts.items(), key=lambda item: -item[1])
+        if n
+    ]
+
+
+_MAX_VERSIONS = 200
+_FEWEST, _PLENTY = 10, 100
+"""Bounds on the verdicts that stand for the current version, which alone has seldom had enough."""
+_CLEAR_Z = 1.96
+
+
+def trend(store: Store, current: str) -> Json:
+    base = approval_by_version(store, [BASE])[BASE]
+    recent, versions = _recent(approval_by_ancestor(store, current, _MAX_VERSIONS, 3 * _PLENTY))
+    direction, summary = _of_base(base) if current == BASE else _compare(recent, versions, base)
+    return {
+        "direction": direction,
+        "summary": summary,
+        "base": base.json(),
+        "recent": recent.json() | {"versions": versions},
+    }
+
+
+def _recent(line: list[Approval]) -> tuple[Approval, int]:
+    """Pools the current version with its nearest ancestors, so one that was rolled back does not count."""
+    enough = min(max(sum(each.verdicts for each in line) // 3, _FEWEST), _PLENTY)
+    pooled, versions = Approval(), 0
+    while versions < len(line) and pooled.verdicts < enough:
+        pooled += line[versions]
+        versions += 1
+    return pooled, versions
+
+
+def _of_base(base: Approval) -> tuple[str, str]:
+    if not base.verdicts:
+        return "unknown", "Too early to tell: no reply has been approved or disapproved yet."
+    return "unknown", f"Nothing to compare yet: the base model is serving, with {_share(base)} approved."
+
+
+def _compare(recent: Approval, versions: int, base: Approval) -> tuple[str, str]:
+    if not recent.verdicts:
+        return "unknown", "Too early to tell: no reply has been approved or disapproved since training began."
+    whose = "the current version" if versions == 1 else f"the last {versions} versions"
+    figures = f"{_share(recent)} from {whose} won approval"
+    if not base.verdicts:
+        return "unknown", f"Nothing to compare with: {figures}, and none from the base model has a verdict."
+    figures += f", against {base.approved:,} of {base.verdicts:,} from the base model"
+    z = _z(recent, base)
+    if abs(z) >= _CLEAR_Z:
+        return ("better", f"Yes: {figures}.") if z > 0 else ("worse", f"No, it is worse: {figures}.")
+    if min(recent.verdicts, base.verdicts) < _FEWEST:
+        return "unknown", f"Too early to tell: {figures}."
+    return "unclear", f"No clear change: {figures}."
+
+
+def _z(ours: Approval, theirs: Approval) -> float:
+    """The difference of two rates, in standard errors, corrected for continuity as counts are small."""
+    pooled = (ours + theirs).rate or 0.0
+    scale = 1 / ours.verdicts + 1 / theirs.verdicts
+    gap = (ours.rate or 0.0) - (theirs.rate or 0.0)
+    corrected = abs(gap) - scale / 2
+    return math.copysign(corrected / math.sqrt(pooled * (1 - pooled) * scale), gap) if corrected > 0 else 0.0
+
+
+def _share(approval: Approval) -> str:
+    replies = "reply" if approval.verdicts == 1 else "replies"
+    return f"{approval.approved:,} of {approval.verdicts:,} rated {replies}"

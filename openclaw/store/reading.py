@@ -212,9 +212,9 @@ def _whole(row: sqlite3.Row, sealed: "RecordBatch | None") -> StoredTurn:
     if sealed is None:
         turn, (next_state, verdict) = serial.to_turn(serial.loads(row["turn"])), _feedback(row)
     else:
-        from openclaw.store.shard_format import _from_row
+        from openclaw.store.shard_format import from_row
 
-        judged = _from_row(sealed.to_pylist()[0])
+        judged = from_row(sealed.to_pylist()[0])
         turn, next_state, verdict = judged.turn, judged.next_state, judged.verdict
     return StoredTurn(next_state, verdict, *_standing(row), turn)
 

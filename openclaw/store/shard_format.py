@@ -131,7 +131,7 @@ def select(
 
 
 def decode(content: bytes, turn_ids: Container[str] | None) -> Iterator[JudgedTurn]:
-    return (_from_row(row) for batch in select(content, turn_ids) for row in batch.to_pylist())
+    return (from_row(row) for batch in select(content, turn_ids) for row in batch.to_pylist())
 
 
 def to_batch(turns: Sequence[JudgedTurn]) -> pa.RecordBatch:
@@ -195,7 +195,7 @@ def _to_row(judged: JudgedTurn) -> Json:
     }
 
 
-def _from_row(row: Json) -> JudgedTurn:
+def from_row(row: Json) -> JudgedTurn:
     row = row | {name: serial.loads(row[name]) for name in _JSON_COLUMNS}
     row["created_at"] = row["created_at"].timestamp()
     row["sampling"] = {field.name: row[field.name] for field in fields(Sampling)}

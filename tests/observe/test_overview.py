@@ -8,8 +8,7 @@ from benchmarks.growth.stores import fill
 from openclaw.observe import conversations
 from openclaw.observe.conversations import sessions_page
 from openclaw.observe.overview import versions_document
-from openclaw.observe.status import status
-from openclaw.observe.status_funnel import WHY
+from openclaw.observe.status import WHY, status
 from openclaw.records import Check, Drop, Exclusion, Standing, Version
 from openclaw.store import Store
 from openclaw.store.browse import Approval, approval_by_version, approval_over_time

@@ -7,11 +7,11 @@ import polars as pl
 import pytest
 
 from openclaw.errors import UserError
-from openclaw.observe.outbox import Outbox
 from openclaw.records import NextState, Verdict, Version
 from openclaw.store import Store, forgetting, shard_format, shards, upkeep
 from openclaw.store.forgetting import PreviewOutdated, finish_interrupted, forget, preview
 from openclaw.store.ledger import Ledger
+from openclaw.store.outbox import Outbox
 from openclaw.store.shard_format import read_shard
 from tests.support.traces import traces
 from tests.support.turns import add_judged, make_turn
