@@ -22,6 +22,7 @@ from openclaw.errors import UserError
 from openclaw.records import Json
 from openclaw.stage import ANSWER_VARIABLE, GRACE_S, encode_config
 from openclaw.store import Store
+from openclaw.store.files import full_disk
 from openclaw.supervisor.environment import stage_environment
 from openclaw.supervisor.signals import uninterrupted
 
@@ -106,10 +107,8 @@ def disk_error(data_dir: Path) -> UserError | None:
         with tempfile.TemporaryFile(dir=data_dir) as probe:
             probe.write(os.urandom(_ROOM_TO_START_BYTES))  # zeros take no room on a disk that compresses
     except OSError as error:
-        return UserError(
-            f"Cannot write to {data_dir}: {error.strerror}. Free some space on that disk, "
-            "or set another data_dir."
-        )
+        advice = "Free some space on that disk, or set another data_dir."
+        return UserError(full_disk(data_dir) or f"Cannot write to {data_dir}: {error.strerror}. {advice}")
     return None
 
 

@@ -27,9 +27,7 @@ def test_kills_under_load_lose_nothing_and_repeat_nothing(tmp_path):
     # The audit would have noticed.
     store = Store(tmp_path / "data")
     assert "Adam has taken" in audit(store, chaos.clients, PASSES + 1)[0]
-    store.ledger.execute(
-        "INSERT INTO version_turns SELECT turn_id, 'again', 0 , 0 FROM version_turns LIMIT 1"
-    )
+    store.ledger.execute("INSERT INTO version_turns SELECT turn_id, 'again', 0, 0 FROM version_turns LIMIT 1")
     for shard in store.shards.folder.rglob("*.arrow"):
         shard.unlink()
     problems = " ".join(audit(store, chaos.clients, PASSES))
