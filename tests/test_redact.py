@@ -114,7 +114,7 @@ def test_an_external_judge_sees_no_secret_and_no_more_than_the_limit():
     filler = "word " * 30
     next_state = NextState("tool", f"{filler}PASSWORD={RANDOM} {'more ' * 5000}")
     case = Case(f"Use ghp_{RANDOM}", f'run({{"cmd": "login\\nsk-{RANDOM}"}})', next_state)
-    _, asked = ask(lambda _: r"\boxed{1} No hint.", case, hints=True, max_chars=400)
+    _, asked = ask(lambda _: r"\boxed{-1} No hint.", case, hints=True, max_chars=400)
     assert len(asked) == 2
     for request in asked:
         assert RANDOM[:3] not in request.prompt

@@ -1,6 +1,8 @@
-"""The label judge: two or three forward passes of a model that is too small to reason about a turn."""
+"""The label judge: a few forward passes of a model that is too small to reason about a turn."""
 
+import re
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 from statistics import fmean
 from typing import Protocol
 
@@ -8,9 +10,11 @@ from openclaw.records import Verdict
 from openclaw.redact import shorten
 from openclaw.scoring.case import Case
 from openclaw.scoring.label_questions import (
+    ABOUT_STYLE,
     ASKED_AGAIN,
     MESSAGE_KIND,
     MESSAGE_WISH,
+    PRAISE,
     TOOL_OUTCOME,
     TOOL_OUTPUT,
     Question,
@@ -28,6 +32,15 @@ _RESEMBLANCE = 0.14
 _MESSAGE_MARGIN = 0.1
 _ASKED_AGAIN_MARGIN = 0.5
 _TOOL_MARGIN = 1.2
+# A -1 that leads +1 by less than this may be praise, and is checked for that.
+_PRAISE_MARGIN = 0.6
+# By how many nats -1 must lead for words in a repeated request to count as an instruction.
+_ADDITION_MARGIN = 0.6
+_CORRECTION_MARGIN = 1.0
+
+_MOST_ADDITIONS = 2
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+(?:['’]\w+)?")
+"""Chinese and Japanese have no spaces, so each of their characters counts as a word."""
 
 
 class Reader(Protocol):
@@ -43,27 +56,48 @@ class LabelJudge:
     async def __call__(self, case: Case) -> Verdict:
         if not (said := case.next_state.text.strip()):
             return Verdict(0.0, (0,))
-        from_user = case.next_state.role == "user"
-        reward = await (self._judge_message(case) if from_user else self._judge_tool_result(case))
-        hints = (shorten(said, _HINT_CHARS),) if from_user and reward < 0 else ()
-        return Verdict(float(reward), (reward,), hints)
+        if case.next_state.role == "user":
+            reward, instructs = await self._judge_message(_shown(case.request), _shown(said))
+        else:
+            answers = [await self._ask(question, _shown(said)) for question in (TOOL_OUTCOME, TOOL_OUTPUT)]
+            reward, instructs = _decide(_mean(answers), _TOOL_MARGIN), False
+        return Verdict(float(reward), (reward,), (shorten(said, _HINT_CHARS),) if instructs else ())
 
-    async def _judge_message(self, case: Case) -> int:
-        """Read alone, a reworded question looks like a new one, so a third pass may compare the two."""
-        answers = [await self._ask(MESSAGE_WISH, case), await self._ask(MESSAGE_KIND, case)]
-        if reward := _decide(answers, _MESSAGE_MARGIN):
-            return reward
-        if _resemblance(_shown(case.request), _shown(case.next_state.text)) < _RESEMBLANCE:
-            return 0
-        return _decide([await self._ask(ASKED_AGAIN, case)], _ASKED_AGAIN_MARGIN)
+    async def _judge_message(self, request: str, message: str) -> tuple[int, bool]:
+        """The reward, and whether the message is an instruction and so a hint.
 
-    async def _judge_tool_result(self, case: Case) -> int:
-        return _decide(
-            [await self._ask(TOOL_OUTCOME, case), await self._ask(TOOL_OUTPUT, case)], _TOOL_MARGIN
-        )
+        Asking again shows that the reply failed, but not how. So a message that repeats the request is a hint
+        only if it adds an instruction, or if what it repeats was a correction.
+        """
+        scores = await self._score_message(message)
+        reward = _decide(scores, _MESSAGE_MARGIN)
+        may_be_praise = reward < 0 and scores[-1] - scores[1] < _PRAISE_MARGIN
+        if may_be_praise and _decide(await self._ask(PRAISE, message), 0) > 0:
+            return 0, False
+        if reward > 0 or _resemblance(request, message) < _RESEMBLANCE:
+            return reward, reward < 0
+        is_repeat = _decide(await self._ask(ASKED_AGAIN, message, request), _ASKED_AGAIN_MARGIN) < 0
+        if not is_repeat and (reward < 0 or not set(_words(request)) <= set(_words(message))):
+            return reward, reward < 0
+        for addition in _additions(request, message)[:_MOST_ADDITIONS]:
+            if _decide(await self._score_message(addition), _ADDITION_MARGIN) < 0:
+                return -1, True
+        return -int(is_repeat), reward < 0 and await self._is_correction(message, scores)
 
-    async def _ask(self, question: Question, case: Case) -> Scores:
-        shown = {"request": _shown(case.request), "next_state": _shown(case.next_state.text)}
+    async def _is_correction(self, message: str, scores: Scores) -> bool:
+        """A polite task ("Please order paper.") also scores -1, but less clearly, and is not about style."""
+        if _decide(scores, _CORRECTION_MARGIN) < 0:
+            return True
+        last_sentence = re.split(r"(?<=[.?!])\s+", message)[-1]
+        if last_sentence != message:
+            return await self._is_correction(last_sentence, await self._score_message(last_sentence))
+        return _decide(scores, _MESSAGE_MARGIN) < 0 and (await self._ask(ABOUT_STYLE, message))[-1] > 0
+
+    async def _score_message(self, message: str) -> Scores:
+        return _mean([await self._ask(question, message) for question in (MESSAGE_WISH, MESSAGE_KIND)])
+
+    async def _ask(self, question: Question, next_state: str, request: str = "") -> Scores:
+        shown = {"request": request, "next_state": next_state}
         text, opening = question.text.format_map(shown), question.opening.format_map(shown)
         words = [word for label in question.labels.values() for word in label.words.split()]
         logprobs = await self._reader.word_logprobs(text, opening, words)
@@ -74,10 +108,13 @@ class LabelJudge:
         }
 
 
-def _decide(answers: Sequence[Scores], margin: float) -> int:
-    mean = {reward: fmean(scores[reward] for scores in answers) for reward in answers[0]}
-    best, second, *_ = sorted(mean, key=mean.__getitem__, reverse=True)
-    return best if mean[best] - mean[second] >= margin else 0
+def _mean(answers: Sequence[Scores]) -> Scores:
+    return {reward: fmean(scores[reward] for scores in answers) for reward in answers[0]}
+
+
+def _decide(scores: Scores, margin: float) -> int:
+    best, second, *_ = sorted(scores, key=scores.__getitem__, reverse=True)
+    return best if scores[best] - scores[second] >= margin else 0
 
 
 def _shown(text: str) -> str:
@@ -87,3 +124,19 @@ def _shown(text: str) -> str:
 def _resemblance(first: str, second: str) -> float:
     ours, theirs = ({text[i : i + 3].casefold() for i in range(len(text) - 2)} for text in (first, second))
     return len(ours & theirs) / max(1, len(ours | theirs))
+
+
+def _words(text: str) -> list[str]:
+    return [word.casefold() for word in _WORD.findall(text)]
+
+
+def _additions(request: str, message: str) -> list[str]:
+    """The stretches that the message adds to the request, longest first. A swapped word adds nothing."""
+    spans = [word.span() for word in _WORD.finditer(message)]
+    edits = SequenceMatcher(None, _words(request), _words(message), autojunk=False).get_opcodes()
+    added = [
+        message[spans[start][0] : spans[end - 1][1]]
+        for kind, old_start, old_end, start, end in edits
+        if kind == "insert" or end - start >= old_end - old_start + 2
+    ]
+    return sorted(added, key=len, reverse=True)

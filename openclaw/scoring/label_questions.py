@@ -2,7 +2,7 @@
 
 A small model cannot answer "is this a complaint?", but it can go on from "The user is ...". A label is a set
 of words that would come next. They are never looked for in the conversation, which may be in any language.
-Words and biases were fitted on `benchmarks/judge/tuning.jsonl`, and hold only for these exact prompts.
+Words and biases hold only for these exact prompts. docs/judges.md says how they were fitted.
 """
 
 from dataclasses import dataclass
@@ -73,6 +73,48 @@ ASKED_AGAIN = Question(
         -1: Label("essentially identical equivalent synonymous", -1.2),
         0: Label("different unrelated distinct separate"),
     },
+)
+ABOUT_STYLE = Question(
+    "Say what each chat message is about. If it tells the assistant how to answer, it is about style.",
+    """\
+"No headings, please." is about style
+"Please book a table for two." is about dinner
+"Too stiff." is about style
+"Could you shorten my speech, please?" is about speeches
+"Could you say it in two lines?" is about style
+"Speak like a cowboy" is about style
+"Is slang wrong in a report?" is about reports
+"Reply in Spanish please" is about style
+"Please stop the music." is about music
+"Stop apologising." is about style
+"Bitte kürzer." is about style
+"How do I make a heading bold?" is about software
+"Always end with "Bye!"" is about style
+"Please draft a friendly note to my landlord." is about letters
+"Give prices in euros." is about style
+"{next_state}" is about""",
+    {-1: Label("style", 2.5)},
+)
+"""It has one label, which holds if its score is above 0: any topic at all may stand against it."""
+PRAISE = Question(
+    "Say whether each chat message is praise for the last answer, criticism of it, or an instruction.",
+    """\
+"Spot on, nothing to add." is praise
+"Some jokes would be great!" is instruction
+"It's far nicer with no headings." is praise
+"No headings, please." is instruction
+"So ist es richtig." is praise
+"Brilliant, thanks! Only make it simpler." is instruction
+"Too stiff." is criticism
+"No complaints, that's the length I wanted." is praise
+"Bitte kürzer." is instruction
+"I'd prefer a table." is instruction
+"Mucho mejor así." is praise
+"That's not right." is criticism
+"Speak like a cowboy" is instruction
+"Way clearer now that it's shorter." is praise
+"{next_state}" is""",
+    {-1: Label("instruction"), 0: Label("criticism"), 1: Label("praise", 2.5)},
 )
 TOOL_OUTCOME = Question(
     'A tool returned this output:\n"""\n{next_state}\n"""\nDid the tool call succeed or fail?',

@@ -22,7 +22,8 @@ If it does, write the advice that the assistant needed before it replied: one to
 that make sense to someone who has seen neither the reply nor what came next. Reason briefly, then end with \
 [HINT_START] the advice [HINT_END]
 
-If it does not, as with thanks, a change of subject or a tool that worked, end with: No hint."""
+If it does not, as with thanks, a change of subject, a tool that worked, or the same question asked again \
+with nothing added, end with: No hint."""
 
 _SHORTEST_HINT = 11
 _BOX = re.compile(r"\\boxed\s*\{((?:[^{}]|\{[^{}]*\})*)(\}?)")

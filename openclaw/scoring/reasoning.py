@@ -28,7 +28,8 @@ class ReasoningJudge:
     async def __call__(self, case: Case) -> Verdict:
         """Both questions or neither: a verdict without the hints that it should have would teach less."""
         votes = await self._votes(case)
-        hints = await self._hints(case) if self._wants_hints else ()
+        is_praise = sum(votes) > 0  # asked for advice on a good reply, a model will find some
+        hints = await self._hints(case) if self._wants_hints and not is_praise else ()
         return Verdict(float(plurality(votes)), votes, hints)
 
     async def _votes(self, case: Case) -> tuple[int, ...]:

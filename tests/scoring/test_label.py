@@ -6,8 +6,12 @@ from openclaw.config import Config
 from openclaw.records import NextState, Verdict
 from openclaw.scoring import label_questions
 from openclaw.scoring.case import Case
+from openclaw.scoring.choice import open_judge
 from openclaw.scoring.health import caveat
 from openclaw.scoring.label import LabelJudge
+from openclaw.store.runtime import Address
+from tests.support.engines import builtin_engine
+from tests.support.models import GRANITE
 
 QUESTIONS = [value for value in vars(label_questions).values() if isinstance(value, label_questions.Question)]
 
@@ -61,6 +65,47 @@ def test_a_verdict_costs_two_short_passes_or_three_if_it_may_be_asked_again(role
     judge(reader, "word " * 9999, role, request_)
     assert len(reader.asked) == passes
     assert max(map(len, reader.asked)) < 1200
+
+
+EGG = "How do I boil an egg?"
+FOLLOW_UPS = [
+    (EGG, EGG, False),
+    (EGG, "How can I boil an egg?", False),
+    ("怎么煮鸡蛋？", "怎么煮鸡蛋？", False),
+    ("Please order more printer paper.", "Please order more printer paper.", False),
+    ("No lists, please.", "No lists, please.", True),
+    ("Too long.", "Too long.", True),
+    (EGG, f"{EGG} No lists this time.", True),
+    (EGG, "Without lists: how do I boil an egg?", True),
+]
+
+
+@pytest.mark.slow
+def test_on_granite_a_repeat_is_a_hint_only_if_it_holds_an_instruction(store):
+    async def verdicts():
+        config = Config(judge={"kind": "label", "launch": True, "model": GRANITE})
+        async with open_judge(config, store, hints=True) as judge:
+            praise = await judge(Case(EGG, "", NextState("user", "No notes, this is spot on.")))
+            cases = [Case(request, "", NextState("user", said)) for request, said, _ in FOLLOW_UPS]
+            return praise, await asyncio.gather(*map(judge, cases))
+
+    with builtin_engine(GRANITE) as url, store.runtime.announce("judge-engine", Address(url)):
+        praise, repeats = asyncio.run(verdicts())
+    assert praise.reward >= 0 and not praise.hints
+    assert repeats == [Verdict(-1, (-1,), (said,) * is_hint) for _, said, is_hint in FOLLOW_UPS]
+
+
+class SeesRepeats:
+    """A model that finds any two messages the same, and a complaint only where it reads "lists"."""
+
+    async def word_logprobs(self, question, opening, words):
+        complains = opening == label_questions.ASKED_AGAIN.opening or "lists" in question + opening
+        return await Leaning(-1 if complains else 0).word_logprobs(question, opening, words)
+
+
+@pytest.mark.parametrize(("request_", "said", "is_hint"), [*FOLLOW_UPS[:5], *FOLLOW_UPS[6:]])
+def test_asking_again_is_a_complaint_but_no_instruction(request_, said, is_hint):
+    assert judge(SeesRepeats(), said, request=request_) == Verdict(-1, (-1,), (said,) * is_hint)
 
 
 @pytest.mark.parametrize("question", QUESTIONS, ids=ending)

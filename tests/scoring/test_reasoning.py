@@ -107,7 +107,13 @@ def test_every_distinct_usable_hint_is_kept():
 
 
 def test_a_judge_may_have_no_hint():
-    assert ask(lambda asked: "No hint." if asked.wants_hint else UP, hints=True)[0] == Verdict(1.0, (1, 1, 1))
+    assert ask(lambda asked: "No hint." if asked.wants_hint else DOWN, hints=True)[0].hints == ()
+
+
+@pytest.mark.parametrize("votes", [[UP, UP, DOWN], [UP, r"\boxed{0}", r"\boxed{0}"]])
+def test_praise_is_never_a_hint(votes):
+    verdict, _ = ask(lambda asked: hint("Keep being this great.") if asked.wants_hint else votes, hints=True)
+    assert verdict.reward >= 0 and verdict.hints == ()
 
 
 @pytest.mark.parametrize("answer", ["", "[HINT_START] Write in", choice(hint("Write in prose."), "length")])
