@@ -179,7 +179,8 @@ def test_a_rollback_takes_back_a_second_hint_on_the_same_turn(loop, store):
             eventually(lambda: store.turns.counts().ready)
             run(made.step())
             taught.append(store.versions.current())
-    assert [earlier_hints(store, name, 2) for name in taught] == [[], ["Answer in French."]]
+    assert earlier_hints(store, taught[1], 2) == ["Answer in French.", "No lists."]
+    assert earlier_hints(store, store.versions.rollback(), 2) == ["No lists."]
 
 
 @pytest.mark.parametrize(("session", "waiting"), [("earlier", 1), ("latest", 0)])
@@ -208,7 +209,7 @@ def test_a_correction_trains_at_once_unless_a_batch_size_is_set(loop, store):
     rate(loop, store, score=1, text=None)
     with trainer(loop, store, "train.quiet_s=600") as (made, run):
         assert not run(made.step())
-    rate(loop, store, score=1, text="Good, but use metric units.")
+    rate(loop, store, text="Use metric units.")
     with trainer(loop, store, "train.quiet_s=600", "train.batch_size=3") as (made, run):
         assert not run(made.step())
     with trainer(loop, store, "train.quiet_s=600") as (made, run):
