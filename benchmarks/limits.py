@@ -85,45 +85,55 @@ def measure() -> Iterator[Figure]:
     engine = ScriptedEngine(model_folder(GRANITE, weights=False))
     with engine.serving() as url:
         engine.window = 2**20
-        (usual_ms, usual_mb), (tenfold_ms, tenfold_mb) = _costs(url, 1), _costs(url, 10)
-        for name, (_, count) in SHAPES.items():
-            title = f"CPU time of {10 * count:,} {name}, beside {count:,}"
-            yield Figure(title, tenfold_ms[name], usual_ms[name], "ms", at_most=LINEAR)
-        yield Figure(
-            "Memory that all those add, beside the usual", tenfold_mb, usual_mb, "MB", at_most=LINEAR
-        )
+        yield from _growth(url)
         engine.window = 2**18
         yield from _floods(url)
 
 
-def _costs(engine_url: str, scale: int) -> tuple[dict[str, float], float]:
-    """The CPU time of each shape, and the memory that they add to a new gateway."""
-    cpu_ms = {}
-    with _gateway(engine_url) as (gateway, http), _added_mb(gateway) as added:
+def _growth(engine_url: str) -> Iterator[Figure]:
+    """Each size has a gateway of its own. They take turns, and each gets the same amount of text in all."""
+    with (
+        _gateway(engine_url) as (usual, usual_http),
+        _gateway(engine_url) as (tenfold, tenfold_http),
+        _added_mb(usual) as usual_mb,
+        _added_mb(tenfold) as tenfold_mb,
+    ):
         for name, (shape, count) in SHAPES.items():
-            before = gateway.cpu_s()
-            for path, body in (shape(scale * count) for _ in range(ROUNDS)):
-                http.post(path, json=body).raise_for_status()
-            cpu_ms[name] = 1000 * (gateway.cpu_s() - before) / ROUNDS
-    return cpu_ms, max(added)
+            usual_ms, tenfold_ms = [], []
+            for _ in range(ROUNDS):
+                usual_ms.append(_cpu_ms(usual, usual_http, [shape(count) for _ in range(10)]))
+                tenfold_ms.append(_cpu_ms(tenfold, tenfold_http, [shape(10 * count)]))
+            title = f"CPU time of {10 * count:,} {name}, beside {count:,}"
+            yield Figure(title, statistics.mean(tenfold_ms), statistics.mean(usual_ms), "ms", at_most=LINEAR)
+    title = "Memory that those add, beside the usual size"
+    yield Figure(title, max(tenfold_mb), max(usual_mb), "MB", at_most=LINEAR)
+
+
+def _cpu_ms(gateway: Contender, http: httpx.Client, requests: list[tuple[str, dict]]) -> float:
+    before = gateway.cpu_s()
+    for path, body in requests:
+        http.post(path, json=body).raise_for_status()
+    return 1000 * (gateway.cpu_s() - before) / len(requests)
 
 
 def _floods(engine_url: str) -> Iterator[Figure]:
     """Prompts that overflow the window, which tokenizing must find out."""
-    huge, large = ([words(size // 6)[:size] for _ in range(n)] for size, n in ((7 * 10**6, 3), (10**6, 12)))
+    first, *bodies = [
+        json.dumps({"messages": [_user(words(mb * 10**6 // 6))]}).encode() for mb in [7] * 4 + [1] * 12
+    ]
     with _gateway(engine_url) as (gateway, http), ThreadPoolExecutor(15) as pool, ExitStack() as sockets:
 
-        def overflow(text: str) -> float:
+        def overflow(body: bytes) -> float:
             began = time.perf_counter()
-            answer = http.post(CHAT, json={"messages": [_user(text)]})
+            answer = http.post(CHAT, content=body)
             assert answer.json()["error"]["code"] == "context_length_exceeded", answer.text
             return 1000 * (time.perf_counter() - began)
 
         alone_ms = statistics.median(_chat_ms(http) for _ in range(20))
         with _added_mb(gateway) as one:
-            one_ms = overflow(words(10**6 + 10**5))
+            one_ms = overflow(first)
             one_mb = max(one)
-            flood, beside = [pool.submit(overflow, text) for text in huge + large], []
+            flood, beside = [pool.submit(overflow, body) for body in bodies], []
             while not all(request.done() for request in flood):
                 beside.append(_chat_ms(http))
         assert all(request.result() for request in flood)
