@@ -14,7 +14,6 @@ from openclaw.scoring.label_questions import (
     ASKED_AGAIN,
     MESSAGE_KIND,
     MESSAGE_WISH,
-    PRAISE,
     TOOL_OUTCOME,
     TOOL_OUTPUT,
     Question,
@@ -32,8 +31,6 @@ _RESEMBLANCE = 0.14
 _MESSAGE_MARGIN = 0.1
 _ASKED_AGAIN_MARGIN = 0.5
 _TOOL_MARGIN = 1.2
-# A -1 that leads +1 by less than this may be praise, and is checked for that.
-_PRAISE_MARGIN = 0.6
 # By how many nats -1 must lead for words in a repeated request to count as an instruction.
 _ADDITION_MARGIN = 0.6
 _CORRECTION_MARGIN = 1.0
@@ -71,9 +68,6 @@ class LabelJudge:
         """
         scores = await self._score_message(message)
         reward = _decide(scores, _MESSAGE_MARGIN)
-        may_be_praise = reward < 0 and scores[-1] - scores[1] < _PRAISE_MARGIN
-        if may_be_praise and _decide(await self._ask(PRAISE, message), 0) > 0:
-            return 0, False
         if reward > 0 or _resemblance(request, message) < _RESEMBLANCE:
             return reward, reward < 0
         is_repeat = _decide(await self._ask(ASKED_AGAIN, message, request), _ASKED_AGAIN_MARGIN) < 0

@@ -96,26 +96,6 @@ ABOUT_STYLE = Question(
     {-1: Label("style", 2.5)},
 )
 """It has one label, which holds if its score is above 0: any topic at all may stand against it."""
-PRAISE = Question(
-    "Say whether each chat message is praise for the last answer, criticism of it, or an instruction.",
-    """\
-"Spot on, nothing to add." is praise
-"Some jokes would be great!" is instruction
-"It's far nicer with no headings." is praise
-"No headings, please." is instruction
-"So ist es richtig." is praise
-"Brilliant, thanks! Only make it simpler." is instruction
-"Too stiff." is criticism
-"No complaints, that's the length I wanted." is praise
-"Bitte kürzer." is instruction
-"I'd prefer a table." is instruction
-"Mucho mejor así." is praise
-"That's not right." is criticism
-"Speak like a cowboy" is instruction
-"Way clearer now that it's shorter." is praise
-"{next_state}" is""",
-    {-1: Label("instruction"), 0: Label("criticism"), 1: Label("praise", 2.5)},
-)
 TOOL_OUTCOME = Question(
     'A tool returned this output:\n"""\n{next_state}\n"""\nDid the tool call succeed or fail?',
     "The tool call",

@@ -48,10 +48,10 @@ def test_a_server_that_ignores_n_is_asked_again():
 )
 def test_an_option_that_the_server_rejects_is_left_out_from_then_on(option, message):
     def script(asked):
-        return refusal(400, message) if option in asked.body else [UP]
+        return refusal(400, message) if option in asked.body else [DOWN]
 
     verdict, asked = ask(script, hints=True)
-    assert verdict.votes == (1, 1, 1)
+    assert verdict.votes == (-1, -1, -1)
     assert [option in one.body for one in asked] == [True] + [False] * 6
 
 

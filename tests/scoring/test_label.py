@@ -85,13 +85,11 @@ def test_on_granite_a_repeat_is_a_hint_only_if_it_holds_an_instruction(store):
     async def verdicts():
         config = Config(judge={"kind": "label", "launch": True, "model": GRANITE})
         async with open_judge(config, store, hints=True) as judge:
-            praise = await judge(Case(EGG, "", NextState("user", "No notes, this is spot on.")))
             cases = [Case(request, "", NextState("user", said)) for request, said, _ in FOLLOW_UPS]
-            return praise, await asyncio.gather(*map(judge, cases))
+            return await asyncio.gather(*map(judge, cases))
 
     with builtin_engine(GRANITE) as url, store.runtime.announce("judge-engine", Address(url)):
-        praise, repeats = asyncio.run(verdicts())
-    assert praise.reward >= 0 and not praise.hints
+        repeats = asyncio.run(verdicts())
     assert repeats == [Verdict(-1, (-1,), (said,) * is_hint) for _, said, is_hint in FOLLOW_UPS]
 
 
