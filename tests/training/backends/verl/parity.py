@@ -63,12 +63,14 @@ def _after(prefix, sample):
 
 SHARED = [*(_after(list(range(200, 290)), sample) for sample in MANY_HINTS), *MIXED[:2]]
 
-REMINDED = [
-    replace(one, earlier_prompts=(([7, *one.prompt_ids], [7, 8, *one.prompt_ids]),))
-    if one.teacher_prompts
-    else one
-    for one in SHARED
-]
+
+def _with_an_earlier_hint(sample):
+    """As `distill` prepares it, with only one hint of its own."""
+    earlier = [7, *sample.prompt_ids], [7, 8, *sample.prompt_ids]
+    return replace(sample, teacher_prompts=sample.teacher_prompts[:1], earlier_prompts=(earlier,))
+
+
+REMINDED = [_with_an_earlier_hint(one) if one.teacher_prompts else one for one in SHARED]
 
 CASES = {
     "distill with earlier hints": ("distill", {}, REMINDED),
