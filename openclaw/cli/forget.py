@@ -64,7 +64,9 @@ def forget(
 def _confirm(what: str, planned: "Forgotten") -> str:
     """Returns the token of what the person has agreed to."""
     question = f"Erase {what} for good? With the turns that repeat it, that is {_amount(planned)}:\n"
-    if planned.turns and not typer.confirm(f"{question}{''.join(_inventory(planned))}Go on?", err=True):
+    if planned.turns and not typer.confirm(
+        f"{question}{''.join(_inventory(planned))}Logs and unfinished replays go too. Go on?", err=True
+    ):
         raise UserError("Nothing was forgotten.")
     return planned.token
 

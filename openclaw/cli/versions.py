@@ -72,7 +72,7 @@ def rollback(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
     if name and store.versions.needs_gate(name):
         _serve(arguments, store, name, as_json)
     else:
-        _report_serving(store.versions.rollback(name), before, as_json)
+        _report_serving(store, store.versions.rollback(name), before, as_json)
 
 
 def pause(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
@@ -115,10 +115,12 @@ def _serve(arguments: list[str] | None, store: "Store", name: str, as_json: bool
         _through_the_gate(load_config(arguments or []), store, name)
     else:
         store.versions.promote(name)
-    _report_serving(name, before, as_json)
+    _report_serving(store, name, before, as_json)
 
 
-def _report_serving(name: str, before: str, as_json: bool) -> None:
+def _report_serving(store: "Store", name: str, before: str, as_json: bool) -> None:
+    if store.versions.holds_forgotten(name) and not store.versions.holds_forgotten(before):
+        console.print(f"{name} learned from a conversation that you have since forgotten.", style="yellow")
     _report({"version": name, "previous": before}, f"Now serving {name}. Training goes on from it.", as_json)
 
 

@@ -90,7 +90,7 @@ class Bookkeeper:
 
         if held is None or (control.side and not control.done):
             return unlinked(control.session)
-        return await self._write(work) or unlinked(control.session)
+        return await self._write(work) or replace(unlinked(control.session), failed=True)
 
     async def capture(
         self, turn: Turn, placement: Placement, mark: Mark, exclusion: Exclusion | None, forget_count: int
@@ -104,9 +104,8 @@ class Bookkeeper:
         def work() -> Captured:
             with self._store.ledger.transaction():
                 follows = placement.follows or self._follows(mark.trail)  # `receive` may have failed
-                session_id = turn.session_id
-                if placement.preferred_id and not sessions.get(placement.preferred_id):
-                    session_id = placement.preferred_id
+                key = placement.shared_key
+                session_id = sessions.under_key(key, turn) if key else turn.session_id
                 if sessions.forgotten_since(forget_count, turn, follows):
                     return Captured(session_id, Drop.FORGOTTEN)
                 placed = replace(turn, session_id=session_id, turn_index=sessions.next_index(session_id))

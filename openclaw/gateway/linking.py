@@ -24,16 +24,18 @@ class Placement:
     parent_id: str | None = None
     follows: bytes | None = None
     """Its `Lineage.follows` when the request came."""
-    preferred_id: str | None = None
-    """The id that a new session takes in place of `session_id`, unless another has it by then."""
+    shared_key: str | None = None
+    """The cache key under which it opens a chat. Its session is then settled when it is captured."""
+    failed: bool = False
+    """The ledger did not answer, so nothing was looked for."""
 
 
 def unlinked(named: NamedSession | None, link: Link | None = None) -> Placement:
     if named and named.one_chat:
         return Placement(named.session_id, named.scope, link or named.link)
     session_id = f"auto-{uuid.uuid4().hex}"
-    if named:  # each chat under a shared key is a session of its own, and the first gets the key as its id
-        return Placement(session_id, named.scope, link or named.link, preferred_id=named.session_id)
+    if named:
+        return Placement(session_id, named.scope, link or named.link, shared_key=named.session_id)
     return Placement(session_id, session_id, link or Link.NEW)
 
 
@@ -48,7 +50,12 @@ def place(replies: Replies, named: NamedSession | None, held: HeldReply | None) 
         return own if own or one_chat else replies.like(held.mark, None, ended=ended)
 
     # A live session comes before one that has ended, but a whole history before one that was edited.
-    tries = (fit(served(ended), held, one_chat) for fit in (_unedited, _edited) for ended in (False, True))
+    # The id of an ended session vouches for less, since most of its replies are no longer there to compare.
+    tries = (
+        fit(served(ended), held, one_chat and not ended)
+        for fit in (_unedited, _edited)
+        for ended in (False, True)
+    )
     best = next(filter(None, tries), None)
     if not best:
         return unlinked(named)
@@ -97,7 +104,7 @@ def _certain(best: list[ServedReply], mark: Mark, named: NamedSession | None) ->
         return False
     if named and named.one_chat:
         return True
-    chats = len({reply.session_id for reply in best})
+    chats = len(best) if named else len({reply.session_id for reply in best})
     return chats == 1 and not best[-1].contested
 
 

@@ -1,5 +1,6 @@
 # What OpenClaw 2026.9.6 adds to a conversation, and how its background calls look.
 # Files named in session.client_profiles have the same keys, and add to these lists.
+# A pattern looks back for the start of its line, because a leading ^ is tried at every character of a long prompt.
 
 session_headers:
   - x-session-affinity
@@ -9,18 +10,17 @@ session_suffix:
   - ':\d+$'  # rises on compaction and on reset
 
 session_in_prompt:
-  # It looks back for the start of the line, because a leading ^ is tried at every character of a long prompt.
   - '(?m)Runtime:(?<=^Runtime:) agent=.*?\bsessionId=([^\s|]+)'
 
 client_text:
   - '(?s)<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>.*?(?:<<<END_OPENCLAW_INTERNAL_CONTEXT>>>|\Z)'
-  - '(?m)^Runtime: agent=.*'
-  - '(?m)^\[[A-Z][a-z]{2} \d{4}-\d\d-\d\d \d\d:\d\d(?::\d\d)?(?: [^\]\n]{1,40})?\] ?'
+  - '(?m)Runtime:(?<=^Runtime:) agent=.*'
+  - '(?m)\[(?<=^\[)[A-Z][a-z]{2} \d{4}-\d\d-\d\d \d\d:\d\d(?::\d\d)?(?: [^\]\n]{1,40})?\] ?'
   - '(?s)\AThe conversation history before this point was compacted(?:.*</summary>|.*)'
-  - '(?m)^\[Queued user message from .*'
-  - '(?m)^Continue the current task from the existing transcript.*'
-  - '(?m)^The previous attempt did not produce .*'
-  - '(?m)^/(?:compact|new|reset)[ \t]*$'
+  - '(?m)\[(?<=^\[)Queued user message from .*'
+  - '(?m)Continue(?<=^Continue) the current task from the existing transcript.*'
+  - '(?m)The previous(?<=^The previous) attempt did not produce .*'
+  - '(?m)/(?<=^/)(?:compact|new|reset)[ \t]*$'
 
 side_user:
   - '^Follow the heartbeat monitor'

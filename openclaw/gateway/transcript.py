@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from openclaw.gateway.profile import Profile, matches, without
-from openclaw.records import Message, NextState
+from openclaw.records import Message, NextState, Turn
 from openclaw.store.replies import Mark
+from openclaw.store.serial import prefix_digests
 
 STEP_BYTES = 8
 
@@ -63,6 +64,12 @@ def read_transcript(messages: Sequence[Message], profile: Profile) -> Transcript
 def mark_of(reply: Message, trail: bytes) -> Mark:
     calls = reply.get("tool_calls")
     return Mark(_digest([reply]), trail, calls[0]["id"] if calls else None)
+
+
+def conversation_digests(turn: Turn, profile: Profile) -> list[bytes]:
+    """The digest of each start of a stored turn's conversation, as capturing it computed them."""
+    trail = read_transcript(turn.messages, profile).trail
+    return prefix_digests(trail + mark_of(turn.reply, trail).digest, STEP_BYTES)
 
 
 def _cleaned(message: Message, profile: Profile) -> Message:

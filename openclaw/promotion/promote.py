@@ -14,6 +14,7 @@ from openclaw.store import Store
 async def promote(store: Store, codec: Codec, config: Config, name: str) -> None:
     """One that the gate has accepted serves at once. Any other is examined first, by way of the door."""
     if store.versions.needs_gate(name):
+        store.versions.require_nothing_withdrawn(name)
         _check_shape(store, config, name)
         try:
             async with replica_clients(store) as replicas:

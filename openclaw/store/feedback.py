@@ -23,10 +23,10 @@ _UNTIL_NEW_FEEDBACK = (Exclusion.REJECTED, Exclusion.RECOVERED)
 
 def total(history: Sequence[Feedback]) -> Verdict:
     """The person's latest score outranks the judge's, unless it is 0. Hints add up."""
-    judged = next((each for each in history if each.is_verdict), None)
+    judged = next((each for each in reversed(history) if each.is_verdict), None)
     instructions = _instructions(history)
     hints = tuple(dict.fromkeys(hint for each in instructions for hint in each.hints or [each.text]))
-    by_person = _thumb(history) or any(each.text for each in instructions)
+    by_person = _thumb(history) or any(each.source is Source.FEEDBACK for each in instructions)
     source = judged.source if judged and not by_person else Source.FEEDBACK
     return Verdict(_reward(history), judged.votes if judged else (), hints, source)
 
@@ -35,7 +35,8 @@ def unlearned(history: Sequence[Feedback], consumed: int = 0, withdrawn: Contain
     """The total without the revisions below `consumed` and those in `withdrawn`.
 
     One judge's hints are wordings of one thing, of which a method picks some. Corrections that came apart are
-    different things, so they are joined into one hint, and none is passed over.
+    different things, so they are joined into one hint, and none is passed over. A thumbs up overrules the
+    hints that the judge had drawn until then: it is how a person says that the judge misread them.
     """
     verdict = total(history)
     since = len(history) - 1
@@ -45,10 +46,14 @@ def unlearned(history: Sequence[Feedback], consumed: int = 0, withdrawn: Contain
     if verdict.reward == trained_reward or history[since].revision in withdrawn:
         verdict = replace(verdict, reward=0.0)
 
+    thumbs = [each.revision for each in history if each.source is Source.FEEDBACK and each.score is not None]
+    overruled = thumbs[-1] if _thumb(history) > 0 else 0
     new = [
         each.hints or (each.text,)
         for each in _instructions(history)
-        if each.revision >= consumed and each.revision not in withdrawn
+        if each.revision >= consumed
+        and each.revision not in withdrawn
+        and not (each.is_verdict and each.revision < overruled)
     ]
     joined = " ".join(dict.fromkeys(max(wordings, key=len) for wordings in new))
     return replace(verdict, hints=(joined,) if len(new) > 1 else new[0] if new else ())
@@ -56,11 +61,8 @@ def unlearned(history: Sequence[Feedback], consumed: int = 0, withdrawn: Contain
 
 def as_feedback(verdict: Verdict, revision: int, at: float) -> Feedback:
     """The one entry that stands for a verdict whose history is not known."""
-    if verdict.source is Source.FEEDBACK:
-        return Feedback(
-            verdict.source, at, verdict.reward or None, " ".join(verdict.hints), revision=revision
-        )
-    return Feedback(verdict.source, at, verdict.reward, "", verdict.hints, verdict.votes, revision=revision)
+    score = (verdict.reward or None) if verdict.source is Source.FEEDBACK else verdict.reward
+    return Feedback(verdict.source, at, score, "", verdict.hints, verdict.votes, revision=revision)
 
 
 def _thumb(history: Sequence[Feedback]) -> float:
@@ -69,7 +71,7 @@ def _thumb(history: Sequence[Feedback]) -> float:
 
 
 def _reward(history: Sequence[Feedback]) -> float:
-    return _thumb(history) or next((each.score or 0.0 for each in history if each.is_verdict), 0.0)
+    return _thumb(history) or next((each.score or 0.0 for each in reversed(history) if each.is_verdict), 0.0)
 
 
 def _instructions(history: Sequence[Feedback]) -> list[Feedback]:
@@ -104,12 +106,22 @@ class FeedbackLog:
             if not found:
                 return None
             history = self.history([turn_id])[turn_id]
-            own = [(each.score, each.text) for each in history if each.source is Source.FEEDBACK]
-            if own[-1:] != [(score, text)] and (text or not own or score != _thumb(history)):
-                revision = self.add(turn_id, Feedback(Source.FEEDBACK, time.time(), score, text))
-                if text and not score:  # only the judge can tell whether they are praise
+            if not self._is_repeated(turn_id, history, score, text):
+                entry = Feedback(Source.FEEDBACK, time.time(), score, text)
+                revision = self.add(turn_id, entry)
+                if text and not score and _thumb([*history, entry]) >= 0:  # the words may be praise
                     self.ask_judge(turn_id, about=revision)
             return total(self.history([turn_id])[turn_id])
+
+    def _is_repeated(self, turn_id: str, history: list[Feedback], score: float | None, text: str) -> bool:
+        """Words that were rolled back or rejected are said anew."""
+        if not (own := [each for each in history if each.source is Source.FEEDBACK]):
+            return False
+        if not text:
+            return score == _thumb(history)
+        return (own[-1].score, own[-1].text) == (score, text) and own[-1].revision not in self.withdrawn(
+            [turn_id]
+        )[turn_id]
 
     @contextmanager
     def amending(self, turn_id: str) -> Iterator[bool]:
@@ -170,7 +182,10 @@ class FeedbackLog:
             "UPDATE turns SET state = 'sealing', reward = ?, reason = ?, has_user_hint = ? WHERE turn_id = ?",
             verdict.reward,
             reason,
-            any(each.text or row["next_role"] == "user" for each in _instructions(history)),
+            any(
+                each.source is Source.FEEDBACK or row["next_role"] == "user"
+                for each in _instructions(history)
+            ),
             turn_id,
         )
         self._ledger.execute(
@@ -195,7 +210,8 @@ class FeedbackLog:
             lost[turn_id].update(range(below))
         for turn_id, since, revision, taken_back in self._ledger.execute(
             "SELECT turn_id, since, coalesce(revision, 0), taken_back FROM version_turns"
-            f" JOIN versions ON name = version WHERE turn_id {AMONG} AND standing = ?",
+            f" JOIN versions ON name = version WHERE turn_id {AMONG}"
+            " AND standing = ? AND NOT (taken_back IS NOT NULL AND blameless)",
             listed,
             Standing.ACCEPTED,
         ):
@@ -213,11 +229,14 @@ class FeedbackLog:
         histories, lost = self.history(ids), self.withdrawn(ids)
         query = f"SELECT turn_id, consumed FROM turns WHERE turn_id {AMONG}"
         consumed = {} if again else dict(self._ledger.execute(query, serial.array(ids)).fetchall())
+        query = f"SELECT turn_id, about FROM judge_queue WHERE turn_id {AMONG}"
+        waiting = self._ledger.execute(query, serial.array(ids)).fetchall()
         found: list[JudgedTurn | Exclusion] = []
         for turn_id, judged in zip(ids, turns, strict=True):
             skipped = set() if withdrawn else lost[turn_id]
+            unread = {about for queued, about in waiting if queued == turn_id}
             if history := [each for each in histories[turn_id] if each.revision <= judged.revision]:
-                verdict = unlearned(history, consumed.get(turn_id, 0), skipped)
+                verdict = unlearned(history, consumed.get(turn_id, 0), skipped | unread)
             else:
                 verdict = Verdict(0.0) if skipped else judged.verdict
             nothing_left = skipped and not (verdict.reward or verdict.hints)

@@ -110,6 +110,7 @@ class _Choice:
         for copied in untracked_turns(store):
             if self._is_named(copied) or copied["parent_id"] in self.turns:
                 self.turns[copied["turn_id"]] = copied["session_id"]
+        store.shards.verify_turns(self.turns)  # so that a damaged one is shown, and not found on the way
         self._damaged = [str(path.relative_to(store.data_dir)) for path in damaged_files(store)]
 
     def catch_up(self) -> None:
@@ -187,6 +188,7 @@ def _mark_for_deletion(store: Store, choice: _Choice) -> None:
     ledger.execute(
         "INSERT OR IGNORE INTO pending_deletion SELECT value FROM json_each(?)", serial.array(turns)
     )
+    ledger.execute("INSERT OR IGNORE INTO forgotten_turns SELECT turn_id FROM pending_deletion")
     number = store.sessions.forget_count() + 1
     ledger.execute("DELETE FROM forgotten WHERE at < ?", store.clock.now() - _LONGEST_REPLY_S)
     ledger.execute_many(
@@ -201,8 +203,8 @@ def _finish(store: Store) -> None:
         return
     if pending := {turn_id for (turn_id,) in store.ledger.execute("SELECT turn_id FROM pending_deletion")}:
         store.shards.erase(pending)
-        erase_from_untracked(store, pending)
         erase_from_backups(store.data_dir, list(pending), scrub=True)
+        erase_from_untracked(store, pending)
         _remove_replay_work(store)
         _empty_logs(store)
         with store.ledger.transaction():

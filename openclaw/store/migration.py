@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from openclaw.records import Json, Source, Verdict
 from openclaw.store import serial
 from openclaw.store.feedback import as_feedback
 from openclaw.store.files import checksum_of, commit_path, temporary_path
-from openclaw.store.ledger import AMONG
+from openclaw.store.ledger import AMONG, is_damage
 from openclaw.store.promotions import Promotions
 
 if TYPE_CHECKING:
@@ -53,11 +54,16 @@ def erase_from_backups(data_dir: Path, turn_ids: list[str], *, scrub: bool = Fal
         if path.suffix == ".tmp":  # of a migration that was killed
             path.unlink()
     for path in data_dir.glob("backup/ledger-format-*.sqlite"):
-        with closing(sqlite3.connect(path, isolation_level=None)) as backup:
-            backup.executescript("PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY")
-            backup.execute(f"DELETE FROM turns WHERE turn_id {AMONG}", [serial.array(turn_ids)])
-            if scrub:
-                backup.executescript("DELETE FROM insight_series; VACUUM")
+        try:
+            with closing(sqlite3.connect(path, isolation_level=None)) as backup:
+                backup.executescript("PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY")
+                backup.execute(f"DELETE FROM turns WHERE turn_id {AMONG}", [serial.array(turn_ids)])
+                if scrub:
+                    backup.executescript("DELETE FROM insight_series; VACUUM")
+        except sqlite3.DatabaseError as error:
+            if not is_damage(error) and "no such table" not in str(error):
+                raise
+            path.rename(path.with_suffix(".damaged"))  # and goes whole, as any damaged file does
 
 
 def _back_up(store: "Store", found: int) -> None:
@@ -83,7 +89,10 @@ def _start_histories(store: "Store") -> None:
             turn_id,
         ).fetchall():
             if verdict and verdict.source is not Source.NONE:
-                store.feedback.insert(turn_id, as_feedback(verdict, revision, at))
+                entry = as_feedback(verdict, revision, at)
+                if verdict.source is Source.FEEDBACK:  # its hint is the text as it was sent, praise or not
+                    entry = replace(entry, text=" ".join(verdict.hints), hints=())
+                store.feedback.insert(turn_id, entry)
 
 
 def _format_1_verdicts(store: "Store") -> Iterator[tuple[str, str | None, Verdict | None]]:

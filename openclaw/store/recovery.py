@@ -5,7 +5,7 @@ candidates, and the base serves, until the person chooses otherwise.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -13,7 +13,7 @@ from typing import Self
 from filelock import FileLock
 
 from openclaw.errors import UserError
-from openclaw.records import Exclusion, Json, JudgedTurn, Source, TurnState, Verdict
+from openclaw.records import Exclusion, Json, JudgedTurn, Source, Turn, TurnState, Verdict
 from openclaw.redact import has_secret
 from openclaw.store import Store, serial
 from openclaw.store.feedback import as_feedback
@@ -36,23 +36,28 @@ NOT_RECOVERABLE = (
 _OUR_SHARD = re.compile(r"\d{4}-\d\d-\d\d/\d{6}-[0-9a-f]{12}\.arrow")
 
 
+Digests = Callable[[Turn], list[bytes]]
+"""Gives the `Lineage.reaches` of each start of a turn's conversation, the last being its own."""
+_STARTS_KEPT = 16
+
+
 @dataclass
 class Recovered:
     rebuilt: bool
-    """The ledger was lost. Otherwise only the turns of damaged shards were looked for."""
+    """The ledger was lost. Otherwise only what it does not know was looked for."""
     turns: int = 0
     versions: list[str] = field(default_factory=list)
     unreadable: dict[str, str] = field(default_factory=dict)
     """Why each of these files or folders was passed over."""
 
 
-def recover(data_dir: Path) -> Recovered:
+def recover(data_dir: Path, digests: Digests) -> Recovered:
     """The new ledger appears whole or not at all, so after a crash this can be run again."""
     if not Store.exists(data_dir):
         raise UserError(f"Nothing has run on {data_dir}, so there is nothing to recover. Set data_dir.")
     path = Store.ledger_path(data_dir)
     if not Store.has_lost_ledger(data_dir) and Ledger(path).is_whole():
-        return _take_back_shards(Store(data_dir))
+        return _catch_up(Store(data_dir), digests)
     if running := Runtime(data_dir / "run").writers():
         raise UserError(f"Stop what is running on {data_dir} first ({', '.join(running)}).")
 
@@ -63,7 +68,7 @@ def recover(data_dir: Path) -> Recovered:
             left_over.unlink()
         store, found = Store(data_dir, ledger=draft), Recovered(rebuilt=True)
         with store.ledger.transaction():
-            _recover_turns(store, found)
+            _recover_turns(store, digests, found)
             _recover_versions(store, found)
             store.clock.start()
         store.ledger.close()
@@ -85,30 +90,45 @@ def _set_aside(ledger: Path) -> None:
 
 
 @dataclass(frozen=True)
-class _Shard:
-    """What the ledger needs of a file, without its prompts."""
+class _Entry:
+    """What the ledger needs of a turn, without its prompt."""
 
-    path: str
-    checksum: str
-    written_at: float
-    model: str
-    rows: list[Json]
-    verdicts: list[Verdict]
+    row: Json
+    verdict: Verdict
+    starts: list[bytes]
 
     @classmethod
-    def of(cls, store: Store, file: Path, turns: list[JudgedTurn]) -> Self:
-        path = str(file.relative_to(store.shards.folder))
-        rows, verdicts = [_row(judged, path) for judged in turns], [judged.verdict for judged in turns]
-        return cls(
-            path, checksum_of(file.read_bytes()), file.stat().st_mtime, turns[0].turn.model, rows, verdicts
+    def of(cls, judged: JudgedTurn, shard: str | None, digests: Digests) -> Self:
+        *starts, own = digests(judged.turn)
+        return cls(_row(judged, shard) | {"reaches": own}, judged.verdict, starts[-_STARTS_KEPT:])
+
+    def enter(self, store: Store) -> None:
+        row, ledger = self.row, store.ledger
+        follows = store.sessions.first_reached(reversed(self.starts))
+        ledger.insert("turns", row | {"state": TurnState.OPEN, "reason": "", "follows": follows})
+        ledger.execute(  # an update, which the running totals follow
+            "UPDATE turns SET state = ?, reason = ?, reward = ? WHERE turn_id = ?",
+            *(row["state"], row["reason"], self.verdict.reward, row["turn_id"]),
         )
+        ledger.execute(
+            "INSERT INTO sessions (session_id, created_at, last_seen, turns, closed_at)"
+            " VALUES (?1, ?2, ?2, 1, ?2)"
+            " ON CONFLICT DO UPDATE SET last_seen = max(last_seen, ?2), turns = turns + 1",
+            row["session_id"],
+            row["created_at"],
+        )
+        self.start_history(store)
 
-    def recency(self) -> tuple[str, int, int]:
-        """The second in its name. Within that, a replacement has more turns, or later revisions."""
-        return self.path.rpartition("-")[0], len(self.rows), sum(row["revision"] for row in self.rows)
+    def start_history(self, store: Store) -> None:
+        turn_id, revision, at = (self.row[name] for name in ("turn_id", "revision", "created_at"))
+        store.ledger.execute(
+            "UPDATE turns SET next_role = ? WHERE turn_id = ?", self.row["next_role"], turn_id
+        )
+        if self.verdict.source is not Source.NONE and not store.feedback.history([turn_id])[turn_id]:
+            store.feedback.insert(turn_id, as_feedback(self.verdict, revision, at))
 
 
-def _row(judged: JudgedTurn, shard: str) -> Json:
+def _row(judged: JudgedTurn, shard: str | None) -> Json:
     turn, verdict, said = judged.turn, judged.verdict, judged.next_state
     by_person = verdict.source is Source.FEEDBACK or (said is not None and said.role == "user")
     reason = Exclusion.UNJUDGED if verdict.source is Source.NONE else Exclusion.RECOVERED
@@ -132,39 +152,36 @@ def _row(judged: JudgedTurn, shard: str) -> Json:
     }
 
 
-def _recover_turns(store: Store, found: Recovered) -> None:
-    """Shards that were copied in stay unknown to the ledger, and so does one that a later one replaced."""
-    shards = [
-        _Shard.of(store, file, turns)
-        for file, turns in _readable(store, found)
-        if _OUR_SHARD.fullmatch(str(file.relative_to(store.shards.folder)))
-    ]
-    turns: dict[str, tuple[Json, Verdict]] = {}
-    for shard in sorted(shards, key=_Shard.recency, reverse=True):
-        if not any(row["turn_id"] in turns for row in shard.rows):
-            turns |= {row["turn_id"]: (row, v) for row, v in zip(shard.rows, shard.verdicts, strict=True)}
-            entry = shard.path, shard.checksum, len(shard.rows), shard.written_at
-            store.ledger.execute("INSERT INTO shards VALUES (?, 'live', ?, ?, ?)", *entry)
-            store.health.set_note("model", shard.model)
+def _recover_turns(store: Store, digests: Digests, found: Recovered) -> None:
+    """A crash may have left a shard beside its replacement. The earlier one stays unknown to the ledger."""
+    shards: dict[str, list[_Entry]] = {}
+    for path, turns in _own_shards(store, found):
+        shards[path] = [_Entry.of(judged, path, digests) for judged in turns]
+        store.health.set_note("model", turns[0].turn.model)
 
-    for row, verdict in sorted(turns.values(), key=lambda turn: turn[0]["created_at"]):
-        store.ledger.insert("turns", row | {"state": TurnState.OPEN, "reason": ""})
-        store.ledger.execute(  # an update, which the running totals follow
-            "UPDATE turns SET state = ?, reason = ?, reward = ? WHERE turn_id = ?",
-            *(row["state"], row["reason"], verdict.reward, row["turn_id"]),
-        )
-        if verdict.source is not Source.NONE:
-            store.feedback.insert(row["turn_id"], as_feedback(verdict, row["revision"], row["created_at"]))
-    store.ledger.execute(
-        "INSERT INTO sessions (session_id, created_at, last_seen, turns, closed_at)"
-        " SELECT session_id, min(created_at), max(created_at), count(*), max(created_at)"
-        " FROM turns GROUP BY session_id"
-    )
-    found.turns = len(turns)
+    def recency(path: str) -> tuple[str, int, int]:
+        """The second in its name. Within that, a replacement has more turns, or later revisions."""
+        return path.rpartition("-")[0], len(shards[path]), sum(each.row["revision"] for each in shards[path])
+
+    entries: dict[str, _Entry] = {}
+    for path in sorted(shards, key=recency, reverse=True):
+        if not any(each.row["turn_id"] in entries for each in shards[path]):
+            entries |= {each.row["turn_id"]: each for each in shards[path]}
+            file = store.shards.folder / path
+            shard = path, checksum_of(file.read_bytes()), len(shards[path]), file.stat().st_mtime
+            store.ledger.execute("INSERT INTO shards VALUES (?, 'live', ?, ?, ?)", *shard)
+    for entry in sorted(entries.values(), key=lambda entry: entry.row["created_at"]):
+        entry.enter(store)
+    found.turns = len(entries)
 
 
 def _recover_versions(store: Store, found: Recovered) -> None:
     folders = [path for path in (store.data_dir / "versions").iterdir() if VERSION_NAME.fullmatch(path.name)]
+    folders = [
+        path
+        for path in folders
+        if not store.versions.get(path.name) and path.name != store.versions.candidate()
+    ]
     for folder in sorted(folders, key=lambda path: path.stat().st_mtime):
         if (problem := damage(folder)) or (manifest := read_manifest(folder)) is None:
             found.unreadable[str(folder)] = str(problem)
@@ -178,43 +195,68 @@ def _recover_versions(store: Store, found: Recovered) -> None:
         "INSERT INTO version_turns (turn_id, version, revision) SELECT turn_id, own.name, -1"
         " FROM versions AS own LEFT JOIN versions AS parent ON parent.name = own.parent"
         " JOIN turns ON turns.created_at BETWEEN coalesce(parent.created_at, 0) AND own.created_at"
+        f" WHERE own.name {AMONG}",
+        serial.array(found.versions),
     )
 
 
-def _take_back_shards(store: Store) -> Recovered:
-    """Find the turns whose shard was damaged in the files that the ledger does not know."""
+def _catch_up(store: Store, digests: Digests) -> Recovered:
+    """For a ledger that is whole: take in a shard that was put back, and all that is newer than the ledger."""
     found = Recovered(rebuilt=False)
     store.shards.verify()
-    query = "SELECT turn_id, revision FROM turns WHERE shard IS NULL AND state IN ('excluded', 'trained')"
-    for file, turns in _readable(store, found):
+    for path, turns in _own_shards(store, found):
+        file = store.shards.folder / path
         with store.shards.unchanging():
-            lost = set(map(tuple, store.ledger.execute(query)))
-            if not (wanted := [judged for judged in turns if (judged.turn.turn_id, judged.revision) in lost]):
-                continue
+            wanted = [judged for judged in turns if _is_missed(store, judged)]
             ids = [judged.turn.turn_id for judged in wanted]
-            with store.shards.swapping(encode([to_batch(wanted)]), ids):
-                store.ledger.execute(
-                    f"UPDATE turns SET state = 'ready', reason = '' WHERE turn_id {AMONG} AND reason = ?",
-                    serial.array(ids),
-                    Exclusion.CORRUPT,
-                )
+            with store.shards.swapping(encode([to_batch(wanted)]), ids) as shard:
+                for judged in wanted:
+                    _take_back(store, _Entry.of(judged, shard, digests))
             found.turns += len(wanted)
-            if len(wanted) == len(turns):
-                file.unlink()
-                file.with_suffix(".corrupt").unlink(missing_ok=True)
+            file.unlink()  # the rest of it is forgotten, or is held elsewhere
+            file.with_suffix(".corrupt").unlink(missing_ok=True)
+    with store.ledger.transaction():
+        _recover_versions(store, found)
     found.unreadable = {path: why for path, why in found.unreadable.items() if Path(path).exists()}
     store.shards.review_alert()
     return found
 
 
-def _readable(store: Store, found: Recovered) -> Iterator[tuple[Path, list[JudgedTurn]]]:
-    """The shards that the ledger does not know, one at a time. Notes those that cannot be read."""
-    for file in sorted(untracked_files(store)):
+def _is_missed(store: Store, judged: JudgedTurn) -> bool:
+    """Whether the turn is wanted, and the ledger has no content of it that is as recent."""
+    return not store.ledger.value(
+        "SELECT 1 FROM forgotten_turns WHERE turn_id = ?1 UNION ALL"
+        " SELECT 1 FROM turns LEFT JOIN unsealed USING (turn_id) WHERE turn_id = ?1"
+        " AND (shard IS NOT NULL OR (turn IS NOT NULL AND revision > ?2))",
+        judged.turn.turn_id,
+        judged.revision,
+    )
+
+
+def _take_back(store: Store, entry: _Entry) -> None:
+    """A turn that the ledger knows up to this revision goes on as it was. Any other counts as recovered."""
+    turn_id, ledger = entry.row["turn_id"], store.ledger
+    query = "SELECT 1 FROM turns WHERE turn_id = ? AND revision >= ? AND state IN ('excluded', 'trained')"
+    if ledger.value(query, turn_id, entry.row["revision"]):
+        query = (
+            "UPDATE turns SET state = 'ready', reason = '' WHERE turn_id = ? AND reason = ? AND revision = ?"
+        )
+        ledger.execute(query, turn_id, Exclusion.CORRUPT, entry.row["revision"])
+        entry.start_history(store)
+    else:
+        ledger.execute("DELETE FROM turns WHERE turn_id = ?", turn_id)
+        entry.enter(store)
+
+
+def _own_shards(store: Store, found: Recovered) -> Iterator[tuple[str, list[JudgedTurn]]]:
+    """The shards that the ledger does not know, newest first. One that was copied in by hand is left alone."""
+    for file in sorted(untracked_files(store), reverse=True):
+        path = str(file.relative_to(store.shards.folder))
         if file.suffix == ".corrupt":
             found.unreadable[str(file)] = "it was found damaged earlier"
-        elif file.suffix == ".arrow":
+        elif _OUR_SHARD.fullmatch(path):
             try:
                 if turns := read_shard(file):
-                    yield file, turns
+                    yield path, turns
             except CorruptShardError as error:
                 found.unreadable[str(file)] = str(error).partition("\n")[0]

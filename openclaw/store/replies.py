@@ -59,9 +59,10 @@ class Replies:
         Those that share only its content, which may be thousands, are left out if there is a closer one.
         """
         same = "(digest = ? AND trail = ?) OR call_id = ?", mark.digest, mark.trail, mark.call_id
-        closest = self._where(scope, *same, ended=ended) or (
-            self._unanswered_at(mark, scope) if ended else []
-        )
+        closest = self._where(scope, *same, ended=ended)
+        if ended:
+            known = {reply.turn_id for reply in closest}
+            closest = [reply for reply in self._reaching(mark, scope) if reply.turn_id not in known] + closest
         return closest or self._where(scope, "digest = ?", mark.digest, ended=ended)
 
     def answer(self, turn_id: str, next_state: NextState) -> None:
@@ -89,10 +90,11 @@ class Replies:
         self._ledger.execute("UPDATE replies SET ended = 1 WHERE session_id = ?", session_id)
 
     def _where(self, scope: str | None, condition: str, *values: object, ended: bool) -> list[ServedReply]:
+        order = "+seq" if " OR " in condition else "seq"  # the index of one digest is in this order already
         if scope is not None:
             condition, values = f"({condition}) AND scope = ?", (*values, scope)
         rows = self._ledger.execute(
-            f"SELECT * FROM replies WHERE ({condition}) AND ended = ? ORDER BY +seq DESC LIMIT ?",
+            f"SELECT * FROM replies WHERE ({condition}) AND ended = ? ORDER BY {order} DESC LIMIT ?",
             *values,
             ended,
             _ENDED_MATCHES if ended else -1,
@@ -107,10 +109,10 @@ class Replies:
             for row in reversed(rows)
         ]
 
-    def _unanswered_at(self, mark: Mark, scope: str | None) -> list[ServedReply]:
-        """A session that ended under format 1 has left only the digest of each whole conversation."""
+    def _reaching(self, mark: Mark, scope: str | None) -> list[ServedReply]:
+        """The turns that end exactly this conversation. Every turn keeps that digest, answered or not."""
         rows = self._ledger.execute(
-            "SELECT turn_id, session_id FROM turns WHERE reaches = ?1 AND next_role IS NULL"
+            "SELECT turn_id, session_id FROM turns WHERE reaches = ?1"
             " AND +session_id = coalesce(?2, session_id) ORDER BY seq DESC LIMIT ?3",
             serial.digest(mark.trail + mark.digest),
             scope,

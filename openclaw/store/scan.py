@@ -14,7 +14,8 @@ import pyarrow as pa
 
 from openclaw.errors import UserError
 from openclaw.records import Exclusion, JudgedTurn
-from openclaw.store import Store
+from openclaw.store import Store, serial
+from openclaw.store.ledger import AMONG
 from openclaw.store.shard_format import SCHEMA, CorruptShardError, read_columns, read_shard
 
 _SMALL = {"turn_id", "session_id", "created_at", "model", "tokenizer", "max_tokens"}
@@ -93,6 +94,11 @@ class Scan:
                 table = read_columns(Path(file), _INDEXED.names)
                 tables.append(table.append_column("file", pa.repeat(file, len(table))))
         rows = pl.DataFrame(pa.concat_tables(tables).combine_chunks())
+        query = f"SELECT turn_id FROM forgotten_turns WHERE turn_id {AMONG}"  # a backup may still hold one
+        if forgotten := [
+            turn_id for (turn_id,) in self._ledger.execute(query, serial.array(rows["turn_id"]))
+        ]:
+            rows = rows.filter(~pl.col("turn_id").is_in(forgotten))
         return rows.with_columns(hinted=pl.col("hints").list.len() > 0).drop("hints")
 
     def _read(self, path: Path, turn_ids: set[str]) -> dict[str, JudgedTurn]:

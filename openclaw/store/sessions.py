@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from openclaw.records import MALFORMED_CALL, UNJUDGED, Turn
 from openclaw.store import serial
 from openclaw.store.ledger import Ledger
+from openclaw.store.lineage import asked
 from openclaw.store.replies import Replies
 from openclaw.store.turns import Turns
 
@@ -72,11 +73,28 @@ class Sessions:
             "UPDATE sessions SET last_seen = ? WHERE session_id = ?", time.time(), session_id
         )
 
-    def latest_turn(self, session_id: str) -> str | None:
+    def latest_turn(self, name: str) -> str | None:
+        """Of the session of that name, or of the sessions that share it as their cache key."""
         turn_id: str | None = self._ledger.value(
-            "SELECT turn_id FROM turns WHERE session_id = ? ORDER BY seq DESC LIMIT 1", session_id
+            "SELECT turn_id FROM turns WHERE session_id = ?1"
+            " OR turn_id IN (SELECT turn_id FROM replies WHERE scope = ?1) ORDER BY +seq DESC LIMIT 1",
+            name,
         )
         return turn_id
+
+    def under_key(self, key: str, turn: Turn) -> str:
+        """The session of a turn that opens a chat under a cache key, which other chats may share.
+
+        A retry joins its first try. The first chat is named after the key, and any other keeps its own id.
+        """
+        retried = self._ledger.value(
+            "SELECT turns.session_id FROM replies JOIN turns USING (turn_id) WHERE scope = ? AND asked = ?"
+            " AND NOT EXISTS (SELECT 1 FROM turns AS other"
+            " WHERE other.session_id = turns.session_id AND next_role IS NOT NULL) AND ended = 0",
+            key,
+            asked(turn),
+        )
+        return str(retried or (turn.session_id if self.get(key) else key))
 
     def close(self, session_id: str) -> None:
         with self._ledger.transaction():

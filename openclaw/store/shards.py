@@ -58,19 +58,6 @@ class Shards:
                     sealed += len(turns)
         return sealed
 
-    def load(self, turn_ids: Sequence[str]) -> list[JudgedTurn]:
-        """These turns as their shards hold them, in order. One that is in no readable shard is left out."""
-        from openclaw.store.shard_format import decode
-
-        with self.unchanging():
-            rows = self._ledger.execute(
-                f"SELECT shard FROM turns WHERE turn_id {AMONG}", serial.array(turn_ids)
-            )
-            files = self.fetch(path for (path,) in rows.fetchall())
-        wanted = set(turn_ids)
-        found = {row.turn.turn_id: row for file in files.values() for row in decode(file, wanted)}
-        return [found[id_] for id_ in turn_ids if id_ in found]
-
     def fetch(self, paths: Iterable[str | None]) -> dict[str, bytes]:
         """These files, still compressed, but for any that is damaged. The shards must be `unchanging`."""
         files = {}
@@ -124,8 +111,11 @@ class Shards:
                 self.rewrite([path], erasing)
 
     @contextmanager
-    def swapping(self, content: bytes, turn_ids: Collection[str], old: Sequence[str] = ()) -> Iterator[None]:
-        """Make `content` the shard of these turns, in place of `old`, in one transaction with the block."""
+    def swapping(self, content: bytes, turn_ids: Collection[str], old: Sequence[str] = ()) -> Iterator[str]:
+        """Make `content` the shard of these turns, in place of `old`, in one transaction with the block.
+
+        Gives the new shard's path.
+        """
         path = time.strftime(f"%Y-%m-%d/%H%M%S-{secrets.token_hex(6)}.arrow", time.gmtime())
         with self.unchanging(), self._ledger.durably():  # or a loss of power brings back a name with no file
             self.reconcile()
@@ -141,7 +131,7 @@ class Shards:
                 self._ledger.execute(
                     f"UPDATE turns SET shard = ? WHERE turn_id {AMONG}", path, serial.array(turn_ids)
                 )
-                yield
+                yield path
             self.reconcile()
 
     def reconcile(self) -> None:
@@ -160,11 +150,13 @@ class Shards:
         """Check the shards whose paths follow `after`, and set the damaged aside. Returns those checked."""
         query = "SELECT path FROM shards WHERE path > ? AND +state = 'live' ORDER BY path LIMIT ?"
         paths = [path for (path,) in self._ledger.execute(query, after, limit)]
-        for path in paths:
-            with self.unchanging():
-                if self._are_live([path]):
-                    self.fetch([path])
+        self._verify(paths)
         return paths
+
+    def verify_turns(self, turn_ids: Iterable[str]) -> None:
+        """The same for the shards of these turns."""
+        query = f"SELECT DISTINCT shard FROM turns WHERE turn_id {AMONG} AND shard IS NOT NULL"
+        self._verify([path for (path,) in self._ledger.execute(query, serial.array(turn_ids))])
 
     def review_alert(self) -> None:
         """Clear the alert about damaged shards once no file that was set aside is left."""
@@ -172,6 +164,12 @@ class Shards:
             with self.unchanging():
                 if not any(self.folder.glob("*/*.corrupt")):
                     self._health.clear(CORRUPT_ALERT)
+
+    def _verify(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            with self.unchanging():
+                if self._are_live([path]):
+                    self.fetch([path])
 
     def _seal(self, turns: list[JudgedTurn], old: str | None) -> None:
         from openclaw.store.shard_format import encode, select, to_batch

@@ -94,12 +94,14 @@ class Turns:
             )
 
     def attach_next_state(self, turn_id: str, next_state: NextState) -> bool:
-        """Hand what came after a reply to the judge, however late. False if the turn has a next state."""
-        unanswered = "SELECT 1 FROM turns WHERE turn_id = ? AND next_role IS NULL"
-        if not self._ledger.value(unanswered, turn_id):
+        """Hand what came after a reply to the judge, however late.
+
+        False if the turn has a next state, unless the person has added to it, as after a reply that they stopped.
+        """
+        if not self._takes(turn_id, next_state):
             return False
         with self._feedback.amending(turn_id) as found:
-            if not (found and self._ledger.value(unanswered, turn_id)):
+            if not (found and self._takes(turn_id, next_state)):
                 return False
             self._ledger.execute(
                 "UPDATE turns SET next_role = ?, revision = revision + (state != 'open'), state = 'judging',"
@@ -116,9 +118,17 @@ class Turns:
             history = self._feedback.history([turn_id])[turn_id]
             if history:  # what was said so far does not wait for the judge
                 self._feedback.settle(turn_id)
-            if not any(each.is_verdict for each in history):
+            if not any(each.source is Source.PARSER for each in history):
                 self._feedback.ask_judge(turn_id)
         return True
+
+    def _takes(self, turn_id: str, said: NextState) -> bool:
+        if self._ledger.value("SELECT 1 FROM turns WHERE turn_id = ? AND next_role IS NULL", turn_id):
+            return True
+        earlier = (words.next_state for words in self._reader.words([turn_id]))
+        return said.role == "user" and any(
+            each and said.text.startswith(f"{each.text}\n\n") for each in earlier
+        )
 
     def awaiting_verdict(self, limit: int, skip: Collection[str] = ()) -> list[AwaitingVerdict]:
         """What is due for the judge, longest due first, and one thing for each turn."""
@@ -157,7 +167,10 @@ class Turns:
     def record_verdict(self, turn_id: str, verdict: Verdict, about: int | None = None) -> bool:
         """Add the answer to an `AwaitingVerdict`. False if it has one already, or the turn is gone."""
         with self._feedback.amending(turn_id) as found:
-            query = "DELETE FROM judge_queue WHERE turn_id = ? AND about IS ?"
+            query = (
+                "DELETE FROM judge_queue WHERE seq = "
+                "(SELECT min(seq) FROM judge_queue WHERE turn_id = ? AND about IS ?)"
+            )
             if not (self._ledger.execute(query, turn_id, about).rowcount and found):
                 return False
             hints = () if about else verdict.hints  # a person's words are their own hint

@@ -108,6 +108,23 @@ class Versions:
         )
         return [name for (name,) in rows]
 
+    def holds_forgotten(self, name: str) -> bool:
+        """Whether it, or an ancestor, learned from a turn that has been forgotten."""
+        rows = self._ledger.execute(
+            "SELECT DISTINCT turn_id FROM forgotten_turns JOIN version_turns USING (turn_id)"
+        )
+        return name in self.taught_by([turn_id for (turn_id,) in rows])
+
+    def require_nothing_withdrawn(self, name: str) -> None:
+        """A candidate must not bring back what was rolled back while it waited."""
+        query = "SELECT turn_id, since, coalesce(revision, 0) FROM version_turns WHERE version = ?"
+        learned = self._ledger.execute(query, name).fetchall()
+        withdrawn = self._feedback.withdrawn([row["turn_id"] for row in learned])
+        if any(not withdrawn[turn_id].isdisjoint(range(since, last + 1)) for turn_id, since, last in learned):
+            raise UserError(
+                f"{name} learned from feedback that has since been rolled back or rejected. Run the replay again."
+            )
+
     def hinted_turns(self, name: str, limit: int) -> list[JudgedTurn]:
         """The turns with a person's hint that a version or an ancestor learned from, latest first.
 
@@ -282,12 +299,23 @@ class Versions:
     def _switching_to(self, name: str) -> Iterator[None]:
         if name != BASE:
             self.require(name)  # reads every byte, which is not done again inside the transaction
+        leaving = self.current()
+        # To get away from damaged files, or from a forgotten chat, is no verdict on what else was learned.
+        starting_over = name == BASE and self.holds_forgotten(leaving)
+        damaged = [each for each in {leaving, self.previous() or BASE} if self.damage(each)]
         with self._ledger.transaction():
             if name != BASE and (version := self.require(name)).standing != Standing.ACCEPTED:
                 raise UserError(f"The gate rejected {name}: {version.objection or 'it is unchecked'}.")
             if name != self.current():
                 self._health.clear(EVALUATION_ALERT)  # it spoke of the version that the user now leaves
+            before = self._ledger.value("SELECT max(seq) FROM promotions")
             yield
+            self._ledger.execute(
+                f"UPDATE versions SET blameless = ? OR name {AMONG} WHERE taken_back > ?",
+                starting_over,
+                serial.array(damaged),
+                before,
+            )
 
     def _draft(self, name: str) -> Path:
         return self._folder / f".{name}.tmp"

@@ -80,7 +80,10 @@ def test_forget_asks_on_a_terminal(run, store, where, monkeypatch, flags, typed,
 
     monkeypatch.setattr("sys.stdin", Terminal(typed))
     result = run("forget", "--session", "old", "--json", *flags, where)
-    assert ("1 turn in 1 session:\n  'old': 1 turn\nGo on? [y/N]" in result.err) == (not flags)
+    assert (
+        "1 turn in 1 session:\n  'old': 1 turn\nLogs and unfinished replays go too. Go on? [y/N]"
+        in result.err
+    ) == (not flags)
     assert (result.code, store.turns.counts().captured) == (left - 1, left)
     assert ("error" in result.json()) == (left == 2)
 

@@ -92,7 +92,8 @@ class Gateway:
 
     def sealed(self, turn_id):
         self.store.shards.seal()
-        return eventually(lambda: self.store.shards.load([turn_id]))[0]
+        eventually(lambda: not self._unsealed(turn_id, "turn"))
+        return self.store.reader.judged([turn_id])[0]
 
     def feedback(self):
         """The text of each next state that waits for the judge, by turn."""

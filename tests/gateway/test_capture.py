@@ -176,7 +176,7 @@ def test_an_idle_session_expires_into_a_shard(start):
     gateway = start(session={"idle_s": 0.05})
     turn_id = gateway.chat(HELLO)
     eventually(lambda: gateway.status()["turns"]["excluded"] == {"unjudged": 1})
-    assert gateway.store.shards.load([turn_id])[0].verdict == UNJUDGED
+    assert gateway.store.reader.judged([turn_id])[0].verdict == UNJUDGED
 
 
 def test_a_pending_turn_survives_a_restart(configure, engine):

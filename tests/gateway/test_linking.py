@@ -263,3 +263,25 @@ def test_chats_that_share_a_cache_key_are_sessions_of_their_own(shared):
     assert [shared.turn(turn_id).session_id for turn_id in seconds] == [a, b]
     assert shared.http.delete("/api/sessions/the%20app").json()["turns"] == 2
     assert shared.store.sessions.get(b).turns == 2
+
+
+def test_a_first_reply_that_is_tried_again_under_a_cache_key_is_one_chat(shared):
+    ids = [shared.chat(history("q"), reply, prompt_cache_key="chat-1") for reply in ("r1", "r2")]
+    ids.append(shared.chat(history("q", "r2", "More"), prompt_cache_key="chat-1"))
+    assert {shared.turn(turn_id).session_id for turn_id in ids} == {"chat-1"}
+
+    latest = shared.chat(history("another chat"), prompt_cache_key="chat-1")
+    assert shared.http.post("/v1/feedback", json={"session_id": "chat-1", "score": 1}).json()["id"] == latest
+
+
+@pytest.mark.parametrize(
+    ("headers", "other"), [(NAMED, "Delete it"), ({}, "Email Bob")], ids=["named", "twin"]
+)
+def test_a_late_retry_is_no_feedback_on_an_old_reply_that_looks_alike(shared, headers, other):
+    old = shared.chat(history(other), "Done.", headers)
+    shared.store.sessions.expire(idle_s=0)
+    converse(shared, "Email Bob", "Done.", "Be polite", "Sorry.", headers=headers)
+    shared.store.sessions.expire(idle_s=0)
+
+    shared.chat(history("Email Bob", "Done.", "Be polite"), headers=headers)
+    assert old not in shared.feedback()

@@ -30,7 +30,7 @@ def candidate(store):
 def train(store):
     turn = add_judged(store)
     version = candidate(store)
-    store.versions.publish(version, store.shards.load([turn.turn_id]))
+    store.versions.publish(version, store.reader.judged([turn.turn_id]))
     return version.name, turn.turn_id
 
 

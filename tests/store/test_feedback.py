@@ -5,7 +5,9 @@ import time
 
 import pytest
 
-from openclaw.records import Exclusion, NextState, Source, Verdict, Version
+from openclaw.errors import UserError
+from openclaw.records import Exclusion, NextState, Source, Standing, Verdict, Version
+from openclaw.store.forgetting import forget
 from openclaw.store.scan import Scan
 from tests.support.turns import add_judged, make_turn
 
@@ -22,8 +24,8 @@ def ready(store):
 
 def step(store):
     batch, parent = store.turns.ready(9), store.versions.current()
-    with store.versions.write_candidate(parent) as (name, _):
-        pass
+    with store.versions.write_candidate(parent) as (name, folder):
+        (folder / "adapter").write_text(name)
     store.versions.publish(Version(name, parent, 1, 0.0, "combine", len(batch), {}), batch)
     return name
 
@@ -90,6 +92,7 @@ def test_words_without_a_score_wait_until_the_judge_has_told_them_from_praise(st
     store.turns.capture(turn := make_turn())
     give(store, turn, text="Words.")
     assert not store.turns.batch_due(1, 0, eager=True)
+    assert replayed(store, turn) == ()
 
     (waiting,) = store.turns.awaiting_verdict(9)
     assert waiting.next_state == NextState("user", "Words.")
@@ -143,3 +146,65 @@ def test_new_words_on_a_turn_that_was_rolled_back_teach_without_the_old(store):
     assert ready(store) == [(0, ("Be brief.",))]
     recalled = store.versions.hinted_turns(step(store), 9)
     assert [judged.verdict.hints for judged in recalled] == [("Be brief.",)] == [replayed(store, turn)]
+
+
+def test_words_after_a_thumbs_down_are_a_correction_however_polite(store):
+    store.turns.capture(turn := make_turn())
+    give(store, turn, score=-1)
+    give(store, turn, text="Thank you! Shorter would be perfect.")
+    assert (ready(store), store.turns.awaiting_verdict(9)) == (
+        [(-1, ("Thank you! Shorter would be perfect.",))],
+        [],
+    )
+
+
+def test_a_thumbs_up_stops_a_hint_that_the_judge_misread_until_it_is_undone(store):
+    turn = add_judged(store, hints=["Order more paper."])
+    give(store, turn, score=1)
+    assert (ready(store), replayed(store, turn)) == ([(1, ())], ())
+    give(store, turn, score=0)
+    assert ready(store) == [(-1, ("Order more paper.",))]
+
+
+def test_a_correction_that_was_rejected_can_be_given_again(store):
+    store.turns.capture(turn := make_turn())
+    for _ in range(2):
+        give(store, turn, score=-1, text="No lists.")
+        assert [hints for _, hints in ready(store)] == [("No lists.",)]
+        store.turns.exclude(store.turns.ready(1), Exclusion.REJECTED)
+
+
+def test_what_the_person_adds_to_their_answer_is_judged_too(store):
+    turn = add_judged(store, reward=0.0)
+    assert not store.turns.attach_next_state(turn.turn_id, NextState("user", "Hm."))
+    assert store.turns.attach_next_state(turn.turn_id, NextState("user", "Hm.\n\nNo lists."))
+    store.turns.record_verdict(turn.turn_id, Verdict(-1.0, hints=("No lists.",)))
+    store.shards.seal()
+    assert ready(store) == [(-1, ("No lists.",))]
+
+
+def test_leaving_a_damaged_version_withdraws_none_of_its_feedback(store):
+    turn = add_judged(store, hints=["Good."])
+    (store.versions.folder(step(store)) / "adapter").write_text("?")
+    store.versions.rollback()
+    assert replayed(store, turn) == ("Good.",)
+
+
+def test_starting_over_after_forgetting_withdraws_no_other_feedback(store):
+    turn = add_judged(store, hints=["Good."])
+    step(store)
+    add_judged(store, make_turn(session_id="private"))
+    step(store)
+    forget(store, session_id="private")
+    store.versions.promote("base")
+    assert replayed(store, turn) == ("Good.",)
+
+
+def test_a_candidate_cannot_bring_back_what_was_rolled_back_while_it_waited(store):
+    turn = add_judged(store, hints=["Bad."])
+    step(store)
+    store.versions.add(Version("v1-0a", "base", 1, 0.0, "rl", 1, {}, Standing.CANDIDATE), [turn.turn_id])
+    store.versions.require_nothing_withdrawn("v1-0a")
+    store.versions.rollback()
+    with pytest.raises(UserError, match="since been rolled back"):
+        store.versions.require_nothing_withdrawn("v1-0a")

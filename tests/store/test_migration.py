@@ -142,3 +142,10 @@ def test_the_ledger_is_not_changed_under_a_release_that_is_running(released):
     with Runtime(data_dir / "run").hold("gateway"), pytest.raises(UserError, match="still running"):
         Store(data_dir)
     assert dump(Store.ledger_path(data_dir))[0] == 1
+
+
+def test_a_damaged_backup_does_not_hold_up_forgetting(released):
+    store = Store(released[0])
+    (store.data_dir / "backup" / "ledger-format-1.sqlite").write_bytes(b"About judging." * 999)
+    forget(store, session_id="judging")
+    assert traces(store.data_dir, "About judging.") == []

@@ -5,13 +5,16 @@ import shutil
 import pytest
 
 from openclaw.errors import UserError
+from openclaw.gateway.linking import place
+from openclaw.gateway.profile import Profile
+from openclaw.gateway.transcript import conversation_digests, read_transcript
 from openclaw.records import BASE, Exclusion, Standing
 from openclaw.store import Store, recovery
-from openclaw.store.forgetting import forget
-from openclaw.store.recovery import recover
+from openclaw.store.forgetting import forget, preview
 from openclaw.store.scan import Scan
+from tests.gateway.harness import history
 from tests.support.traces import traces
-from tests.support.turns import add_judged
+from tests.support.turns import add_judged, make_turn
 
 LOSSES = {
     "deleted": lambda path: path.unlink(),
@@ -19,6 +22,10 @@ LOSSES = {
     "overwritten": lambda path: path.write_bytes(b"\xff" * 100 + path.read_bytes()[100:]),
     "cut short": lambda path: path.write_bytes(path.read_bytes()[:9000]),
 }
+
+
+def recover(data_dir):
+    return recovery.recover(data_dir, lambda turn: conversation_digests(turn, Profile.load()))
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -39,6 +46,8 @@ def test_a_lost_ledger_stops_the_start_and_what_is_recovered_does_not_act(releas
     assert Scan(store).load([ids["bad"]]) == {ids["bad"]: Exclusion.WITHDRAWN}
     assert Scan(store, withdrawn=True).load([ids["bad"]])[ids["bad"]].verdict.hints == ("Fix bad.",)
 
+    late = read_transcript(history("About expired.", "On expired.", "Late."), Profile.load()).held
+    assert place(store.sessions.replies, None, late).parent_id == ids["expired"]
     assert ids["version worst"] in forget(store, session_id="branch").versions
     assert traces(data_dir, "About branch.") == []
 
@@ -77,3 +86,40 @@ def test_a_damaged_shard_that_is_put_back_from_a_backup_is_taken_back(store):
     assert recover(store.data_dir) == recovery.Recovered(rebuilt=False, turns=1)
     assert ([judged.turn for judged in store.turns.ready(9)], store.health.alerts()) == ([turn], {})
     assert Scan(store).copies == 1
+
+
+def test_a_shard_that_is_put_back_does_not_bring_back_a_forgotten_chat(store):
+    add_judged(store, make_turn(session_id="private", raw_reply="My diagnosis."), seal=False)
+    kept = add_judged(store)
+    (shard,) = store.shards.folder.glob("*/*.arrow")
+    backup = shard.read_bytes()
+    shard.write_bytes(backup[:-1])
+    assert preview(store, session_id="private").damaged_files  # the other chat's turn would go with it
+    forget(store, session_id="private")
+
+    shard.write_bytes(backup)
+    assert Scan(store).turns().collect()["turn_id"].to_list() == [kept.turn_id]
+    recover(store.data_dir)
+    assert ([judged.turn for judged in store.turns.ready(9)], traces(store.data_dir, "diagnosis")) == (
+        [kept],
+        [],
+    )
+
+
+def test_what_is_newer_than_a_ledger_from_a_backup_is_recovered_and_waits(tmp_path):
+    store = Store(tmp_path / "data")
+    rated = add_judged(store)
+    store.ledger.execute("VACUUM INTO ?", str(tmp_path / "backup"))
+    store.feedback.give(rated.turn_id, score=1)
+    store.feedback.give(rated.turn_id, text="In metric.")
+    add_judged(store)
+    with store.versions.write("v1-0a", BASE):
+        pass
+    store.ledger.close()
+    (tmp_path / "backup").replace(store.ledger.path)
+
+    found = recover(store.data_dir)
+
+    store = Store(store.data_dir)
+    assert (found.turns, found.versions, store.turns.counts().excluded) == (2, ["v1-0a"], {"recovered": 2})
+    assert store.feedback.give(rated.turn_id, score=-1).hints == ("In metric.",)

@@ -52,9 +52,12 @@ DROP INDEX replies_by_trail;
 DROP INDEX replies_by_scope;
 CREATE INDEX replies_by_trail ON replies (digest, trail, ended);
 CREATE INDEX replies_by_digest ON replies (digest, ended);
-CREATE INDEX replies_by_scope ON replies (scope, digest, ended);
+CREATE INDEX replies_by_scope ON replies (scope, ended, digest);
 
 ALTER TABLE doomed RENAME TO pending_deletion;
 -- Counts the calls of `forget`. A request knows the count at its arrival, whatever the clock does.
 ALTER TABLE forgotten ADD number INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX forgotten_by_number ON forgotten (number);
+-- The random ids of the turns that were forgotten, so that no copy of a shard brings one back.
+CREATE TABLE forgotten_turns (turn_id TEXT PRIMARY KEY) WITHOUT ROWID;
+INSERT INTO forgotten_turns SELECT turn_id FROM pending_deletion;

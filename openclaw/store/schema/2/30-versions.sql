@@ -8,6 +8,8 @@ CREATE INDEX version_turns_by_version ON version_turns (version);
 
 -- The promotion that took it back.
 ALTER TABLE versions ADD taken_back INTEGER;
+-- It was left for a reason that says nothing against its feedback, which so stays in force.
+ALTER TABLE versions ADD blameless INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX versions_taken_back ON versions (taken_back) WHERE taken_back IS NOT NULL;
 
 -- Promotions form a stack, which a rollback goes down. `below` is the seq of the one beneath.
