@@ -96,7 +96,7 @@ def _rebuild(store: "Store", arguments: list[str]) -> str:
     from openclaw.store.untracked_shards import untracked_turns
 
     to_base = _command("promote", [BASE, *arguments])
-    by_reward = load_config(arguments).train.method not in ("distill", "opd")
+    by_reward = not load_config(arguments).train.traits.needs_hints
     if not store.turns.any_teaches(by_reward=by_reward) and not untracked_turns(store):
         console.print(
             f"Nothing is left to train on. To serve the model as it came, run: {to_base}", markup=False

@@ -95,7 +95,7 @@ def _while_ready(ready: int, trainer: Json) -> str:
         return f"{_turns(ready)} ready, but no trainer is running. `openclaw-rl up` trains on them."
     if trainer["phase"] == "starting":
         return f"{_turns(ready)} ready, and the trainer is starting."
-    if trainer.get("eager") and trainer["method"] == "distill":  # approvals alone teach it nothing
+    if trainer.get("eager") and trainer.get("needs_hints"):  # approvals alone teach it nothing
         return "Your next correction starts an update."
     missing = _turns(max(trainer["batch_size"] - ready, 1), "more ")
     return f"{missing} until the next update, or {_duration(trainer['quiet_s'])} of quiet."

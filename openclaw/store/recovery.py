@@ -201,7 +201,7 @@ def _recover_versions(store: Store, found: Recovered) -> None:
 
 
 def _catch_up(store: Store, digests: Digests) -> Recovered:
-    """For a ledger that is whole: take in a shard that was put back, and all that is newer than the ledger."""
+    """For a ledger that is whole: take in a shard that was put back, and all that is newer than it."""
     found = Recovered(rebuilt=False)
     store.shards.verify()
     for path, turns in _own_shards(store, found):
@@ -249,7 +249,7 @@ def _take_back(store: Store, entry: _Entry) -> None:
 
 
 def _own_shards(store: Store, found: Recovered) -> Iterator[tuple[str, list[JudgedTurn]]]:
-    """The shards that the ledger does not know, newest first. One that was copied in by hand is left alone."""
+    """The shards that the ledger does not know, newest first. One under another name is left alone."""
     for file in sorted(untracked_files(store), reverse=True):
         path = str(file.relative_to(store.shards.folder))
         if file.suffix == ".corrupt":

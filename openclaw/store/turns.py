@@ -96,7 +96,7 @@ class Turns:
     def attach_next_state(self, turn_id: str, next_state: NextState) -> bool:
         """Hand what came after a reply to the judge, however late.
 
-        False if the turn has a next state, unless the person has added to it, as after a reply that they stopped.
+        False if the turn has a next state, unless the person adds to it, as after a stopped reply.
         """
         if not self._takes(turn_id, next_state):
             return False

@@ -122,7 +122,7 @@ class Versions:
         withdrawn = self._feedback.withdrawn([row["turn_id"] for row in learned])
         if any(not withdrawn[turn_id].isdisjoint(range(since, last + 1)) for turn_id, since, last in learned):
             raise UserError(
-                f"{name} learned from feedback that has since been rolled back or rejected. Run the replay again."
+                f"{name} learned from feedback that has since been rolled back or rejected. Replay again."
             )
 
     def hinted_turns(self, name: str, limit: int) -> list[JudgedTurn]:

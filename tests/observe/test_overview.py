@@ -146,7 +146,7 @@ def test_the_summary_says_what_the_next_update_waits_for(store):
         says("1 turn ready, and the trainer is starting.")
         store.health.set_note("trainer", note)
         says("2 more turns until the next update, or 10 minutes of quiet.")
-        store.health.set_note("trainer", note | {"eager": True, "method": "distill"})
+        store.health.set_note("trainer", note | {"eager": True, "needs_hints": True})
         says("Your next correction starts an update.")
         judged(store, [1, 1], seal=True)
         says("An update is being trained.", busy=True)
