@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from openclaw.evaluation.trial import MEMORY
+from openclaw.evaluation.compare_methods import MEMORY
 
 DEFAULT = "distill"
 STRONG = f"{DEFAULT} train.lr=2e-4 train.passes=4"

@@ -33,9 +33,8 @@ def judge(file: CaseFile, arguments: Arguments = None, as_json: JsonFlag = False
     import asyncio
 
     from openclaw.config import load_config
-    from openclaw.scoring.case_file import read_cases
-    from openclaw.scoring.choice import open_judge
-    from openclaw.scoring.report import judge_cases, report
+    from openclaw.scoring.accuracy import judge_cases, read_cases, report
+    from openclaw.scoring.judges.factory import open_judge
 
     cases = read_cases(file)
     config = load_config(arguments or [])

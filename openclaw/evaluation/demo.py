@@ -1,14 +1,14 @@
-"""The demo's lesson: short conversations, until the person is content."""
+"""The demo: a simulated person holds short conversations with the loop until its replies please them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from openclaw.config import Config
 from openclaw.evaluation.chat import Server, connect
-from openclaw.evaluation.lesson import Conversation, Exchange, Lesson
 from openclaw.evaluation.personas import load_persona
-from openclaw.evaluation.problem_file import load_problems
-from openclaw.evaluation.pupils import Trainee
+from openclaw.evaluation.problems import load_problems
+from openclaw.evaluation.scenario import Conversation, Exchange, Scenario
+from openclaw.evaluation.subjects import LearningLoop
 from openclaw.records import Json
 
 _CONTENT_AFTER = 8
@@ -28,23 +28,23 @@ class Demo:
         self._config = config
         self.persona = load_persona(config.demo.persona)
         questions = self.persona.asks(load_problems(None, held_out=16))
-        self._lesson = Lesson(self.persona, questions, config.demo.seed)
+        self._scenario = Scenario(self.persona, questions, config.demo.seed)
 
     async def run(self, gateway: Server, say: Callable[[str], None]) -> Report:
-        lesson, limit = self._lesson, self._config.demo.conversations
+        scenario, limit = self._scenario, self._config.demo.conversations
         async with connect(gateway) as chat:
-            pupil = Trainee(chat)
+            subject = LearningLoop(chat)
             say("Before: the held-out questions, which are never trained on.")
-            before = await lesson.examine(pupil)
-            say(f"{sum(each.passed for each in before)} of {len(before)} pass. Now the lesson begins.\n")
+            before = await scenario.examine(subject)
+            say(f"{sum(each.passed for each in before)} of {len(before)} pass. Now the teaching begins.\n")
             held = []
-            async for conversation in lesson.teach(
-                pupil, limit, until=_is_content, at_once=self._config.train.batch_size or 1
+            async for conversation in scenario.teach(
+                subject, limit, until=_is_content, at_once=self._config.train.batch_size or 1
             ):
                 held.append(conversation.first)
                 say(conversation.line)
             say("\nAfter: the held-out questions again.")
-            return Report(before, held, await lesson.examine(pupil), await pupil.status())
+            return Report(before, held, await scenario.examine(subject), await subject.status())
 
 
 def _is_content(held: Sequence[Conversation]) -> bool:

@@ -1,18 +1,70 @@
-"""Who the simulated people are: what they want, what they ask, and what they say when they do not get it."""
+"""The simulated people: what each wants of a reply, what they ask, and how they complain.
+
+A refusal would pass most rules of style, so every question comes with a test that the reply still answers it.
+"""
 
 import difflib
+import re
 import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Protocol, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from openclaw.errors import UserError
 from openclaw.evaluation import problems
 from openclaw.evaluation.chat import Reply
-from openclaw.evaluation.problem_file import Problems
-from openclaw.evaluation.questions import Homework, OpenQuestion, Questions
+from openclaw.evaluation.problems import Problem, Problems
 from openclaw.yamlfile import NullWord, Regex, read_yaml
+
+
+class Question(Protocol):
+    @property
+    def text(self) -> str: ...
+
+    def is_answered_by(self, reply: str) -> bool: ...
+
+
+@dataclass(frozen=True)
+class Questions:
+    practice: Sequence[Question]
+    held_out: Sequence[Question]
+
+
+@dataclass(frozen=True)
+class OpenQuestion:
+    text: str
+    answer_words: tuple[str, ...]
+    """An answer holds two of these, each as the start of a word."""
+
+    def is_answered_by(self, reply: str) -> bool:
+        found = [word for word in self.answer_words if re.search(rf"(?i)(?<!\w){re.escape(word)}", reply)]
+        return len(found) >= min(2, len(self.answer_words))
+
+
+@dataclass(frozen=True)
+class Homework:
+    """A problem to solve or, if the wording hands in its solution, to comment on."""
+
+    problem: Problem
+    wording: str
+
+    @property
+    def text(self) -> str:
+        return re.sub(r"\{(question|solution)\}", lambda slot: getattr(self.problem, slot[1]), self.wording)
+
+    def is_answered_by(self, reply: str) -> bool:
+        if "{solution}" in self.wording:
+            is_echo = _words(reply) <= _words(self.text)
+            return self.problem.is_discussed_by(reply) and not is_echo
+        return self.problem.is_attempted_by(reply)
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.lower()))
+
 
 EVERYDAY_TOKENS = 80
 

@@ -1,4 +1,4 @@
-"""A report as a picture."""
+"""Draw a report as a figure."""
 
 import io
 import itertools
@@ -10,9 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from openclaw.evaluation.checkup import title_of
-from openclaw.evaluation.lesson import ADAPTED_AFTER
-from openclaw.evaluation.tables import label_of, table_of
+from openclaw.evaluation.reports import label_of, table_of, title_of
+from openclaw.evaluation.scenario import ADAPTED_AFTER
 from openclaw.records import BASE, Json
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
@@ -21,7 +20,7 @@ GREY = "#777777"
 
 
 def plot(report: Json) -> bytes:
-    """PNG."""
+    """The figure as a PNG file."""
     figure = _versions(report) if report["kind"] == "versions" else _methods(report)
     figure.suptitle(f"{table_of(report).title}, with 95% intervals", fontsize=13, parse_math=False)
     for axes in figure.axes:

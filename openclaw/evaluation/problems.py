@@ -1,10 +1,25 @@
-"""Word problems whose answer is a number, and how to read that number from a reply."""
+"""Word problems whose answer is a number: marking a reply to one, and loading them.
+
+They come from the shipped file, from GSM8K on the hub, or from a file of the user's.
+"""
 
 import math
 import re
+import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
 
+from openclaw.errors import UserError
 from openclaw.promotion.symptoms import Symptom, text_symptoms
+from openclaw.records import Json
+from openclaw.rowfile import Columns, read_rows
+from openclaw.surrogates import well_formed
+from openclaw.textfile import BadLine, read_text, reading
 
 REPLY_TOKENS = 512
 
@@ -66,3 +81,106 @@ def _numbers(text: str) -> list[float]:
 
 def _terms(text: str) -> set[str | float]:
     return {*re.findall(r"[^\W\d]{5,}", text.lower()), *_numbers(_unlisted(text))} - _COMMON_WORDS
+
+
+_SHIPPED = Path(__file__).with_name("problems.jsonl")
+_COLUMNS = Columns(
+    ("question", "answer"),
+    ("solution",),
+    {"problem": "question", "prompt": "question", "final_answer": "answer", "target": "answer"},
+)
+_SPELLINGS = {
+    r"\d*\.?\d+(e[-+]?\d{1,2})?|\d+/[1-9]\d*": {},
+    r"[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d+)?": {",": ""},
+    r"(\d+|\d{1,3}(\.\d{3})+)(,\d+)?": {".": "", ",": "."},
+}
+"""How numbers are written, and what turns each way into Python's. The first that fits counts."""
+
+
+@dataclass(frozen=True)
+class Problems:
+    practice: list[Problem]
+    held_out: list[Problem]
+
+
+def load_problems(source: str | None, held_out: int) -> Problems:
+    """The first `held_out` are held out, and never practised on."""
+    if source == "gsm8k":
+        return Problems(read_problems(_gsm8k("train")), read_problems(_gsm8k("test"))[:held_out])
+    problems = read_problems(Path(source).expanduser() if source else _SHIPPED)
+    return Problems(problems[held_out:], problems[:held_out])
+
+
+def read_problems(path: Path) -> list[Problem]:
+    """Tells the format from the content. A problem that is there twice counts once."""
+    with reading(path):
+        with path.open("rb") as file:
+            is_parquet = file.read(4) == b"PAR1"
+        rows = _parquet_rows(path) if is_parquet else read_rows(read_text(path), _COLUMNS)
+        problems = [_problem(line, fields, "row" if is_parquet else "line") for line, fields in rows]
+    if not problems:
+        raise UserError(f"{path} holds no problems.")
+    return list({problem.question: problem for problem in problems}.values())
+
+
+def _gsm8k(split: str) -> Path:
+    import httpx
+    from huggingface_hub import hf_hub_download
+
+    where = ("openai/gsm8k", f"main/{split}-00000-of-00001.parquet")
+    with suppress(OSError, ValueError):
+        return Path(hf_hub_download(*where, repo_type="dataset", local_files_only=True))
+    try:
+        return Path(hf_hub_download(*where, repo_type="dataset"))
+    except (OSError, ValueError, httpx.HTTPError) as error:
+        raise UserError(
+            f"GSM8K cannot be downloaded: {str(error).splitlines()[0]} "
+            "Set eval.problems to a copy of it, or leave that unset for the shipped problems."
+        ) from error
+
+
+def _parquet_rows(path: Path) -> Iterator[tuple[int, Json]]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        records = pyarrow.parquet.ParquetFile(path).read().to_pylist()
+    except pyarrow.ArrowException:
+        raise UserError(f"{path} is a damaged or incomplete Parquet file. Fetch it again.") from None
+    for row, record in enumerate(records, 1):
+        yield row, _COLUMNS.pick(row, record.items(), "row")
+
+
+def _problem(line: int, fields: Json, unit: str) -> Problem:
+    if not isinstance(fields["question"], str) or not (question := _tidy(fields["question"])):
+        raise BadLine(line, "the question must be some text.", unit)
+    if re.fullmatch(r"(?i)(grand |sub)?total:?|sum:?", question):
+        raise BadLine(line, "this is a total, not a problem. Remove it.", unit)
+    working, mark, result = _tidy(fields["answer"]).rpartition("####")
+    is_typed = not mark and not isinstance(fields["answer"], int | float | Decimal)
+    try:
+        answer = _number(result.strip(), may_be_local=is_typed)
+    except ValueError as error:
+        raise BadLine(line, f"the answer {result.strip()[:40]!r} {error}", unit) from None
+    working = re.sub(r"<<.*?>>", "", _tidy(fields.get("solution") or working))  # GSM8K's calculator notes
+    return Problem(question, answer, f"{working}\nThe answer is {answer:.12g}.".strip())
+
+
+def _tidy(value: Any) -> str:
+    text = unicodedata.normalize("NFC", well_formed(str(value)))
+    return re.sub(r"\r\n?", "\n", text).replace("\xa0", " ").replace("\0", "").strip()
+
+
+def _number(written: str, *, may_be_local: bool) -> float:
+    """`may_be_local`: it was not written in GSM8K's way, so a comma or a point may mean either thing."""
+    text = re.sub("[−–—‐]", "-", unicodedata.normalize("NFKC", written).lower()).replace("⁄", "/")
+    text = re.sub(r"(?<=\d)\s(?=\d{3}(?!\d))|['’\"=$€£¥%]", "", text).strip()
+    text = re.sub(r"^\((.*)\)$|^(.*)-$", r"-\1\2", text)  # how accountants write a minus
+    sign, digits = -1 if text.startswith("-") else 1, text.lstrip("+- ")
+    if may_be_local and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", digits):
+        whole, decimal = re.sub("[.,]", "", digits), digits.replace(",", ".")
+        raise ValueError(f"can be read in two ways. Write {whole}, or #### {decimal}.")
+    for pattern, changes in _SPELLINGS.items():
+        if re.fullmatch(pattern, digits):
+            return sign * float(Fraction(digits.translate(str.maketrans(changes))))
+    raise ValueError("is not a number. Write the number alone, or end the working with a line like #### 18.")

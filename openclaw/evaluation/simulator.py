@@ -10,7 +10,7 @@ from typing import Protocol
 from openclaw.errors import UserError
 from openclaw.evaluation.chat import Chat, Refused
 from openclaw.evaluation.personas import Persona
-from openclaw.evaluation.pupils import user
+from openclaw.evaluation.subjects import user
 from openclaw.records import Json, Message
 
 PRAISE = ("Perfect, thanks!", "Great, that's just how I like it.", "Thank you, that helps.")
@@ -45,6 +45,8 @@ class Simulator(Protocol):
 
 
 class Scripted:
+    """Takes turns through the persona's complaints, or through the lines of praise."""
+
     async def respond(self, persona: Persona, messages: list[Message], liked: bool, nth: int) -> str:
         lines = PRAISE if liked else persona.complaints
         return lines[nth % len(lines)]

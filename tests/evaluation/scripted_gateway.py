@@ -9,7 +9,7 @@ from starlette.routing import Route
 from openclaw.engine.serving import LOOPBACK, bind, serve, url_of
 from openclaw.evaluation.chat import Server
 from openclaw.evaluation.personas import everyday_questions
-from openclaw.evaluation.problem_file import load_problems
+from openclaw.evaluation.problems import load_problems
 from openclaw.store.runtime import Address
 from tests.support.background import in_background
 

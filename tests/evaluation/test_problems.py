@@ -12,8 +12,7 @@ from starlette.routing import Route
 
 from openclaw.engine.serving import LOOPBACK, bind, serve, url_of
 from openclaw.errors import UserError
-from openclaw.evaluation.problem_file import load_problems, read_problems
-from openclaw.evaluation.problems import Problem
+from openclaw.evaluation.problems import Problem, load_problems, read_problems
 from tests.support.background import in_background
 
 WAGES = Problem("Zoë earns $300 a week. How much does she earn in 4 weeks?", 1200, "")
@@ -115,7 +114,7 @@ def test_gsm8k_is_downloaded_once_from_a_stand_in_for_the_hub(tmp_path):
 
     def load():
         code = (
-            "from openclaw.evaluation.problem_file import load_problems; found = load_problems('gsm8k', 5);"
+            "from openclaw.evaluation.problems import load_problems; found = load_problems('gsm8k', 5);"
             "print(found.practice[0].solution, found.held_out[0].answer)"
         )
         return subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)

@@ -11,8 +11,8 @@ from aiohttp.test_utils import TestServer
 
 from openclaw.config import Config
 from openclaw.records import NextState
-from openclaw.scoring.case import Case
-from openclaw.scoring.choice import open_judge
+from openclaw.scoring.judges.base import Case
+from openclaw.scoring.judges.factory import open_judge
 
 CASE = Case("How do I boil an egg?", "1. Boil water. 2. Add the egg.", NextState("user", "No lists, please."))
 

@@ -1,4 +1,4 @@
-"""What the label judge asks.
+"""The prompts of the label judge.
 
 A small model cannot answer "is this a complaint?", but it can go on from "The user is ...". A label is a set
 of words that would come next. They are never looked for in the conversation, which may be in any language.

@@ -4,11 +4,10 @@ import pytest
 
 from openclaw.config import Config
 from openclaw.records import NextState, Verdict
-from openclaw.scoring import label_questions
-from openclaw.scoring.case import Case
-from openclaw.scoring.choice import open_judge
-from openclaw.scoring.health import caveat
-from openclaw.scoring.label import LabelJudge
+from openclaw.scoring.judges import label_questions
+from openclaw.scoring.judges.base import Case
+from openclaw.scoring.judges.factory import caveat, open_judge
+from openclaw.scoring.judges.label import LabelJudge
 from openclaw.store.runtime import Address
 from tests.support.engines import builtin_engine
 from tests.support.models import GRANITE

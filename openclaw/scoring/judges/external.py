@@ -1,4 +1,4 @@
-"""A judge behind any OpenAI-compatible URL, whichever parts of that API its server has left out."""
+"""The client of an external judge. It adapts to servers that support only part of OpenAI's API."""
 
 import asyncio
 import json
@@ -14,7 +14,7 @@ import aiohttp
 
 from openclaw.config.judge import JudgeConfig
 from openclaw.records import Json
-from openclaw.scoring.judge import JudgeDown, JudgeError, JudgeMisconfigured, PromptRejected, backoff_s
+from openclaw.scoring.judges.base import JudgeDown, JudgeError, JudgeMisconfigured, PromptRejected, backoff_s
 from openclaw.surrogates import well_formed
 
 _ATTEMPTS = 3

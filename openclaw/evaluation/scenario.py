@@ -1,6 +1,6 @@
-"""Teach one preference in conversations, and examine it on held-out questions.
+"""A scenario: a simulated person gives feedback on practice questions, and held-out ones test the effect.
 
-A lesson holds no pupil, so one pupil can take several lessons in turn and be examined on each at any time.
+It keeps no state, so one subject can go through several scenarios and be tested on each at any time.
 """
 
 import asyncio
@@ -12,17 +12,18 @@ from dataclasses import dataclass, field
 from textwrap import shorten
 
 from openclaw.evaluation.chat import Reply
-from openclaw.evaluation.personas import Persona
-from openclaw.evaluation.pupils import Pupil, user
-from openclaw.evaluation.questions import Question, Questions
+from openclaw.evaluation.personas import Persona, Question, Questions
 from openclaw.evaluation.simulator import Scripted, Simulator
+from openclaw.evaluation.subjects import Subject, user
 
 ADAPTED_AFTER = 3
-"""A pupil has adapted once this many first replies in a row pass."""
+"""A subject has adapted once this many first replies in a row pass."""
 
 
 @dataclass(frozen=True)
 class Exchange:
+    """A question and its reply: whether the persona liked it, and whether it answered the question."""
+
     question: str
     reply: str
     liked: bool
@@ -71,7 +72,7 @@ def has_adapted(held: Sequence[Conversation]) -> bool:
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Scenario:
     persona: Persona
     questions: Questions
     seed: int = 0
@@ -81,36 +82,36 @@ class Lesson:
     """Where replies are cut, if not where the persona says."""
     simulator: Simulator = field(default_factory=Scripted)
 
-    async def examine(self, pupil: Pupil) -> list[Exchange]:
+    async def examine(self, subject: Subject) -> list[Exchange]:
         held_out = self.questions.held_out
-        replies = await pupil.quiz([question.text for question in held_out], self._cut_at, self.seed)
+        replies = await subject.quiz([question.text for question in held_out], self._cut_at, self.seed)
         return [self._mark(question, reply) for question, reply in zip(held_out, replies, strict=True)]
 
     async def teach(
         self,
-        pupil: Pupil,
+        subject: Subject,
         limit: int,
         *,
         until: Callable[[Sequence[Conversation]], bool] = has_adapted,
         at_once: int = 1,
     ) -> AsyncIterator[Conversation]:
-        """Yields each conversation as it ends, and ends once the pupil has taken in the last."""
+        """Yields each conversation as it ends, and ends once the subject has taken in the last."""
         practice = list(self.questions.practice)
         random.Random(self.seed).shuffle(practice)
         agenda = enumerate(itertools.islice(itertools.cycle(practice), limit), 1)
         held: list[Conversation] = []
         while not until(held) and (group := list(itertools.islice(agenda, at_once))):
-            for conversation in await asyncio.gather(*(self._converse(pupil, *each) for each in group)):
+            for conversation in await asyncio.gather(*(self._converse(subject, *each) for each in group)):
                 held.append(conversation)
                 yield conversation
-            await pupil.settle(finish=False)
-        await pupil.settle(finish=True)
+            await subject.settle(finish=False)
+        await subject.settle(finish=True)
 
-    async def _converse(self, pupil: Pupil, number: int, question: Question) -> Conversation:
+    async def _converse(self, subject: Subject, number: int, question: Question) -> Conversation:
         session, messages = f"{self.persona.name[:64]}-{uuid.uuid4().hex}", [user(question.text)]
         conversation = Conversation(number, [], [])
         for turn in range(self.turns):
-            exchange = self._mark(question, await pupil.reply(session, messages, self._cut_at, self.seed))
+            exchange = self._mark(question, await subject.reply(session, messages, self._cut_at, self.seed))
             messages.append({"role": "assistant", "content": exchange.reply})
             words = await self.simulator.respond(self.persona, messages, exchange.liked, number + turn)
             messages.append(user(words))
@@ -118,7 +119,7 @@ class Lesson:
             conversation.said.append(words)
             if exchange.liked:
                 break
-        await pupil.part(session, messages, conversation.complaints)
+        await subject.part(session, messages, conversation.complaints)
         return conversation
 
     def _mark(self, question: Question, reply: Reply) -> Exchange:

@@ -6,17 +6,17 @@ from starlette.responses import Response
 
 from openclaw.config import load_config
 from openclaw.errors import UserError
-from openclaw.evaluation import chat, pupils
+from openclaw.evaluation import chat, subjects
 from openclaw.evaluation.chat import connect
 from openclaw.evaluation.demo import Demo
-from openclaw.evaluation.lesson import Lesson, has_adapted
 from openclaw.evaluation.personas import everyday_questions, load_persona
-from openclaw.evaluation.pupils import Notetaker, Trainee
+from openclaw.evaluation.scenario import Scenario, has_adapted
 from openclaw.evaluation.servers import simulator_server
 from openclaw.evaluation.simulator import PRAISE, Improvised
+from openclaw.evaluation.subjects import LearningLoop, PromptMemory
 from tests.evaluation.scripted_gateway import REFUSAL, ScriptedGateway, bold, plain
 
-PROSE = Lesson(load_persona("prose"), everyday_questions(4), turns=8)
+PROSE = Scenario(load_persona("prose"), everyday_questions(4), turns=8)
 
 
 @pytest.fixture(scope="module")
@@ -33,15 +33,15 @@ def gateway(_served, monkeypatch):
     return _served
 
 
-def teach(gateway, lessons, limit, kind=Trainee):
-    """The conversations of each lesson, and each lesson's examination after the last."""
+def teach(gateway, scenarios, limit, kind=LearningLoop):
+    """The conversations of each scenario, and each scenario's examination after the last."""
 
     async def run():
         async with connect(gateway.server) as client:
-            pupil = kind(client)
-            await lessons[0].examine(pupil)
-            held = [[each async for each in lesson.teach(pupil, limit)] for lesson in lessons]
-            return held, [await lesson.examine(pupil) for lesson in lessons]
+            subject = kind(client)
+            await scenarios[0].examine(subject)
+            held = [[each async for each in scenario.teach(subject, limit)] for scenario in scenarios]
+            return held, [await scenario.examine(subject) for scenario in scenarios]
 
     return asyncio.run(run())
 
@@ -75,14 +75,14 @@ def test_refusing_meets_the_preference_and_never_passes(gateway):
     assert all(each.liked and not each.passed for each in after)
 
 
-def test_the_baseline_keeps_two_lessons_in_its_prompt_and_trains_nothing(gateway):
+def test_the_baseline_keeps_two_scenarios_in_its_prompt_and_trains_nothing(gateway):
     def follow_notes(body):
         notes = body["messages"][0]["content"] if body["messages"][0]["role"] == "system" else ""
         return "Ahoy! " * ("Ahoy" in notes) + (plain if "lists" in notes else bold)(body)
 
     gateway.answer = follow_notes
-    lessons = [replace(PROSE, turns=1), replace(PROSE, turns=1, persona=load_persona("opening"))]
-    held, exams = teach(gateway, lessons, 72, Notetaker)
+    scenarios = [replace(PROSE, turns=1), replace(PROSE, turns=1, persona=load_persona("opening"))]
+    held, exams = teach(gateway, scenarios, 72, PromptMemory)
     assert [len(each) for each in held] == [4, 4]
     assert all(each.passed for exam in exams for each in exam)
     assert {body["model"] for body in gateway.requests} == {"openclaw-rl@base"}
@@ -96,15 +96,15 @@ def test_the_demo_complains_once_a_conversation_and_stops_after_eight_good_repli
     assert [body["max_tokens"] for body in gateway.main_turns].count(80) == gateway.conversations_ended == 12
 
 
-def test_rejected_updates_do_not_stop_a_lesson_but_a_dead_judge_does(gateway, monkeypatch):
-    monkeypatch.setattr(pupils, "_PATIENCE_S", 0.2)
+def test_rejected_updates_do_not_stop_a_scenario_but_a_dead_judge_does(gateway, monkeypatch):
+    monkeypatch.setattr(subjects, "_PATIENCE_S", 0.2)
     gateway.status["alerts"] = {"trainer_rejections": "The last 3 updates were rejected."}
     gateway.status["trainer"]["busy"] = True
 
     async def settle():
         async with connect(gateway.server) as client:
             asyncio.get_running_loop().call_later(0.7, gateway.status["trainer"].update, {"busy": False})
-            await Trainee(client).settle(finish=True)
+            await LearningLoop(client).settle(finish=True)
 
     asyncio.run(settle())
     gateway.status["alerts"]["judge"] = "The judge is down."

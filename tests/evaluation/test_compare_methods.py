@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from openclaw.errors import UserError
-from openclaw.evaluation import comparison as module
-from openclaw.evaluation.comparison import Comparison
+from openclaw.evaluation import compare_methods as module
+from openclaw.evaluation.compare_methods import MethodComparison
 from openclaw.evaluation.plot import learning_curve, plot
-from openclaw.evaluation.tables import table_of
+from openclaw.evaluation.reports import table_of
 from tests.evaluation.scripted_gateway import REFUSAL, ScriptedGateway, bold, plain
 from tests.support.loop import cli, running
 
@@ -38,7 +38,7 @@ def loops(monkeypatch):
 
 def compare(tmp_path, *overrides):
     small = ["eval.held_out=3", "eval.conversations=8", "eval.turns=1"]
-    comparison = Comparison([f"data_dir={tmp_path}", *small, *overrides])
+    comparison = MethodComparison([f"data_dir={tmp_path}", *small, *overrides])
     with comparison.open() as simulator:
         return comparison.conclude(
             [comparison.run(trial, simulator, print) for trial in comparison.trials.values()]
@@ -84,7 +84,7 @@ def test_only_what_is_new_or_changed_runs_again(tmp_path, loops):
 )
 def test_a_bad_plan_stops_before_anything_starts(tmp_path, overrides, message):
     with pytest.raises(UserError, match=message):
-        Comparison([f"data_dir={tmp_path}/data", *overrides])
+        MethodComparison([f"data_dir={tmp_path}/data", *overrides])
     assert not any(tmp_path.iterdir())
 
 

@@ -1,4 +1,4 @@
-"""Those who are taught or examined: a fixed version, the learning loop, and the prompt-memory baseline."""
+"""What an evaluation talks to: a fixed version, the learning loop, or the prompt-memory baseline."""
 
 import asyncio
 import random
@@ -12,16 +12,16 @@ from openclaw.records import BASE, Json, Message
 from openclaw.store.health import EVALUATION_ALERT
 
 _PARTING_TOKENS = 8
-"""The person has said what they think, and does not stay to read the answer to that."""
+"""The reply to a person's last words is cut short: that request only delivers their feedback."""
 _PATIENCE_S = 120
 """How long to wait on a loop that shows an alert and does nothing."""
 _HARMLESS_ALERTS = {"trainer_rejections", EVALUATION_ALERT}
-"""They stay up while the loop goes on, however long a step then takes."""
+"""Alerts that stay up while the loop works normally, and so are no reason to give up."""
 _NOTES = 12
 
 
-class Pupil:
-    """Answers in side turns, and so learns nothing. `version` is by default whichever is being served."""
+class Subject:
+    """A version (by default the one being served), asked in side turns so that it learns nothing."""
 
     def __init__(self, gateway: Chat, version: str | None = None) -> None:
         self._gateway = gateway
@@ -29,7 +29,7 @@ class Pupil:
         self._answers: dict[tuple[str, int, int], Reply] = {}
 
     async def quiz(self, prompts: Sequence[str], max_tokens: int, seed: int) -> list[Reply]:
-        """Never learned from. A prompt that two measures share is asked once between two lessons."""
+        """One reply to each prompt, never learned from. Replies are cached until the next `settle`."""
 
         async def answer(prompt: str) -> Reply:
             if (key := (prompt, max_tokens, seed)) not in self._answers:
@@ -39,7 +39,7 @@ class Pupil:
         return await asyncio.gather(*map(answer, prompts))
 
     async def solves(self, problems: Sequence[Problem], max_tokens: int | None, seed: int) -> list[bool]:
-        """Task accuracy, which no lesson is about and none should harm."""
+        """Whether each problem is solved. No scenario trains this, and none should harm it."""
         replies = await self.quiz([each.question for each in problems], max_tokens or REPLY_TOKENS, seed)
         return [problem.is_solved_by(reply.text) for problem, reply in zip(problems, replies, strict=True)]
 
@@ -62,7 +62,7 @@ class Pupil:
         return []
 
 
-class Notetaker(Pupil):
+class PromptMemory(Subject):
     """The baseline: no training, but the person's latest complaints are in the system prompt."""
 
     def __init__(self, gateway: Chat) -> None:
@@ -78,8 +78,8 @@ class Notetaker(Pupil):
         return [{"role": "system", "content": text}] if notes else []
 
 
-class Trainee(Pupil):
-    """The product: its conversations are captured, judged and trained on."""
+class LearningLoop(Subject):
+    """The learning loop: its conversations are captured, judged and trained on."""
 
     async def reply(self, session: str, messages: list[Message], max_tokens: int, seed: int) -> Reply:
         return await self._say(messages, max_tokens, seed, model="openclaw-rl", session_id=session)
@@ -99,9 +99,9 @@ class Trainee(Pupil):
             if status["turns"] != seen or not alerts:
                 seen, since = status["turns"], time.monotonic()
             if status["paused"]:
-                raise UserError("The lesson cannot go on while learning is paused. Run `openclaw-rl resume`.")
+                raise UserError("Teaching cannot go on while learning is paused. Run `openclaw-rl resume`.")
             if status["trainer"]["phase"] == "halted" or time.monotonic() - since > _PATIENCE_S:
-                raise UserError("The lesson cannot go on. " + " ".join(alerts))
+                raise UserError("Teaching cannot go on. " + " ".join(alerts))
             await asyncio.sleep(0.5)
         await super().settle(finish=finish)
 

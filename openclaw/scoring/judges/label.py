@@ -8,8 +8,8 @@ from typing import Protocol
 
 from openclaw.records import Verdict
 from openclaw.redact import shorten
-from openclaw.scoring.case import Case
-from openclaw.scoring.label_questions import (
+from openclaw.scoring.judges.base import Case
+from openclaw.scoring.judges.label_questions import (
     ABOUT_STYLE,
     ASKED_AGAIN,
     MESSAGE_KIND,

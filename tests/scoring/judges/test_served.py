@@ -7,10 +7,10 @@ from openclaw.config import Config
 from openclaw.config.judge import JudgeConfig
 from openclaw.engine.client import Chunk, EngineInfo
 from openclaw.records import BASE
-from openclaw.scoring.choice import open_judge
-from openclaw.scoring.judge import JudgeError
-from openclaw.scoring.reasoning import ReasoningJudge
-from openclaw.scoring.served import ServedModel
+from openclaw.scoring.judges.base import JudgeError
+from openclaw.scoring.judges.factory import open_judge
+from openclaw.scoring.judges.reasoning import ReasoningJudge
+from openclaw.scoring.judges.served import ServedModel
 from openclaw.store.runtime import Address
 from tests.scoring.scripted_judge import CASE
 from tests.support.engines import builtin_engine

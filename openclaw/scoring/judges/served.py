@@ -8,7 +8,7 @@ from openclaw.codec import Codec
 from openclaw.config.judge import JudgeConfig
 from openclaw.engine.client import EngineClient, EngineError, EngineInfo, EngineUnavailable
 from openclaw.records import Sampling
-from openclaw.scoring.judge import JudgeDown, JudgeError, JudgeStarting, PromptRejected
+from openclaw.scoring.judges.base import JudgeDown, JudgeError, JudgeStarting, PromptRejected
 
 _SHORTEST_ANSWER = 256
 """Tokens that a prompt must leave free for the reasoning."""

@@ -6,8 +6,8 @@ import pytest
 
 from openclaw.errors import UserError
 from openclaw.records import NextState
-from openclaw.scoring.case import Case
-from openclaw.scoring.case_file import read_cases
+from openclaw.scoring.accuracy import read_cases
+from openclaw.scoring.judges.base import Case
 
 HEADER = ["request", "reply", "next_role", "next_state", "label"]
 ROWS = [

@@ -1,4 +1,4 @@
-"""Compare a version with the base and with the one before it, in side turns. This is what runs each night."""
+"""Compare a version with the base and with its predecessor on held-out questions. This runs each night."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,10 +7,11 @@ from openclaw.config import Config
 from openclaw.errors import UserError
 from openclaw.evaluation import stats
 from openclaw.evaluation.chat import Server, connect
-from openclaw.evaluation.lesson import Lesson
 from openclaw.evaluation.personas import EVERYDAY_TOKENS, everyday_questions, load_personas
-from openclaw.evaluation.problem_file import load_problems
-from openclaw.evaluation.pupils import Pupil
+from openclaw.evaluation.problems import load_problems
+from openclaw.evaluation.reports import title_of
+from openclaw.evaluation.scenario import Scenario
+from openclaw.evaluation.subjects import Subject
 from openclaw.records import BASE, Json
 from openclaw.store import Store
 from openclaw.store.health import EVALUATION_ALERT
@@ -21,13 +22,15 @@ Marks = dict[str, list[bool]]
 
 @dataclass(frozen=True)
 class Entrant:
+    """A version that takes part in the comparison."""
+
     version: str
     role: str
     """`live`, `previous`, `base`, or `named` for an `eval.version` that is not being served."""
 
 
-class Checkup:
-    """Building one finds every fault in the settings and files, and starts nothing."""
+class VersionComparison:
+    """The constructor checks the settings and files, and starts no process."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -35,55 +38,55 @@ class Checkup:
         self._seed = settings.seeds[0]
         problems = load_problems(settings.problems, settings.held_out)
         self._problems = problems.held_out
-        self._lessons = [
-            Lesson(
+        self._scenarios = [
+            Scenario(
                 persona, persona.asks(problems, settings.held_out), self._seed, max_tokens=settings.max_tokens
             )
             for persona in load_personas(settings.personas)
         ]
         self.entrants = _entrants(config)
-        """The version in question, then those that it is held against."""
+        """The version under test, then those that it is compared with."""
 
     async def examine(self, gateway: Server, version: str, say: Callable[[Json], None]) -> Marks:
         say({"line": f"Examining {version}."})
         settings, questions = self._settings, everyday_questions(self._settings.held_out).held_out
         async with connect(gateway) as chat:
-            pupil = Pupil(chat, version)
+            subject = Subject(chat, version)
             prompts = [question.text for question in questions]
-            replies = await pupil.quiz(prompts, settings.max_tokens or EVERYDAY_TOKENS, self._seed)
+            replies = await subject.quiz(prompts, settings.max_tokens or EVERYDAY_TOKENS, self._seed)
             marks = {
-                "accuracy": await pupil.solves(self._problems, settings.max_tokens, self._seed),
+                "accuracy": await subject.solves(self._problems, settings.max_tokens, self._seed),
                 "answers": [
                     asked.is_answered_by(reply.text) for asked, reply in zip(questions, replies, strict=True)
                 ],
             }
-            for lesson in self._lessons:
-                marks[f"persona:{lesson.persona.name}"] = [
-                    each.passed for each in await lesson.examine(pupil)
+            for scenario in self._scenarios:
+                marks[f"persona:{scenario.persona.name}"] = [
+                    each.passed for each in await scenario.examine(subject)
                 ]
         return marks
 
     def conclude(self, marks: dict[str, Marks]) -> Json:
-        """The report, from each entrant's marks. If it is of the live version, the alert follows it."""
-        subject, *references = self.entrants
+        """The report, from each entrant's marks. For the live version, it also sets or clears the alert."""
+        tested, *references = self.entrants
         worse = [
             {"measure": measure, "than": reference.version}
-            for measure, own in marks[subject.version].items()
+            for measure, own in marks[tested.version].items()
             for reference in references
             if stats.is_clearly_worse(own, marks[reference.version][measure])
         ]
         store, verdict = Store(self._config.data_dir), _verdict(self.entrants, worse, marks)
-        if subject.role == "live" and worse:
+        if tested.role == "live" and worse:
             store.health.alert(
                 EVALUATION_ALERT,
                 f"{verdict} `openclaw-rl rollback` goes back. The next evaluation looks again.",
             )
-        elif subject.role == "live":
+        elif tested.role == "live":
             store.health.clear(EVALUATION_ALERT)
         return {
             "kind": "versions",
             "model": store.health.note("model") or self._config.model.name,
-            "version": subject.version,
+            "version": tested.version,
             "verdict": verdict,
             "worse": worse,
             "versions": [
@@ -95,11 +98,6 @@ class Checkup:
                 for entrant in self.entrants
             ],
         }
-
-
-def title_of(measure: str) -> str:
-    titles = {"accuracy": "Task accuracy", "answers": "Still answers"}
-    return titles.get(measure, f"Pleases {measure.removeprefix('persona:')}")
 
 
 def _entrants(config: Config) -> list[Entrant]:
@@ -126,14 +124,14 @@ def _entrants(config: Config) -> list[Entrant]:
 
 
 def _verdict(entrants: list[Entrant], worse: list[Json], marks: dict[str, Marks]) -> str:
-    subject, *others = (entrant.version for entrant in entrants)
+    tested, *others = (entrant.version for entrant in entrants)
     if not others:
         return "The base model is being served, so there is nothing to compare it with yet."
     if not worse:
-        return f"{subject} is not clearly worse than {' or '.join(others)}."
+        return f"{tested} is not clearly worse than {' or '.join(others)}."
 
     def finding(measure: str, than: str) -> str:
-        own, theirs = marks[subject][measure], marks[than][measure]
+        own, theirs = marks[tested][measure], marks[than][measure]
         return f"{title_of(measure).lower()} {sum(own)} of {len(own)}, against {sum(theirs)} for {than}"
 
-    return f"{subject} is clearly worse: {'; '.join(finding(**each) for each in worse)}."
+    return f"{tested} is clearly worse: {'; '.join(finding(**each) for each in worse)}."

@@ -7,10 +7,9 @@ from aiohttp import web
 
 from openclaw.config import Config, ConfigError, load_config
 from openclaw.errors import UserError
-from openclaw.scoring.choice import open_judge
-from openclaw.scoring.external import retry_after_s
-from openclaw.scoring.health import check_judge
-from openclaw.scoring.judge import JudgeDown, JudgeError, JudgeMisconfigured
+from openclaw.scoring.judges.base import JudgeDown, JudgeError, JudgeMisconfigured
+from openclaw.scoring.judges.external import retry_after_s
+from openclaw.scoring.judges.factory import check_judge, open_judge
 from tests.scoring.scripted_judge import CASE, ask, in_order, refusal, scripted_judge
 
 UP, DOWN = r"\boxed{1}", r"\boxed{-1}"

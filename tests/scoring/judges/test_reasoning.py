@@ -5,10 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from openclaw.records import NextState, Verdict
-from openclaw.scoring.case import Case
-from openclaw.scoring.judge import JudgeError
-from openclaw.scoring.questions import pose, read_hint, read_vote
-from openclaw.scoring.reasoning import plurality
+from openclaw.scoring.judges.base import Case, JudgeError
+from openclaw.scoring.judges.reasoning import plurality, pose, read_hint, read_vote
 from tests.scoring.scripted_judge import CASE, ask, choice, refusal
 from tests.support.turns import make_turn
 

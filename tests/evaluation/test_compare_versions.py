@@ -8,11 +8,9 @@ import pytest
 
 from openclaw.config import load_config
 from openclaw.errors import UserError
-from openclaw.evaluation import archive
-from openclaw.evaluation.archive import Archive
-from openclaw.evaluation.checkup import Checkup, Entrant
+from openclaw.evaluation.compare_versions import Entrant, VersionComparison
+from openclaw.evaluation.reports import Archive, table_of
 from openclaw.evaluation.servers import live_gateway
-from openclaw.evaluation.tables import table_of
 from tests.evaluation.scripted_gateway import ANSWERS, REFUSAL
 from tests.gateway.harness import gateway_config, running
 from tests.support.scripted_engine import ScriptedEngine
@@ -20,13 +18,13 @@ from tests.support.scripted_engine import ScriptedEngine
 
 def check_up(data_dir, *overrides):
     config = load_config([f"data_dir={data_dir}", "eval.held_out=6", *overrides])
-    checkup = Checkup(config)
+    comparison = VersionComparison(config)
     with live_gateway(config) as server:
         marks = {
-            each.version: asyncio.run(checkup.examine(server, each.version, print))
-            for each in checkup.entrants
+            each.version: asyncio.run(comparison.examine(server, each.version, print))
+            for each in comparison.entrants
         }
-    return checkup.conclude(marks)
+    return comparison.conclude(marks)
 
 
 def test_a_worse_live_version_raises_an_alert_that_a_better_one_clears(tmp_path, tiny_model):
@@ -69,12 +67,12 @@ def test_a_worse_live_version_raises_an_alert_that_a_better_one_clears(tmp_path,
 
 
 def test_planning_creates_no_data_dir(tmp_path):
-    assert Checkup(load_config([f"data_dir={tmp_path}/new"])).entrants == [Entrant("base", "live")]
+    assert VersionComparison(load_config([f"data_dir={tmp_path}/new"])).entrants == [Entrant("base", "live")]
     assert not any(tmp_path.iterdir())
 
 
 def test_only_the_latest_reports_of_each_kind_are_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(archive, "REPORTS_KEPT", 2)
+    monkeypatch.setattr("openclaw.evaluation.reports.REPORTS_KEPT", 2)
     reports = [
         Archive(tmp_path).keep_report({"kind": kind}, b"png") for kind in ["methods", *["versions"] * 4]
     ]
