@@ -13,8 +13,8 @@ from prefect.client.schemas import State
 from prefect.states import Cancelled
 
 from openclaw.config import Config, load_config
-from openclaw.evaluation.checkup import Checkup
-from openclaw.evaluation.comparison import Comparison
+from openclaw.evaluation.compare_methods import MethodComparison
+from openclaw.evaluation.compare_versions import VersionComparison
 from openclaw.evaluation.servers import live_gateway
 from openclaw.records import Json
 from openclaw.supervisor.arguments import reveal
@@ -55,13 +55,13 @@ def nightly(
 
 
 def _compare_versions(config: Config) -> Json:
-    checkup = Checkup(config)
+    comparison = VersionComparison(config)
     with live_gateway(config) as gateway:
-        marks = {each.version: examine(checkup, gateway, each.version) for each in checkup.entrants}
-    return checkup.conclude(marks)
+        marks = {each.version: examine(comparison, gateway, each.version) for each in comparison.entrants}
+    return comparison.conclude(marks)
 
 
 def _compare_methods(layers: list[str]) -> Json:
-    comparison = Comparison(layers)
+    comparison = MethodComparison(layers)
     with comparison.open() as simulator:
         return comparison.conclude([trial(comparison, simulator, title) for title in comparison.trials])

@@ -7,24 +7,23 @@ from prefect.artifacts import create_table_artifact
 from prefect.cache_policies import NO_CACHE
 
 from openclaw.config import Config
-from openclaw.evaluation.archive import Archive
 from openclaw.evaluation.chat import Server
-from openclaw.evaluation.checkup import Checkup, Marks
-from openclaw.evaluation.comparison import Comparison
+from openclaw.evaluation.compare_methods import MethodComparison
+from openclaw.evaluation.compare_versions import Marks, VersionComparison
 from openclaw.evaluation.plot import plot
-from openclaw.evaluation.tables import table_of
+from openclaw.evaluation.reports import Archive, table_of
 from openclaw.records import Json
 from openclaw.stage import tell_command
 
 
 @task(name="examine", task_run_name="examine {version}", cache_policy=NO_CACHE, persist_result=False)
-def examine(checkup: Checkup, gateway: Server, version: str) -> Marks:
+def examine(comparison: VersionComparison, gateway: Server, version: str) -> Marks:
     """Asks one version the held-out questions and problems, in side turns."""
-    return asyncio.run(checkup.examine(gateway, version, tell_command))
+    return asyncio.run(comparison.examine(gateway, version, tell_command))
 
 
 @task(name="trial", task_run_name="{title}", cache_policy=NO_CACHE, persist_result=False)
-def trial(comparison: Comparison, simulator: Server | None, title: str) -> Json:
+def trial(comparison: MethodComparison, simulator: Server | None, title: str) -> Json:
     """Teaches one preference to a fresh adapter, unless that run has finished before."""
     return comparison.run(comparison.trials[title], simulator, tell_command)
 

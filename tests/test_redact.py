@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from openclaw.records import NextState
 from openclaw.redact import REDACTED, has_secret, redact
-from openclaw.scoring.case import Case
+from openclaw.scoring.judges.base import Case
 from tests.scoring.scripted_judge import ask
 
 RANDOM = "q7Zk2Lw9Xc4Vb8Nm1Rt6Yu3Hj5Gf0DsAePoI"

@@ -15,7 +15,7 @@ from openclaw.records import Exclusion, Json
 
 if TYPE_CHECKING:
     from openclaw.evaluation.demo import Report
-    from openclaw.evaluation.lesson import Exchange
+    from openclaw.evaluation.scenario import Exchange
 
 _EXAMPLES = 3
 

@@ -13,18 +13,18 @@ def evaluate(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
     """Compare the live version with the base and the previous one, or with eval.methods compare methods."""
     from openclaw.cli.launch import finite_flow
     from openclaw.config import load_config
-    from openclaw.evaluation.checkup import Checkup
-    from openclaw.evaluation.comparison import Comparison
+    from openclaw.evaluation.compare_methods import MethodComparison
+    from openclaw.evaluation.compare_versions import VersionComparison
 
     arguments = arguments or []
     config = load_config(arguments)
     if config.eval.methods:  # the flow plans again; here a bad file is found before Prefect has started
-        runs = len(Comparison(arguments).trials)
+        runs = len(MethodComparison(arguments).trials)
         console.print(
             f"Comparing methods on {config.model.name}, in {runs} run{'s' * (runs > 1)}.", markup=False
         )
     else:
-        versions = ", ".join(entrant.version for entrant in Checkup(config).entrants)
+        versions = ", ".join(entrant.version for entrant in VersionComparison(config).entrants)
         console.print(f"Evaluating {versions}. Nothing that is asked here is trained on.", markup=False)
     try:
         report = finite_flow("flows.evaluate:nightly", arguments, config, _show_progress)
@@ -50,7 +50,7 @@ def marked(line: str) -> Text:
 
 
 def _show(report: Json) -> None:
-    from openclaw.evaluation.tables import table_of
+    from openclaw.evaluation.reports import table_of
 
     table = table_of(report)
     shown = rich.table.Table(

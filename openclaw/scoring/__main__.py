@@ -3,8 +3,7 @@
 import logging
 
 from openclaw.config import Config
-from openclaw.scoring.choice import open_judge
-from openclaw.scoring.health import caveat
+from openclaw.scoring.judges.factory import caveat, open_judge
 from openclaw.scoring.worker import Worker
 from openclaw.stage import run_stage
 from openclaw.store import Store

@@ -14,9 +14,8 @@ import polars as pl
 from openclaw.config import Config
 from openclaw.errors import UserError
 from openclaw.records import Json, JudgedTurn, Source, Verdict
-from openclaw.scoring.case import Case
-from openclaw.scoring.choice import open_judge
-from openclaw.scoring.judge import Judge, JudgeDown, JudgeError, JudgeMisconfigured, backoff_s
+from openclaw.scoring.judges.base import Case, Judge, JudgeDown, JudgeError, JudgeMisconfigured, backoff_s
+from openclaw.scoring.judges.factory import open_judge
 from openclaw.stage import run_job
 from openclaw.store import Store
 from openclaw.store.replay_work import ReplayWork

@@ -5,8 +5,7 @@ import logging
 import time
 from contextlib import suppress
 
-from openclaw.scoring.case import Case
-from openclaw.scoring.judge import Judge, JudgeDown, JudgeError, JudgeMisconfigured, backoff_s
+from openclaw.scoring.judges.base import Case, Judge, JudgeDown, JudgeError, JudgeMisconfigured, backoff_s
 from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.turns import LONGEST_DEFERRAL_S, AwaitingVerdict
 

@@ -6,9 +6,10 @@ import pytest
 
 from openclaw.config import Config
 from openclaw.records import NextState, Verdict
-from openclaw.scoring import external, worker
+from openclaw.scoring import worker
 from openclaw.scoring.__main__ import main
-from openclaw.scoring.judge import JudgeDown
+from openclaw.scoring.judges import external
+from openclaw.scoring.judges.base import JudgeDown
 from tests.scoring.scripted_judge import refusal, scripted_judge
 from tests.support.turns import make_turn
 from tests.support.waiting import until

@@ -17,7 +17,7 @@ from openclaw.engine.client import EngineClient, EngineError
 from openclaw.errors import UserError
 from openclaw.hub import model_folder
 from openclaw.records import Sampling
-from openclaw.scoring.health import check_judge
+from openclaw.scoring.judges.factory import check_judge
 from openclaw.stage import expand_home
 from openclaw.store.runtime import Address
 from openclaw.supervisor.urls import without_credentials
