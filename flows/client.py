@@ -12,8 +12,8 @@ from prefect.states import Crashed
 from openclaw.config import Config
 from openclaw.errors import UserError
 from openclaw.store import Store
-from openclaw.supervisor.child import POLL_S
 from openclaw.supervisor.prefect_server import LAUNCHER, READY, SHARED_VARIABLE, did_not_start
+from openclaw.supervisor.processes import POLL_S
 from openclaw.supervisor.urls import without_credentials
 
 _UNFINISHED = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}

@@ -17,7 +17,7 @@ from openclaw.evaluation.compare_methods import MethodComparison
 from openclaw.evaluation.compare_versions import VersionComparison
 from openclaw.evaluation.servers import live_gateway
 from openclaw.records import Json
-from openclaw.supervisor.arguments import reveal
+from openclaw.supervisor.environment import reveal
 from openclaw.supervisor.signals import interruptible
 from tasks.evaluate import examine, publish, trial
 

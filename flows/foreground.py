@@ -25,7 +25,7 @@ from openclaw.config import Config
 from openclaw.records import Json
 from openclaw.stage import answer, supervised
 from openclaw.store import Store
-from openclaw.supervisor.child import StageEnded
+from openclaw.supervisor.processes import StageEnded
 from openclaw.supervisor.signals import interruptible, uninterrupted
 from openclaw.supervisor.supervisor import FLOW_GRACE_S
 

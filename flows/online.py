@@ -25,8 +25,8 @@ from prefect.task_runners import ThreadPoolTaskRunner
 from flows.reporting import reporting
 from openclaw.config.train import Method
 from openclaw.store import Store
-from openclaw.supervisor.arguments import flow_config
-from openclaw.supervisor.child import POLL_S
+from openclaw.supervisor.environment import flow_config
+from openclaw.supervisor.processes import POLL_S
 from openclaw.supervisor.signals import interruptible
 from openclaw.supervisor.stages import LOOP, stages_for
 from openclaw.supervisor.supervisor import Supervisor, supervise

@@ -30,7 +30,7 @@ from openclaw.errors import UserError
 from openclaw.stage import supervised
 from openclaw.store import Store
 from openclaw.store.runtime import Address
-from openclaw.supervisor.child import POLL_S
+from openclaw.supervisor.processes import POLL_S
 from openclaw.supervisor.supervisor import FLOW_GRACE_S
 
 POOL = "openclaw-rl"

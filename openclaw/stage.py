@@ -70,7 +70,7 @@ def run_stage(main: StageMain, new_loop: Callable[[], asyncio.AbstractEventLoop]
 
 
 def run_job(main: JobMain) -> None:
-    """The inside of `openclaw.supervisor.child.run_job`."""
+    """The inside of `openclaw.supervisor.processes.run_job`."""
 
     async def run(config: Config) -> None:
         answer(result=await main(config, lambda progress: answer(progress=progress)))

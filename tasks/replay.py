@@ -16,7 +16,7 @@ from prefect.runtime import flow_run
 from openclaw.config import Config
 from openclaw.records import Json
 from openclaw.stage import tell_command
-from openclaw.supervisor.child import StageCrashed, run_job
+from openclaw.supervisor.processes import StageCrashed, run_job
 from openclaw.training.replay import hosting
 
 _RETRIES = 3

@@ -121,7 +121,7 @@ def _rebuild(store: "Store", arguments: list[str]) -> str:
 
 def _command(name: str, arguments: list[str]) -> str:
     """With the settings that were given, but for keys, which are never printed."""
-    from openclaw.supervisor.arguments import is_private
+    from openclaw.supervisor.environment import is_private
 
     return shlex.join(["openclaw-rl", name, *(word for word in arguments if not is_private(word))])
 

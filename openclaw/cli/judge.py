@@ -56,7 +56,7 @@ def _engines(config: "Config") -> Iterator[tuple["Store", Callable[[], None]]]:
     """A store in which the judge's engine is announced, and a check that the engine is still coming."""
     from openclaw.cli.launch import stages
     from openclaw.store import Store
-    from openclaw.supervisor.serving import apart
+    from openclaw.supervisor.supervisor import apart
 
     if store := _running_loop(config):
         yield store, _has_stopped

@@ -13,8 +13,10 @@ from openclaw.errors import UserError
 from openclaw.records import Json
 from openclaw.stage import EXIT_USER_ERROR
 from openclaw.store import STORE_ERRORS, Store
-from openclaw.supervisor.arguments import hide
-from openclaw.supervisor.child import (
+from openclaw.supervisor.environment import hide
+from openclaw.supervisor.event_log import EventLog
+from openclaw.supervisor.prefect_server import PrefectServer, prefect_server
+from openclaw.supervisor.processes import (
     POLL_S,
     Child,
     Log,
@@ -26,13 +28,9 @@ from openclaw.supervisor.child import (
     run_to_end,
     stop,
 )
-from openclaw.supervisor.event_log import EventLog
-from openclaw.supervisor.prefect_server import PrefectServer, prefect_server
-from openclaw.supervisor.prepare import prepare, wait_until_gone
-from openclaw.supervisor.serving import serving, wait_until_serving
 from openclaw.supervisor.signals import uninterrupted
-from openclaw.supervisor.stages import LOOP, MODULES, stages_for
-from openclaw.supervisor.supervisor import FLOW_GRACE_S
+from openclaw.supervisor.stages import LOOP, MODULES, prepare, stages_for, wait_until_gone
+from openclaw.supervisor.supervisor import FLOW_GRACE_S, serving, wait_until_serving
 
 _STYLES = {"version": "green", "warning": "yellow", "resolved": "dim"}
 

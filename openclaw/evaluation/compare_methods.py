@@ -30,7 +30,7 @@ from openclaw.evaluation.simulator import Improvised
 from openclaw.evaluation.subjects import LearningLoop, PromptMemory, Subject
 from openclaw.records import BASE, Exclusion, Json
 from openclaw.store import Store
-from openclaw.supervisor.arguments import hide
+from openclaw.supervisor.environment import hide
 from openclaw.supervisor.stages import CHAT, LOOP
 
 MEMORY = "memory"

@@ -17,8 +17,8 @@ from openclaw.errors import UserError
 from openclaw.evaluation.chat import Server
 from openclaw.store import Store
 from openclaw.store.runtime import Address
-from openclaw.supervisor.serving import apart, serving
 from openclaw.supervisor.stages import CHAT
+from openclaw.supervisor.supervisor import apart, serving
 
 _GATEWAY = "The gateway"
 _SIMULATOR = "The simulator"

@@ -29,9 +29,8 @@ from openclaw.errors import UserError
 from openclaw.stage import GRACE_S, encode_config
 from openclaw.store import Store
 from openclaw.store.runtime import Address
-from openclaw.supervisor.arguments import HIDDEN_VARIABLE
-from openclaw.supervisor.child import POLL_S, Child, Log, StageFailed, describe_exit, stop
-from openclaw.supervisor.environment import quiet_environment
+from openclaw.supervisor.environment import HIDDEN_VARIABLE, quiet_environment
+from openclaw.supervisor.processes import POLL_S, Child, Log, StageFailed, describe_exit, stop
 from openclaw.supervisor.signals import uninterrupted
 from openclaw.supervisor.urls import without_credentials
 

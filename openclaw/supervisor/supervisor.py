@@ -4,18 +4,19 @@ Retrying is the caller's job. Under `up` a Prefect task does it (`tasks/online.p
 run without Prefect `Supervisor.keep_running` does, with the same delays and the same condition.
 """
 
+import socket
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from openclaw.config import Config
 from openclaw.stage import EXIT_USER_ERROR, GRACE_S
 from openclaw.store import STORE_ERRORS, Store
-from openclaw.supervisor.child import POLL_S, Child, Log, StageCrashed, StageFailed, describe_exit, stop
 from openclaw.supervisor.environment import stage_environment
-from openclaw.supervisor.prepare import prepare
+from openclaw.supervisor.processes import POLL_S, Child, Log, StageCrashed, StageFailed, describe_exit, stop
 from openclaw.supervisor.signals import uninterrupted
 from openclaw.supervisor.stages import (
     CHAT,
@@ -24,8 +25,10 @@ from openclaw.supervisor.stages import (
     crash_alert,
     failure_alert,
     is_serving,
+    prepare,
     stages_for,
 )
+from openclaw.supervisor.urls import local_url
 
 FLOW_GRACE_S = 3 * GRACE_S
 """How long a flow has to stop the gateway, then the engine, and then to tell Prefect."""
@@ -165,3 +168,36 @@ def supervise(config: Config, names: Sequence[str]) -> Iterator[Supervisor]:
         finally:
             with uninterrupted():
                 supervisor.stop()
+
+
+@contextmanager
+def serving(
+    config: Config, names: Sequence[str], while_starting: Callable[[], None] = lambda: None
+) -> Iterator[tuple[str, Callable[[], None]]]:
+    """Run these stages and the engines that they ask. Enters once chat is served.
+
+    Gives the gateway's URL, without `/v1`, and a check that raises `StageFailed` if the run has ended.
+    """
+    with supervise(config, names) as supervisor:
+        Store(config.data_dir).health.set_note("flow_run", None)
+        for name in stages_for(config, names):
+            threading.Thread(target=supervisor.keep_running, args=(name,), daemon=True).start()
+        yield wait_until_serving(config, supervisor.check, while_starting), supervisor.check
+
+
+def wait_until_serving(config: Config, check: Callable[[], None], meanwhile: Callable[[], None]) -> str:
+    """Returns the gateway's URL."""
+    store = Store(config.data_dir)
+    while not is_serving(config, store):
+        check()
+        meanwhile()
+        time.sleep(POLL_S)
+    check()
+    return local_url(config.gateway.host, config.gateway.port)
+
+
+def apart(config: Config, data_dir: Path) -> Config:
+    """Settings for stages on a free loopback port, with the files and locks of `data_dir`."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        gateway = config.gateway.model_copy(update={"host": "127.0.0.1", "port": probe.getsockname()[1]})
+    return config.model_copy(update={"data_dir": data_dir, "gateway": gateway})

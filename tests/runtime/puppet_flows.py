@@ -17,8 +17,8 @@ from openclaw.records import BASE, Check, Standing, Version
 from openclaw.stage import tell_command
 from openclaw.store import Store
 from openclaw.supervisor import supervisor as supervising
-from openclaw.supervisor.arguments import flow_config
-from openclaw.supervisor.child import StageFailed, run_job
+from openclaw.supervisor.environment import flow_config
+from openclaw.supervisor.processes import StageFailed, run_job
 from tasks.online import gateway, scorer, trainer, update
 from tests.support.loop import alive
 from tests.support.waiting import eventually

@@ -6,8 +6,7 @@ import pytest
 from openclaw.config import Config, load_config
 from openclaw.errors import UserError
 from openclaw.stage import encode_config
-from openclaw.supervisor.arguments import _take_over, flow_config, hide, reveal
-from openclaw.supervisor.environment import stage_environment
+from openclaw.supervisor.environment import _take_over, flow_config, hide, reveal, stage_environment
 from openclaw.supervisor.stages import LOOP, stages_for
 
 

@@ -11,8 +11,8 @@ from openclaw.cli.launch import stages
 from openclaw.config import load_config
 from openclaw.errors import UserError
 from openclaw.store import Store
-from openclaw.supervisor.child import Log, StageCrashed
 from openclaw.supervisor.environment import stage_environment
+from openclaw.supervisor.processes import Log, StageCrashed
 from tests.support.loop import COMMAND, free_port
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from openclaw.config import load_config
 from openclaw.stage import tell_command
-from openclaw.supervisor.child import StageCrashed, StageFailed, run_job
+from openclaw.supervisor.processes import StageCrashed, StageFailed, run_job
 
 JOB = "tests.runtime.puppet_job"
 

@@ -9,9 +9,9 @@ import pytest
 
 from openclaw.config import load_config
 from openclaw.store.health import Health
-from openclaw.supervisor import child as children
+from openclaw.supervisor import processes as children
 from openclaw.supervisor import supervisor as supervising
-from openclaw.supervisor.child import Child, Log, StageCrashed, StageFailed, stop
+from openclaw.supervisor.processes import Child, Log, StageCrashed, StageFailed, stop
 from openclaw.supervisor.supervisor import Supervisor
 from tests.runtime.puppet import events, start_number
 from tests.support.loop import alive

@@ -20,7 +20,7 @@ from openclaw.stage import expand_home
 from openclaw.store.files import full_disk
 from openclaw.store.shards import CORRUPT_ALERT
 from openclaw.supervisor.environment import quiet_environment
-from openclaw.supervisor.prepare import check_port
+from openclaw.supervisor.stages import check_port
 
 GB = 2**30
 _SHOWN_PACKAGES = ("torch", "transformers", "peft", "verl", "prefect")

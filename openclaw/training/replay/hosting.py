@@ -16,9 +16,8 @@ from openclaw.store import Store
 from openclaw.store.forgetting import finish_interrupted
 from openclaw.store.replay_work import ReplayWork
 from openclaw.store.scan import Scan
-from openclaw.supervisor.child import POLL_S
-from openclaw.supervisor.serving import apart, serving
-from openclaw.supervisor.supervisor import supervise
+from openclaw.supervisor.processes import POLL_S
+from openclaw.supervisor.supervisor import apart, serving, supervise
 from openclaw.training.replay.plan import make_plan
 
 
