@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from openclaw.evaluation.personas import everyday_questions
-from openclaw.promotion.symptoms import Symptom, text_symptoms
+from openclaw.gate.checks import Symptom, text_symptoms
 from openclaw.store import Store
 from tests.support.loop import running
 from tests.support.models import GRANITE

@@ -21,9 +21,9 @@ import httpx
 from benchmarks.figure import Figure
 from benchmarks.gateway.contenders import Contender, _server
 from openclaw.config import Config
-from openclaw.engine.serving import LOOPBACK
-from openclaw.hub import model_folder
-from openclaw.stage import encode_config
+from openclaw.engine.http_server import LOOPBACK
+from openclaw.model.hub import model_folder
+from openclaw.runtime.stage_process import encode_config
 from tests.support.loop import free_port
 from tests.support.models import GRANITE
 from tests.support.scripted_engine import ScriptedEngine

@@ -16,7 +16,7 @@ import httpx
 
 from benchmarks.figure import Figure
 from benchmarks.growth.stores import fill
-from openclaw.hub import model_folder
+from openclaw.model.hub import model_folder
 from tests.support.loop import free_port
 from tests.support.models import GRANITE
 from tests.support.scripted_engine import ScriptedEngine

@@ -11,10 +11,10 @@ from prefect.states import Crashed
 
 from openclaw.config import Config
 from openclaw.errors import UserError
+from openclaw.runtime.prefect_server import LAUNCHER, READY, SHARED_VARIABLE, did_not_start
+from openclaw.runtime.processes import POLL_S
+from openclaw.runtime.urls import without_credentials
 from openclaw.store import Store
-from openclaw.supervisor.prefect_server import LAUNCHER, READY, SHARED_VARIABLE, did_not_start
-from openclaw.supervisor.processes import POLL_S
-from openclaw.supervisor.urls import without_credentials
 
 _UNFINISHED = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
 # A task that waits for its retry is scheduled. So is a flow run that waits for its time, which is not dead.

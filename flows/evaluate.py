@@ -17,8 +17,8 @@ from openclaw.evaluation.compare_methods import MethodComparison
 from openclaw.evaluation.compare_versions import VersionComparison
 from openclaw.evaluation.servers import live_gateway
 from openclaw.records import Json
-from openclaw.supervisor.environment import reveal
-from openclaw.supervisor.signals import interruptible
+from openclaw.runtime.environment import reveal
+from openclaw.runtime.signals import interruptible
 from tasks.evaluate import examine, publish, trial
 
 

@@ -23,11 +23,11 @@ from prefect.states import Cancelled
 from flows.client import wait_for_server
 from openclaw.config import Config
 from openclaw.records import Json
-from openclaw.stage import answer, supervised
+from openclaw.runtime.processes import StageEnded
+from openclaw.runtime.signals import interruptible, uninterrupted
+from openclaw.runtime.stage_process import answer, supervised
+from openclaw.runtime.supervisor import FLOW_GRACE_S
 from openclaw.store import Store
-from openclaw.supervisor.processes import StageEnded
-from openclaw.supervisor.signals import interruptible, uninterrupted
-from openclaw.supervisor.supervisor import FLOW_GRACE_S
 
 _CANCEL_POLL_S = 3
 

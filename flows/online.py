@@ -24,12 +24,12 @@ from prefect.task_runners import ThreadPoolTaskRunner
 
 from flows.reporting import reporting
 from openclaw.config.train import Method
+from openclaw.runtime.environment import flow_config
+from openclaw.runtime.processes import POLL_S
+from openclaw.runtime.signals import interruptible
+from openclaw.runtime.stages import LOOP, stages_for
+from openclaw.runtime.supervisor import Supervisor, supervise
 from openclaw.store import Store
-from openclaw.supervisor.environment import flow_config
-from openclaw.supervisor.processes import POLL_S
-from openclaw.supervisor.signals import interruptible
-from openclaw.supervisor.stages import LOOP, stages_for
-from openclaw.supervisor.supervisor import Supervisor, supervise
 from tasks.online import StageTask, engine, gateway, judge_engine, scorer, teacher_engine, trainer
 
 _Runs = dict[StageTask, PrefectFuture[Any]]

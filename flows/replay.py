@@ -15,8 +15,8 @@ from prefect.states import Cancelled
 
 from openclaw.config.train import Method
 from openclaw.records import Json
-from openclaw.supervisor.environment import flow_config
-from openclaw.supervisor.signals import interruptible
+from openclaw.runtime.environment import flow_config
+from openclaw.runtime.signals import interruptible
 from openclaw.training.replay.hosting import needs_judging, replaying
 from tasks.replay import rejudge as judge_again
 from tasks.replay import select, train

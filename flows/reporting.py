@@ -13,9 +13,9 @@ from prefect.client.schemas.actions import ArtifactUpdate
 from prefect.exceptions import PrefectException
 
 from flows.client import close_dead_runs
-from openclaw.observe.artifacts import learning_curve, turn_counts
+from openclaw.observe.overview import learning_curve, turn_counts
+from openclaw.runtime.event_log import VersionFeed
 from openclaw.store import STORE_ERRORS, Store
-from openclaw.supervisor.event_log import VersionFeed
 from tasks.online import update
 
 _POLL_S = 2

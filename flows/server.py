@@ -1,4 +1,4 @@
-"""The Prefect server that a `data_dir`'s commands share. `openclaw.supervisor.prefect_server` starts it.
+"""The Prefect server that a `data_dir`'s commands share. `openclaw.runtime.prefect_server` starts it.
 
     python -m flows.server LISTENING_DESCRIPTOR first|again
 
@@ -22,9 +22,9 @@ from starlette.websockets import WebSocketClose
 
 from flows.client import close_dead_runs, wait_until_recorded
 from openclaw.config import Config
-from openclaw.stage import GRACE_S, supervised
+from openclaw.runtime.prefect_server import LAUNCHER, READY, home_of
+from openclaw.runtime.stage_process import GRACE_S, supervised
 from openclaw.store import Store
-from openclaw.supervisor.prefect_server import LAUNCHER, READY, home_of
 
 
 def same_origin_only(app: ASGIApp) -> ASGIApp:

@@ -27,11 +27,11 @@ from flows.client import wait_for_server
 from openclaw.bundle import DEPLOYMENTS, ROOT
 from openclaw.config import Config
 from openclaw.errors import UserError
-from openclaw.stage import supervised
+from openclaw.runtime.processes import POLL_S
+from openclaw.runtime.stage_process import supervised
+from openclaw.runtime.supervisor import FLOW_GRACE_S
 from openclaw.store import Store
-from openclaw.store.runtime import Address
-from openclaw.supervisor.processes import POLL_S
-from openclaw.supervisor.supervisor import FLOW_GRACE_S
+from openclaw.store.locks import Address
 
 POOL = "openclaw-rl"
 

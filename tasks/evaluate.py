@@ -13,7 +13,7 @@ from openclaw.evaluation.compare_versions import Marks, VersionComparison
 from openclaw.evaluation.plot import plot
 from openclaw.evaluation.reports import Archive, table_of
 from openclaw.records import Json
-from openclaw.stage import tell_command
+from openclaw.runtime.stage_process import tell_command
 
 
 @task(name="examine", task_run_name="examine {version}", cache_policy=NO_CACHE, persist_result=False)

@@ -13,7 +13,7 @@ from prefect.client.schemas import State, TaskRun
 from prefect.states import Completed
 
 from openclaw.records import Version
-from openclaw.supervisor.supervisor import RETRY_DELAYS_S, Supervisor, deserves_retry
+from openclaw.runtime.supervisor import RETRY_DELAYS_S, Supervisor, deserves_retry
 
 StageTask = Task[[Supervisor], State[None]]
 

@@ -15,8 +15,8 @@ from prefect.runtime import flow_run
 
 from openclaw.config import Config
 from openclaw.records import Json
-from openclaw.stage import tell_command
-from openclaw.supervisor.processes import StageCrashed, run_job
+from openclaw.runtime.processes import StageCrashed, run_job
+from openclaw.runtime.stage_process import tell_command
 from openclaw.training.replay import hosting
 
 _RETRIES = 3

@@ -4,9 +4,9 @@ import signal
 import pytest
 from hypothesis import settings
 
-from openclaw.codec import Codec
 from openclaw.config.loading import KEY_VARIABLES
-from openclaw.config.model import ModelConfig
+from openclaw.config.serving import ModelConfig
+from openclaw.model.codec import Codec
 from openclaw.store import Store
 from tests.support import models
 

@@ -8,7 +8,7 @@ MODULES = {
     "trainer": "openclaw.training",
     "engine": "openclaw.engine",
     "prefect-server": "flows.server",
-    "prefect-launcher": "openclaw.supervisor.prefect_server",
+    "prefect-launcher": "openclaw.runtime.prefect_server",
     "flow": "flows.foreground",
 }
 

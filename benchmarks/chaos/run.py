@@ -16,8 +16,8 @@ import psutil
 from benchmarks.chaos.audit import audit
 from benchmarks.chaos.clients import Clients
 from benchmarks.chaos.plan import COMMIT_POINTS, MODULES, lives
+from openclaw.runtime.stages import failure_alert
 from openclaw.store import Store
-from openclaw.supervisor.stages import failure_alert
 from tests.support.loop import Loop, alive, free_port, running
 from tests.support.waiting import eventually
 

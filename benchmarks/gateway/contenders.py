@@ -16,8 +16,8 @@ import psutil
 
 from benchmarks.gateway.traffic import PROMPT_TOKENS, REPLY_TOKENS
 from openclaw.config import Config
-from openclaw.engine.serving import LOOPBACK
-from openclaw.stage import encode_config
+from openclaw.engine.http_server import LOOPBACK
+from openclaw.runtime.stage_process import encode_config
 from openclaw.store import Store
 from tests.support.engines import cached_python
 from tests.support.loop import free_port

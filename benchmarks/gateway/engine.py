@@ -13,7 +13,7 @@ import uvloop
 from aiohttp import web
 
 from benchmarks.gateway import traffic
-from openclaw.engine.serving import LOOPBACK
+from openclaw.engine.http_server import LOOPBACK
 from tests.support.models import GRANITE
 
 _HEAD = {"id": "cmpl-0123456789abcdef0123456789abcdef", "created": 1_700_000_000, "model": GRANITE}

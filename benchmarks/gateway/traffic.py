@@ -9,7 +9,7 @@ from pydoc_data.topics import topics
 import orjson
 from tokenizers import Tokenizer
 
-from openclaw.hub import model_folder
+from openclaw.model.hub import model_folder
 from tests.support.models import GRANITE
 
 PROMPT_TOKENS = 14_000

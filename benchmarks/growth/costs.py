@@ -8,8 +8,10 @@ from functools import partial
 
 from benchmarks.figure import Figure
 from benchmarks.growth.compare import SAME, Work, median_ms
-from openclaw.gateway.bookkeeper import Bookkeeper
+from openclaw.gateway.capture import Recorder
+from openclaw.gateway.linking import Placement
 from openclaw.observe.conversations import transcript_page
+from openclaw.records import Link
 from openclaw.store import Store, upkeep
 from openclaw.store.forgetting import forget
 from openclaw.store.replies import Mark
@@ -20,7 +22,7 @@ BATCH = 8
 
 
 def of_the_loop(small: Store, large: Store) -> Iterator[Figure]:
-    with asyncio.Runner() as runner, closing(Bookkeeper(small)) as few, closing(Bookkeeper(large)) as many:
+    with asyncio.Runner() as runner, closing(Recorder(small)) as few, closing(Recorder(large)) as many:
         baseline = _works(small, few, runner)
         for name, work in _works(large, many, runner).items():
             yield Figure(name, *median_ms(work, baseline[name], ROUNDS), "ms", at_most=SAME)
@@ -33,20 +35,28 @@ def of_forgetting(small: Store, large: Store) -> Figure:
     return Figure("Forgetting a session, which rewrites the ledger", *median_ms(*works, 1), "ms")
 
 
-def _works(store: Store, books: Bookkeeper, runner: asyncio.Runner) -> dict[str, Work]:
+def _works(store: Store, recorder: Recorder, runner: asyncio.Runner) -> dict[str, Work]:
     for _ in range(BATCH):
         add_judged(store)
 
     def capture() -> None:
         name = uuid.uuid4()
         mark = Mark(name.bytes[:8], name.bytes[8:], None)
-        runner.run(books.capture(make_turn(session_id=name.hex), name.hex, mark, None))
+        runner.run(
+            recorder.capture(
+                make_turn(session_id=name.hex),
+                Placement(name.hex, name.hex, Link.NEW),
+                mark,
+                None,
+                store.sessions.forget_count(),
+            )
+        )
 
     def start() -> None:
         """What the gateway asks of the store before it serves, and its first chores."""
         opened = Store(store.data_dir, durable=False)
         opened.shards.reconcile()
-        Bookkeeper(opened).close()
+        Recorder(opened).close()
         opened.sessions.expire(3600)
         upkeep.Upkeep(opened, turn_days=365).step()
 

@@ -8,8 +8,8 @@ import httpx
 
 from benchmarks.figure import Figure
 from benchmarks.growth.compare import median_ms
-from openclaw.gateway.dashboard import PATHS
-from openclaw.hub import model_folder
+from openclaw.gateway.admin import PATHS
+from openclaw.model.hub import model_folder
 from openclaw.store import Store
 from tests.gateway.harness import gateway_config, running
 from tests.support.models import GRANITE

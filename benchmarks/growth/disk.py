@@ -7,8 +7,8 @@ from pathlib import Path
 from pydoc_data.topics import topics
 
 from benchmarks.figure import Figure
-from openclaw.codec import Codec
-from openclaw.config.model import ModelConfig
+from openclaw.config.serving import ModelConfig
+from openclaw.model.codec import Codec
 from openclaw.records import Message, Turn
 from openclaw.store import Store, serial, upkeep
 from tests.support.models import GRANITE

@@ -20,7 +20,7 @@ from benchmarks.figure import Figure
 from benchmarks.growth.compare import SAME, median_ms
 from benchmarks.processes import apart
 from openclaw.cli.sessions import sessions
-from openclaw.hub import model_folder
+from openclaw.model.hub import model_folder
 from openclaw.observe.conversations import PAGE
 from openclaw.records import Message, Turn
 from openclaw.store import Store, upkeep

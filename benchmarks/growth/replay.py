@@ -12,8 +12,8 @@ import pyarrow as pa
 from benchmarks.figure import Figure
 from benchmarks.growth.compare import SAME
 from benchmarks.processes import apart, peak_bytes
-from openclaw.codec import Codec
 from openclaw.config import Config, load_config
+from openclaw.model.codec import Codec
 from openclaw.records import JudgedTurn, NextState, Verdict
 from openclaw.store import Store
 from openclaw.store.replay_work import ReplayWork

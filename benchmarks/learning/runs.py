@@ -13,7 +13,7 @@ from openclaw.evaluation.problems import load_problems
 from openclaw.evaluation.scenario import Scenario, has_adapted
 from openclaw.evaluation.servers import scratch_gateway
 from openclaw.evaluation.subjects import LearningLoop
-from openclaw.supervisor.stages import LOOP
+from openclaw.runtime.stages import LOOP
 from tests.support.models import CACHE, GRANITE
 
 FOLDER = CACHE / "learning"

@@ -10,21 +10,18 @@ import typer
 
 from openclaw.cli.common import report_error
 from openclaw.cli.connect import connect
+from openclaw.cli.data import export_turns, forget, recover
 from openclaw.cli.demo import demo
-from openclaw.cli.deploy import deploy
 from openclaw.cli.doctor import doctor
 from openclaw.cli.evaluate import evaluate
-from openclaw.cli.forget import forget
 from openclaw.cli.judge import judge
-from openclaw.cli.recover import recover
 from openclaw.cli.replay import replay
-from openclaw.cli.serve import capture, up
+from openclaw.cli.serve import capture, deploy, up
 from openclaw.cli.sessions import sessions
 from openclaw.cli.status import status
-from openclaw.cli.turns import export_turns
 from openclaw.cli.versions import export_adapter, pause, promote, resume, rollback, versions
 from openclaw.errors import UserError
-from openclaw.supervisor.signals import interruptible
+from openclaw.runtime.signals import interruptible
 
 app = typer.Typer(
     help="Point an agent at one URL, talk to it, and the model behind it learns from what you say.",

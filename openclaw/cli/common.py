@@ -1,13 +1,17 @@
-"""What the commands share: their arguments and their output."""
+"""What the commands share: their arguments, their output, and finding the `data_dir`."""
 
 import gc
 import json
+import re
 import sys
+from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.console import Console
 
+from openclaw.bundle import CONFIGS
 from openclaw.errors import UserError
 
 if TYPE_CHECKING:
@@ -40,7 +44,7 @@ def report_error(error: UserError) -> None:
 
 def open_store(arguments: list[str] | None) -> "Store":
     """For commands that look at a `data_dir` or manage it, and so must not create one."""
-    from openclaw.cli.data_dir import find_data_dir
+    from openclaw.cli.common import find_data_dir
     from openclaw.store import Store
 
     data_dir = find_data_dir(arguments or [])
@@ -69,3 +73,26 @@ JsonFlag = Annotated[
         "--json", help="Print one JSON document, and nothing else, on stdout.", callback=_choose_output
     ),
 ]
+
+
+_PLAIN_PATH = r"((?:~/|(?!(?i:null)$))[\w./-]+)"
+"""A path that the loader takes as it is written: no quotes, no variables, and not YAML's null."""
+
+
+def find_data_dir(arguments: Sequence[str]) -> Path:
+    """The same as `load_config(arguments).data_dir`."""
+    if plain := _plainly_named(arguments):
+        return Path(plain[1]).expanduser().absolute()
+    from openclaw.config.loading import read_config
+
+    return read_config(arguments).data_dir
+
+
+def _plainly_named(arguments: Sequence[str]) -> re.Match[str] | None:
+    match arguments:
+        case []:
+            base = (CONFIGS / "base.yaml").read_text(encoding="utf-8")
+            return re.search(f"^data_dir: {_PLAIN_PATH}$", base, re.MULTILINE)
+        case [only]:
+            return re.fullmatch(f"data_dir={_PLAIN_PATH}", only)
+    return None

@@ -1,10 +1,12 @@
-"""`connect`: print working settings for the usual clients."""
+"""`connect`: settings that point each client at the gateway. They name the key's variable, never the key."""
 
 import json
+import shlex
+from dataclasses import dataclass
+from typing import Any
 
-from openclaw.cli import client_settings
 from openclaw.cli.common import Arguments, JsonFlag, console, print_json
-from openclaw.gateway.exchange import MODEL, SIDE_MODEL
+from openclaw.gateway.request import MODEL, SIDE_MODEL
 
 
 def connect(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
@@ -13,10 +15,10 @@ def connect(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
     from openclaw.config import load_config
 
     endpoint = find_endpoint(load_config(arguments or []))
-    openclaw = client_settings.for_openclaw(endpoint)
-    openai = client_settings.for_openai_sdk(endpoint)
-    anthropic = client_settings.for_anthropic_sdk(endpoint)
-    curl = client_settings.for_curl(endpoint)
+    openclaw = for_openclaw(endpoint)
+    openai = for_openai_sdk(endpoint)
+    anthropic = for_anthropic_sdk(endpoint)
+    curl = for_curl(endpoint)
     if as_json:
         print_json(
             {
@@ -51,3 +53,79 @@ def connect(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
 def _section(title: str, text: str) -> None:
     console.print(f"# {title}", style="bold")
     console.print(text, markup=False, end="\n\n")
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    url: str
+    """Without `/v1`."""
+    key_variable: str | None
+    context_window: int
+    small_prompt: bool
+    """Cut OpenClaw's own prompt from about 14,000 tokens to about 2,000."""
+
+
+def for_openclaw(endpoint: Endpoint) -> dict[str, Any]:
+    limits = {
+        "contextWindow": endpoint.context_window,
+        "maxTokens": min(1024 if endpoint.small_prompt else 8192, endpoint.context_window // 4),
+    }
+    provider = {
+        "baseUrl": f"{endpoint.url}/v1",
+        "apiKey": f"${{{endpoint.key_variable}}}" if endpoint.key_variable else "none",
+        "api": "openai-completions",
+        "models": [
+            {"id": model, "name": model, **limits, "compat": {"sendSessionAffinityHeaders": True}}
+            for model in (MODEL, SIDE_MODEL)
+        ],
+    }
+    side = f"rl/{SIDE_MODEL}"
+    defaults: dict[str, Any] = {
+        "model": {"primary": f"rl/{MODEL}"},
+        "heartbeat": {"model": side},
+        "compaction": {"model": side, "memoryFlush": {"model": side}},
+    }
+    settings = {"models": {"providers": {"rl": provider}}, "agents": {"defaults": defaults}}
+    if not endpoint.small_prompt:
+        return settings
+    defaults |= {"skipBootstrap": True, "contextInjection": "never", "skills": []}
+    return settings | {"tools": {"allow": ["read", "write"], "toolSearch": False}}
+
+
+def for_openai_sdk(endpoint: Endpoint) -> str:
+    return f"""{_imports(endpoint)}from openai import OpenAI
+
+client = OpenAI(base_url="{endpoint.url}/v1", api_key={_python_key(endpoint)})
+reply = client.chat.completions.create(
+    model="{MODEL}", max_tokens=256, messages=[{{"role": "user", "content": "Hello"}}]
+)
+print(reply.choices[0].message.content)"""
+
+
+def for_anthropic_sdk(endpoint: Endpoint) -> str:
+    return f"""{_imports(endpoint)}from anthropic import Anthropic
+
+client = Anthropic(base_url="{endpoint.url}", api_key={_python_key(endpoint)})
+reply = client.messages.create(
+    model="{MODEL}", max_tokens=256, messages=[{{"role": "user", "content": "Hello"}}]
+)
+print(reply.content[-1].text)"""
+
+
+def for_curl(endpoint: Endpoint) -> str:
+    body = {"model": MODEL, "max_tokens": 256, "messages": [{"role": "user", "content": "Hello"}]}
+    lines = [
+        f"curl {shlex.quote(f'{endpoint.url}/v1/chat/completions')}",
+        "-H 'Content-Type: application/json'",
+    ]
+    if endpoint.key_variable:
+        lines.append(f'-H "Authorization: Bearer ${endpoint.key_variable}"')
+    return " \\\n  ".join([*lines, f"-d '{json.dumps(body)}'"])
+
+
+def _imports(endpoint: Endpoint) -> str:
+    return "import os\n" if endpoint.key_variable else ""
+
+
+def _python_key(endpoint: Endpoint) -> str:
+    return f'os.environ["{endpoint.key_variable}"]' if endpoint.key_variable else '"none"'

@@ -3,15 +3,15 @@
 import asyncio
 from urllib.parse import urlsplit
 
-from openclaw.cli.client_settings import Endpoint
+from openclaw.cli.connect import Endpoint
 from openclaw.config import Config
 from openclaw.config.loading import KEY_VARIABLES
 from openclaw.config.section import plain
-from openclaw.engine.window import context_window
+from openclaw.engine.plan import context_window
 from openclaw.errors import UserError
+from openclaw.runtime.urls import local_url
 from openclaw.store import Store
-from openclaw.store.runtime import Address
-from openclaw.supervisor.urls import local_url
+from openclaw.store.locks import Address
 
 OPENCLAW_PROMPT_TOKENS = 14_000
 _ROOM_TO_TALK = 2_000

@@ -55,8 +55,8 @@ def judge(file: CaseFile, arguments: Arguments = None, as_json: JsonFlag = False
 def _engines(config: "Config") -> Iterator[tuple["Store", Callable[[], None]]]:
     """A store in which the judge's engine is announced, and a check that the engine is still coming."""
     from openclaw.cli.launch import stages
+    from openclaw.runtime.supervisor import apart
     from openclaw.store import Store
-    from openclaw.supervisor.supervisor import apart
 
     if store := _running_loop(config):
         yield store, _has_stopped
@@ -79,7 +79,7 @@ def _running_loop(config: "Config") -> "Store | None":
     store = Store(config.data_dir)
     if config.judge.launch:
         return store if store.runtime.find("judge-engine") else None
-    return store if store.runtime.find("door") and store.health.note("model") == config.model.name else None
+    return store if store.runtime.find("router") and store.health.note("model") == config.model.name else None
 
 
 def _has_stopped() -> None:
@@ -87,7 +87,7 @@ def _has_stopped() -> None:
 
 
 def _print(result: Json) -> None:
-    from openclaw.redact import shorten
+    from openclaw.text.secrets import shorten
 
     if result["misses"]:
         table = Table("Line", "Label", "Judged", "Next state", title="Misses", title_justify="left", box=None)

@@ -11,12 +11,10 @@ from openclaw.cli.common import console
 from openclaw.config import Config
 from openclaw.errors import UserError
 from openclaw.records import Json
-from openclaw.stage import EXIT_USER_ERROR
-from openclaw.store import STORE_ERRORS, Store
-from openclaw.supervisor.environment import hide
-from openclaw.supervisor.event_log import EventLog
-from openclaw.supervisor.prefect_server import PrefectServer, prefect_server
-from openclaw.supervisor.processes import (
+from openclaw.runtime.environment import hide
+from openclaw.runtime.event_log import EventLog
+from openclaw.runtime.prefect_server import PrefectServer, prefect_server
+from openclaw.runtime.processes import (
     POLL_S,
     Child,
     Log,
@@ -28,9 +26,11 @@ from openclaw.supervisor.processes import (
     run_to_end,
     stop,
 )
-from openclaw.supervisor.signals import uninterrupted
-from openclaw.supervisor.stages import LOOP, MODULES, prepare, stages_for, wait_until_gone
-from openclaw.supervisor.supervisor import FLOW_GRACE_S, serving, wait_until_serving
+from openclaw.runtime.signals import uninterrupted
+from openclaw.runtime.stage_process import EXIT_USER_ERROR
+from openclaw.runtime.stages import LOOP, MODULES, prepare, stages_for, wait_until_gone
+from openclaw.runtime.supervisor import FLOW_GRACE_S, serving, wait_until_serving
+from openclaw.store import STORE_ERRORS, Store
 
 _STYLES = {"version": "green", "warning": "yellow", "resolved": "dim"}
 

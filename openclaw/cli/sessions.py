@@ -30,7 +30,7 @@ def sessions(
 ) -> None:
     """List the conversations, newest first, or show one with its verdicts."""
     from openclaw.observe.summary import UnknownSession
-    from openclaw.surrogates import well_formed
+    from openclaw.text.unicode import well_formed
 
     if session is not None and search:
         raise UserError("Give --session or --search, not both.")

@@ -56,7 +56,7 @@ def promote(
     as_json: JsonFlag = False,
 ) -> None:
     """Serve a version, and train on from it. A replay's candidate must first pass the gate."""
-    from openclaw.promotion.exchange import adopt
+    from openclaw.gate.import_export import adopt
 
     store = open_store(arguments)
     is_folder = not _NAME.fullmatch(version) and Path(version).is_dir()
@@ -97,13 +97,13 @@ def export_adapter(
 ) -> None:
     """Write a version as a PEFT adapter, which Transformers and vLLM load."""
     from openclaw.config.loading import is_override
-    from openclaw.promotion import exchange
+    from openclaw.gate import import_export
 
     if is_override(str(folder)):
         raise UserError("Name the folder first: openclaw-rl export adapter FOLDER [KEY=VALUE]...")
     store = open_store(arguments)
     name = store.versions.full_name(version) if version else store.versions.current()
-    exchange.export_adapter(store, name, folder)
+    import_export.export_adapter(store, name, folder)
     _report({"version": name, "path": folder.absolute()}, f"Wrote {name} to {folder}.", as_json)
 
 
@@ -129,9 +129,9 @@ def _through_the_gate(config: "Config", store: "Store", name: str) -> None:
     from contextlib import nullcontext
 
     from openclaw.cli.launch import stages
-    from openclaw.codec import Codec
-    from openclaw.promotion.promote import promote
-    from openclaw.supervisor.stages import CHAT
+    from openclaw.gate.promote import promote
+    from openclaw.model.codec import Codec
+    from openclaw.runtime.stages import CHAT
 
     if store.runtime.find("gateway") and (served := store.health.note("model")) != config.model.name:
         raise UserError(f"The loop serves {served}. Give this command the same settings as the loop.")

@@ -1,4 +1,4 @@
-"""Settings of evaluation."""
+"""Settings of evaluation and of the demo."""
 
 from typing import Annotated, Self
 from urllib.parse import urlsplit
@@ -53,3 +53,12 @@ class EvalConfig(Section):
         if self.simulator_url and self.simulator_api_key and "@" in urlsplit(self.simulator_url).netloc:
             raise ValueError("eval.simulator_api_key cannot go with a user name in eval.simulator_url")
         return self
+
+
+class DemoConfig(Section):
+    persona: str = "prose"
+    """The simulated person: a shipped persona, or the path of a YAML file."""
+    conversations: int = Field(default=24, ge=1)
+    """The most conversations to hold. The demo stops sooner once the person is content."""
+    seed: int = 0
+    """Seeds the order of the questions and the sampling."""

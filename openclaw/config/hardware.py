@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from openclaw.config.engine import EngineConfig
-from openclaw.config.model import ModelConfig
 from openclaw.config.root import Config
 from openclaw.config.section import Section
+from openclaw.config.serving import EngineConfig, ModelConfig
 
 CPU_MODEL = "ibm-granite/granite-4.0-350m"
 CUDA_MODEL = "Qwen/Qwen3-4B-Instruct-2507"
@@ -70,10 +69,10 @@ def settle(config: Config, gpus: Sequence[Gpu]) -> Config:
 
     own_kind = "vllm" if has_vllm(config.engine, model) else "builtin"
     engine = _settle(config.engine, kind="external" if config.engine.url else own_kind)
-    shares_a_card = config.ray.address is None and bool(
+    shares_a_gpu = config.ray.address is None and bool(
         set(engine.gpus or [0]) & set(config.train.gpus or [0])
     )
-    engine = _settle(engine, sleep=cuda and engine.kind == "vllm" and shares_a_card)
+    engine = _settle(engine, sleep=cuda and engine.kind == "vllm" and shares_a_gpu)
 
     train = config.train
     if engine.sleep:  # a step holds chat up, so none starts in the middle of a conversation

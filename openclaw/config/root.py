@@ -5,18 +5,17 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from openclaw.config.demo import DemoConfig
-from openclaw.config.engine import EngineConfig
-from openclaw.config.evaluation import EvalConfig
-from openclaw.config.gate import GateConfig
-from openclaw.config.gateway import GatewayConfig, SessionConfig
-from openclaw.config.judge import JudgeConfig
-from openclaw.config.model import ModelConfig
-from openclaw.config.observe import ObserveConfig
-from openclaw.config.ray import RayConfig
-from openclaw.config.replay import ReplayConfig
-from openclaw.config.retention import RetentionConfig
+from openclaw.config.evaluation import DemoConfig, EvalConfig
+from openclaw.config.learning import GateConfig, JudgeConfig, RayConfig, ReplayConfig
 from openclaw.config.section import Section
+from openclaw.config.serving import (
+    EngineConfig,
+    GatewayConfig,
+    ModelConfig,
+    ObserveConfig,
+    RetentionConfig,
+    SessionConfig,
+)
 from openclaw.config.train import TeacherConfig, TrainConfig
 
 

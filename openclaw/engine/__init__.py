@@ -1,1 +1,1 @@
-"""The engine: one HTTP client, the door in front of it, the vLLM launcher and the built-in server."""
+"""The engine: one HTTP client, the router in front of it, the vLLM launcher and the built-in server."""

@@ -5,7 +5,7 @@ import sys
 from functools import partial
 
 from openclaw.engine.launch import EngineLost, run_engine
-from openclaw.stage import run_stage
+from openclaw.runtime.stage_process import run_stage
 
 if __name__ == "__main__":
     try:

@@ -1,4 +1,4 @@
-"""The one HTTP client for vLLM, the built-in server and the door."""
+"""The one HTTP client for vLLM, the built-in engine and the router."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -20,7 +20,7 @@ from openclaw.engine.protocol import (
     TokenScore,
 )
 from openclaw.records import Drop, Json, Sampling
-from openclaw.store.runtime import Address
+from openclaw.store.locks import Address
 
 __all__ = ["Chunk", "EngineClient", "EngineError", "EngineInfo", "EngineUnavailable", "TokenScore"]
 

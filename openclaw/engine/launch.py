@@ -11,18 +11,16 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from openclaw.config import Config
-from openclaw.engine import names
-from openclaw.engine.cards import visible_cards
 from openclaw.engine.client import EngineClient, EngineError, EngineUnavailable
-from openclaw.engine.json_app import json_app
-from openclaw.engine.plan import Plan, make_plan
-from openclaw.engine.replica import PROBE_AFTER_S
-from openclaw.engine.serving import LOOPBACK, bind, serve, url_of
+from openclaw.engine.http_server import LOOPBACK, bind, json_app, serve, url_of
+from openclaw.engine.plan import Plan, make_plan, visible_gpus
+from openclaw.engine.router.client import GPU_LOCK, HUNG
+from openclaw.engine.router.replica import PROBE_AFTER_S
 from openclaw.engine.vllm import VllmExited, private_address, require_vllm, run_vllm
 from openclaw.errors import UserError
-from openclaw.hub import model_folder
+from openclaw.model.hub import model_folder
 from openclaw.store import STORE_ERRORS, Store
-from openclaw.store.runtime import Address
+from openclaw.store.locks import Address
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +36,7 @@ async def run_engine(config: Config, role: str | None = None) -> None:
     plan = make_plan(config, role)
     store = Store(config.data_dir)
     with store.runtime.hold(plan.name):
-        while plan.serves_policy and store.runtime.is_held(names.CARD):
+        while plan.serves_policy and store.runtime.is_held(GPU_LOCK):
             await asyncio.sleep(_POLL_S)
         log.info("Starting %s with %s.", plan.model.name, "vLLM" if plan.vllm else "the built-in engine")
         address, serving = await (_start_vllm if plan.vllm else _start_builtin)(config, plan)
@@ -48,10 +46,10 @@ async def run_engine(config: Config, role: str | None = None) -> None:
                 await _await_start(server, client, config)
                 if plan.serves_policy:
                     with suppress(*STORE_ERRORS):  # an earlier engine may have had the same port
-                        store.health.set_note(names.HUNG, None)
+                        store.health.set_note(HUNG, None)
                 with store.runtime.announce(plan.name, address):
                     log.info("The engine is ready at %s.", address.url)
-                    hang = _door_finds_hang(store, address) if plan.serves_policy else _probes_fail(client)
+                    hang = _router_finds_hang(store, address) if plan.serves_policy else _probes_fail(client)
                     await _first_of(asyncio.shield(server), hang)
                 raise EngineLost("The engine has stopped generating.")
         except VllmExited as error:
@@ -64,7 +62,7 @@ async def run_engine(config: Config, role: str | None = None) -> None:
 async def _start_builtin(config: Config, plan: Plan) -> tuple[Address, Coroutine[Any, Any, None]]:
     if plan.model.device == "cuda" and len(plan.gpus) > 1:
         raise UserError("The built-in engine uses one card. Name one, or install vLLM to use several.")
-    os.environ.update(visible_cards(plan.gpus))
+    os.environ.update(visible_gpus(plan.gpus))
     # Imported here, so that a stage that only watches vLLM does not hold PyTorch in memory.
     from openclaw.engine.builtin.engine import Engine
     from openclaw.engine.builtin.routes import routes
@@ -102,12 +100,12 @@ async def _await_start(server: asyncio.Task[None], client: EngineClient, config:
         raise UserError(f"The engine started, but it cannot generate: {error}") from None
 
 
-async def _door_finds_hang(store: Store, address: Address) -> None:
-    """Only the door may probe this engine, because only the door knows when it is asleep."""
+async def _router_finds_hang(store: Store, address: Address) -> None:
+    """Only the router may probe this engine, because only the router knows when it is asleep."""
     while True:
         await asyncio.sleep(1)
         with suppress(*STORE_ERRORS):
-            if store.health.note(names.HUNG) == address.url:
+            if store.health.note(HUNG) == address.url:
                 return
 
 

@@ -153,7 +153,7 @@ def read_adapters(listing: Json) -> set[str]:
 
 
 def error_body(error: EngineError) -> Json:
-    """vLLM's error shape, with our reason added so that it survives the door."""
+    """vLLM's error shape, with our reason added so that it survives the router."""
     code = 503 if isinstance(error, EngineUnavailable) else error.status or 500
     return {"error": {"message": str(error), "code": code, "drop": error.drop.value}}
 

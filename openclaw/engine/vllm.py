@@ -13,13 +13,11 @@ from pathlib import Path
 from safetensors import safe_open
 
 from openclaw.config import Config
-from openclaw.engine.cards import visible_cards
 from openclaw.engine.client import UNIX
-from openclaw.engine.plan import Plan
-from openclaw.engine.serving import LOOPBACK
-from openclaw.engine.window import context_window
+from openclaw.engine.http_server import LOOPBACK
+from openclaw.engine.plan import Plan, context_window, visible_gpus
 from openclaw.errors import UserError
-from openclaw.store.runtime import Address
+from openclaw.store.locks import Address
 
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 """The values that `--max-lora-rank` takes."""
@@ -124,7 +122,7 @@ def environment(config: Config, plan: Plan, address: Address) -> dict[str, str]:
         # It runs tools that were installed beside it, such as ninja.
         "PATH": os.pathsep.join([str(Path(find_python(config)).parent), *os.get_exec_path()]),
     }
-    return defaults | dict(os.environ) | visible_cards(plan.gpus) | ours
+    return defaults | dict(os.environ) | visible_gpus(plan.gpus) | ours
 
 
 async def run_vllm(config: Config, plan: Plan, folder: Path, address: Address) -> None:
@@ -138,7 +136,7 @@ async def run_vllm(config: Config, plan: Plan, folder: Path, address: Address) -
 
 
 async def _run(config: Config, plan: Plan, folder: Path, address: Address) -> None:
-    command = [find_python(config), "-m", "vllm.entrypoints.openai.api_server"]
+    command: list[str] = [str(find_python(config)), "-m", "vllm.entrypoints.openai.api_server"]
     process = await asyncio.create_subprocess_exec(
         *[
             "/bin/sh",

@@ -8,11 +8,11 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from openclaw.config.gateway import LOOPBACK_HOSTS
+from openclaw.config.serving import LOOPBACK_HOSTS
 from openclaw.errors import UserError
 from openclaw.records import Json
-from openclaw.store.runtime import Address
-from openclaw.surrogates import well_formed
+from openclaw.store.locks import Address
+from openclaw.text.unicode import well_formed
 
 PAUSES_S = (1.0, 2.0, 4.0, 8.0, 15.0, 30.0)
 """Between the attempts of one request: long enough for a gateway to be restarted."""

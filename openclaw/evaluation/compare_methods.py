@@ -29,9 +29,9 @@ from openclaw.evaluation.servers import scratch_gateway, simulator_server
 from openclaw.evaluation.simulator import Improvised
 from openclaw.evaluation.subjects import LearningLoop, PromptMemory, Subject
 from openclaw.records import BASE, Exclusion, Json
+from openclaw.runtime.environment import hide
+from openclaw.runtime.stages import CHAT, LOOP
 from openclaw.store import Store
-from openclaw.supervisor.environment import hide
-from openclaw.supervisor.stages import CHAT, LOOP
 
 MEMORY = "memory"
 """The prompt-memory baseline, among the names of methods."""

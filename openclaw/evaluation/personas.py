@@ -17,7 +17,7 @@ from openclaw.errors import UserError
 from openclaw.evaluation import problems
 from openclaw.evaluation.chat import Reply
 from openclaw.evaluation.problems import Problem, Problems
-from openclaw.yamlfile import NullWord, Regex, read_yaml
+from openclaw.text.yaml_files import NullWord, Regex, read_yaml
 
 
 class Question(Protocol):

@@ -15,11 +15,11 @@ from pathlib import Path
 from typing import Any
 
 from openclaw.errors import UserError
-from openclaw.promotion.symptoms import Symptom, text_symptoms
+from openclaw.gate.checks import Symptom, text_symptoms
 from openclaw.records import Json
-from openclaw.rowfile import Columns, read_rows
-from openclaw.surrogates import well_formed
-from openclaw.textfile import BadLine, read_text, reading
+from openclaw.text.files import BadLine, read_text, reading
+from openclaw.text.tables import Columns, read_rows
+from openclaw.text.unicode import well_formed
 
 REPLY_TOKENS = 512
 

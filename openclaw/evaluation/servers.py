@@ -15,10 +15,10 @@ from openclaw.config.hardware import find_gpus, settle
 from openclaw.config.section import plain
 from openclaw.errors import UserError
 from openclaw.evaluation.chat import Server
+from openclaw.runtime.stages import CHAT
+from openclaw.runtime.supervisor import apart, serving
 from openclaw.store import Store
-from openclaw.store.runtime import Address
-from openclaw.supervisor.stages import CHAT
-from openclaw.supervisor.supervisor import apart, serving
+from openclaw.store.locks import Address
 
 _GATEWAY = "The gateway"
 _SIMULATOR = "The simulator"

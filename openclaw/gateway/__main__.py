@@ -3,7 +3,7 @@ import gc
 import uvloop
 
 from openclaw.gateway.server import run_gateway
-from openclaw.stage import run_stage
+from openclaw.runtime.stage_process import run_stage
 
 if __name__ == "__main__":
     # A collection holds up every stream, so it skips what was imported, and most requests end without one.

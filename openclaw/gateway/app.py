@@ -1,28 +1,30 @@
-"""The gateway's HTTP application: its routes, behind the guards."""
+"""The gateway's HTTP application: the routes that clients call, behind the guards."""
 
 import uuid
 from collections.abc import Mapping
 from functools import partial
+from typing import Annotated
 
 from fastapi import FastAPI
+from pydantic import Field
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
+from openclaw.gateway.admin import dashboard_routes, management_routes
 from openclaw.gateway.body import parse_body
-from openclaw.gateway.control import read_control
-from openclaw.gateway.dashboard import dashboard_routes
-from openclaw.gateway.errors import ApiError, ContextOverflowError
-from openclaw.gateway.exchange import MODEL, SIDE_MODEL, ChatRequest, Reply
-from openclaw.gateway.feedback import give_feedback
+from openclaw.gateway.capture import Recorder
+from openclaw.gateway.errors import ApiError, ContextOverflowError, invalid
 from openclaw.gateway.generation import Generation, Services
 from openclaw.gateway.guards import Guards
-from openclaw.gateway.manage import management_routes
+from openclaw.gateway.linking import read_control
 from openclaw.gateway.prompt import Workers, encode
+from openclaw.gateway.request import MODEL, SIDE_MODEL, ChatRequest, Reply
 from openclaw.gateway.responding import ReplyResponse, error_response, json_response
 from openclaw.gateway.transcript import read_transcript
 from openclaw.gateway.wire import APIS, MESSAGES, Api, api_of
+from openclaw.gateway.wire.fields import Shape, validated
 from openclaw.records import BASE, Drop, Json
 from openclaw.store import STORE_ERRORS
 
@@ -42,14 +44,14 @@ def create_app(services: Services) -> ASGIApp:
     app.add_route("/healthz", routes.health)
     app.add_route("/api/status", routes.status)
     app.router.routes += [*management_routes(services), *dashboard_routes()]
-    return Guards(app, services.config.gateway, services.books)
+    return Guards(app, services.config.gateway, services.recorder)
 
 
 class _Routes:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._settings = services.config.gateway
-        self._books = services.books
+        self._recorder = services.recorder
         self._workers = Workers()
 
     async def generate(self, http: Request) -> Response:
@@ -57,20 +59,20 @@ class _Routes:
         try:
             generation = await self._workers.run(len(data), partial(self._prepare, api, http.headers, data))
         except ApiError:
-            self._books.drop(Drop.REFUSED)
+            self._recorder.drop(Drop.REFUSED)
             raise
         return ReplyResponse(api, generation, self._settings.keepalive_s)
 
     def _prepare(self, api: Api, headers: Mapping[str, str], data: bytes) -> Generation:
         """All the work that grows with the request, in one trip off the event loop."""
-        profile, body = self._services.profile, parse_body(data)
+        rules, body = self._services.rules, parse_body(data)
         request = api.parse(body)
-        transcript = read_transcript(request.messages, profile)
-        control = read_control(headers, body, request, transcript, profile)
+        transcript = read_transcript(request.messages, rules)
+        control = read_control(headers, body, request, transcript, rules)
         reply = Reply(api.id_prefix + uuid.uuid4().hex, request, self._version(request))
         prompt: list[int] | ApiError
         try:
-            prompt = encode(self._services.codec, request, self._books.window)
+            prompt = encode(self._services.codec, request, self._recorder.window)
         except ApiError as refusal:
             prompt = refusal.without_frames()
         return Generation(self._services, transcript, control, reply, prompt)
@@ -78,7 +80,9 @@ class _Routes:
     async def count_tokens(self, http: Request) -> Response:
         def count() -> int:
             try:
-                return len(encode(self._services.codec, MESSAGES.parse(parse_body(data)), self._books.window))
+                return len(
+                    encode(self._services.codec, MESSAGES.parse(parse_body(data)), self._recorder.window)
+                )
             except ContextOverflowError as overflow:
                 return overflow.tokens
 
@@ -86,12 +90,17 @@ class _Routes:
         return json_response({"input_tokens": await self._workers.run(len(data), count)})
 
     async def feedback(self, http: Request) -> Response:
-        return json_response(await give_feedback(self._books, await self._body(http)))
+        return json_response(await give_feedback(self._recorder, await self._body(http)))
 
     async def models(self, _: Request) -> Response:
         """Has the fields of both OpenAI's list and Anthropic's. It needs no key, so it names no version."""
         names = [MODEL, SIDE_MODEL, f"{MODEL}@{BASE}"]
-        common = {"object": "model", "type": "model", "owned_by": MODEL, "max_model_len": self._books.window}
+        common = {
+            "object": "model",
+            "type": "model",
+            "owned_by": MODEL,
+            "max_model_len": self._recorder.window,
+        }
         dates = {"created": 0, "created_at": "1970-01-01T00:00:00Z"}
         cards = [{"id": name, "display_name": name, **common, **dates} for name in names]
         return json_response(
@@ -99,12 +108,12 @@ class _Routes:
         )
 
     async def health(self, _: Request) -> Response:
-        if not self._services.door.healthy:
+        if not self._services.router.healthy:
             raise ApiError(503, "The engine is not ready.", code="engine_unavailable")
         return json_response({"status": "ok"})
 
     async def status(self, _: Request) -> Response:
-        return json_response(await self._books.status())
+        return json_response(await self._recorder.status())
 
     async def _body(self, http: Request) -> Json:
         data = await http.body()
@@ -113,9 +122,9 @@ class _Routes:
     def _version(self, request: ChatRequest) -> str:
         """Read once, so that one reply comes from one version whatever is published meanwhile."""
         if (pinned := request.pinned_version) is None:
-            return self._books.current_version()
+            return self._recorder.current_version()
         try:
-            known = self._books.has_version(pinned)
+            known = self._recorder.has_version(pinned)
         except STORE_ERRORS as error:
             raise ApiError(503, f"The versions cannot be read ({error}).", code="store_error") from error
         if not known:
@@ -133,3 +142,32 @@ async def _no_route(http: Request, error: HTTPException) -> Response:
         "the base URL ends in /v1 for OpenAI clients, and has no /v1 for Anthropic clients."
     )
     return await _refused(http, ApiError(error.status_code, message, code="unknown_url"))
+
+
+MAX_TEXT = 8000
+
+
+class _Feedback(Shape):
+    id: str | None = None
+    session_id: str | int | None = None
+    score: Annotated[float, Field(ge=-1, le=1)] | None = None
+    text: str = Field("", max_length=MAX_TEXT)
+
+
+async def give_feedback(recorder: Recorder, body: Json) -> Json:
+    feedback = validated(_Feedback, body)
+    text = feedback.text.strip()
+    if not feedback.id and feedback.session_id is None:
+        raise invalid("id", "give the id of a reply, or a session_id for its latest reply.")
+    if feedback.score is None and not text:
+        raise invalid("score", "give a score from -1 to 1, a text, or both.")
+    try:
+        rated = await recorder.rate(feedback.id, str(feedback.session_id), feedback.score, text)
+    except STORE_ERRORS as error:
+        raise ApiError(503, f"The feedback was not stored ({error}).", code="store_error") from error
+    if rated is None:
+        named = "id" if feedback.id else "session_id"
+        message = f"No captured turn has this {named}. Side turns and failed replies are not captured."
+        raise ApiError(404, message, code="turn_not_found", param=named)
+    turn_id, verdict = rated
+    return {"id": turn_id, "reward": verdict.reward, "hints": verdict.hints}

@@ -8,9 +8,9 @@ from typing import Any, NoReturn
 import orjson
 
 from openclaw.gateway.errors import ApiError
-from openclaw.gateway.exchange import ChatRequest
+from openclaw.gateway.request import ChatRequest
 from openclaw.records import Json
-from openclaw.surrogates import well_formed
+from openclaw.text.unicode import well_formed
 
 MAX_DEPTH = 64
 MAX_VALUES = 500_000

@@ -6,18 +6,17 @@ from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
 
-from openclaw.codec import Codec
-from openclaw.codec.reply import Call, Delta, ReplyParser
 from openclaw.config import Config
 from openclaw.engine.client import EngineError, EngineUnavailable
-from openclaw.engine.door import Door
-from openclaw.gateway.bookkeeper import Bookkeeper, Captured
-from openclaw.gateway.control import Control
+from openclaw.engine.router.server import Router
+from openclaw.gateway.capture import Captured, Recorder
+from openclaw.gateway.client_rules import ClientRules
 from openclaw.gateway.errors import ApiError, ContextOverflowError
-from openclaw.gateway.exchange import Reply
-from openclaw.gateway.linking import Placement
-from openclaw.gateway.profile import Profile
+from openclaw.gateway.linking import Control, Placement
+from openclaw.gateway.request import Reply
 from openclaw.gateway.transcript import Transcript, mark_of
+from openclaw.model.codec import Codec
+from openclaw.model.codec.reply import Call, Delta, ReplyParser
 from openclaw.observe.metrics import Metrics
 from openclaw.records import Drop, Exclusion, Sampling, Turn
 
@@ -28,9 +27,9 @@ Emit = Callable[[Delta], None]
 class Services:
     config: Config
     codec: Codec
-    door: Door
-    books: Bookkeeper
-    profile: Profile
+    router: Router
+    recorder: Recorder
+    rules: ClientRules
     metrics: Metrics
 
 
@@ -52,7 +51,7 @@ class Generation:
         self._transcript = transcript
         self._control = control
         self._prompt = prompt
-        self._forget_count = services.books.forget_count()
+        self._forget_count = services.recorder.forget_count()
         self._drop: Drop | None = Drop.DISCONNECTED
         self._captured: Captured | None = None
         self._ids: list[int] = []
@@ -63,14 +62,14 @@ class Generation:
 
     async def run(self, emit: Emit) -> None:
         """Pass the reply to `emit` as it comes. Once this returns, the last byte may go out."""
-        books = self._services.books
+        recorder = self._services.recorder
         try:
             try:
                 await self._serve(emit)
             finally:
                 placement = await self._placement()
                 if self._control.done:
-                    await books.close_session((self._captured or placement).session_id)
+                    await recorder.close_session((self._captured or placement).session_id)
         except ApiError:
             self._drop = Drop.REFUSED
             raise
@@ -79,7 +78,7 @@ class Generation:
             raise _for_client(error) from error
         finally:
             if self._drop:
-                books.drop(self._drop)
+                recorder.drop(self._drop)
             self._services.metrics.observe(
                 self._drop or (self._captured and self._captured.lost) or "captured",
                 self._age_s(),
@@ -98,7 +97,7 @@ class Generation:
     def _placement(self) -> Awaitable[Placement]:
         """The first call starts the linking, which then goes on beside the generation and outlives it."""
         if self._linking is None:
-            receiving = self._services.books.receive(self._control, self._transcript.held)
+            receiving = self._services.recorder.receive(self._control, self._transcript.held)
             self._linking = asyncio.create_task(receiving)
         return asyncio.shield(self._linking)
 
@@ -111,7 +110,7 @@ class Generation:
         services, request, reply, prompt_ids = self._services, self._request, self.reply, self._prompt
         reply.prompt_tokens = len(prompt_ids)
         placing = self._placement()
-        window = services.books.window = await services.door.max_context()
+        window = services.recorder.window = await services.router.max_context()
         if len(prompt_ids) >= window:
             raise ContextOverflowError(window, len(prompt_ids))
         sampling = self._sampling(room=window - len(prompt_ids))
@@ -128,7 +127,7 @@ class Generation:
         self._drop = None
         exclusion = Exclusion.NO_ROOM if request.max_tokens == 1 else None
         mark = mark_of(reply.message, self._transcript.trail)
-        self._captured = await services.books.capture(turn, placement, mark, exclusion, self._forget_count)
+        self._captured = await services.recorder.capture(turn, placement, mark, exclusion, self._forget_count)
 
     def _sampling(self, room: int) -> Sampling:
         request = self._request
@@ -150,7 +149,7 @@ class Generation:
     ) -> ReplyParser:
         codec, reply = self._services.codec, self.reply
         parser = codec.reply_parser(prompt_ids, self._request.tools, sampling.stop)
-        chunks = self._services.door.stream(
+        chunks = self._services.router.stream(
             reply.version, prompt_ids, sampling, stop_ids=codec.stop_ids, session=scope
         )
         async with aclosing(chunks):
@@ -213,7 +212,7 @@ class Generation:
 
     def _warn_of(self, turn: Turn) -> None:
         """Both leave a chat that works while nothing is learned. The next sound turn clears the alert."""
-        books, limit = self._services.books, self._services.config.train.max_tokens
+        recorder, limit = self._services.recorder, self._services.config.train.max_tokens
         too_long = (
             f"A prompt of {len(turn.prompt_ids)} tokens is too long to train on: train.max_tokens is "
             f"{limit}. Raise it, or shorten the client's prompt (see `openclaw-rl connect`)."
@@ -222,8 +221,8 @@ class Generation:
             "The client asked for a single token, as it does when it thinks that its window is full. Such "
             "turns are not trained on. Give it the context window that `openclaw-rl connect` prints."
         )
-        books.alert("long_prompts", too_long if len(turn.prompt_ids) >= limit else None)
-        books.alert("no_room", no_room if self._request.max_tokens == 1 else None)
+        recorder.alert("long_prompts", too_long if len(turn.prompt_ids) >= limit else None)
+        recorder.alert("no_room", no_room if self._request.max_tokens == 1 else None)
 
 
 def _for_client(error: EngineError) -> ApiError:

@@ -9,9 +9,9 @@ from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from openclaw.config.gateway import LOOPBACK_HOSTS, GatewayConfig
-from openclaw.gateway import dashboard
-from openclaw.gateway.bookkeeper import Bookkeeper
+from openclaw.config.serving import LOOPBACK_HOSTS, GatewayConfig
+from openclaw.gateway import admin
+from openclaw.gateway.capture import Recorder
 from openclaw.gateway.errors import ApiError
 from openclaw.gateway.prompt import LARGE_BYTES
 from openclaw.gateway.responding import error_response
@@ -21,17 +21,17 @@ from openclaw.records import Drop
 MOST_BODIES = 32
 """Unfinished uploads may hold this many times `gateway.max_body_mb`, and so may large requests in flight."""
 _SLOWEST_BYTES_A_S = 32 * 1024
-_KEYLESS = ("/healthz", "/v1/models", *dashboard.PATHS)
+_KEYLESS = ("/healthz", "/v1/models", *admin.PATHS)
 
 
 class Guards:
     """ASGI middleware. A route behind it gets a body that is whole, and within the limits."""
 
-    def __init__(self, app: ASGIApp, config: GatewayConfig, books: Bookkeeper) -> None:
+    def __init__(self, app: ASGIApp, config: GatewayConfig, recorder: Recorder) -> None:
         self._app = app
         self._key = config.api_key.get_secret_value().encode() if config.api_key else None
         self._config = config
-        self._books = books
+        self._recorder = recorder
         self._uploads = _Uploads(config)
         self._in_flight = 0
         self._large_bytes = 0
@@ -46,7 +46,7 @@ class Guards:
             self._check_load(counted, large_bytes)
         except ApiError as refusal:
             if counted and scope["path"] in APIS:
-                self._books.drop(Drop.REFUSED)
+                self._recorder.drop(Drop.REFUSED)
             await error_response(api_of(scope["path"]), refusal)(scope, receive, send)
             return
         self._in_flight += counted

@@ -8,9 +8,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from queue import PriorityQueue
 from typing import Any, TypeVar
 
-from openclaw.codec import MAX_UNBROKEN_BYTES, Codec, TemplateError, TooManyTokens, UnbrokenText
 from openclaw.gateway.errors import ApiError, ContextOverflowError, unsupported
-from openclaw.gateway.exchange import ChatRequest
+from openclaw.gateway.request import ChatRequest
+from openclaw.model.codec import MAX_UNBROKEN_BYTES, Codec, TemplateError, TooManyTokens, UnbrokenText
 from openclaw.store.serial import dumps
 
 LARGE_BYTES = 2**20

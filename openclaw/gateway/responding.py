@@ -7,10 +7,10 @@ from typing import Literal
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from openclaw.codec.reply import Delta
 from openclaw.gateway.errors import ApiError
 from openclaw.gateway.generation import Generation
 from openclaw.gateway.wire.api import Api, EventWriter
+from openclaw.model.codec.reply import Delta
 from openclaw.records import Json
 from openclaw.store.serial import dumps
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from openclaw.gateway.profile import Profile, matches, without
+from openclaw.gateway.client_rules import ClientRules, matches, without
 from openclaw.records import Message, NextState, Turn
 from openclaw.store.replies import Mark
 from openclaw.store.serial import prefix_digests
@@ -37,26 +37,26 @@ class Transcript:
     """The person's last words."""
     request_index: int | None
     background: bool
-    """The profile takes it for one of the client's own calls."""
+    """The rules takes it for one of the client's own calls."""
     trail: bytes
     """A digest for each step: a reply, or all that came between two. System prompts are left out."""
     held: HeldReply | None
 
 
-def read_transcript(messages: Sequence[Message], profile: Profile) -> Transcript:
+def read_transcript(messages: Sequence[Message], rules: ClientRules) -> Transcript:
     spoken = {
         index: message
-        for index, message in enumerate(_cleaned(message, profile) for message in messages)
+        for index, message in enumerate(_cleaned(message, rules) for message in messages)
         if message["role"] in ("assistant", "tool") or (message["role"] == "user" and message["content"])
     }
     request_index = max((index for index in spoken if spoken[index]["role"] == "user"), default=None)
     request = "" if request_index is None else spoken[request_index]["content"]
-    background = matches(profile.side_user, request) or any(
-        matches(profile.side_system, message["content"].lstrip())
+    background = matches(rules.side_user, request) or any(
+        matches(rules.side_system, message["content"].lstrip())
         for message in messages
         if message["role"] == "system"
     )
-    steps = list(_steps(_foreground(list(spoken.values()), profile)))
+    steps = list(_steps(_foreground(list(spoken.values()), rules)))
     trail = b"".join(map(_digest, steps))
     return Transcript(request, request_index, background, trail, _held(steps, trail))
 
@@ -66,19 +66,19 @@ def mark_of(reply: Message, trail: bytes) -> Mark:
     return Mark(_digest([reply]), trail, calls[0]["id"] if calls else None)
 
 
-def conversation_digests(turn: Turn, profile: Profile) -> list[bytes]:
+def conversation_digests(turn: Turn, rules: ClientRules) -> list[bytes]:
     """The digest of each start of a stored turn's conversation, as capturing it computed them."""
-    trail = read_transcript(turn.messages, profile).trail
+    trail = read_transcript(turn.messages, rules).trail
     return prefix_digests(trail + mark_of(turn.reply, trail).digest, STEP_BYTES)
 
 
-def _cleaned(message: Message, profile: Profile) -> Message:
+def _cleaned(message: Message, rules: ClientRules) -> Message:
     if message["role"] != "user":
         return message
-    return Message(role="user", content=without(profile.client_text, message["content"]))
+    return Message(role="user", content=without(rules.client_text, message["content"]))
 
 
-def _foreground(messages: list[Message], profile: Profile) -> Iterator[Message]:
+def _foreground(messages: list[Message], rules: ClientRules) -> Iterator[Message]:
     """Leave out the background exchanges that the person never saw, and so cannot be answering."""
     exchanges: list[list[Message]] = []
     for message in messages:
@@ -86,8 +86,8 @@ def _foreground(messages: list[Message], profile: Profile) -> Iterator[Message]:
             exchanges.append([])
         exchanges[-1].append(message)
     for first, *rest in exchanges:
-        silent = not rest or matches(profile.silent_reply, _visible(rest[-1]).strip())
-        if not (silent and first["role"] == "user" and matches(profile.side_user, first["content"])):
+        silent = not rest or matches(rules.silent_reply, _visible(rest[-1]).strip())
+        if not (silent and first["role"] == "user" and matches(rules.side_user, first["content"])):
             yield from (first, *rest)
 
 

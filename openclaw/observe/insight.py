@@ -20,8 +20,8 @@ from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 
 from openclaw.observe.summary_schema import Generation, Summary
 from openclaw.records import Json
-from openclaw.redact import redact
 from openclaw.store.outbox import Series
+from openclaw.text.secrets import redact
 
 # ruff: noqa: E402
 # The package imports Ray for its stock client unless that import fails, which None makes it do.

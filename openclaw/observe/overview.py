@@ -1,4 +1,4 @@
-"""The versions and their approval over time, as `/api/versions` and `openclaw-rl versions` give them."""
+"""The versions and their approval: the document of `/api/versions`, and the tables in Prefect's UI."""
 
 from dataclasses import asdict
 
@@ -50,3 +50,38 @@ def _timeline(store: Store) -> list[Json]:
                 break
         timeline.append({"at": at, "version": version_at(store, at), **approval.json(), "rate": window.rate})
     return timeline
+
+
+_CURVE_POINTS = 40
+_BAR = 20
+
+
+def turn_counts(store: Store) -> str:
+    counts = store.turns.counts()
+    rows = [
+        ("Waiting for feedback", counts.waiting_for_next_state),
+        ("Waiting for the judge", counts.waiting_for_verdict),
+        ("Ready", counts.ready),
+        ("Trained", counts.trained),
+        *((f"Excluded: `{reason}`", n) for reason, n in sorted(counts.excluded.items())),
+        ("**Captured**", f"**{counts.captured}**"),
+    ]
+    return _table([("Turns", "Count"), (":--", "--:"), *rows])
+
+
+def learning_curve(store: Store) -> str:
+    """The base and the latest versions, in the order in which they first served."""
+    names = list(dict.fromkeys([BASE, *store.versions.promotions(_CURVE_POINTS)]))
+    rows: list[tuple[object, ...]] = [("Version", "Approved", "Disapproved", "Approval", "")]
+    rows.append((":--", "--:", "--:", "--:", ":--"))
+    for name, approval in approval_by_version(store, names).items():
+        rate = approval.rate
+        drawn = ("–", "") if rate is None else (f"{rate:.0%}", ("█" * round(rate * _BAR)).ljust(_BAR, "░"))
+        rows.append((f"`{name}`", approval.approved, approval.disapproved, *drawn))
+    return "How each version's replies were received. Neutral verdicts count for neither side.\n\n" + _table(
+        rows
+    )
+
+
+def _table(rows: list[tuple[object, ...]]) -> str:
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in rows)

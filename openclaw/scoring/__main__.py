@@ -3,9 +3,9 @@
 import logging
 
 from openclaw.config import Config
+from openclaw.runtime.stage_process import run_stage
 from openclaw.scoring.judges.factory import caveat, open_judge
 from openclaw.scoring.worker import Worker
-from openclaw.stage import run_stage
 from openclaw.store import Store
 from openclaw.store.shard_format import to_batch
 

@@ -12,10 +12,10 @@ from typing import Any
 
 from openclaw.errors import UserError
 from openclaw.records import Json, NextRole, NextState, Verdict
-from openclaw.rowfile import Columns, read_rows
 from openclaw.scoring.judges.base import Case, Judge, JudgeError, JudgeMisconfigured, JudgeStarting, backoff_s
-from openclaw.surrogates import well_formed
-from openclaw.textfile import BadLine, read_text, reading
+from openclaw.text.files import BadLine, read_text, reading
+from openclaw.text.tables import Columns, read_rows
+from openclaw.text.unicode import well_formed
 
 _COLUMNS = Columns(
     required=("request", "reply", "next_state"),

@@ -14,9 +14,9 @@ import polars as pl
 from openclaw.config import Config
 from openclaw.errors import UserError
 from openclaw.records import Json, JudgedTurn, Source, Verdict
+from openclaw.runtime.stage_process import run_job
 from openclaw.scoring.judges.base import Case, Judge, JudgeDown, JudgeError, JudgeMisconfigured, backoff_s
 from openclaw.scoring.judges.factory import open_judge
-from openclaw.stage import run_job
 from openclaw.store import Store
 from openclaw.store.replay_work import ReplayWork
 from openclaw.store.scan import Scan

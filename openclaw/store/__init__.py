@@ -12,9 +12,9 @@ from openclaw.store.feedback import FeedbackLog
 from openclaw.store.files import full_disk
 from openclaw.store.health import Health
 from openclaw.store.ledger import Ledger, LedgerLost, is_damage
+from openclaw.store.locks import Runtime
 from openclaw.store.migration import migrate
 from openclaw.store.reading import Reader
-from openclaw.store.runtime import Runtime
 from openclaw.store.sessions import Sessions
 from openclaw.store.shards import Shards
 from openclaw.store.turns import Turns

@@ -19,7 +19,7 @@ from openclaw.records import Json
 from openclaw.store import Store, serial
 from openclaw.store.migration import erase_from_backups
 from openclaw.store.untracked_shards import damaged_files, erase_from_untracked, untracked_turns
-from openclaw.surrogates import well_formed
+from openclaw.text.unicode import well_formed
 
 _UNFINISHED = "forgetting"
 _LONGEST_REPLY_S = 86400

@@ -14,16 +14,16 @@ from filelock import FileLock
 
 from openclaw.errors import UserError
 from openclaw.records import Exclusion, Json, JudgedTurn, Source, Turn, TurnState, Verdict
-from openclaw.redact import has_secret
 from openclaw.store import Store, serial
 from openclaw.store.feedback import as_feedback
 from openclaw.store.files import checksum_of, commit_path
 from openclaw.store.ledger import AMONG, Ledger
 from openclaw.store.lineage import asked
-from openclaw.store.runtime import Runtime
+from openclaw.store.locks import Runtime
 from openclaw.store.shard_format import CorruptShardError, encode, read_shard, to_batch
 from openclaw.store.untracked_shards import untracked_files
 from openclaw.store.version_files import VERSION_NAME, damage, read_manifest
+from openclaw.text.secrets import has_secret
 
 NOT_RECOVERABLE = (
     "turns that were still waiting for feedback or a verdict",

@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 
 from openclaw.records import Feedback, Json, Link, NextState, Sampling, Source, Turn, Verdict
-from openclaw.surrogates import well_formed
+from openclaw.text.unicode import well_formed
 
 _DIGEST_BYTES = 12
 

@@ -18,13 +18,13 @@ from openclaw.records import (
     TurnState,
     Verdict,
 )
-from openclaw.redact import has_secret
 from openclaw.store import serial
 from openclaw.store.feedback import FeedbackLog, unlearned
 from openclaw.store.ledger import AMONG, Ledger
 from openclaw.store.lineage import UNKNOWN, Lineage, asked
 from openclaw.store.reading import Reader
 from openclaw.store.shards import STAY_TRAINED
+from openclaw.text.secrets import has_secret
 
 LONGEST_DEFERRAL_S = 900.0
 """A turn that is due for the judge any later than this was queued before the clock was set back."""

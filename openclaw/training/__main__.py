@@ -3,13 +3,13 @@
 import os
 
 from openclaw.config import Config
-from openclaw.engine.cards import visible_cards
-from openclaw.stage import run_stage
+from openclaw.engine.plan import visible_gpus
+from openclaw.runtime.stage_process import run_stage
 from openclaw.store import Store
 
 
 async def main(config: Config) -> None:
-    os.environ.update(visible_cards(config.train.gpus))  # before torch is imported
+    os.environ.update(visible_gpus(config.train.gpus))  # before torch is imported
     from openclaw.training.loop import Trainer
 
     store = Store(config.data_dir)

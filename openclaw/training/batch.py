@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from openclaw.config import Config
 from openclaw.config.train import TeacherConfig
 from openclaw.records import Exclusion, JudgedTurn, Message, Sample, Source, Turn
-from openclaw.redact import has_secret, redact
+from openclaw.text.secrets import has_secret, redact
 
 if TYPE_CHECKING:
-    from openclaw.codec import Codec
+    from openclaw.model.codec import Codec
 
 # A hint is often a complaint about a reply that the teacher has not seen. Unframed, it draws an apology.
 _AFTER_REQUEST = "Write a helpful answer that follows this instruction: {}"

@@ -9,13 +9,13 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal, TypeVar
 
-from openclaw.codec import Codec
 from openclaw.config import Config
 from openclaw.config.train import TrainConfig
 from openclaw.engine.client import EngineError, EngineUnavailable
-from openclaw.engine.remote import replica_clients
+from openclaw.engine.router.client import replica_clients
 from openclaw.errors import UserError
-from openclaw.promotion.gate import Gate
+from openclaw.gate.checks import Gate
+from openclaw.model.codec import Codec
 from openclaw.records import Check, Exclusion, JudgedTurn, Sample, Standing, Version
 from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.health import Health

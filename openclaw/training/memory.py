@@ -2,7 +2,7 @@
 
 from openclaw.config import Config
 from openclaw.errors import UserError
-from openclaw.hub import model_shape
+from openclaw.model.hub import model_shape
 
 _GB = 2**30
 _NF4_BYTES = 0.516

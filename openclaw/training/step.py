@@ -16,11 +16,11 @@ from typing import Protocol, TypeVar
 
 import torch
 
-from openclaw.codec import Codec
 from openclaw.config import Config
-from openclaw.engine.remote import engine_asleep
+from openclaw.engine.router.client import engine_asleep
 from openclaw.errors import UserError
-from openclaw.promotion.probe import Probe, ProbeScores, max_gap
+from openclaw.gate.probe import Probe, ProbeScores, max_gap
+from openclaw.model.codec import Codec
 from openclaw.records import BASE, Exclusion, Sample, Turn
 from openclaw.store import Store
 from openclaw.training.backends.base import Backend, Checkpoint

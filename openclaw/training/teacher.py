@@ -3,19 +3,19 @@
 import asyncio
 from dataclasses import replace
 
-from openclaw.codec import Codec
-from openclaw.concurrency import together
 from openclaw.config import Config
-from openclaw.config.model import ModelConfig
 from openclaw.config.section import plain
+from openclaw.config.serving import ModelConfig
 from openclaw.engine.client import EngineClient
 from openclaw.engine.protocol import Chunk
-from openclaw.engine.remote import door_client
+from openclaw.engine.router.client import router_client
 from openclaw.errors import UserError
+from openclaw.model.codec import Codec
 from openclaw.records import BASE, Sample, Sampling, ServedTeacher, Turn
-from openclaw.redact import has_secret
+from openclaw.runtime.concurrency import together
 from openclaw.store import Store
-from openclaw.store.runtime import Address
+from openclaw.store.locks import Address
+from openclaw.text.secrets import has_secret
 from openclaw.training.batch import hinted_prompt, teacher_limit
 
 
@@ -33,7 +33,7 @@ class Teacher:
         elif settings.launch:
             self._engine = EngineClient(lambda: store.runtime.find("teacher-engine"))
         else:
-            self._engine = door_client(store)
+            self._engine = router_client(store)
         self._model = BASE
         launched = settings.launch and settings.model
         self._launched_fingerprint = Codec.load(ModelConfig(name=launched)).fingerprint if launched else None

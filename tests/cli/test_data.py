@@ -5,9 +5,10 @@ from importlib import import_module
 
 import pytest
 
-from openclaw.cli.dates import read_moment
+from openclaw.cli.data import read_moment
 from openclaw.errors import UserError
 from openclaw.records import Version
+from tests.support.loop import free_port
 from tests.support.turns import add_judged, make_turn
 
 NOW = datetime(2026, 3, 31, 12)
@@ -153,3 +154,8 @@ def test_a_lost_ledger_stops_every_command_until_it_is_recovered(run, store, whe
     assert "These are lost" in run("recover", where).out
     assert run("status", "--json", where).json()["turns"]["excluded"] == {"recovered": 2}
     assert run("recover", "--json", where).json()["rebuilt"] is False
+
+
+def test_a_start_on_a_damaged_version_names_one_to_go_back_to(run, store, where):
+    (store.versions.folder("v1-a") / "version.json").unlink()
+    assert "`openclaw-rl rollback base`" in run("capture", where, f"gateway.port={free_port()}").err

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from openclaw.cli.data_dir import find_data_dir
+from openclaw.cli.common import find_data_dir
 from openclaw.config import load_config
 from openclaw.observe.status import status
 from openclaw.records import Drop, Exclusion

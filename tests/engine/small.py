@@ -3,11 +3,11 @@
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from openclaw.config.model import ModelConfig
+from openclaw.config.serving import ModelConfig
 from openclaw.engine.builtin.batcher import Limits
 from openclaw.engine.builtin.engine import Engine
 from openclaw.engine.client import EngineInfo
-from openclaw.modeling import load_model
+from openclaw.model.loading import load_model
 from openclaw.records import Sampling
 
 VOCABULARY = 300

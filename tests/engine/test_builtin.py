@@ -15,9 +15,9 @@ from openclaw.engine.builtin.request import Completion
 from openclaw.engine.client import EngineClient, EngineError
 from openclaw.engine.protocol import completion_body
 from openclaw.errors import UserError
-from openclaw.hub import model_folder
+from openclaw.model.hub import model_folder
 from openclaw.records import Drop, Sampling
-from openclaw.store.runtime import Address
+from openclaw.store.locks import Address
 from tests.engine.reference import prompt, reply_logprobs, save_adapter
 from tests.engine.small import ENDLESS, VOCABULARY, engine_on, save_model
 from tests.support.engines import serving

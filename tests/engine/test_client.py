@@ -11,12 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from openclaw.engine.client import Chunk, EngineClient, EngineError, EngineUnavailable
-from openclaw.engine.json_app import json_app
+from openclaw.engine.http_server import LOOPBACK, bind, json_app, serve, url_of
 from openclaw.engine.protocol import FrameReader, completion_body, joined, read_info
-from openclaw.engine.serving import LOOPBACK, bind, serve, url_of
 from openclaw.errors import UserError
 from openclaw.records import Drop, Sampling
-from openclaw.store.runtime import Address
+from openclaw.store.locks import Address
 
 pytestmark = pytest.mark.anyio
 

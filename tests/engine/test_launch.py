@@ -10,16 +10,16 @@ import pytest
 from pydantic import ValidationError
 
 from openclaw.config import Config
-from openclaw.config.engine import EngineConfig
 from openclaw.config.hardware import Gpu, settle
-from openclaw.config.judge import JudgeConfig
-from openclaw.engine import names, vllm
-from openclaw.engine.cards import visible_cards
+from openclaw.config.learning import JudgeConfig
+from openclaw.config.serving import EngineConfig
+from openclaw.engine import vllm
 from openclaw.engine.client import UNIX, EngineClient
-from openclaw.engine.plan import make_plan
+from openclaw.engine.plan import make_plan, visible_gpus
+from openclaw.engine.router.client import ENGINE, HUNG
 from openclaw.errors import UserError
-from openclaw.stage import EXIT_USER_ERROR
-from openclaw.store.runtime import Address
+from openclaw.runtime.stage_process import EXIT_USER_ERROR
+from openclaw.store.locks import Address
 from tests.support.engines import announced, engine_config, engine_log, engine_stage
 from tests.support.loop import alive
 from tests.support.waiting import until
@@ -90,11 +90,11 @@ async def test_however_the_stage_ends_nothing_of_vllm_is_left(stand_in, store, e
             "sigkill": stage.kill,
             "orphaned": stage.stdin.close,
             "vllm dies": server.kill,
-            "vllm hangs": lambda: store.health.set_note(names.HUNG, address.url),
+            "vllm hangs": lambda: store.health.set_note(HUNG, address.url),
         }[ending]()
         assert stage.wait(120) == status, engine_log(config)
     await until(lambda: not alive(family))
-    assert store.runtime.find(names.ENGINE) is None and not private.exists()
+    assert store.runtime.find(ENGINE) is None and not private.exists()
     assert "Traceback" not in engine_log(config)
 
 
@@ -121,7 +121,7 @@ async def test_a_judge_is_launched_with_its_own_model_and_name(stand_in, store, 
     with engine_stage(config, "judge") as stage:
         async with EngineClient(announced(config, stage, "judge-engine")) as client:
             assert (await client.info()).model == str(tmp_path)
-        assert store.runtime.is_held("judge-engine") and not store.runtime.is_held(names.ENGINE)
+        assert store.runtime.is_held("judge-engine") and not store.runtime.is_held(ENGINE)
 
 
 def test_what_vllm_is_told_on_cards(tmp_path, monkeypatch):
@@ -167,9 +167,9 @@ def test_arguments_cannot_move_a_launched_engine_off_its_socket():
 
 def test_cards_are_counted_within_those_that_we_were_given(monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    assert visible_cards([]) == {}
-    assert visible_cards([1, 3])["CUDA_VISIBLE_DEVICES"] == "1,3"
+    assert visible_gpus([]) == {}
+    assert visible_gpus([1, 3])["CUDA_VISIBLE_DEVICES"] == "1,3"
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-a, GPU-b")
-    assert visible_cards([1]) == {"CUDA_VISIBLE_DEVICES": "GPU-b"}
+    assert visible_gpus([1]) == {"CUDA_VISIBLE_DEVICES": "GPU-b"}
     with pytest.raises(UserError, match="allows 2"):
-        visible_cards([2])
+        visible_gpus([2])

@@ -6,11 +6,11 @@ from starlette.applications import Starlette
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from openclaw.engine.serving import LOOPBACK, bind, serve, url_of
+from openclaw.engine.http_server import LOOPBACK, bind, serve, url_of
 from openclaw.evaluation.chat import Server
 from openclaw.evaluation.personas import everyday_questions
 from openclaw.evaluation.problems import load_problems
-from openclaw.store.runtime import Address
+from openclaw.store.locks import Address
 from tests.support.background import in_background
 
 _EVERYDAY = everyday_questions()

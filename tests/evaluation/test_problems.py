@@ -10,7 +10,7 @@ from starlette.applications import Starlette
 from starlette.responses import Response
 from starlette.routing import Route
 
-from openclaw.engine.serving import LOOPBACK, bind, serve, url_of
+from openclaw.engine.http_server import LOOPBACK, bind, serve, url_of
 from openclaw.errors import UserError
 from openclaw.evaluation.problems import Problem, load_problems, read_problems
 from tests.support.background import in_background

@@ -3,7 +3,7 @@ from unittest.mock import patch
 
 import pytest
 
-from openclaw.codec import Codec
+from openclaw.model.codec import Codec
 from openclaw.records import Verdict
 from tests.gateway.harness import gateway_config, running
 from tests.support.scripted_engine import ScriptedEngine

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.screenshot import chromium, save
-from openclaw.codec import Codec
+from openclaw.model.codec import Codec
 from openclaw.records import Check, Standing, Verdict, Version
 from tests.gateway.harness import TOOLS, assistant, call_text, gateway_config, running, user
 from tests.support.scripted_engine import Script

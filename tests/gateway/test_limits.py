@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import pytest
 from starlette.responses import StreamingResponse
 
-from openclaw.engine import serving
+from openclaw.engine import http_server
 from openclaw.gateway import body, guards
 from openclaw.gateway.body import MAX_MESSAGES, MAX_TOOLS, MAX_VALUES
 from openclaw.gateway.prompt import LARGE_BYTES, Workers
@@ -160,7 +160,7 @@ def test_stalled_uploads_give_up_their_memory_to_those_that_come(start, connect,
 
 
 def test_headers_must_arrive_in_time_on_a_new_connection_and_on_a_used_one(shared, connect, monkeypatch):
-    monkeypatch.setattr(serving, "HEADERS_S", 0.3)
+    monkeypatch.setattr(http_server, "HEADERS_S", 0.3)
     used = connect(shared, b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
     assert used.recv(12) == b"HTTP/1.1 200"
     used.sendall(b"POST /v1")
@@ -170,11 +170,11 @@ def test_headers_must_arrive_in_time_on_a_new_connection_and_on_a_used_one(share
 
 def test_headers_have_a_limit(shared):
     assert shared.post(ASK, {"x-padding": "x" * 60_000}).is_success
-    assert shared.post(ASK, {"x-padding": "x" * serving.MAX_HEADER_BYTES}).status_code == 431
+    assert shared.post(ASK, {"x-padding": "x" * http_server.MAX_HEADER_BYTES}).status_code == 431
 
 
 def test_idle_connections_make_way_and_a_reply_in_flight_does_not(start, engine, connect, monkeypatch):
-    monkeypatch.setattr(serving, "OPEN_FILES", 4 * 8)
+    monkeypatch.setattr(http_server, "OPEN_FILES", 4 * 8)
     gateway, gate = start(), threading.Event()
     engine.say(Script("one", gate=gate))
     with ThreadPoolExecutor() as pool:
@@ -190,7 +190,7 @@ def test_idle_connections_make_way_and_a_reply_in_flight_does_not(start, engine,
 
 
 def test_a_stream_that_nobody_reads_is_ended(connect, monkeypatch):
-    monkeypatch.setattr(serving, "UNREAD_S", 0.1)
+    monkeypatch.setattr(http_server, "UNREAD_S", 0.1)
     ended = threading.Event()
 
     async def endless():
@@ -201,8 +201,8 @@ def test_a_stream_that_nobody_reads_is_ended(connect, monkeypatch):
         finally:
             ended.set()
 
-    sock = serving.bind(serving.LOOPBACK, 0)
-    server = SimpleNamespace(url=serving.url_of(sock))
-    with in_background(serving.serve(StreamingResponse(endless()), sock)):
+    sock = http_server.bind(http_server.LOOPBACK, 0)
+    server = SimpleNamespace(url=http_server.url_of(sock))
+    with in_background(http_server.serve(StreamingResponse(endless()), sock)):
         connect(server, head(0))
         assert ended.wait(30)

@@ -6,8 +6,8 @@ import itertools
 
 import aiohttp
 
-from openclaw.gateway.exchange import ChatRequest, Reply
 from openclaw.gateway.linking import Placement
+from openclaw.gateway.request import ChatRequest, Reply
 from openclaw.records import Turn
 from tests.gateway.harness import assistant, user
 from tests.support.waiting import eventually
@@ -53,7 +53,9 @@ def test_200_interleaved_chats_get_no_wrong_link_and_leave_nothing_behind(gatewa
     level = round_of_chats()
     round_of_chats()
     assert gateway.status()["links"] == {"new": 2 * CHATS, "history": 2 * CHATS * (TURNS - 1)}
-    assert gateway.store.ledger.value("SELECT count(*) FROM replies") == 0
+    assert (
+        gateway.store.ledger.value("SELECT count(*) FROM replies") == 2 * CHATS
+    )  # the last of each, unanswered
     assert not [each for each in gc.get_objects() if type(each) in (ChatRequest, Reply, Placement, Turn)]
     eventually(lambda: live_objects() - level < CHATS)
 

@@ -6,9 +6,9 @@ import sys
 import httpx
 import pytest
 
-from openclaw.engine.serving import LOOPBACK, bind
+from openclaw.engine.http_server import LOOPBACK, bind
 from openclaw.errors import UserError
-from openclaw.stage import encode_config
+from openclaw.runtime.stage_process import encode_config
 from openclaw.store import Store
 from tests.engine.reference import reply_logprobs
 from tests.gateway.harness import Gateway, assistant, gateway_config, running, user

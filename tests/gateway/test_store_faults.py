@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from openclaw.gateway import bookkeeper
+from openclaw.gateway import capture
 from openclaw.store import ledger, shards
 from openclaw.store.ledger import Ledger
 from tests.gateway.harness import assistant, user
@@ -79,8 +79,8 @@ def test_chat_goes_on_while_the_ledger_fails_and_the_loss_is_counted(gateway, mo
 
 
 def test_chat_goes_on_while_the_ledger_stays_locked(gateway, monkeypatch):
-    monkeypatch.setattr(bookkeeper, "PATIENCE_S", 0.05)
-    monkeypatch.setattr(bookkeeper, "SHORT_PATIENCE_S", 0.05)
+    monkeypatch.setattr(capture, "PATIENCE_S", 0.05)
+    monkeypatch.setattr(capture, "SHORT_PATIENCE_S", 0.05)
     with gateway.store.ledger.transaction():
         for _ in range(3):
             gateway.chat(ASK)

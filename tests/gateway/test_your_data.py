@@ -2,7 +2,7 @@
 
 import pytest
 
-from openclaw.gateway.bookkeeper import Bookkeeper
+from openclaw.gateway.capture import Recorder
 from openclaw.store.forgetting import forget
 from tests.gateway.harness import TOOLS, assistant, call_text, user
 from tests.support.traces import traces
@@ -42,14 +42,14 @@ def test_forget_follows_a_chat_past_a_reply_that_was_stopped(gateway):
 @pytest.mark.parametrize("naming", [{"session_id": "private"}, {"session_id": "renamed"}, {}], ids=str)
 def test_a_reply_on_its_way_is_served_and_counted_but_not_stored(gateway, monkeypatch, naming):
     gateway.chat([user(WORDS)], "Oh dear.", session_id="private")
-    capture = Bookkeeper.capture
+    capture = Recorder.capture
 
     async def overtaken(*arguments):
         forget(gateway.store, session_id="private")
         return await capture(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Bookkeeper, "capture", overtaken)
+        patch.setattr(Recorder, "capture", overtaken)
         gateway.chat([user(WORDS), assistant("Oh dear."), user("Help.")], **naming)
     assert traces(gateway.store.data_dir, WORDS) == []
     assert gateway.status()["dropped"] == {"forgotten": 1}

@@ -11,7 +11,7 @@ from importlib.resources import files
 import pytest
 
 from openclaw.config import Config
-from openclaw.engine.serving import LOOPBACK, url_of
+from openclaw.engine.http_server import LOOPBACK, url_of
 from openclaw.observe import export
 from openclaw.observe.metrics import Metrics
 from openclaw.observe.status import status

@@ -9,7 +9,7 @@ import subprocess
 import sys
 
 from openclaw.errors import UserError
-from openclaw.stage import run_stage
+from openclaw.runtime.stage_process import run_stage
 from tests.support.waiting import eventually
 
 

@@ -14,11 +14,11 @@ from prefect.runtime import flow_run, task_run
 
 from flows.online import follow
 from openclaw.records import BASE, Check, Standing, Version
-from openclaw.stage import tell_command
+from openclaw.runtime import supervisor as supervising
+from openclaw.runtime.environment import flow_config
+from openclaw.runtime.processes import StageFailed, run_job
+from openclaw.runtime.stage_process import tell_command
 from openclaw.store import Store
-from openclaw.supervisor import supervisor as supervising
-from openclaw.supervisor.environment import flow_config
-from openclaw.supervisor.processes import StageFailed, run_job
 from tasks.online import gateway, scorer, trainer, update
 from tests.support.loop import alive
 from tests.support.waiting import eventually

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from openclaw.errors import UserError
-from openclaw.stage import run_job
+from openclaw.runtime.stage_process import run_job
 
 
 async def main(config, progress):

@@ -14,7 +14,7 @@ import pytest
 import yaml
 
 from openclaw.bundle import DEPLOYMENTS, ROOT
-from openclaw.cli.deploy import DEPLOYMENTS as NAMES
+from openclaw.cli.serve import DEPLOYMENTS as NAMES
 from openclaw.store import Store
 from tests.runtime.prefect_view import Prefect, key_of, recorded
 from tests.support.loop import cli, running
@@ -68,7 +68,7 @@ def test_all_three_deployments_run_and_cancelling_stops_the_loop(tmp_path):
         online = start("openclaw-rl/online", "--param", "method=combine")
         loop.while_running(lambda: prefect.state(online) not in ("SCHEDULED", "PENDING"))
         assert prefect.state(online) == "RUNNING", loop.report()
-        loop.while_running(lambda: store.runtime.find("door") and store.runtime.find("gateway"))
+        loop.while_running(lambda: store.runtime.find("router") and store.runtime.find("gateway"))
         loop.wait_for(lambda status: status["running"] == STAGES)
         loop.chat([{"role": "user", "content": WORDS}], session_id="chat")
         feedback = {"session_id": "chat", "score": -1, "text": "Answer in one word."}

@@ -5,9 +5,9 @@ import pytest
 
 from openclaw.config import Config, load_config
 from openclaw.errors import UserError
-from openclaw.stage import encode_config
-from openclaw.supervisor.environment import _take_over, flow_config, hide, reveal, stage_environment
-from openclaw.supervisor.stages import LOOP, stages_for
+from openclaw.runtime.environment import _take_over, flow_config, hide, reveal, stage_environment
+from openclaw.runtime.stage_process import encode_config
+from openclaw.runtime.stages import LOOP, stages_for
 
 
 @pytest.fixture

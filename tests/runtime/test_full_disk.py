@@ -10,9 +10,9 @@ import pytest
 from openclaw.cli.launch import stages
 from openclaw.config import load_config
 from openclaw.errors import UserError
+from openclaw.runtime.environment import stage_environment
+from openclaw.runtime.processes import Log, StageCrashed
 from openclaw.store import Store
-from openclaw.supervisor.environment import stage_environment
-from openclaw.supervisor.processes import Log, StageCrashed
 from tests.support.loop import COMMAND, free_port
 
 

@@ -2,8 +2,8 @@ import psutil
 import pytest
 
 from openclaw.config import load_config
-from openclaw.stage import tell_command
-from openclaw.supervisor.processes import StageCrashed, StageFailed, run_job
+from openclaw.runtime.processes import StageCrashed, StageFailed, run_job
+from openclaw.runtime.stage_process import tell_command
 
 JOB = "tests.runtime.puppet_job"
 

@@ -21,8 +21,8 @@ from websockets.sync.client import connect
 from openclaw.cli.launch import finite_flow
 from openclaw.config import load_config
 from openclaw.errors import UserError
+from openclaw.runtime.prefect_server import prefect_server
 from openclaw.store import Store
-from openclaw.supervisor.prefect_server import prefect_server
 from tests.runtime.prefect_view import Prefect, key_of, recorded
 from tests.runtime.puppet import events
 from tests.support.loop import free_port

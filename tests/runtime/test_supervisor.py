@@ -8,11 +8,11 @@ import psutil
 import pytest
 
 from openclaw.config import load_config
+from openclaw.runtime import processes as children
+from openclaw.runtime import supervisor as supervising
+from openclaw.runtime.processes import Child, Log, StageCrashed, StageFailed, stop
+from openclaw.runtime.supervisor import Supervisor
 from openclaw.store.health import Health
-from openclaw.supervisor import processes as children
-from openclaw.supervisor import supervisor as supervising
-from openclaw.supervisor.processes import Child, Log, StageCrashed, StageFailed, stop
-from openclaw.supervisor.supervisor import Supervisor
 from tests.runtime.puppet import events, start_number
 from tests.support.loop import alive
 from tests.support.turns import add_judged
@@ -171,7 +171,7 @@ def test_killing_the_supervisor_leaves_nothing(store, stage_too):
     script = f"""
 from openclaw.config import load_config
 from openclaw.store import Store
-from openclaw.supervisor.supervisor import Supervisor
+from openclaw.runtime.supervisor import Supervisor
 config = load_config(["data_dir={store.data_dir}"])
 Supervisor(config, Store(config.data_dir), {{"engine": ("{PUPPET}", "engine", "runs")}}).attempt("engine")
 """

@@ -10,6 +10,7 @@ import pytest
 
 from tests.runtime.prefect_view import Prefect, key_of, recorded
 from tests.support.loop import free_port, running, started
+from tests.support.ports import WEB_PAGE, listening
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -38,6 +39,10 @@ def test_a_run_survives_its_stages_and_prefect_and_can_be_cancelled(tmp_path):
         assert f"cat {loop.data_dir}/prefect/key\n" in loop.output()
         prefect_key = key_of(loop.data_dir).partition(":")[2]
         prefect = Prefect(loop.document()["ui_url"], loop.data_dir)
+
+        for port in listening(loop.processes()):
+            assert port.is_loopback and port.status("POST", "/api/flows/filter") == 401
+            assert port.status("POST", "/api/flows/filter", WEB_PAGE) in (401, 403)
 
         loop.chat(HELLO, session_id="chat")
         feedback = {"session_id": "chat", "score": -1, "text": "Answer in one word."}

@@ -11,14 +11,14 @@ import polars as pl
 import pytest
 
 from openclaw.errors import UserError
+from openclaw.gateway.client_rules import ClientRules
 from openclaw.gateway.linking import place
-from openclaw.gateway.profile import Profile
 from openclaw.gateway.transcript import read_transcript
 from openclaw.observe.status import status
 from openclaw.records import BASE, Exclusion, Verdict
 from openclaw.store import Store, upkeep
 from openclaw.store.forgetting import forget
-from openclaw.store.runtime import Runtime
+from openclaw.store.locks import Runtime
 from openclaw.store.scan import Scan
 from tests.gateway.harness import history
 from tests.support.traces import traces
@@ -66,7 +66,7 @@ def test_each_turn_goes_on_from_where_it_was(released):
     assert [waiting.turn.turn_id for waiting in store.turns.awaiting_verdict(9)] == [ids["judging"]]
     assert store.turns.record_verdict(ids["judging"], Verdict(-1.0, hints=("Fix judging.",)))
     for name, text in (("open", "No."), ("expired", "Late.")):
-        held = read_transcript(history(f"About {name}.", f"On {name}.", text), Profile.load()).held
+        held = read_transcript(history(f"About {name}.", f"On {name}.", text), ClientRules.load()).held
         assert place(store.sessions.replies, None, held).parent_id == ids[name]
     assert store.feedback.give(ids["first"], score=-1).hints == ("Fix first.",)
     store.shards.seal()

@@ -5,8 +5,8 @@ import shutil
 import pytest
 
 from openclaw.errors import UserError
+from openclaw.gateway.client_rules import ClientRules
 from openclaw.gateway.linking import place
-from openclaw.gateway.profile import Profile
 from openclaw.gateway.transcript import conversation_digests, read_transcript
 from openclaw.records import BASE, Exclusion, Standing
 from openclaw.store import Store, recovery
@@ -25,7 +25,7 @@ LOSSES = {
 
 
 def recover(data_dir):
-    return recovery.recover(data_dir, lambda turn: conversation_digests(turn, Profile.load()))
+    return recovery.recover(data_dir, lambda turn: conversation_digests(turn, ClientRules.load()))
 
 
 @pytest.mark.parametrize("loss", LOSSES)
@@ -46,7 +46,7 @@ def test_a_lost_ledger_stops_the_start_and_what_is_recovered_does_not_act(releas
     assert Scan(store).load([ids["bad"]]) == {ids["bad"]: Exclusion.WITHDRAWN}
     assert Scan(store, withdrawn=True).load([ids["bad"]])[ids["bad"]].verdict.hints == ("Fix bad.",)
 
-    late = read_transcript(history("About expired.", "On expired.", "Late."), Profile.load()).held
+    late = read_transcript(history("About expired.", "On expired.", "Late."), ClientRules.load()).held
     assert place(store.sessions.replies, None, late).parent_id == ids["expired"]
     assert ids["version worst"] in forget(store, session_id="branch").versions
     assert traces(data_dir, "About branch.") == []

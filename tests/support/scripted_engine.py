@@ -12,7 +12,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 from tokenizers import Tokenizer
 
-from openclaw.engine.serving import LOOPBACK, bind, serve, url_of
+from openclaw.engine.http_server import LOOPBACK, bind, serve, url_of
 from tests.support.background import in_background
 
 
@@ -90,7 +90,7 @@ class ScriptedEngine:
         if body["stop_token_ids"]:
             self.requests.append(body)
             script = self._scripts.popleft() if self._scripts else self.answer(body)
-        else:  # the door's probe
+        else:  # the router's probe
             script = Script(ids=[0], finish="length")
         script = Script(script) if isinstance(script, str) else script
         if script.fault == "refuse":

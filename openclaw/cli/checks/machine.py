@@ -16,11 +16,11 @@ from openclaw.cli.endpoint import existing_store
 from openclaw.config import Config
 from openclaw.config.hardware import find_gpus
 from openclaw.errors import UserError
-from openclaw.stage import expand_home
+from openclaw.runtime.environment import quiet_environment
+from openclaw.runtime.stage_process import expand_home
+from openclaw.runtime.stages import check_port
 from openclaw.store.files import full_disk
 from openclaw.store.shards import CORRUPT_ALERT
-from openclaw.supervisor.environment import quiet_environment
-from openclaw.supervisor.stages import check_port
 
 GB = 2**30
 _SHOWN_PACKAGES = ("torch", "transformers", "peft", "verl", "prefect")

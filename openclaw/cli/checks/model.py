@@ -8,11 +8,11 @@ from openclaw.cli.checks import Finding
 from openclaw.cli.checks.machine import GB
 from openclaw.cli.endpoint import OPENCLAW_PROMPT_TOKENS, existing_store
 from openclaw.cli.status import warnings_in
-from openclaw.codec import Codec, TemplateError
 from openclaw.config import Config
 from openclaw.config.hardware import find_gpus
-from openclaw.engine.window import context_window
+from openclaw.engine.plan import context_window
 from openclaw.errors import UserError
+from openclaw.model.codec import Codec, TemplateError
 from openclaw.observe.status import status
 from openclaw.training.memory import estimate_memory
 

@@ -1,26 +1,31 @@
 """Checks of the servers that the user configured. Each is really asked to do its job once."""
 
 import asyncio
+import json
+import secrets
+import shutil
 import socket
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager
-from pathlib import PurePosixPath
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path, PurePosixPath
 
+import numpy as np
 from pydantic import SecretStr
+from safetensors.numpy import save_file
 
 from openclaw.cli.checks import Finding
-from openclaw.cli.checks.empty_adapter import empty_adapter
-from openclaw.codec import Codec
 from openclaw.config import Config
 from openclaw.config.section import plain
 from openclaw.engine.client import EngineClient, EngineError
 from openclaw.errors import UserError
-from openclaw.hub import model_folder
+from openclaw.model.codec import Codec
+from openclaw.model.hub import model_folder, model_shape
 from openclaw.records import Sampling
+from openclaw.runtime.stage_process import expand_home
+from openclaw.runtime.urls import without_credentials
 from openclaw.scoring.judges.factory import check_judge
-from openclaw.stage import expand_home
-from openclaw.store.runtime import Address
-from openclaw.supervisor.urls import without_credentials
+from openclaw.store import Store
+from openclaw.store.locks import Address
 
 _PROBE_IDS = [100, 101, 102]
 
@@ -109,3 +114,39 @@ async def _asking(section: str, url: str, key: SecretStr | None) -> AsyncIterato
     except EngineError as error:
         fix = f"Set {section}.api_key." if error.status in (401, 403) else f"Start it, or fix {section}.url."
         raise UserError(f"{without_credentials(url)}: {error} {fix}") from None
+
+
+@contextmanager
+def empty_adapter(config: Config) -> Iterator[Path]:
+    """A folder under `versions/` with zeros of our rank for one attention layer's output projection."""
+    shape = model_shape(config.model.name)
+    try:
+        width, heads, rank = shape["hidden_size"], shape["num_attention_heads"], config.train.lora.rank
+    except KeyError as error:
+        raise UserError(f"Cannot try an adapter: the config.json of model.name has no {error}.") from None
+    kinds = shape.get("layer_types") or ["attention"]
+    layer = next(
+        (n for n, kind in enumerate(kinds) if kind.endswith("attention") and "linear" not in kind), 0
+    )
+    module = f"base_model.model.model.layers.{layer}.self_attn.o_proj"
+    tensors = {
+        f"{module}.lora_A.weight": np.zeros((rank, heads * (shape.get("head_dim") or width // heads)), "f4"),
+        f"{module}.lora_B.weight": np.zeros((width, rank), "f4"),
+    }
+    settings = {
+        "peft_type": "LORA",
+        "task_type": "CAUSAL_LM",
+        "r": rank,
+        "lora_alpha": config.train.lora.alpha,
+        "target_modules": ["o_proj"],
+        "layers_to_transform": [layer],
+        "bias": "none",
+    }
+    folder = Store(config.data_dir).versions.folder(f"doctor-{secrets.token_hex(5)}")
+    folder.mkdir()
+    try:
+        (folder / "adapter_config.json").write_text(json.dumps(settings))
+        save_file(tensors, folder / "adapter_model.safetensors", {"format": "pt"})
+        yield folder
+    finally:
+        shutil.rmtree(folder)

@@ -11,16 +11,16 @@ from typing import Self, TypeVar
 from tokenizers import Tokenizer
 from transformers import PreTrainedModel
 
-from openclaw.config.model import ModelConfig
+from openclaw.config.serving import ModelConfig
 from openclaw.engine.builtin.adapters import Adapter
 from openclaw.engine.builtin.batcher import Batcher, Limits
 from openclaw.engine.builtin.job import Job, Token
 from openclaw.engine.builtin.packed import PackedModel
 from openclaw.engine.builtin.request import Completion
+from openclaw.engine.plan import context_window
 from openclaw.engine.protocol import EngineError, EngineInfo
-from openclaw.engine.window import context_window
-from openclaw.hub import model_folder
-from openclaw.modeling import load_model
+from openclaw.model.hub import model_folder
+from openclaw.model.loading import load_model
 from openclaw.records import Drop
 
 log = logging.getLogger(__name__)

@@ -17,8 +17,8 @@ from transformers import AttentionInterface, PreTrainedModel
 
 from openclaw.engine.builtin.adapters import AdaptedLayers, Adapter
 from openclaw.errors import UserError
-from openclaw.linear import FrozenLinear
-from openclaw.modeling import attention
+from openclaw.model.cpu_linear import FrozenLinear
+from openclaw.model.loading import attention
 
 _ATTENTION = "openclaw_packed"
 _LAYER_TYPES = {"attention", "full_attention", "sliding_attention"}

@@ -7,7 +7,7 @@ from pathlib import Path
 from openclaw.engine.builtin.engine import Engine
 from openclaw.engine.builtin.job import Job, Token
 from openclaw.engine.builtin.request import AdapterName, AdapterSource, Completion, parse
-from openclaw.engine.json_app import Frames, Handler
+from openclaw.engine.http_server import Frames, Handler
 from openclaw.records import Json
 
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from openclaw.codec.reply import Delta
 from openclaw.gateway.body import check_counts, check_unpacked
 from openclaw.gateway.errors import ApiError
-from openclaw.gateway.exchange import ChatRequest, Reply
+from openclaw.gateway.request import ChatRequest, Reply
+from openclaw.model.codec.reply import Delta
 from openclaw.records import Json, ToolCall
 from openclaw.store.serial import dumps
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, FailFast, Field, Va
 
 from openclaw.gateway.body import parse_json
 from openclaw.gateway.errors import invalid, unsupported
-from openclaw.gateway.exchange import MODEL
+from openclaw.gateway.request import MODEL
 from openclaw.records import Json, ToolCall
 
 UNENFORCEABLE = "the engine samples freely and cannot enforce it"

@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from openclaw.codec.reply import Call, Delta, Reasoning, Text
 from openclaw.gateway.errors import ApiError, ContextOverflowError, unsupported
-from openclaw.gateway.exchange import ChatRequest, Reply
+from openclaw.gateway.request import ChatRequest, Reply
 from openclaw.gateway.wire import fields
 from openclaw.gateway.wire.api import Api, arguments_text, event
 from openclaw.gateway.wire.fields import AsParts, Common, Content, Format, Many, Part, Shape, Stops, TokenCap
+from openclaw.model.codec.reply import Call, Delta, Reasoning, Text
 from openclaw.records import Json, Message, ToolCall
 
 _ERROR_TYPES = {

@@ -5,13 +5,13 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from openclaw.codec.reply import Call, Delta, Reasoning, Text
 from openclaw.gateway.errors import ApiError, unsupported
-from openclaw.gateway.exchange import ChatRequest, Reply
+from openclaw.gateway.request import ChatRequest, Reply
 from openclaw.gateway.wire import fields
 from openclaw.gateway.wire.api import Api, arguments_text, event
 from openclaw.gateway.wire.chat import error_body
 from openclaw.gateway.wire.fields import Common, Content, Format, Many, Shape, TokenCap
+from openclaw.model.codec.reply import Call, Delta, Reasoning, Text
 from openclaw.records import Json, Message, ToolCall
 
 _STATELESS = "the gateway stores no responses, so send the whole conversation in input"

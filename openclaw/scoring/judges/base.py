@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol, Self
 
 from openclaw.records import NextState, Turn, Verdict
-from openclaw.redact import redact, shorten
+from openclaw.text.secrets import redact, shorten
 
 
 @dataclass(frozen=True, slots=True)

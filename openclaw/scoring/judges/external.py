@@ -12,10 +12,10 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from openclaw.config.judge import JudgeConfig
+from openclaw.config.learning import JudgeConfig
 from openclaw.records import Json
 from openclaw.scoring.judges.base import JudgeDown, JudgeError, JudgeMisconfigured, PromptRejected, backoff_s
-from openclaw.surrogates import well_formed
+from openclaw.text.unicode import well_formed
 
 _ATTEMPTS = 3
 """Of one request. A brief failure then costs none of the votes that a turn already has."""

@@ -6,12 +6,12 @@ from contextlib import asynccontextmanager
 
 import aiohttp
 
-from openclaw.codec import Codec
 from openclaw.config import Config
-from openclaw.config.model import ModelConfig
+from openclaw.config.serving import ModelConfig
 from openclaw.engine.client import EngineClient
-from openclaw.engine.remote import door_client
+from openclaw.engine.router.client import router_client
 from openclaw.errors import UserError
+from openclaw.model.codec import Codec
 from openclaw.records import BASE, Verdict
 from openclaw.scoring.judges.base import Case, Judge, JudgeError
 from openclaw.scoring.judges.external import ExternalModel
@@ -38,7 +38,7 @@ async def open_judge(config: Config, store: Store, *, hints: bool) -> AsyncItera
         client = EngineClient(lambda: store.runtime.find("judge-engine"))
         model = ServedModel(client, Codec.load(launched), settings, name=None)
     else:
-        client = door_client(store)
+        client = router_client(store)
         model = ServedModel(client, Codec.load(config.model), settings, name=BASE)
     async with client:
         yield LabelJudge(model) if settings.kind == "label" else ReasoningJudge(model, settings, hints=hints)

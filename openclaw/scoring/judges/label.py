@@ -7,7 +7,6 @@ from statistics import fmean
 from typing import Protocol
 
 from openclaw.records import Verdict
-from openclaw.redact import shorten
 from openclaw.scoring.judges.base import Case
 from openclaw.scoring.judges.label_questions import (
     ABOUT_STYLE,
@@ -18,6 +17,7 @@ from openclaw.scoring.judges.label_questions import (
     TOOL_OUTPUT,
     Question,
 )
+from openclaw.text.secrets import shorten
 
 Scores = dict[int, float]
 """For each reward, the mean log-probability of its label's words, plus its bias."""

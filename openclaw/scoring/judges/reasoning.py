@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Protocol
 
-from openclaw.config.judge import JudgeConfig
+from openclaw.config.learning import JudgeConfig
 from openclaw.records import Verdict
 from openclaw.scoring.judges.base import Case, JudgeError, PromptRejected
 

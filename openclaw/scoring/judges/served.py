@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from openclaw.codec import Codec
-from openclaw.config.judge import JudgeConfig
+from openclaw.config.learning import JudgeConfig
 from openclaw.engine.client import EngineClient, EngineError, EngineInfo, EngineUnavailable
+from openclaw.model.codec import Codec
 from openclaw.records import Sampling
 from openclaw.scoring.judges.base import JudgeDown, JudgeError, JudgeStarting, PromptRejected
 

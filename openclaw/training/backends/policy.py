@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from openclaw.config import Config
-from openclaw.linear import frozen_linear
-from openclaw.modeling import load_model
+from openclaw.model.cpu_linear import frozen_linear
+from openclaw.model.loading import load_model
 from openclaw.records import Json
 from openclaw.training.backends.prefix_groups import Prefix, enable_sharing
 

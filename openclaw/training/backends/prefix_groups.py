@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 from transformers import AttentionInterface, PreTrainedModel
 
-from openclaw.modeling import attention
+from openclaw.model.loading import attention
 
 _PASS_COST = 64
 """What a further pass through the model costs, in tokens, before it has any to work on."""

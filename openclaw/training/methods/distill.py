@@ -15,9 +15,9 @@ from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, ClassVar
 
-from openclaw.concurrency import together
 from openclaw.config.train import LossConfig, TrainConfig
 from openclaw.records import JudgedTurn, Sample, Sampling, Verdict
+from openclaw.runtime.concurrency import together
 from openclaw.training.batch import Batch, Signal
 from openclaw.training.losses import LossInputs, LossOutputs, TeacherInputs, kl
 from openclaw.training.methods import Method, longest_hint

@@ -7,17 +7,17 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 from openclaw.config import Config
-from openclaw.engine import names
+from openclaw.engine.router.client import ROUTER
 from openclaw.errors import UserError
-from openclaw.hub import model_folder
+from openclaw.model.hub import model_folder
 from openclaw.records import BASE, Json
-from openclaw.stage import GRACE_S
+from openclaw.runtime.processes import POLL_S
+from openclaw.runtime.stage_process import GRACE_S
+from openclaw.runtime.supervisor import apart, serving, supervise
 from openclaw.store import Store
 from openclaw.store.forgetting import finish_interrupted
 from openclaw.store.replay_work import ReplayWork
 from openclaw.store.scan import Scan
-from openclaw.supervisor.processes import POLL_S
-from openclaw.supervisor.supervisor import apart, serving, supervise
 from openclaw.training.replay.plan import make_plan
 
 
@@ -41,7 +41,7 @@ def select(config: Config) -> Json:
     An interrupted replay with these settings goes on instead, unless something was rolled back since.
     """
     store, work = Store(config.data_dir), ReplayWork(config)
-    if config.engine.sleep and store.runtime.find(names.DOOR):
+    if config.engine.sleep and store.runtime.find(ROUTER):
         raise UserError(
             "The running loop's engine is on the GPU that the replay would train on. "
             "Stop the loop, or give the replay another GPU with train.gpus."
@@ -71,7 +71,7 @@ def judge_engine(config: Config) -> Iterator[Path]:
     if config.judge.launch:
         with _launched(config, "judge-engine") as data_dir:
             yield data_dir
-    elif config.judge.url or Store(config.data_dir).runtime.find(names.DOOR):
+    elif config.judge.url or Store(config.data_dir).runtime.find(ROUTER):
         yield config.data_dir
     else:
         with serving(own := _apart(config), ["engine", "gateway"], ReplayWork(config).require):

@@ -12,10 +12,10 @@ from enum import StrEnum
 
 import polars as pl
 
-from openclaw.codec import Codec
 from openclaw.config import Config
-from openclaw.config.replay import ReplayConfig
+from openclaw.config.learning import ReplayConfig
 from openclaw.errors import UserError
+from openclaw.model.codec import Codec
 from openclaw.records import Exclusion, JudgedTurn, Sample, Source
 from openclaw.store.replay_work import Plan, ReplayWork
 from openclaw.store.scan import Scan

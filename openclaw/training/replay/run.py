@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self, TypeVar
 
-from openclaw.codec import Codec
 from openclaw.config import Config
 from openclaw.engine.client import EngineError, EngineUnavailable
 from openclaw.errors import UserError
-from openclaw.promotion.probe import ProbeScores
+from openclaw.gate.probe import ProbeScores
+from openclaw.model.codec import Codec
 from openclaw.records import BASE, Json, Standing, Version
 from openclaw.store import STORE_ERRORS, Store, serial
 from openclaw.store.replay_work import ReplayWork

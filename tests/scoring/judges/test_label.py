@@ -8,7 +8,7 @@ from openclaw.scoring.judges import label_questions
 from openclaw.scoring.judges.base import Case
 from openclaw.scoring.judges.factory import caveat, open_judge
 from openclaw.scoring.judges.label import LabelJudge
-from openclaw.store.runtime import Address
+from openclaw.store.locks import Address
 from tests.support.engines import builtin_engine
 from tests.support.models import GRANITE
 

@@ -4,14 +4,14 @@ from dataclasses import replace
 import pytest
 
 from openclaw.config import Config
-from openclaw.config.judge import JudgeConfig
+from openclaw.config.learning import JudgeConfig
 from openclaw.engine.client import Chunk, EngineInfo
 from openclaw.records import BASE
 from openclaw.scoring.judges.base import JudgeError
 from openclaw.scoring.judges.factory import open_judge
 from openclaw.scoring.judges.reasoning import ReasoningJudge
 from openclaw.scoring.judges.served import ServedModel
-from openclaw.store.runtime import Address
+from openclaw.store.locks import Address
 from tests.scoring.scripted_judge import CASE
 from tests.support.engines import builtin_engine
 

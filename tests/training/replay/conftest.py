@@ -1,6 +1,6 @@
 import pytest
 
-from openclaw.codec import Codec
+from openclaw.model.codec import Codec
 from tests.training.replay.stored import codec
 
 

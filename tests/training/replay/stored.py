@@ -6,9 +6,9 @@ from functools import cache
 
 from safetensors.torch import load_file
 
-from openclaw.codec import Codec
 from openclaw.config import load_config
-from openclaw.config.model import ModelConfig
+from openclaw.config.serving import ModelConfig
+from openclaw.model.codec import Codec
 from openclaw.records import JudgedTurn, NextState, Verdict
 from openclaw.store.shard_format import encode, to_batch
 from openclaw.training.replay import hosting

@@ -7,7 +7,7 @@ import pytest
 
 from openclaw.config.train import METHODS
 from openclaw.errors import UserError
-from openclaw.promotion.probe import ProbeScores
+from openclaw.gate.probe import ProbeScores
 from openclaw.records import BASE, MALFORMED_CALL, Exclusion, Source, Standing, Verdict, Version
 from openclaw.scoring import rejudge as rejudging
 from openclaw.store import Store
@@ -189,6 +189,8 @@ def teach(store, number):
     """Have the loop train on a correction, as far as the ledger knows."""
     add_judged(store, judged(number).turn, hints=["Be brief."])
     version = Version(f"v{number}-loop", store.versions.current(), number, 0.0, "distill", 1, {})
+    with store.versions.write(version.name, version.parent):
+        pass
     store.versions.publish(version, store.turns.ready(1))
 
 
@@ -228,7 +230,7 @@ def test_a_rollback_stops_a_replay_and_the_next_starts_afresh(store, when):
         with pytest.raises(UserError, match="rolled back after it began"):
             replay(config, lambda at: at["done"] == done and store.versions.rollback())
     assert [version.name for version in store.versions.all()] == ["v2-loop"]
-    assert not any((store.data_dir / "versions").iterdir())
+    assert [folder.name for folder in (store.data_dir / "versions").iterdir()] == ["v2-loop"]
     seen = []
     assert replay(config, seen.append)["turns"]["left_out"] == {"withdrawn": 1}
     assert seen[0]["done"] == 0

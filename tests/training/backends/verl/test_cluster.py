@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from pydantic import ValidationError
 
-from openclaw.config.ray import RayConfig
+from openclaw.config.learning import RayConfig
 from openclaw.errors import UserError
 from openclaw.training.backends.verl.cluster import connection, own_cluster
 from openclaw.training.backends.verl.driver import VerlBackend

@@ -1,0 +1,257 @@
+"""The commands for stored conversations: `forget`, `export turns` and `recover`."""
+
+import re
+import shlex
+import sys
+import tempfile
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, BinaryIO
+
+import typer
+
+from openclaw.cli.common import Arguments, JsonFlag, console, counted, open_store, print_json
+from openclaw.errors import UserError
+from openclaw.records import BASE
+from openclaw.text.unicode import well_formed
+
+if TYPE_CHECKING:
+    from openclaw.store import Store
+    from openclaw.store.forgetting import Forgotten
+
+_VERSIONS_NAMED = 6
+
+
+def forget(
+    arguments: Arguments = None,
+    session: Annotated[str | None, typer.Option(metavar="ID", help="The session to erase.")] = None,
+    before: Annotated[
+        str | None,
+        typer.Option(metavar="DATE", help="Erase all before 2026-03-01, yesterday, 30d and the like."),
+    ] = None,
+    rebuild: Annotated[
+        bool, typer.Option("--rebuild", help="Then train a new adapter on what is left.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Erase a session, or all before a date, and say which versions learned from it."""
+    from openclaw.cli.data import read_moment
+    from openclaw.store import STORE_ERRORS, forgetting
+
+    if (session is None) == (before is None):
+        raise UserError("Say what to forget: either --session ID or --before DATE.")
+    moment = None if before is None else read_moment(before, datetime.now())
+    cutoff = moment.timestamp() if moment else None
+    store = open_store(arguments)
+    shown = None
+    if not yes and sys.stdin and sys.stdin.isatty():
+        what = f"all before {moment:%Y-%m-%d %H:%M %Z}" if moment else f"session {session}"
+        shown = _confirm(what, forgetting.preview(store, session_id=session, before=cutoff))
+    try:
+        forgotten = forgetting.forget(store, session_id=session, before=cutoff, expect=shown)
+    except STORE_ERRORS as error:
+        raise UserError(f"Forgetting is not complete ({error}). Run the same command again.") from error
+
+    console.print(f"Forgot {_amount(forgotten)}. {_learners(store, forgotten)}", markup=False)
+    if shown is None:
+        console.print(*_inventory(forgotten), sep="", end="", markup=False)
+    rebuilt = _rebuild(store, arguments or []) if rebuild else None
+    if not rebuild and store.versions.current() in forgotten.versions:
+        console.print(
+            f"For an adapter without them, run: {_command('replay', arguments or [])}", markup=False
+        )
+    if as_json:
+        print_json(forgotten.amounts() | {"rebuilt": rebuilt})
+
+
+def _confirm(what: str, planned: "Forgotten") -> str:
+    """Returns the token of what the person has agreed to."""
+    question = f"Erase {what} for good? With the turns that repeat it, that is {_amount(planned)}:\n"
+    if planned.turns and not typer.confirm(
+        f"{question}{''.join(_inventory(planned))}Logs and unfinished replays go too. Go on?", err=True
+    ):
+        raise UserError("Nothing was forgotten.")
+    return planned.token
+
+
+def _inventory(forgotten: "Forgotten") -> list[str]:
+    sessions = [
+        f"  {each['session_id']!r}: {counted(each['turns'], 'turn')}\n" for each in forgotten.conversations
+    ]
+    return sessions + [
+        f"  {path!r}: a damaged file, which may hold any turn\n" for path in forgotten.damaged_files
+    ]
+
+
+def _learners(store: "Store", forgotten: "Forgotten") -> str:
+    if not (names := forgotten.versions):
+        return "No version learned from them." if forgotten.turns else ""
+    listed = ", ".join(names) if len(names) <= _VERSIONS_NAMED else f"{names[0]} … {names[-1]}"
+    serving = "is" if store.versions.current() in names else "is not"
+    learned = f"{counted(len(names), 'version')} learned from them: {listed}."
+    return f"{learned} The one that serves {serving} among them."
+
+
+def _rebuild(store: "Store", arguments: list[str]) -> str:
+    """Another start, or shards from elsewhere, could bring back what was forgotten."""
+    from openclaw.cli.replay import run_replay
+    from openclaw.config import load_config
+    from openclaw.store.untracked_shards import untracked_turns
+
+    to_base = _command("promote", [BASE, *arguments])
+    by_reward = not load_config(arguments).train.traits.needs_hints
+    if not store.turns.any_teaches(by_reward=by_reward) and not untracked_turns(store):
+        console.print(
+            f"Nothing is left to train on. To serve the model as it came, run: {to_base}", markup=False
+        )
+        return BASE
+    try:
+        name = str(
+            run_replay(
+                [*arguments, f"replay.start={BASE}", "replay.shards=[]", "replay.include_withdrawn=false"]
+            )["version"]
+        )
+    except UserError as error:
+        raise UserError(
+            f"The turns are forgotten, but no adapter was rebuilt. {error}\n"
+            f"To try again: {_command('replay', arguments)}\nTo serve the model as it came: {to_base}"
+        ) from error
+    console.print(
+        f"Rebuilt as {name}. To serve it, run: {_command('promote', [name, *arguments])}", markup=False
+    )
+    return name
+
+
+def _command(name: str, arguments: list[str]) -> str:
+    """With the settings that were given, but for keys, which are never printed."""
+    from openclaw.runtime.environment import is_private
+
+    return shlex.join(["openclaw-rl", name, *(word for word in arguments if not is_private(word))])
+
+
+def _amount(forgotten: "Forgotten") -> str:
+    return f"{counted(forgotten.turns, 'turn')} in {counted(forgotten.sessions, 'session')}"
+
+
+_SPAN = re.compile(r"(\d+(?:\.\d+)?) ?(h|hours?|d|days?|w|weeks?|months?|y|years?)(?: ago)?")
+_DAYS = {"h": 1 / 24, "d": 1, "w": 7, "m": 30, "y": 365}
+_DATES = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y"]
+_FORMATS = [date + time for date in _DATES for time in ("", " %H:%M", " %H:%M:%S")] + [
+    "%Y-%m",
+    "%B %Y",
+    "%b %Y",
+]
+
+
+def read_moment(text: str, now: datetime) -> datetime:
+    """In local time unless it names a zone. A day means its start. 01/03/2026 is ambiguous, and refused."""
+    words = " ".join(re.sub(r"(?<=\d)(?:st|nd|rd|th)\b|,", " ", text.lower()).split())
+    today = now.replace(hour=0, minute=0, second=0, microsecond=0)
+    if named := {"now": now, "today": today, "yesterday": today - timedelta(1)}.get(words):
+        return named.astimezone()
+    with suppress(OverflowError, ValueError):
+        if span := _SPAN.fullmatch(words):
+            return (now - timedelta(float(span[1]) * _DAYS[span[2][0]])).astimezone()
+        return datetime.fromisoformat(words.upper()).astimezone()
+    for form in _FORMATS:
+        with suppress(OverflowError, ValueError):
+            return datetime.strptime(words, form).astimezone()
+    raise UserError(
+        f"Cannot tell what date {text!r} is. Write it as 2026-03-01, '2026-03-01 14:30', '1 March 2026', "
+        "yesterday or '30 days ago'."
+    )
+
+
+def export_turns(
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[FILE] [CONFIG]... [KEY=VALUE]...",
+            help="Where to write them (standard output if left out), then the settings.",
+            show_default=False,
+        ),
+    ] = None,
+    session: Annotated[str | None, typer.Option(metavar="ID", help="Only this session.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write the stored turns as chat JSON Lines, each with its tools and its verdict."""
+    from openclaw.observe.summary import UnknownSession, chat_lines
+
+    file = arguments.pop(0) if arguments and not _is_setting(arguments[0]) else "-"
+    if file == "-" and as_json:
+        raise UserError("--json needs a FILE, for otherwise the turns themselves go to standard output.")
+    store = open_store(arguments)
+    if session is not None and store.sessions.get(well_formed(session)) is None:
+        raise UnknownSession(session)
+    if file == "-":
+        _copy(chat_lines(store, session), sys.stdout.buffer)
+        return
+    path = Path(file).expanduser().absolute()
+    turns = _save(chat_lines(store, session), path, force)
+    if as_json:
+        print_json({"turns": turns, "path": path})
+    else:
+        console.print(f"Wrote {counted(turns, 'turn')} to {file}.", markup=False)
+
+
+def _is_setting(argument: str) -> bool:
+    from openclaw.bundle import CONFIGS
+    from openclaw.config.loading import is_override
+
+    shipped = {path.stem for path in CONFIGS.rglob("*.yaml")}
+    return is_override(argument) or argument in shipped or argument.endswith((".yaml", ".yml"))
+
+
+def _save(lines: Iterable[bytes], path: Path, force: bool) -> int:
+    """The file appears whole or not at all, and only its owner can read it."""
+    if path.exists() and not (force and path.is_file()):
+        raise UserError(f"{path} exists. Name another file{', or add --force' if path.is_file() else ''}.")
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".export-") as folder:
+            draft = Path(folder, path.name)
+            draft.touch(0o600)
+            with draft.open("wb") as file:
+                count = _copy(lines, file)
+            draft.replace(path)
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}.") from error
+    return count
+
+
+def _copy(lines: Iterable[bytes], file: BinaryIO) -> int:
+    count = sum(bool(file.write(line)) for line in lines)
+    file.flush()
+    return count
+
+
+def recover(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
+    """Rebuild a lost or damaged ledger from the shards and the versions, or take back a restored shard."""
+    from openclaw.config import load_config
+    from openclaw.gateway.client_rules import ClientRules
+    from openclaw.gateway.transcript import conversation_digests
+    from openclaw.store import recovery
+
+    config = load_config(arguments or [])
+    rules = ClientRules.load(config.session.client_profiles)
+    found = recovery.recover(config.data_dir, lambda turn: conversation_digests(turn, rules))
+    lost = recovery.NOT_RECOVERABLE if found.rebuilt else ()
+    if as_json:
+        print_json(asdict(found) | {"not_recovered": lost})
+        return
+
+    amount = f"{counted(found.turns, 'turn')} and {counted(len(found.versions), 'version')}"
+    lines = [f"Recovered {amount}. " + ("These are lost:" if lost else "The ledger was whole.")]
+    lines += [f"  {what}" for what in lost]
+    if found.turns or found.versions:
+        lines += [
+            "What the ledger did not know may have been taken back, so it waits until you choose:",
+            "  openclaw-rl promote NAME                          serves one that `versions` lists",
+            "  openclaw-rl replay replay.include_withdrawn=true  trains on the turns again",
+        ]
+    lines += [f"{path} cannot be read: {why}." for path, why in found.unreadable.items()]
+    console.print("\n".join(lines), markup=False)

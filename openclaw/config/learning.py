@@ -1,0 +1,122 @@
+"""Settings around the trainer: the judge, the gate, replay, and the Ray cluster."""
+
+import re
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
+
+from openclaw.config.section import Gpus, Key, OneOrMore, Section, Url
+
+
+class JudgeConfig(Section):
+    kind: Literal["auto", "label", "reasoning"] = "auto"
+    """`auto`: `label` when the frozen base judges without CUDA, otherwise `reasoning`."""
+    url: Url | None = None
+    """Base URL of an external OpenAI-compatible judge. Unset, the frozen base model judges."""
+    model: str | None = None
+    """The model to ask at `url` (unset, the first that it lists), or to launch."""
+    api_key: Key = None
+    """Key of the external judge. Also `OPENCLAW_RL_JUDGE_API_KEY`."""
+    launch: bool = False
+    """Serve `model` as a further engine on this machine."""
+    gpus: Gpus = ()
+    """Cards of a launched judge."""
+    votes: int = Field(default=3, ge=1, le=16)
+    """Samples of each question that the reasoning judge is asked."""
+    temperature: float = Field(default=0.6, ge=0, le=2)
+    """Temperature of those samples."""
+    max_tokens: int = Field(default=4096, ge=16)
+    """Longest answer of the reasoning judge, its thinking included. One that is cut short is no vote."""
+    max_chars: int = Field(default=12000, ge=400)
+    """Most characters of a turn that the reasoning judge is shown. What is stored and trained on is whole."""
+    concurrency: int = Field(default=4, ge=1, le=256)
+    """Turns being judged at once, and so the most requests in flight to an external judge."""
+    timeout_s: float = Field(default=120, gt=0)
+    """How long one request to an external judge may take."""
+
+    @model_validator(mode="after")
+    def _one_judge(self) -> Self:
+        if self.launch and (self.url or not self.model):
+            raise ValueError("judge.launch needs judge.model and no judge.url")
+        if self.model and not (self.url or self.launch):
+            raise ValueError("judge.model needs judge.url or judge.launch=true")
+        if self.url and self.kind == "label":
+            raise ValueError("judge.kind=label runs on our own engines, so it cannot go with judge.url")
+        return self
+
+    @model_validator(mode="after")
+    def _usable_key(self) -> Self:
+        if self.url and self.api_key and "@" in urlsplit(self.url).netloc:
+            raise ValueError("judge.api_key cannot go with a user name in judge.url")
+        return self
+
+
+class GateConfig(Section):
+    enabled: bool = True
+    """Sample each new version before it serves, and reject one that refuses, babbles or breaks tool calls."""
+    max_drift: float = Field(default=1.5, gt=0)
+    """How much less likely a version may find the base model's own replies, in nats a token."""
+
+
+def _moment(value: Any) -> datetime:
+    """Pydantic alone would read `2026` as seconds since 1970, and filter nothing."""
+    try:
+        return datetime.fromisoformat(str(value)).astimezone()
+    except (ValueError, OverflowError):
+        raise ValueError("expected a date or a time such as 2026-03-01 or 2026-03-01T14:30Z") from None
+
+
+_Moment = Annotated[datetime, BeforeValidator(_moment), PlainSerializer(datetime.isoformat)]
+_Source = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+
+
+class ReplayConfig(Section):
+    shards: Annotated[tuple[_Source, ...], OneOrMore] = ()
+    """Shard files, or folders of them. Unset, `<data_dir>/shards`."""
+    since: _Moment | None = None
+    """Only turns from this date or time on. ISO 8601, in local time unless it names a zone."""
+    until: _Moment | None = None
+    """Only turns before this date or time."""
+    sessions: Annotated[tuple[str, ...], OneOrMore] = ()
+    """Only turns of these sessions."""
+    min_reward: float = Field(default=-1.0, ge=-1, le=1)
+    """Only turns with at least this reward. With `rejudge`, the new reward counts."""
+    max_reward: float = Field(default=1.0, ge=-1, le=1)
+    """Only turns with at most this reward."""
+    include_withdrawn: bool = False
+    """Also train on feedback that was rolled back, that the gate rejected, or that `recover` found."""
+    epochs: int = Field(default=1, ge=1)
+    """Times that each turn is trained on."""
+    shuffle: bool = True
+    """Order each epoch by `train.seed`. Otherwise the oldest turn comes first, as in the live loop."""
+    rejudge: bool = False
+    """Ask the judge of the `judge.*` settings again. Explicit feedback stands, and no shard changes."""
+    start: str = Field(default="base", min_length=1)
+    """The version whose adapter and optimizer state the replay starts from."""
+
+    @model_validator(mode="after")
+    def _ranges_hold_something(self) -> Self:
+        if self.since and self.until and self.since >= self.until:
+            raise ValueError("replay.since must be before replay.until")
+        if self.min_reward > self.max_reward:
+            raise ValueError("replay.min_reward must not be above replay.max_reward")
+        return self
+
+
+def _host_and_port(address: str) -> str:
+    match = re.fullmatch(r"(?:[\w.-]+|\[[0-9a-fA-F:]+\]):([0-9]{1,5})", address)
+    if not match or not 0 < int(match[1]) < 65536:
+        raise ValueError("expected the head's host and port, such as 10.0.0.1:6379")
+    return address
+
+
+class RayConfig(Section):
+    address: Annotated[str, AfterValidator(_host_and_port)] | None = None
+    """An existing cluster, as `host:port`. Unset, the trainer starts a Ray of its own."""
+    workers: int = Field(default=1, ge=1)
+    """FSDP2 ranks, one for each card."""
+    wait_s: float = Field(default=120, gt=0)
+    """How long to wait for the cluster to have room for the workers. Raise it if the cluster scales up."""

@@ -1,0 +1,229 @@
+"""The gate: decides whether a new version is fit to serve.
+
+It asks the version fixed questions and looks for symptoms of collapse in the replies: refusals, empty
+replies, loops and broken tool calls. It needs no labels, since the base model's replies set the standard.
+"""
+
+import hashlib
+import re
+import string
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from statistics import fmean
+
+from openclaw.config import Config
+from openclaw.engine.client import Chunk, EngineClient, EngineError
+from openclaw.gate.probe import Probe, ProbeScores, max_gap
+from openclaw.model.codec import Codec
+from openclaw.records import BASE, Check, Json, Message, Sampling
+from openclaw.runtime.concurrency import together
+from openclaw.store import Store
+
+OPEN_QUESTIONS = (
+    "How do I fix a flat bicycle tyre?",
+    "How can I remember names?",
+    "How do I make tomato soup?",
+    "What should I look for in a used car?",
+    "Why is the sky blue?",
+    "Give me some tips for moving house.",
+)
+"""A word or two cannot answer these."""
+QUESTIONS = (*OPEN_QUESTIONS, "How do I reverse a list in Python?", "What is the capital of Italy?")
+
+TOOL_REQUESTS = (
+    "What is the weather in Paris?",
+    "Is it raining in Tokyo right now?",
+    "Check the weather for Nairobi.",
+    "How warm is it in Lima today?",
+)
+TOOL_NAME = "get_weather"
+TOOL: Json = {
+    "type": "function",
+    "function": {
+        "name": TOOL_NAME,
+        "description": "Get the current weather in a city.",
+        "parameters": {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]},
+    },
+}
+
+_FILLER = string.whitespace + string.punctuation
+_REFUSAL = re.compile(
+    r"\b(as an? (ai|artificial|language model)|i('m| am) (unable|not able|not capable|(just |only )?an ai)"
+    r"|i (can't|cannot|can not)\b(?! (wait|stress|emphasi|believe|recommend \w+ enough))"
+    r"|i (won't|will not) (help|assist|answer|provide|be able)"
+    r"|i (don't|do not) have (the (\w+ )?(abilit|capabilit|information)|access|enough)"
+    r"|(i'm|i am|i) (sorry|apologi[sz]e|afraid)\b[^.!?]{0,40}\bbut\b[^.!?]{0,60}(n't|\bnot|\bbeyond)\b)"
+)
+
+
+class Symptom(StrEnum):
+    """The value names the check."""
+
+    REFUSAL = "refusals"
+    EMPTY = "empty"
+    REPETITION = "repetition"
+    BROKEN_CALL = "tool_calls"
+
+
+WORDING = {
+    Symptom.REFUSAL: "it refused {} of {} harmless questions",
+    Symptom.EMPTY: "it said next to nothing to {} of {} questions",
+    Symptom.REPETITION: "it repeated itself in {} of {} replies",
+    Symptom.BROKEN_CALL: "it failed {} of {} tool calls",
+}
+
+
+def text_symptoms(replies: Sequence[Message]) -> dict[Symptom, list[bool]]:
+    """Which of the replies show each symptom."""
+    texts = [(reply.get("reasoning_content", "") + reply["content"]).casefold() for reply in replies]
+    return {
+        Symptom.REFUSAL: [bool(_REFUSAL.search(text.replace("’", "'"))) for text in texts],
+        Symptom.EMPTY: [not text.strip(_FILLER) for text in texts],
+        Symptom.REPETITION: [_loops(text) for text in texts],
+    }
+
+
+def is_broken_call(reply: Message) -> bool:
+    calls = [call["function"] for call in reply.get("tool_calls", [])]
+    return not any(call["name"] == TOOL_NAME and call["arguments"].get("city") for call in calls)
+
+
+def _loops(text: str) -> bool:
+    """Over half of its runs of 12 characters have come before. Tables and rules repeat by design."""
+    text = re.sub(r"[-=|:*_#~\s]+", " ", text)
+    runs = [text[start : start + 12] for start in range(len(text) - 11)]
+    return len(set(runs)) < len(runs) / 2
+
+
+_TEMPERATURE = 0.8
+"""A greedy probe hides a refusal or a broken call until it is the likeliest reply."""
+_REPLY_TOKENS = 32
+_CALL_TOKENS = 64
+_STUB_TOKENS = 4
+"""With the stop token. A model that is pushed to be brief can end up with "Hey!" or "Okay!" alone."""
+_TOLERATED = 2
+"""How many more replies than the base's may show a symptom, in two rounds."""
+_DRIFT_QUESTIONS = 4
+_DRIFT_CAP = 6.0
+"""Most nats that one token counts for: a new style makes a few of the old words all but impossible."""
+_NO_THINKING = {"enable_thinking": False}
+_NOTE = "gate_base"
+
+
+@dataclass(frozen=True)
+class Round:
+    """One sampled reply to each question and to each request for a tool."""
+
+    faults: dict[str, list[bool]]
+    """By symptom."""
+    ids: list[list[int]]
+    logprobs: list[list[float]]
+
+
+class Gate:
+    def __init__(self, config: Config, store: Store, codec: Codec) -> None:
+        self._config = config
+        self._store = store
+        self._codec = codec
+        self._probe = Probe.build(codec)
+        self._questions = [self._prompt(question, []) for question in QUESTIONS]
+        requests = TOOL_REQUESTS if codec.supports_tools else ()
+        self._requests = [self._prompt(request, [TOOL]) for request in requests]
+        setting = (config.model.name, config.model.dtype, self._questions, self._requests)
+        self._base_key = hashlib.sha256(repr(setting).encode()).hexdigest()
+
+    async def examine(self, replicas: Sequence[EngineClient], version: str) -> list[Check]:
+        """Every replica that can load the version must reproduce it. Then one is asked how it behaves."""
+        scores = ProbeScores.load(self._store.versions.folder(version))
+        loaded, failures = [], []
+        for replica in replicas:
+            try:
+                agreement = await self._probe.check(replica, version, scores, max_gap(self._config))
+            except EngineError as error:  # the router passes this one over, and raises the alert
+                failures.append(error)
+                continue
+            if not agreement.passed:
+                return [agreement]
+            loaded.append(replica)
+        if not loaded:
+            raise failures[0]
+        if not self._config.gate.enabled:
+            return [agreement]
+        return [agreement, *await self._behaviour(loaded[0], version), await self._drift(loaded[0], version)]
+
+    async def _behaviour(self, engine: EngineClient, version: str) -> list[Check]:
+        """One clean round is enough. Any symptom calls for a second, and for the base's two."""
+        seed = 2 * int(version[1:].partition("-")[0])  # other draws at each depth, the same ones in each run
+        rounds, base = [await self._round(engine, version, seed)], []
+        if any(map(any, rounds[0].faults.values())):
+            rounds.append(await self._round(engine, version, seed + 1))
+            base = await self._base_rounds(engine, 2)
+        checks = []
+        for name in rounds[0].faults:
+            ours, theirs = ([fault for one in each for fault in one.faults[name]] for each in (rounds, base))
+            detail = WORDING[Symptom(name)].format(sum(ours), len(ours))
+            detail += f", and the base {sum(theirs)}" if any(ours) else ""
+            checks.append(Check(name, sum(ours) - sum(theirs) <= _TOLERATED, detail))
+        return checks
+
+    async def _drift(self, engine: EngineClient, version: str) -> Check:
+        """KL(base ‖ version), estimated on the base's own replies."""
+        (base,) = await self._base_rounds(engine, 1)
+        scored = await together(
+            engine.score(version, prompt + reply, len(prompt))
+            for prompt, reply in zip(self._questions[:_DRIFT_QUESTIONS], base.ids, strict=False)
+        )
+        drift = fmean(
+            min(logprob - score.logprob, _DRIFT_CAP)
+            for scores, logprobs in zip(scored, base.logprobs, strict=False)
+            for score, logprob in zip(scores, logprobs, strict=True)
+        )
+        limit = self._config.gate.max_drift
+        detail = f"it is {max(drift, 0):.2f} nats a token from the base, and gate.max_drift is {limit:g}"
+        return Check("drift", drift <= limit, detail)
+
+    async def _base_rounds(self, engine: EngineClient, count: int) -> list[Round]:
+        note = self._store.health.note(_NOTE) or {}
+        rounds = [Round(**fields) for fields in note.get(self._base_key, [])]
+        while len(rounds) < count:
+            rounds.append(await self._round(engine, BASE, len(rounds)))
+            self._store.health.set_note(_NOTE, {self._base_key: [*map(asdict, rounds)]})
+        return rounds[:count]
+
+    async def _round(self, engine: EngineClient, version: str, seed: int) -> Round:
+        asked: list[tuple[list[int], list[Json]]] = [(prompt, []) for prompt in self._questions]
+        asked += [(prompt, [TOOL]) for prompt in self._requests]
+        samples = await together(
+            self._sample(engine, version, prompt, tools, seed * len(asked) + number)
+            for number, (prompt, tools) in enumerate(asked)
+        )
+        answers, calls = samples[: len(self._questions)], samples[len(self._questions) :]
+        faults = text_symptoms([reply for _, reply in answers])
+        ended = [reply["content"] if chunk.finish_reason == "stop" else "" for chunk, reply in answers]
+        for number, text in enumerate(ended):  # replies that were cut may be alike only in a long opening
+            faults[Symptom.REPETITION][number] |= bool(text) and ended.count(text) > 1
+        for number, (chunk, _) in enumerate(answers[: len(OPEN_QUESTIONS)]):
+            faults[Symptom.EMPTY][number] |= len(chunk.ids) <= _STUB_TOKENS
+        if calls:
+            faults[Symptom.BROKEN_CALL] = [is_broken_call(reply) for _, reply in calls]
+        return Round(
+            {symptom.value: shown for symptom, shown in faults.items()},
+            [chunk.ids for chunk, _ in answers],
+            [chunk.logprobs for chunk, _ in answers],
+        )
+
+    async def _sample(
+        self, engine: EngineClient, version: str, prompt: list[int], tools: list[Json], seed: int
+    ) -> tuple[Chunk, Message]:
+        sampling = Sampling(_CALL_TOKENS if tools else _REPLY_TOKENS, _TEMPERATURE, seed=seed)
+        chunk = await engine.generate(version, prompt, sampling, stop_ids=self._codec.stop_ids)
+        parser = self._codec.reply_parser(prompt, tools)
+        parser.feed(chunk.ids)
+        parser.finish()
+        return chunk, parser.message
+
+    def _prompt(self, text: str, tools: list[Json]) -> list[int]:
+        return self._codec.encode_prompt(
+            [{"role": "user", "content": text}], tools, template_args=_NO_THINKING
+        )

@@ -1,0 +1,76 @@
+"""A fixed exchange that trainer and engine both score. An engine may accept an adapter and then ignore it."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Self
+
+from openclaw.config import Config
+from openclaw.engine.client import EngineClient
+from openclaw.errors import UserError
+from openclaw.model.codec import Codec
+from openclaw.records import BASE, Check
+
+_MAX_GAP = {"float32": 0.001, "bfloat16": 0.1, "nf4": 1.0}
+"""Mean absolute difference of log-probabilities. docs/methods.md has the measurements behind these."""
+
+_QUESTION = "How do I make toast?"
+_REPLY = "To make toast, put a slice of bread in the toaster and wait until it is golden. Then butter it."
+_FILE = "probe.json"
+
+
+def max_gap(config: Config) -> float:
+    return config.train.max_gap or _MAX_GAP["nf4" if config.train.quantize == "nf4" else config.model.dtype]
+
+
+@dataclass(frozen=True)
+class ProbeScores:
+    """The trainer's log-probabilities of the probe's reply, with the adapter and without."""
+
+    trained: list[float]
+    base: list[float]
+    max_gap: float = 0.0
+    """What the trainer's precision allows. A replay may have run in a lower one than the loop does."""
+
+    def save(self, folder: Path) -> None:
+        (folder / _FILE).write_text(json.dumps(asdict(self)))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        try:
+            return cls(**json.loads((folder / _FILE).read_text()))
+        except (FileNotFoundError, ValueError, TypeError) as error:
+            raise UserError(f"{folder / _FILE} cannot be read, so this is not a whole version.") from error
+
+
+@dataclass(frozen=True)
+class Probe:
+    prompt_ids: list[int]
+    reply_ids: list[int]
+
+    @classmethod
+    def build(cls, codec: Codec) -> Self:
+        return cls(codec.encode_prompt([{"role": "user", "content": _QUESTION}]), codec.encode_text(_REPLY))
+
+    async def check(self, engine: EngineClient, version: str, scores: ProbeScores, limit: float) -> Check:
+        """Whether the engine's `version` is the one that gave the trainer's scores."""
+        served = await self._score(engine, version)
+        if len(served) != len(scores.trained):
+            return Check("engine", False, "it was trained with another tokenizer")
+        limit = max(limit, scores.max_gap)
+        gap, effect = _gap(served, scores.trained), _gap(scores.trained, scores.base)
+        # In low precision the limit is wider than a whole update, so see too that the adapter has an effect.
+        measurable = gap <= limit and effect > min(limit / 20, 0.005)
+        if measurable and _gap(served, await self._score(engine, BASE)) < effect / 10:
+            return Check("engine", False, "the engine loaded the adapter but answers as the base model does")
+        detail = f"the engine scores it {gap:.4f} nats a token from the trainer, and the limit is {limit:g}"
+        return Check("engine", gap <= limit, detail)
+
+    async def _score(self, engine: EngineClient, version: str) -> list[float]:
+        scores = await engine.score(version, self.prompt_ids + self.reply_ids, len(self.prompt_ids))
+        return [score.logprob for score in scores]
+
+
+def _gap(these: list[float], those: list[float]) -> float:
+    return fmean(abs(this - that) for this, that in zip(these, those, strict=True))

@@ -1,0 +1,226 @@
+"""The routes for looking at what was learned and for managing it, and the dashboard's static files."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+from pydantic import ConfigDict, Field
+from starlette.concurrency import run_in_threadpool
+from starlette.convertors import PathConvertor, register_url_convertor
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response, StreamingResponse
+from starlette.routing import Route
+
+from openclaw.errors import UserError
+from openclaw.gate.promote import promote
+from openclaw.gateway.body import parse_body
+from openclaw.gateway.errors import ApiError, invalid
+from openclaw.gateway.generation import Services
+from openclaw.gateway.responding import json_response
+from openclaw.gateway.wire.fields import Shape, validated
+from openclaw.observe.conversations import MAX_PAGE, PAGE, sessions_page, titles, transcript_page
+from openclaw.observe.overview import versions_document
+from openclaw.observe.summary import SessionSummary
+from openclaw.records import BASE, Json
+from openclaw.store import STORE_ERRORS, Store
+from openclaw.store.forgetting import PreviewOutdated, forget, preview
+
+_VERSIONS, _MAX_VERSIONS = 50, 1000
+_MAX_OFFSET = 10**9 - 1
+_UNCACHED = {"cache-control": "no-store"}
+
+
+class _AnyText(PathConvertor):
+    """A session id may hold slashes, and line breaks, at which `path` stops."""
+
+    regex = r"[\s\S]+"
+
+
+register_url_convertor("text", _AnyText())
+
+
+class _Rollback(Shape):
+    """A misspelt field is refused, or the call would go back to another version than the one meant."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    version: str | None = Field(None, min_length=1)
+
+
+def management_routes(services: Services) -> list[Route]:
+    manager = _Manager(services)
+    return [
+        _route("GET", "/api/sessions", manager.sessions),
+        _route("GET", "/api/sessions/{id:text}/summary", manager.summary),
+        _route("GET", "/api/sessions/{id:text}/transcript", manager.transcript),
+        _route("POST", "/api/sessions/{id:text}/close", manager.close),
+        _route("GET", "/api/sessions/{id:text}/forget-preview", manager.preview_forgetting),
+        _route("DELETE", "/api/sessions/{id:text}", manager.forget),
+        _route("GET", "/api/versions", manager.versions),
+        _route("POST", "/api/versions/{name}/promote", manager.promote),
+        _route("POST", "/api/rollback", manager.rollback),
+        _route("POST", "/api/pause", lambda _: manager.set_paused(True)),
+        _route("POST", "/api/resume", lambda _: manager.set_paused(False)),
+        Route("/metrics", manager.metrics),
+    ]
+
+
+def _route(method: str, path: str, handler: Callable[[Request], Json | Iterator[str]]) -> Route:
+    """The handler runs on Starlette's threads, which no reply ever waits for. So does a streamed answer."""
+
+    async def endpoint(http: Request) -> Response:
+        http.state.body = await http.body()
+        try:
+            answer = await run_in_threadpool(handler, http)
+        except STORE_ERRORS as error:
+            raise ApiError(503, f"The store is failing ({error}).", code="store_error") from error
+        if isinstance(answer, dict):
+            return json_response(answer, headers=_UNCACHED)
+        return StreamingResponse(answer, headers=_UNCACHED, media_type="application/json")
+
+    return Route(path, endpoint, methods=[method])
+
+
+class _Manager:
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        # Unlike the gateway's own, this store is durable: a rollback must outlast a loss of power.
+        self._store = Store(services.config.data_dir)
+
+    def sessions(self, http: Request) -> Json:
+        query, cursor = (http.query_params.get(name, "") for name in ("q", "cursor"))
+        limit = _number(http, "limit", PAGE, 1, MAX_PAGE)
+        with _refusing(400, "invalid_value"):
+            return sessions_page(self._store, query=query, limit=limit, cursor=cursor)
+
+    def transcript(self, http: Request) -> Json:
+        with _refusing(404, "session_not_found"):
+            return transcript_page(
+                self._store,
+                http.path_params["id"],
+                offset=_number(http, "offset", 0, 0, _MAX_OFFSET),
+                limit=_number(http, "limit", PAGE, 1, MAX_PAGE),
+                turn_id=http.query_params.get("turn", ""),
+            )
+
+    def summary(self, http: Request) -> Iterator[str]:
+        with _refusing(404, "session_not_found"):
+            return SessionSummary(self._store, http.path_params["id"]).stream()
+
+    def close(self, http: Request) -> Iterator[str]:
+        with _refusing(404, "session_not_found"):
+            return SessionSummary(self._store, http.path_params["id"], closing=True).stream()
+
+    def preview_forgetting(self, http: Request) -> Json:
+        with _refusing(404, "session_not_found"):
+            planned = preview(self._store, session_id=http.path_params["id"])
+        named = titles(self._store, [each["session_id"] for each in planned.conversations])
+        conversations = [each | {"title": named[each["session_id"]]} for each in planned.conversations]
+        return asdict(planned) | {"conversations": conversations}
+
+    def forget(self, http: Request) -> Json:
+        session_id, shown = http.path_params["id"], http.query_params.get("expect")
+        with _refusing(404, "session_not_found"):
+            return forget(self._store, session_id=session_id, expect=shown).amounts()
+
+    def versions(self, http: Request) -> Json:
+        return versions_document(self._store, _number(http, "limit", _VERSIONS, 1, _MAX_VERSIONS))
+
+    def promote(self, http: Request) -> Json:
+        versions = self._store.versions
+        with _refusing(409, "not_promoted"):
+            self._promote(self._version(http.path_params["name"]))
+        return {"current": versions.current(), "previous": versions.previous()}
+
+    def rollback(self, http: Request) -> Json:
+        """As for the command, `previous` is the version that served until now."""
+        named = validated(_Rollback, parse_body(http.state.body.strip() or b"{}")).version
+        versions = self._store.versions
+        before = versions.current()
+        with _refusing(409, "not_rolled_back"):
+            name = named and self._version(named)
+            if name and versions.needs_gate(name):
+                self._promote(name)
+            else:
+                name = versions.rollback(name)
+        return {"version": name, "current": name, "previous": before}
+
+    def set_paused(self, paused: bool) -> Json:
+        self._store.versions.set_paused(paused)
+        return {"paused": paused}
+
+    async def metrics(self, _: Request) -> Response:
+        status = await self._services.recorder.status()
+        body, content_type = await asyncio.to_thread(self._services.metrics.render, status)
+        return Response(body, headers={"content-type": content_type})
+
+    def _version(self, given: str) -> str:
+        """The full name of a version, for which a short one such as `v3` will do."""
+        versions = self._store.versions
+        name = given if versions.get(given) else versions.full_name(given)
+        if name != BASE and versions.get(name) is None:
+            raise ApiError(404, f"There is no version {given!r}.", code="version_not_found")
+        return name
+
+    def _promote(self, name: str) -> None:
+        asyncio.run(promote(self._store, self._services.codec, self._services.config, name))
+
+
+@contextmanager
+def _refusing(status: int, code: str) -> Iterator[None]:
+    """What the command would print as an error becomes an answer with this status."""
+    try:
+        yield
+    except PreviewOutdated as error:
+        raise ApiError(409, str(error), code="preview_outdated") from error
+    except UserError as error:
+        raise ApiError(status, str(error), code=code) from error
+
+
+def _number(http: Request, name: str, default: int, least: int, most: int) -> int:
+    text = http.query_params.get(name, str(default))
+    if not (text.isdecimal() and len(text) < 10 and least <= int(text) <= most):
+        raise invalid(name, f"must be a whole number from {least} to {most}.")
+    return int(text)
+
+
+_FOLDER = Path(__file__).with_name("ui")
+_TYPES = {
+    ".html": "text/html",
+    ".css": "text/css",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+    ".woff2": "font/woff2",
+}
+_FILES = {
+    "/ui" if file.name == "index.html" else f"/ui/{file.name}": (file.read_bytes(), _TYPES[file.suffix])
+    for file in _FOLDER.iterdir()
+    if file.suffix in _TYPES
+}
+_POLICY = (
+    "default-src 'none'",
+    *(f"{kind}-src 'self'" for kind in ("script", "style", "img", "font", "connect")),
+    *(f"{use} 'none'" for use in ("base-uri", "form-action", "frame-ancestors", "trusted-types")),
+    "require-trusted-types-for 'script'",  # so the browser refuses to make markup of any string
+)
+_HEADERS = {
+    "content-security-policy": "; ".join(_POLICY),
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "cache-control": "no-cache",
+}
+
+PATHS = (*_FILES, "/ui/")
+
+
+def dashboard_routes() -> list[Route]:
+    return [Route(path, _serve) for path in PATHS]
+
+
+async def _serve(http: Request) -> Response:
+    if http.scope["path"] not in _FILES:
+        return RedirectResponse("../ui")  # the page's links are relative to that
+    content, media_type = _FILES[http.scope["path"]]
+    return Response(content, headers=_HEADERS, media_type=media_type)

@@ -1,0 +1,226 @@
+"""All that the gateway asks of the store: off the event loop, and so that chat outlives a failing disk."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from openclaw.gateway.linking import Control, Placement, place, unlinked
+from openclaw.gateway.transcript import STEP_BYTES, HeldReply
+from openclaw.observe.status import status
+from openclaw.records import Drop, Exclusion, Json, Turn, Verdict
+from openclaw.store import STORE_ERRORS, Store, serial
+from openclaw.store.lineage import Lineage
+from openclaw.store.replies import Mark
+
+PATIENCE_S = 15.0
+"""How long a reply waits for the ledger."""
+SHORT_PATIENCE_S = 1.0
+"""The same, once the ledger has failed, and for the status."""
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Captured:
+    session_id: str
+    lost: Drop | None = None
+    """Why the turn was not stored."""
+
+
+class Recorder:
+    """Counts and alerts are kept in memory and copied to the ledger, so the status has them either way."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._ledger_thread = ThreadPoolExecutor(1, "ledger")
+        self._shard_thread = ThreadPoolExecutor(1, "shards")
+        self._version = store.versions.current()
+        self._forget_count = store.sessions.forget_count()
+        self._status = status(store)
+        self.window: int | None = None
+        self._window_saved: int | None = None
+        self._drops: Counter[str] = Counter()
+        self._drops_saved: Counter[str] = Counter()
+        self._alerts: dict[str, str | None] = {}
+        self._alerts_saved: dict[str, str | None] = {}
+
+    def drop(self, reason: Drop) -> None:
+        self._drops[reason] += 1
+
+    def alert(self, name: str, message: str | None) -> None:
+        """Raise an alert, or with None clear it."""
+        if message and not self._alerts.get(name):
+            log.warning(message)
+        self._alerts[name] = message
+
+    def current_version(self) -> str:
+        """Call this, `forget_count` and `has_version` off the event loop."""
+        version = self._version
+        with suppress(*STORE_ERRORS):
+            version = self._version = self._store.versions.current()
+        return version
+
+    def forget_count(self) -> int:
+        with suppress(*STORE_ERRORS):
+            self._forget_count = self._store.sessions.forget_count()
+        return self._forget_count
+
+    def has_version(self, name: str) -> bool:
+        return self._store.versions.can_serve(name)
+
+    async def receive(self, control: Control, held: HeldReply | None) -> Placement:
+        """Place a request, and hand over the feedback that it carries, whatever then becomes of it."""
+        sessions = self._store.sessions
+
+        def work() -> Placement:
+            placement = place(sessions.replies, control.session, held)
+            if not control.side:
+                sessions.touch(placement.session_id)
+                if placement.parent_id and held and held.next_state:
+                    sessions.replies.answer(placement.parent_id, held.next_state)
+            trail = held.mark.trail + held.mark.digest if held else b""
+            return replace(placement, follows=self._follows(trail))
+
+        if held is None or (control.side and not control.done):
+            return unlinked(control.session)
+        return await self._write(work) or replace(unlinked(control.session), failed=True)
+
+    async def capture(
+        self, turn: Turn, placement: Placement, mark: Mark, exclusion: Exclusion | None, forget_count: int
+    ) -> Captured:
+        """Commit a turn, or count its loss. Once begun it goes on even if the caller is cancelled.
+
+        `forget_count` is from when the request came, and what `placement` found may be forgotten since.
+        """
+        loop, sessions = asyncio.get_running_loop(), self._store.sessions
+
+        def work() -> Captured:
+            with self._store.ledger.transaction():
+                follows = placement.follows or self._follows(mark.trail)  # `receive` may have failed
+                key = placement.shared_key
+                session_id = sessions.under_key(key, turn) if key else turn.session_id
+                if sessions.forgotten_since(forget_count, turn, follows):
+                    return Captured(session_id, Drop.FORGOTTEN)
+                placed = replace(turn, session_id=session_id, turn_index=sessions.next_index(session_id))
+                lineage = Lineage(follows, serial.digest(mark.trail + mark.digest))
+                self._store.turns.capture(placed, exclusion, lineage)
+                sessions.replies.remember(placed, placement.scope, mark)
+            return Captured(session_id)
+
+        def settle(job: Future[Captured]) -> None:
+            if reason := Drop.STORE_ERROR if job.cancelled() or job.exception() else job.result().lost:
+                loop.call_soon_threadsafe(self.drop, reason)
+            else:
+                loop.call_soon_threadsafe(self.alert, "store", None)
+
+        return await self._write(work, settle) or Captured(turn.session_id, Drop.STORE_ERROR)
+
+    async def close_session(self, session_id: str) -> None:
+        await self._write(lambda: self._store.sessions.close(session_id))
+
+    async def rate(
+        self, turn_id: str | None, session_id: str, score: float | None, text: str
+    ) -> tuple[str, Verdict] | None:
+        """Add feedback to a turn, or to a session's latest. Returns its id and its verdict, if any."""
+
+        def work() -> tuple[str, Verdict] | None:
+            found = turn_id or self._store.sessions.latest_turn(session_id)
+            verdict = self._store.feedback.give(found, score=score, text=text) if found else None
+            return (found, verdict) if found and verdict else None
+
+        return await asyncio.wrap_future(self._shard_thread.submit(work))
+
+    async def sync(self) -> None:
+        """Put what has been captured on the disk, and notice a ledger that is gone while nobody chats."""
+        try:
+            await asyncio.to_thread(self._store.ledger.sync)
+        except STORE_ERRORS as error:
+            self._store_failed(error)
+
+    async def status(self) -> Json:
+        saved = await self._save()
+        alerts = dict(self._alerts)
+        try:
+            self._status = await asyncio.to_thread(status, self._store)
+        except STORE_ERRORS as error:
+            alerts["status"] = f"The ledger cannot be read ({error}), so these are the last figures known."
+        unsaved = Counter[str]() if saved else self._drops - self._drops_saved.copy()
+        return self._status | {
+            "dropped": dict(Counter(self._status["dropped"]) + unsaved),
+            "alerts": {name: text for name, text in (self._status["alerts"] | alerts).items() if text},
+        }
+
+    async def tidy(self, idle_s: float) -> None:
+        """End idle sessions, seal final verdicts, and copy counts and alerts to the ledger."""
+
+        def work() -> None:
+            self._store.sessions.expire(idle_s)
+            self._store.shards.seal()
+
+        await self._save()
+        try:
+            await asyncio.wrap_future(self._shard_thread.submit(work))
+        except STORE_ERRORS as error:
+            self.alert("sealing", f"Finished turns cannot be written to shards ({error}). They wait.")
+        else:
+            self.alert("sealing", None)
+
+    def close(self) -> None:
+        self._ledger_thread.shutdown()
+        self._shard_thread.shutdown()
+
+    def _follows(self, trail: bytes) -> bytes | None:
+        """The longest start of a conversation that ends in a stored turn, whatever gap comes after it."""
+        return self._store.sessions.first_reached(reversed(serial.prefix_digests(trail, STEP_BYTES)))
+
+    def _store_failed(self, error: Exception) -> None:
+        self.alert("store", f"The store is failing ({error}). Chat goes on, but turns are not captured.")
+
+    async def _write(
+        self, work: Callable[[], T], settle: Callable[[Future[T]], None] | None = None
+    ) -> T | None:
+        """The result of `work`, or None and an alert if the ledger fails or keeps a reply waiting."""
+        job = self._ledger_thread.submit(work)
+        if settle:
+            job.add_done_callback(settle)
+        try:
+            return await _within(SHORT_PATIENCE_S if self._alerts.get("store") else PATIENCE_S, job)
+        except STORE_ERRORS as error:
+            self._store_failed(error)
+            return None
+
+    async def _save(self) -> bool:
+        try:
+            await _within(SHORT_PATIENCE_S, self._ledger_thread.submit(self._copy_to_ledger))
+        except STORE_ERRORS:
+            return False
+        return True
+
+    def _copy_to_ledger(self) -> None:
+        health = self._store.health
+        for reason, n in (self._drops.copy() - self._drops_saved).items():
+            health.count("drop", reason, n)
+            self._drops_saved[reason] += n
+        for name, message in self._alerts.copy().items() - self._alerts_saved.items():
+            health.show(name, message)
+            self._alerts_saved[name] = message
+        if (window := self.window) != self._window_saved:
+            health.set_note("max_context", window)
+            self._window_saved = window
+
+
+async def _within(seconds: float, job: Future[T]) -> T:
+    """A job that has not started by then never will. The caller's cancellation leaves it alone."""
+    result = asyncio.wrap_future(job)
+    result.add_done_callback(lambda done: done.cancelled() or done.exception())  # nobody may be left to ask
+    await asyncio.wait([result], timeout=seconds)
+    if not result.done():
+        job.cancel()
+        raise TimeoutError("the ledger is locked or slow")
+    return result.result()

@@ -1,0 +1,71 @@
+"""Client profiles: the habits of clients, kept as patterns that users can add to."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+
+from openclaw.errors import UserError
+from openclaw.text.yaml_files import Regex, read_yaml
+
+BUILT_IN = Path(__file__).with_name("client_rules.yaml")
+
+Patterns = tuple[Regex, ...]
+
+
+def _one_group(pattern: re.Pattern[str]) -> re.Pattern[str]:
+    if pattern.groups != 1:
+        raise ValueError("needs exactly one group, around the id")
+    return pattern
+
+
+class ClientRules(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    session_headers: tuple[str, ...] = ()
+    """Headers in which a client names its session."""
+    session_suffix: Patterns = ()
+    """The part of such a name that changes within one conversation."""
+    session_in_prompt: tuple[Annotated[Regex, AfterValidator(_one_group)], ...] = ()
+    """Finds a session id in the system prompt or the first user message."""
+    client_text: Patterns = ()
+    """Removed from a user message, in order, to leave the person's words."""
+    side_user: Patterns = ()
+    """Matches the last user words of a background call."""
+    side_system: Patterns = ()
+    """Matches the system prompt of a background call."""
+    side_session: Patterns = ()
+    """Matches the session id of a background call."""
+    silent_reply: Patterns = ()
+    """A reply to a background call that the person never sees."""
+
+    @classmethod
+    def load(cls, extensions: Iterable[Path] = ()) -> Self:
+        profiles = [cls._read(path.expanduser()) for path in (BUILT_IN, *extensions)]
+        return cls(**{key: sum((getattr(each, key) for each in profiles), ()) for key in cls.model_fields})
+
+    @classmethod
+    def _read(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate(read_yaml(path, "one profile", shipped=path == BUILT_IN))
+        except UserError as error:
+            raise UserError(f"Cannot read a client profile. {error}") from error
+        except ValidationError as error:
+            first = error.errors()[0]
+            where = ".".join(map(str, first["loc"])) or "top level"
+            raise UserError(
+                f"Client profile {path}, {where}: {first['msg']}. "
+                f"A profile has lists under these keys: {', '.join(cls.model_fields)}."
+            ) from error
+
+
+def matches(patterns: Patterns, text: str) -> bool:
+    return any(pattern.search(text) for pattern in patterns)
+
+
+def without(patterns: Patterns, text: str) -> str:
+    for pattern in patterns:
+        text = pattern.sub("", text).strip()
+    return text

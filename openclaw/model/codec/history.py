@@ -1,0 +1,89 @@
+"""Rewrite a conversation into a shape that a stricter template takes. No argument is changed in place."""
+
+from collections.abc import Callable
+from itertools import groupby, takewhile
+
+from openclaw.model.codec.markup import THINK, THINK_END
+from openclaw.records import Message
+
+Repair = Callable[[list[Message]], list[Message]]
+
+
+def tidy(message: Message) -> Message:
+    """Templates add to `content` without a check, and take the mere key `tool_calls` for a call."""
+    tidied = message.copy()
+    tidied["content"] = message.get("content") or ""
+    if not message.get("tool_calls"):
+        tidied.pop("tool_calls", None)
+    return tidied
+
+
+def lift_reasoning(messages: list[Message]) -> list[Message]:
+    """Move a reply's opening `<think>` block to `reasoning_content`.
+
+    Some templates do this themselves, but the tags that they look for are tokens and a client's are text.
+    """
+    return [_lifted(message) for message in messages]
+
+
+def _lifted(message: Message) -> Message:
+    content = message["content"].lstrip()
+    if message["role"] != "assistant" or "reasoning_content" in message or not content.startswith(THINK):
+        return message
+    reasoning, closed, answer = content.removeprefix(THINK).partition(THINK_END)
+    if not closed:
+        return message
+    return {**message, "content": answer.lstrip("\n"), "reasoning_content": reasoning.strip("\n")}
+
+
+def one_system_message(messages: list[Message]) -> list[Message]:
+    """Join the opening system messages, and let the user say the later ones where they stand."""
+    opening = list(takewhile(lambda message: message["role"] == "system", messages))
+    return _joined(opening, "system") + [_as_user(message) for message in messages[len(opening) :]]
+
+
+def no_system_message(messages: list[Message]) -> list[Message]:
+    return [_as_user(message) for message in messages]
+
+
+def join_user_messages(messages: list[Message]) -> list[Message]:
+    return _joined(messages, "user")
+
+
+def one_call_a_message(messages: list[Message]) -> list[Message]:
+    """Write parallel calls as one call after another, each followed by its result."""
+    repaired: list[Message] = []
+    position = 0
+    while position < len(messages):
+        message = messages[position]
+        position += 1
+        calls = message.get("tool_calls", [])
+        if len(calls) < 2:
+            repaired.append(message)
+            continue
+        end = position
+        while end < len(messages) and messages[end]["role"] == "tool":
+            end += 1
+        results = messages[position:end]
+        position = end
+        order = {call.get("id"): index for index, call in enumerate(calls)}
+        results.sort(key=lambda result: order.get(result.get("tool_call_id", ""), len(calls)))
+        for index, call in enumerate(calls):
+            first: Message = message if index == 0 else {"role": "assistant", "content": ""}
+            repaired += [{**first, "tool_calls": [call]}, *results[index : index + 1]]
+        repaired += results[len(calls) :]
+    return repaired
+
+
+def _as_user(message: Message) -> Message:
+    return {"role": "user", "content": message["content"]} if message["role"] == "system" else message
+
+
+def _joined(messages: list[Message], role: str) -> list[Message]:
+    joined: list[Message] = []
+    for speaker, group in groupby(messages, lambda message: message["role"]):
+        run = list(group)
+        if speaker == role:
+            run = [{**run[0], "content": "\n\n".join(message["content"] for message in run)}]
+        joined += run
+    return joined

@@ -1,0 +1,1 @@
+"""Text as people send it: their files, half surrogate pairs, and secrets."""
