@@ -136,16 +136,12 @@ async def run_vllm(config: Config, plan: Plan, folder: Path, address: Address) -
 
 
 async def _run(config: Config, plan: Plan, folder: Path, address: Address) -> None:
-    command: list[str] = [str(find_python(config)), "-m", "vllm.entrypoints.openai.api_server"]
+    tether = ["/bin/sh", "-c", _TETHER, str(_socket_of(address).parent)]
+    command = [find_python(config), "-m", "vllm.entrypoints.openai.api_server"]
     process = await asyncio.create_subprocess_exec(
-        *[
-            "/bin/sh",
-            "-c",
-            _TETHER,
-            _socket_of(address).parent,
-            *command,
-            *arguments(config, plan, folder, address),
-        ],
+        *tether,
+        *command,
+        *arguments(config, plan, folder, address),
         env=environment(config, plan, address),
         cwd=config.data_dir / "run",  # so that no file of the user's shadows a module
         stdin=asyncio.subprocess.PIPE,
