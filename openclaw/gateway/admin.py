@@ -16,10 +16,10 @@ from starlette.routing import Route
 from openclaw.errors import UserError
 from openclaw.gate.promote import promote
 from openclaw.gateway.body import parse_body
-from openclaw.gateway.errors import ApiError, invalid
 from openclaw.gateway.generation import Services
+from openclaw.gateway.request import ApiError, invalid
 from openclaw.gateway.responding import json_response
-from openclaw.gateway.wire.fields import Shape, validated
+from openclaw.gateway.wire.base import Shape, validated
 from openclaw.observe.conversations import MAX_PAGE, PAGE, sessions_page, titles, transcript_page
 from openclaw.observe.overview import versions_document
 from openclaw.observe.summary import SessionSummary

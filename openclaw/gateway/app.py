@@ -15,16 +15,23 @@ from starlette.types import ASGIApp
 from openclaw.gateway.admin import dashboard_routes, management_routes
 from openclaw.gateway.body import parse_body
 from openclaw.gateway.capture import Recorder
-from openclaw.gateway.errors import ApiError, ContextOverflowError, invalid
 from openclaw.gateway.generation import Generation, Services
 from openclaw.gateway.guards import Guards
 from openclaw.gateway.linking import read_control
 from openclaw.gateway.prompt import Workers, encode
-from openclaw.gateway.request import MODEL, SIDE_MODEL, ChatRequest, Reply
+from openclaw.gateway.request import (
+    MODEL,
+    SIDE_MODEL,
+    ApiError,
+    ChatRequest,
+    ContextOverflowError,
+    Reply,
+    invalid,
+)
 from openclaw.gateway.responding import ReplyResponse, error_response, json_response
 from openclaw.gateway.transcript import read_transcript
 from openclaw.gateway.wire import APIS, MESSAGES, Api, api_of
-from openclaw.gateway.wire.fields import Shape, validated
+from openclaw.gateway.wire.base import Shape, validated
 from openclaw.records import BASE, Drop, Json
 from openclaw.store import STORE_ERRORS
 
@@ -93,7 +100,7 @@ class _Routes:
         return json_response(await give_feedback(self._recorder, await self._body(http)))
 
     async def models(self, _: Request) -> Response:
-        """Has the fields of both OpenAI's list and Anthropic's. It needs no key, so it names no version."""
+        """The model list, with the fields of both OpenAI's and Anthropic's. It needs no key."""
         names = [MODEL, SIDE_MODEL, f"{MODEL}@{BASE}"]
         common = {
             "object": "model",
@@ -102,9 +109,9 @@ class _Routes:
             "max_model_len": self._recorder.window,
         }
         dates = {"created": 0, "created_at": "1970-01-01T00:00:00Z"}
-        cards = [{"id": name, "display_name": name, **common, **dates} for name in names]
+        entries = [{"id": name, "display_name": name, **common, **dates} for name in names]
         return json_response(
-            {"object": "list", "data": cards, "has_more": False, "first_id": names[0], "last_id": names[-1]}
+            {"object": "list", "data": entries, "has_more": False, "first_id": names[0], "last_id": names[-1]}
         )
 
     async def health(self, _: Request) -> Response:
@@ -120,7 +127,7 @@ class _Routes:
         return await self._workers.run(len(data), partial(parse_body, data))
 
     def _version(self, request: ChatRequest) -> str:
-        """Read once, so that one reply comes from one version whatever is published meanwhile."""
+        """The version that serves this request. It is read once, so one reply has one version."""
         if (pinned := request.pinned_version) is None:
             return self._recorder.current_version()
         try:
@@ -155,6 +162,7 @@ class _Feedback(Shape):
 
 
 async def give_feedback(recorder: Recorder, body: Json) -> Json:
+    """`POST /v1/feedback`: add a person's score or words to what is known of a turn."""
     feedback = validated(_Feedback, body)
     text = feedback.text.strip()
     if not feedback.id and feedback.session_id is None:

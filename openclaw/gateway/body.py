@@ -7,8 +7,7 @@ from typing import Any, NoReturn
 
 import orjson
 
-from openclaw.gateway.errors import ApiError
-from openclaw.gateway.request import ChatRequest
+from openclaw.gateway.request import ApiError, ChatRequest
 from openclaw.records import Json
 from openclaw.text.unicode import well_formed
 
@@ -29,9 +28,9 @@ def parse_body(data: bytes) -> Json:
 
 
 def parse_json(data: bytes | str) -> Any:
-    """By orjson, but for what it refuses or rounds: half a surrogate pair, and an integer above 64 bits.
+    """Parse with orjson, or with the standard parser what orjson refuses or rounds.
 
-    A cut tool result may well hold the former.
+    That is half a surrogate pair, which a cut tool result may well hold, and an integer above 64 bits.
     """
     with suppress(orjson.JSONDecodeError):
         value = orjson.loads(data)

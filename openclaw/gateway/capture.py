@@ -1,4 +1,4 @@
-"""All that the gateway asks of the store: off the event loop, and so that chat outlives a failing disk."""
+"""The gateway's writes to the store: turns, feedback, counts and alerts."""
 
 import asyncio
 import logging
@@ -17,9 +17,9 @@ from openclaw.store import STORE_ERRORS, Store, serial
 from openclaw.store.lineage import Lineage
 from openclaw.store.replies import Mark
 
-PATIENCE_S = 15.0
+TIMEOUT_S = 15.0
 """How long a reply waits for the ledger."""
-SHORT_PATIENCE_S = 1.0
+SHORT_TIMEOUT_S = 1.0
 """The same, once the ledger has failed, and for the status."""
 
 log = logging.getLogger(__name__)
@@ -28,13 +28,18 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, slots=True)
 class Captured:
+    """The outcome of committing a turn."""
+
     session_id: str
     lost: Drop | None = None
     """Why the turn was not stored."""
 
 
 class Recorder:
-    """Counts and alerts are kept in memory and copied to the ledger, so the status has them either way."""
+    """Runs each write off the event loop, with a timeout, so that chat outlives a failing disk.
+
+    Counts and alerts are kept in memory and copied to the ledger, so the status has them either way.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -51,6 +56,7 @@ class Recorder:
         self._alerts_saved: dict[str, str | None] = {}
 
     def drop(self, reason: Drop) -> None:
+        """Count a request that left no turn."""
         self._drops[reason] += 1
 
     def alert(self, name: str, message: str | None) -> None:
@@ -60,7 +66,7 @@ class Recorder:
         self._alerts[name] = message
 
     def current_version(self) -> str:
-        """Call this, `forget_count` and `has_version` off the event loop."""
+        """The version to serve, or the last one known. This and the next two read the ledger, and block."""
         version = self._version
         with suppress(*STORE_ERRORS):
             version = self._version = self._store.versions.current()
@@ -144,6 +150,7 @@ class Recorder:
             self._store_failed(error)
 
     async def status(self) -> Json:
+        """The status document, with what could not be written to the ledger."""
         saved = await self._save()
         alerts = dict(self._alerts)
         try:
@@ -190,14 +197,14 @@ class Recorder:
         if settle:
             job.add_done_callback(settle)
         try:
-            return await _within(SHORT_PATIENCE_S if self._alerts.get("store") else PATIENCE_S, job)
+            return await _within(SHORT_TIMEOUT_S if self._alerts.get("store") else TIMEOUT_S, job)
         except STORE_ERRORS as error:
             self._store_failed(error)
             return None
 
     async def _save(self) -> bool:
         try:
-            await _within(SHORT_PATIENCE_S, self._ledger_thread.submit(self._copy_to_ledger))
+            await _within(SHORT_TIMEOUT_S, self._ledger_thread.submit(self._copy_to_ledger))
         except STORE_ERRORS:
             return False
         return True
@@ -216,7 +223,7 @@ class Recorder:
 
 
 async def _within(seconds: float, job: Future[T]) -> T:
-    """A job that has not started by then never will. The caller's cancellation leaves it alone."""
+    """Await a thread's job, or raise `TimeoutError`. A job that has not started by then is cancelled."""
     result = asyncio.wrap_future(job)
     result.add_done_callback(lambda done: done.cancelled() or done.exception())  # nobody may be left to ask
     await asyncio.wait([result], timeout=seconds)

@@ -1,4 +1,4 @@
-"""Client profiles: the habits of clients, kept as patterns that users can add to."""
+"""What clients add to a conversation and how their background calls look, as patterns to extend."""
 
 import re
 from collections.abc import Iterable
@@ -22,6 +22,8 @@ def _one_group(pattern: re.Pattern[str]) -> re.Pattern[str]:
 
 
 class ClientRules(BaseModel):
+    """The built-in client profile, joined with those that `session.client_profiles` names."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     session_headers: tuple[str, ...] = ()

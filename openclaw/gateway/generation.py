@@ -11,9 +11,8 @@ from openclaw.engine.client import EngineError, EngineUnavailable
 from openclaw.engine.router.server import Router
 from openclaw.gateway.capture import Captured, Recorder
 from openclaw.gateway.client_rules import ClientRules
-from openclaw.gateway.errors import ApiError, ContextOverflowError
 from openclaw.gateway.linking import Control, Placement
-from openclaw.gateway.request import Reply
+from openclaw.gateway.request import ApiError, ContextOverflowError, Reply
 from openclaw.gateway.transcript import Transcript, mark_of
 from openclaw.model.codec import Codec
 from openclaw.model.codec.reply import Call, Delta, ReplyParser
@@ -25,6 +24,8 @@ Emit = Callable[[Delta], None]
 
 @dataclass(frozen=True, slots=True)
 class Services:
+    """What every request needs, built once when the gateway starts."""
+
     config: Config
     codec: Codec
     router: Router
@@ -34,7 +35,7 @@ class Services:
 
 
 class Generation:
-    """Ends in exactly one of two ways: a committed turn, or a counted reason why there is none."""
+    """Serves one request. It ends in a committed turn, or in a counted reason why there is none."""
 
     def __init__(
         self,
@@ -211,7 +212,7 @@ class Generation:
         )
 
     def _warn_of(self, turn: Turn) -> None:
-        """Both leave a chat that works while nothing is learned. The next sound turn clears the alert."""
+        """Raise or clear the alerts for turns that chat well but can never be trained on."""
         recorder, limit = self._services.recorder, self._services.config.train.max_tokens
         too_long = (
             f"A prompt of {len(turn.prompt_ids)} tokens is too long to train on: train.max_tokens is "

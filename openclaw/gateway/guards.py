@@ -12,8 +12,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from openclaw.config.serving import LOOPBACK_HOSTS, GatewayConfig
 from openclaw.gateway import admin
 from openclaw.gateway.capture import Recorder
-from openclaw.gateway.errors import ApiError
 from openclaw.gateway.prompt import LARGE_BYTES
+from openclaw.gateway.request import ApiError
 from openclaw.gateway.responding import error_response
 from openclaw.gateway.wire import APIS, api_of
 from openclaw.records import Drop

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from openclaw.gateway.client_rules import ClientRules, matches, without
-from openclaw.gateway.errors import invalid
-from openclaw.gateway.request import ChatRequest
+from openclaw.gateway.request import ChatRequest, invalid
 from openclaw.gateway.transcript import STEP_BYTES, HeldReply, Transcript
 from openclaw.records import Json, Link, Message
 from openclaw.store.replies import Mark, Replies, ServedReply
@@ -21,6 +20,8 @@ MAX_SESSION_ID = 512
 
 @dataclass(frozen=True, slots=True)
 class NamedSession:
+    """The session id that a request carries, and where it was found."""
+
     session_id: str
     link: Link
     scope: str
@@ -31,6 +32,8 @@ class NamedSession:
 
 @dataclass(frozen=True, slots=True)
 class Control:
+    """What a request says of itself: its session, whether it is a side turn, and whether it is the last."""
+
     session: NamedSession | None
     side: bool
     done: bool
@@ -105,7 +108,7 @@ DISTINCTIVE_CHARACTERS = 60
 
 @dataclass(frozen=True, slots=True)
 class Placement:
-    """Where a turn belongs."""
+    """Where a turn belongs: its session, and the turn whose reply it continues."""
 
     session_id: str
     scope: str
@@ -120,6 +123,7 @@ class Placement:
 
 
 def unlinked(named: NamedSession | None, link: Link | None = None) -> Placement:
+    """The placement of a request that continues no stored reply."""
     if named and named.one_chat:
         return Placement(named.session_id, named.scope, link or named.link)
     session_id = f"auto-{uuid.uuid4().hex}"
@@ -129,6 +133,7 @@ def unlinked(named: NamedSession | None, link: Link | None = None) -> Placement:
 
 
 def place(replies: Replies, named: NamedSession | None, held: HeldReply | None) -> Placement:
+    """Find the stored reply that the request's last assistant message is, and with it the session."""
     if held is None:
         return unlinked(named)
     one_chat = named is not None and named.one_chat
@@ -186,7 +191,7 @@ def _earlier(served: list[ServedReply], mark: Mark) -> list[ServedReply]:
 
 
 def _certain(best: list[ServedReply], mark: Mark, named: NamedSession | None) -> bool:
-    """Equal replies to one prompt in one chat are retries, of which the client kept the last."""
+    """Whether the matches are all one reply. Equal replies to one prompt in one chat are retries."""
     if _same_call(best[0].mark, mark):
         return len(best) == 1
     if len({reply.mark.trail for reply in best}) > 1:

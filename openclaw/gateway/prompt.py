@@ -8,8 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from queue import PriorityQueue
 from typing import Any, TypeVar
 
-from openclaw.gateway.errors import ApiError, ContextOverflowError, unsupported
-from openclaw.gateway.request import ChatRequest
+from openclaw.gateway.request import ApiError, ChatRequest, ContextOverflowError, unsupported
 from openclaw.model.codec import MAX_UNBROKEN_BYTES, Codec, TemplateError, TooManyTokens, UnbrokenText
 from openclaw.store.serial import dumps
 
@@ -28,7 +27,7 @@ _T = TypeVar("_T")
 
 
 def encode(codec: Codec, request: ChatRequest, window: int | None) -> list[int]:
-    """The length of a prompt far beyond the window is only estimated. `window` is None until it is known."""
+    """The prompt's token ids, or an `ApiError`. `window` is None until the engine has told it."""
     if request.tools and not codec.supports_tools:
         raise unsupported("tools", "this model's chat template has no known tool format")
     size = len(dumps([request.messages, request.tools, request.template_args, request.prefill]))

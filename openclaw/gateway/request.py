@@ -1,7 +1,8 @@
-"""The one request and the one reply that every API is translated to and from."""
+"""The request, the reply and the error in the one form that every API is translated to and from."""
 
 import time
 from dataclasses import dataclass, field
+from typing import Self
 
 from openclaw.records import FinishReason, Json, Message
 
@@ -11,6 +12,8 @@ SIDE_MODEL = f"{MODEL}-side"
 
 @dataclass(frozen=True, slots=True)
 class ChatRequest:
+    """A chat request, whichever API carried it."""
+
     model: str
     messages: list[Message]
     tools: list[Json]
@@ -48,7 +51,7 @@ class ChatRequest:
 
 @dataclass(slots=True)
 class Reply:
-    """Filled in as the generation goes on. Its id is the id of its turn."""
+    """The reply to a request, filled in as it is generated. Its id is the id of its turn."""
 
     id: str
     request: ChatRequest
@@ -59,3 +62,55 @@ class Reply:
     message: Message = field(default_factory=lambda: Message(role="assistant", content=""))
     finish_reason: FinishReason = "stop"
     stop_string: str | None = None
+
+
+RETRY_AFTER_S = 5
+
+
+class ApiError(Exception):
+    """A refusal or a failure, which each API then writes in its own shape."""
+
+    def __init__(
+        self, status: int, message: str, *, code: str | None = None, param: str | None = None
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.message = message
+        self.code = code
+        self.param = param
+
+    def without_frames(self) -> Self:
+        """Let go of the traceback, whose frames would hold a refused request until a garbage collection."""
+        self.__traceback__ = self.__cause__ = self.__context__ = None
+        return self
+
+    @property
+    def headers(self) -> dict[str, str]:
+        if self.status == 408:
+            return {"Connection": "close"}
+        if self.status == 401:
+            return {"WWW-Authenticate": "Bearer"}
+        return {"Retry-After": str(RETRY_AFTER_S)} if self.status in (429, 503) else {}
+
+
+class ContextOverflowError(ApiError):
+    """The prompt fills the window. Clients recognise this exact wording, and compact their history."""
+
+    def __init__(self, window: int, tokens: int) -> None:
+        super().__init__(
+            400,
+            f"This model's maximum context length is {window} tokens. However, your messages resulted in "
+            f"{tokens} tokens. Please reduce the length of the messages.",
+            code="context_length_exceeded",
+            param="messages",
+        )
+        self.window = window
+        self.tokens = tokens
+
+
+def invalid(param: str, problem: str) -> ApiError:
+    return ApiError(400, f"{param}: {problem}", code="invalid_value", param=param)
+
+
+def unsupported(param: str, reason: str) -> ApiError:
+    return ApiError(400, f"{param} is not supported: {reason}.", code="unsupported_parameter", param=param)

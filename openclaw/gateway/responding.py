@@ -7,9 +7,9 @@ from typing import Literal
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from openclaw.gateway.errors import ApiError
 from openclaw.gateway.generation import Generation
-from openclaw.gateway.wire.api import Api, EventWriter
+from openclaw.gateway.request import ApiError
+from openclaw.gateway.wire.base import Api, EventWriter
 from openclaw.model.codec.reply import Delta
 from openclaw.records import Json
 from openclaw.store.serial import dumps
@@ -27,9 +27,10 @@ def error_response(api: Api, error: ApiError) -> Response:
 
 
 class ReplyResponse(Response):
-    """The status line waits for the first token, so that an early failure is a proper HTTP error.
+    """The HTTP response of one generation, streamed or whole.
 
-    A stream that has waited for `keepalive_s` starts regardless, and any later error goes out as a frame.
+    The status line waits for the first token, so that an early failure is a proper HTTP error. A stream
+    that has waited for `keepalive_s` starts regardless, and any later error goes out as a frame.
     """
 
     def __init__(self, api: Api, generation: Generation, keepalive_s: float) -> None:

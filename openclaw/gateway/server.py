@@ -1,4 +1,4 @@
-"""The gateway's life: the router, the HTTP server and the housekeeping, started and stopped together."""
+"""The gateway stage: it starts and stops the router, the HTTP server and the background tasks."""
 
 import asyncio
 from contextlib import closing, suppress
@@ -35,9 +35,9 @@ async def run_gateway(config: Config) -> None:
             url = url_of(sock).replace("//0.0.0.0:", f"//{LOOPBACK}:").replace("//[::]:", "//[::1]:")
             try:
                 async with Router(config, store) as router, asyncio.TaskGroup() as tasks:
-                    tasks.create_task(_keep_house(recorder, config.session.idle_s))
-                    tasks.create_task(_keep_up(recorder, Upkeep(store, config.retention.turn_days)))
-                    tasks.create_task(_keep_synced(recorder))
+                    tasks.create_task(_tidy_forever(recorder, config.session.idle_s))
+                    tasks.create_task(_upkeep_forever(recorder, Upkeep(store, config.retention.turn_days)))
+                    tasks.create_task(_sync_forever(recorder))
                     tasks.create_task(export_forever(config, store))
                     tasks.create_task(_learn_window(recorder, router))
                     with store.runtime.announce("gateway", Address(url, plain(config.gateway.api_key))):
@@ -48,21 +48,22 @@ async def run_gateway(config: Config) -> None:
                 await recorder.tidy(config.session.idle_s)
 
 
-async def _keep_house(recorder: Recorder, idle_s: float) -> None:
+async def _tidy_forever(recorder: Recorder, idle_s: float) -> None:
+    """End idle sessions and seal finished turns."""
     while True:
         await recorder.tidy(idle_s)
         await asyncio.sleep(TIDY_EVERY_S)
 
 
-async def _keep_synced(recorder: Recorder) -> None:
+async def _sync_forever(recorder: Recorder) -> None:
     """No reply waits for the disk. This puts its turn there within a second."""
     while True:
         await recorder.sync()
         await asyncio.sleep(SYNC_EVERY_S)
 
 
-async def _keep_up(recorder: Recorder, upkeep: Upkeep) -> None:
-    """The slow chores have a thread to themselves, so neither capture nor sealing queues behind them."""
+async def _upkeep_forever(recorder: Recorder, upkeep: Upkeep) -> None:
+    """Run retention and compaction on a thread of their own, so that capture never queues behind them."""
     while True:
         try:
             busy = await asyncio.to_thread(upkeep.step)
@@ -77,7 +78,7 @@ async def _keep_up(recorder: Recorder, upkeep: Upkeep) -> None:
 
 
 async def _learn_window(recorder: Recorder, router: Router) -> None:
-    """`openclaw-rl connect` needs it before any request has come."""
+    """Ask the engine for its context window, which `openclaw-rl connect` needs before any request."""
     while recorder.window is None:
         try:
             recorder.window = await router.max_context()

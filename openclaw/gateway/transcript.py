@@ -33,11 +33,13 @@ class HeldReply:
 
 @dataclass(frozen=True, slots=True)
 class Transcript:
+    """A request's messages, reduced to what linking and judging need."""
+
     request: str
     """The person's last words."""
     request_index: int | None
     background: bool
-    """The rules takes it for one of the client's own calls."""
+    """The client rules take it for one of the client's own calls."""
     trail: bytes
     """A digest for each step: a reply, or all that came between two. System prompts are left out."""
     held: HeldReply | None
@@ -62,6 +64,7 @@ def read_transcript(messages: Sequence[Message], rules: ClientRules) -> Transcri
 
 
 def mark_of(reply: Message, trail: bytes) -> Mark:
+    """How to recognise this reply when a later request sends it back."""
     calls = reply.get("tool_calls")
     return Mark(_digest([reply]), trail, calls[0]["id"] if calls else None)
 

@@ -1,4 +1,14 @@
-"""Everything under `data_dir`. The stages meet here and at the engine, and nowhere else."""
+"""Everything under `data_dir`. The stages meet here and at the engine, and all SQL is in this package.
+
+ledger, schema/, migration     the SQLite database, which has all that changes
+sessions, replies, lineage     conversations, and how a request is matched to a stored reply
+turns, feedback                a turn's state, and all that was said of it
+shards, shard_format           the Arrow files into which judged turns are sealed
+reading                        the one way to read a turn, in either place
+versions, promotions           adapters, and which of them serves
+forgetting, upkeep, recovery   erasing, retention and compaction, and a lost ledger
+scan, replay_work              what a replay reads and keeps
+"""
 
 import errno
 import sqlite3
@@ -29,7 +39,7 @@ _WAY_BACK = (
 
 
 class Store:
-    """Opens `data_dir`, and creates it if need be. Safe to share between threads and processes."""
+    """An open `data_dir`, created or migrated if need be. Safe to share between threads and processes."""
 
     def __init__(self, data_dir: Path, *, durable: bool = True, ledger: Path | None = None) -> None:
         """`ledger` is for a recovery, which builds a new one aside."""
@@ -75,7 +85,10 @@ class Store:
 
     @classmethod
     def has_lost_ledger(cls, data_dir: Path) -> bool:
-        """Shards alone, in a folder where nothing has ever run, were copied there to be replayed."""
+        """Whether turns or versions are there without their ledger.
+
+        Shards alone, in a folder where nothing has ever run, were copied there to be replayed.
+        """
         path = cls.ledger_path(data_dir)
         if path.is_file() and path.stat().st_size:
             return False
@@ -85,7 +98,7 @@ class Store:
         )
 
     def check_model(self, name: str) -> None:
-        """Ids and adapters mean nothing to another model, so a `data_dir` that holds any keeps to its own."""
+        """Refuse another model than the one whose token ids and adapters are stored here."""
         bound = self.health.note("model")
         if bound not in (None, name) and (self.turns.counts().captured or self.versions.all(1)):
             raise UserError(

@@ -20,6 +20,8 @@ _DRIFT_S = 5.0
 
 
 class Clock:
+    """Tells the time that retention goes by."""
+
     def __init__(self, ledger: Ledger, health: Health) -> None:
         self._ledger = ledger
         self._health = health

@@ -85,6 +85,8 @@ def _instructions(history: Sequence[Feedback]) -> list[Feedback]:
 
 
 class FeedbackLog:
+    """The table of feedback, and the verdict that follows from it for each turn."""
+
     def __init__(self, ledger: Ledger, shards: Shards, reader: Reader) -> None:
         self._reader = reader
         self._ledger = ledger

@@ -1,4 +1,4 @@
-"""Make a finished file or folder appear under its name at once, and stay through a loss of power."""
+"""Files on a disk that may fill or lose power: atomic writes, checksums, and whether there is room."""
 
 import hashlib
 import os
@@ -30,7 +30,7 @@ def write_whole(path: Path, content: bytes) -> None:
 
 
 def checksum_of(content: bytes) -> str:
-    """Arrow has none of its own: without one, a changed byte can pass as another token id."""
+    """The SHA-256 of a shard. Without one, a changed byte can pass as another token id."""
     return hashlib.sha256(content).hexdigest()
 
 

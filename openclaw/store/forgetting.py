@@ -23,11 +23,13 @@ from openclaw.text.unicode import well_formed
 
 _UNFINISHED = "forgetting"
 _LONGEST_REPLY_S = 86400
-_READER_PATIENCE_S = 10.0
+_READER_TIMEOUT_S = 10.0
 
 
 @dataclass(frozen=True)
 class Forgotten:
+    """What forgetting erased, or would erase."""
+
     sessions: int
     """Those that lost a turn."""
     turns: int
@@ -210,7 +212,7 @@ def _finish(store: Store) -> None:
         with store.ledger.transaction():
             store.ledger.execute("DELETE FROM insight_series")  # their labels name sessions
             store.ledger.execute("DELETE FROM pending_deletion")
-    store.ledger.scrub(_READER_PATIENCE_S)
+    store.ledger.scrub(_READER_TIMEOUT_S)
     store.health.set_note(_UNFINISHED, False)
 
 

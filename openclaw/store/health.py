@@ -1,4 +1,4 @@
-"""What the stages tell the status: alerts, counters and notes."""
+"""What the stages report for the status: alerts, counters, and named JSON values called notes."""
 
 import time
 from typing import Any

@@ -24,7 +24,7 @@ class LedgerLost(OSError):
 
 
 class Ledger:
-    """One connection for each thread, in WAL mode, so that readers never wait for a writer."""
+    """The database, with one connection for each thread. In WAL mode, readers never wait for a writer."""
 
     def __init__(self, path: Path, *, durable: bool = True) -> None:
         """Without `durable`, a commit survives any crash of ours, and a loss of power once it is `sync`ed."""
@@ -91,12 +91,12 @@ class Ledger:
             connection.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {new_format}")
             yield
 
-    def scrub(self, patience_s: float) -> None:
-        """Leave no deleted byte in the files. `secure_delete` misses those that a page kept when it split."""
+    def scrub(self, timeout_s: float) -> None:
+        """Rewrite the files so that no deleted byte is left. `secure_delete` misses pages that were split."""
         with self._pragma("temp_store", "MEMORY"):
             self.execute("INSERT INTO turn_text (turn_text) VALUES ('rebuild')")
             self.execute("VACUUM")
-        deadline = time.monotonic() + patience_s
+        deadline = time.monotonic() + timeout_s
         with self._pragma("busy_timeout", 100):  # writers wait for as long as a checkpoint does
             while self.value("PRAGMA wal_checkpoint(TRUNCATE)"):
                 if time.monotonic() > deadline:

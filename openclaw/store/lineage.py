@@ -22,7 +22,7 @@ UNKNOWN = Lineage(None, None)
 
 
 def asked(turn: Turn) -> bytes:
-    """The same words at the same depth, whatever timestamp the client put around them."""
+    """A digest that a turn shares with its retries: the person's words and their depth in the chat."""
     return serial.digest([turn.request, sum(message["role"] == "assistant" for message in turn.messages)])
 
 

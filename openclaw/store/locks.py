@@ -1,4 +1,4 @@
-"""What holds only while processes live: their addresses and their locks, under `<data_dir>/run`."""
+"""Which processes are running on a `data_dir`, and where they listen: lock files under `run/`."""
 
 import fcntl
 import json
@@ -19,14 +19,14 @@ class Address:
 
 
 class Runtime:
-    """The kernel drops a lock when its holder dies, so no crash leaves a stale lock or address."""
+    """Locks and addresses. The kernel drops a lock when its holder dies, so none is ever stale."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
     @contextmanager
     def hold(self, name: str, *, wait_s: float = 2) -> Iterator[None]:
-        """Be the only live `name` on this `data_dir`."""
+        """Hold the lock of `name` for the block, or raise `UserError` if another process keeps it."""
         deadline = time.monotonic() + wait_s
         with (self._folder / f"{name}.lock").open("a") as file:
             while not _try_lock(file.fileno(), fcntl.LOCK_EX):

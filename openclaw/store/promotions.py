@@ -14,6 +14,8 @@ from openclaw.store.ledger import AMONG, Ledger
 
 
 class Promotions:
+    """The table of promotions, whose last row is the version that serves."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
 

@@ -43,6 +43,8 @@ _STARTS_KEPT = 16
 
 @dataclass
 class Recovered:
+    """What a recovery found."""
+
     rebuilt: bool
     """The ledger was lost. Otherwise only what it does not know was looked for."""
     turns: int = 0

@@ -40,6 +40,8 @@ class Plan:
 
 
 class ReplayWork:
+    """The folder of one replay: its plan, the verdicts of judging again, and its checkpoints."""
+
     def __init__(self, config: Config) -> None:
         self.folder = config.data_dir / "replay" / _key(config)
         self._plan = self.folder / "plan.json"

@@ -27,6 +27,8 @@ class Mark:
 
 @dataclass(frozen=True, slots=True)
 class ServedReply:
+    """A stored reply that a request's history may hold."""
+
     turn_id: str
     session_id: str
     mark: Mark
@@ -74,7 +76,7 @@ class Replies:
         return bool(self._ledger.value("SELECT faulty FROM replies WHERE turn_id = ?", turn_id))
 
     def contest_twins(self, session_id: str) -> None:
-        """An expired chat may yet come back, and its feedback must not go to another that looks the same."""
+        """Mark live replies that equal one of this expiring session's, since feedback may mean either."""
         self._ledger.execute(
             "UPDATE replies SET contested = 1 WHERE ended = 0 AND +session_id != ?1"
             " AND (digest, trail) IN (SELECT digest, trail FROM replies WHERE session_id = ?1)",
@@ -82,6 +84,7 @@ class Replies:
         )
 
     def end(self, session_id: str) -> None:
+        """Keep only those replies of an ended session that nobody has answered."""
         self._ledger.execute(
             "DELETE FROM replies WHERE session_id = ?"
             " AND (SELECT next_role FROM turns WHERE turn_id = replies.turn_id) IS NOT NULL",

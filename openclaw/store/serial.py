@@ -24,7 +24,7 @@ def dumps(value: Any) -> bytes:
 
 
 def loads(text: bytes | str | None) -> Any:
-    """The standard parser, because it keeps an integer of any size exact."""
+    """Parse with the standard library, which keeps an integer of any size exact."""
     return None if text is None else json.loads(text)
 
 

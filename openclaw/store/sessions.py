@@ -97,6 +97,7 @@ class Sessions:
         return str(retried or (turn.session_id if self.get(key) else key))
 
     def close(self, session_id: str) -> None:
+        """End a session, and seal the turns that nobody answered as unjudged."""
         with self._ledger.transaction():
             self._ledger.execute(
                 "UPDATE sessions SET closed_at = coalesce(closed_at, ?) WHERE session_id = ?",
@@ -111,6 +112,7 @@ class Sessions:
             self.replies.end(session_id)
 
     def expire(self, idle_s: float) -> None:
+        """End the sessions that have had no main turn for `idle_s`."""
         query = "SELECT session_id FROM sessions WHERE closed_at IS NULL AND last_seen < ? LIMIT 256"
         cutoff = time.time() - idle_s
         while self._ledger.value(query, cutoff) is not None:

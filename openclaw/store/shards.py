@@ -30,6 +30,8 @@ _SEALED_AT_ONCE = 128
 
 
 class Shards:
+    """The files under `shards/`. A file is never edited: a new one is written and swapped in."""
+
     def __init__(self, folder: Path, ledger: Ledger, health: Health, lock: Path) -> None:
         self.folder = folder
         self._ledger = ledger
@@ -135,7 +137,7 @@ class Shards:
             self.reconcile()
 
     def reconcile(self) -> None:
-        """Remove what is replaced, or an interrupted writer left. A file that the ledger never knew stays."""
+        """Remove the files that were replaced or half written. One that the ledger never knew stays."""
         with self.unchanging():
             paths = [
                 path for (path,) in self._ledger.execute("SELECT path FROM shards WHERE state != 'live'")

@@ -55,6 +55,8 @@ class TurnCounts:
 
 @dataclass(frozen=True)
 class AwaitingVerdict:
+    """One job for the judge."""
+
     turn: Turn
     next_state: NextState
     """What came after the reply, or else the words that a person sent as feedback."""
@@ -64,6 +66,8 @@ class AwaitingVerdict:
 
 
 class Turns:
+    """Moves turns from state to state, and hands them to the judge and the trainer."""
+
     def __init__(self, ledger: Ledger, reader: Reader, feedback: FeedbackLog) -> None:
         self._feedback = feedback
         self._ledger = ledger
@@ -243,6 +247,7 @@ class Turns:
         return False
 
     def mark_trained(self, turns: Sequence[JudgedTurn], version: str) -> None:
+        """Record that `version` learned from these turns, up to the revisions that the step read."""
         with self._ledger.transaction():
             for judged in turns:
                 query = "UPDATE turns SET version = ?, consumed = ? WHERE turn_id = ?"
@@ -250,6 +255,7 @@ class Turns:
                 self._leave_ready(judged, TurnState.TRAINED, "")
 
     def exclude(self, turns: Sequence[JudgedTurn], reason: Exclusion) -> None:
+        """Take these turns out of the ready ones, for this reason."""
         with self._ledger.transaction():
             for judged in turns:
                 if reason is Exclusion.REJECTED:

@@ -15,7 +15,7 @@ _IDENTITY = ("turn_id", "session_id", "created_at", "parent_id")
 
 
 def untracked_turns(store: Store) -> list[Json]:
-    """Who is in them, oldest first."""
+    """The id, session, time and parent of each turn in those files, oldest first."""
     turns = [turn for path in untracked_files(store) for turn in _identities(path) or ()]
     return sorted(turns, key=lambda turn: turn["created_at"])
 
@@ -27,6 +27,7 @@ def damaged_files(store: Store) -> list[Path]:
 
 
 def erase_from_untracked(store: Store, turn_ids: Set[str]) -> None:
+    """Rewrite each such file without these turns, and delete the damaged ones."""
     store.shards.reconcile()
     for path in damaged_files(store):
         path.unlink(missing_ok=True)

@@ -18,6 +18,8 @@ _VERIFY_EVERY_S = _DAY_S
 
 
 class Upkeep:
+    """The gateway calls `step` about once a second, and at once again while there is more to do."""
+
     def __init__(self, store: Store, turn_days: float | None) -> None:
         self._store = store
         self._turn_days = turn_days

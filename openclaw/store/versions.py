@@ -28,6 +28,8 @@ _ANCESTORS = 1000
 
 
 class Versions:
+    """The versions' records and folders, what each learned from, and which one serves."""
+
     def __init__(
         self,
         folder: Path,
@@ -177,7 +179,7 @@ class Versions:
 
     @contextmanager
     def write_candidate(self, parent: str) -> Iterator[tuple[str, Path]]:
-        """`write` for the live trainer, whose successor removes what it leaves unpublished."""
+        """`write` for the online trainer. If that dies before it publishes, the next removes the folder."""
         self.discard_candidate()
         name = self.new_name(self.depth(parent) + 1)
         self._health.set_note(_CANDIDATE, name)
@@ -205,7 +207,7 @@ class Versions:
             )
 
     def is_overtaken(self, parent: str, turns: Sequence[JudgedTurn]) -> bool:
-        """Whether a rollback, a pause or `forget` has come since a step began."""
+        """Whether a step is void, because a rollback, a pause or `forget` has come since it began."""
         query = "SELECT 1 FROM turns WHERE turn_id = ? AND turn_id NOT IN pending_deletion"
         whole = all(self._ledger.value(query, judged.turn.turn_id) for judged in turns)
         return not whole or self.is_paused() or self.current() != parent

@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from openclaw.gateway.body import MAX_DEPTH, parse_json
-from openclaw.gateway.errors import ApiError
+from openclaw.gateway.request import ApiError
 
 LEAVES = (
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text()

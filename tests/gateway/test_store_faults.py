@@ -79,8 +79,8 @@ def test_chat_goes_on_while_the_ledger_fails_and_the_loss_is_counted(gateway, mo
 
 
 def test_chat_goes_on_while_the_ledger_stays_locked(gateway, monkeypatch):
-    monkeypatch.setattr(capture, "PATIENCE_S", 0.05)
-    monkeypatch.setattr(capture, "SHORT_PATIENCE_S", 0.05)
+    monkeypatch.setattr(capture, "TIMEOUT_S", 0.05)
+    monkeypatch.setattr(capture, "SHORT_TIMEOUT_S", 0.05)
     with gateway.store.ledger.transaction():
         for _ in range(3):
             gateway.chat(ASK)

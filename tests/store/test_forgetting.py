@@ -216,7 +216,7 @@ def test_an_interrupted_forget_is_completed_at_the_next_start(store, monkeypatch
 def test_a_reader_that_pins_the_ledger_is_reported_and_a_second_try_tells_the_outcome(
     store, monkeypatch, what, finished_meanwhile
 ):
-    monkeypatch.setattr(forgetting, "_READER_PATIENCE_S", 0)
+    monkeypatch.setattr(forgetting, "_READER_TIMEOUT_S", 0)
     add_judged(store, private(store))
     taught = [publish(store)]
     with closing(sqlite3.connect(Store.ledger_path(store.data_dir))) as reader:

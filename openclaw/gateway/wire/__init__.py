@@ -1,6 +1,6 @@
 """The three APIs by route. Each module translates one to and from `ChatRequest` and `Reply`."""
 
-from openclaw.gateway.wire.api import Api
+from openclaw.gateway.wire.base import Api
 from openclaw.gateway.wire.chat import CHAT
 from openclaw.gateway.wire.messages import MESSAGES
 from openclaw.gateway.wire.responses import RESPONSES

@@ -4,16 +4,26 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from openclaw.gateway.errors import ApiError, unsupported
-from openclaw.gateway.request import ChatRequest, Reply
-from openclaw.gateway.wire import fields
-from openclaw.gateway.wire.api import Api, arguments_text, frame
-from openclaw.gateway.wire.fields import Common, Content, Format, Many, Penalty, Shape, Stops, TokenCap
+from openclaw.gateway.request import ApiError, ChatRequest, Reply, unsupported
+from openclaw.gateway.wire import base
+from openclaw.gateway.wire.base import (
+    Api,
+    Common,
+    Content,
+    Format,
+    Many,
+    Penalty,
+    Shape,
+    Stops,
+    TokenCap,
+    arguments_text,
+    frame,
+)
 from openclaw.model.codec.reply import Call, Delta, Reasoning, Text
 from openclaw.records import Json, Message, ToolCall
 
 _REFUSED = {
-    "audio": fields.TEXT_ONLY,
+    "audio": base.TEXT_ONLY,
     "functions": "send tools instead",
     "logit_bias": "turns are sampled from the policy as it is",
     "logprobs": "they are stored with the turn, not returned",
@@ -68,7 +78,7 @@ class _Body(Common):
 
 
 def parse(given: Json) -> ChatRequest:
-    body = fields.validated(_Body, given)
+    body = base.validated(_Body, given)
     for name, reason in _REFUSED.items():
         if given.get(name):
             raise unsupported(name, reason)
@@ -79,7 +89,7 @@ def parse(given: Json) -> ChatRequest:
     return ChatRequest(
         model=body.model,
         messages=[_message(message) for message in body.messages],
-        tools=fields.offered([_tool(tool) for tool in body.tools], body.tool_choice),
+        tools=base.offered([_tool(tool) for tool in body.tools], body.tool_choice),
         stream=body.stream,
         max_tokens=body.max_completion_tokens or body.max_tokens,
         temperature=body.temperature,
@@ -103,19 +113,19 @@ def _function(tool: _Tool) -> _Function:
 
 def _tool(tool: _Tool) -> Json:
     function = _function(tool)
-    return fields.function_tool(function.name, function.description, function.parameters)
+    return base.function_tool(function.name, function.description, function.parameters)
 
 
 def _message(given: _Message) -> Message:
     role = "system" if given.role == "developer" else given.role
-    message = Message(role=role, content=fields.text_of(given.content))
+    message = Message(role=role, content=base.text_of(given.content))
     if role == "tool":
         message["tool_call_id"] = given.tool_call_id
     if role == "assistant" and given.reasoning_content:
         message["reasoning_content"] = given.reasoning_content
     if role == "assistant" and given.tool_calls:
         message["tool_calls"] = [
-            fields.tool_call(call.id, _function(call).name, call.function.arguments)
+            base.tool_call(call.id, _function(call).name, call.function.arguments)
             for call in given.tool_calls
         ]
     return message

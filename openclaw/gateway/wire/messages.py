@@ -5,11 +5,22 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from openclaw.gateway.errors import ApiError, ContextOverflowError, unsupported
-from openclaw.gateway.request import ChatRequest, Reply
-from openclaw.gateway.wire import fields
-from openclaw.gateway.wire.api import Api, arguments_text, event
-from openclaw.gateway.wire.fields import AsParts, Common, Content, Format, Many, Part, Shape, Stops, TokenCap
+from openclaw.gateway.request import ApiError, ChatRequest, ContextOverflowError, Reply, unsupported
+from openclaw.gateway.wire import base
+from openclaw.gateway.wire.base import (
+    Api,
+    AsParts,
+    Common,
+    Content,
+    Format,
+    Many,
+    Part,
+    Shape,
+    Stops,
+    TokenCap,
+    arguments_text,
+    event,
+)
 from openclaw.model.codec.reply import Call, Delta, Reasoning, Text
 from openclaw.records import Json, Message, ToolCall
 
@@ -73,12 +84,12 @@ class _Body(Common):
 
 
 def parse(given: Json) -> ChatRequest:
-    body = fields.validated(_Body, given)
+    body = base.validated(_Body, given)
     body.output_config.format.refuse_unless_text("output_config.format")
     body.output_format.refuse_unless_text("output_format")
     if given.get("mcp_servers"):
         raise unsupported("mcp_servers", "the gateway runs no tools of its own")
-    system = fields.text_of(body.system)
+    system = base.text_of(body.system)
     messages = [Message(role="system", content=system)] if system else []
     messages += [each for message in body.messages for each in _messages(message)]
     continued = messages[-1]["role"] == "assistant" and "tool_calls" not in messages[-1]
@@ -86,7 +97,7 @@ def parse(given: Json) -> ChatRequest:
     return ChatRequest(
         model=body.model,
         messages=messages,
-        tools=fields.offered([_tool(tool) for tool in body.tools], body.tool_choice.type),
+        tools=base.offered([_tool(tool) for tool in body.tools], body.tool_choice.type),
         stream=body.stream,
         max_tokens=body.max_tokens,
         temperature=body.temperature,
@@ -102,7 +113,7 @@ def parse(given: Json) -> ChatRequest:
 def _tool(tool: _Tool) -> Json:
     if tool.type != "custom":
         raise unsupported(f"A tool of type {tool.type}", "only tools with an input_schema are")
-    return fields.function_tool(tool.name, tool.description, tool.input_schema)
+    return base.function_tool(tool.name, tool.description, tool.input_schema)
 
 
 def _messages(given: _Message) -> Iterator[Message]:
@@ -111,19 +122,19 @@ def _messages(given: _Message) -> Iterator[Message]:
         return
     results = [block for block in given.content if block.type == "tool_result"]
     for result in results:
-        yield Message(role="tool", content=fields.text_of(result.content), tool_call_id=result.tool_use_id)
-    text = fields.text_of(block for block in given.content if block.type != "tool_result")
+        yield Message(role="tool", content=base.text_of(result.content), tool_call_id=result.tool_use_id)
+    text = base.text_of(block for block in given.content if block.type != "tool_result")
     if text or not results:
         yield Message(role=given.role, content=text)
 
 
 def _assistant(blocks: tuple[_Block, ...]) -> Message:
     said = (block for block in blocks if block.type not in ("thinking", "redacted_thinking", "tool_use"))
-    message = Message(role="assistant", content=fields.text_of(said))
+    message = Message(role="assistant", content=base.text_of(said))
     if reasoning := "".join(block.thinking for block in blocks):
         message["reasoning_content"] = reasoning
     if calls := [block for block in blocks if block.type == "tool_use"]:
-        message["tool_calls"] = [fields.tool_call(call.id, call.name, call.input) for call in calls]
+        message["tool_calls"] = [base.tool_call(call.id, call.name, call.input) for call in calls]
     return message
 
 

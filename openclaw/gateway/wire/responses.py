@@ -5,12 +5,20 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from openclaw.gateway.errors import ApiError, unsupported
-from openclaw.gateway.request import ChatRequest, Reply
-from openclaw.gateway.wire import fields
-from openclaw.gateway.wire.api import Api, arguments_text, event
+from openclaw.gateway.request import ApiError, ChatRequest, Reply, unsupported
+from openclaw.gateway.wire import base
+from openclaw.gateway.wire.base import (
+    Api,
+    Common,
+    Content,
+    Format,
+    Many,
+    Shape,
+    TokenCap,
+    arguments_text,
+    event,
+)
 from openclaw.gateway.wire.chat import error_body
-from openclaw.gateway.wire.fields import Common, Content, Format, Many, Shape, TokenCap
 from openclaw.model.codec.reply import Call, Delta, Reasoning, Text
 from openclaw.records import Json, Message, ToolCall
 
@@ -69,7 +77,7 @@ def parse(given: Json) -> ChatRequest:
     for name, reason in _REFUSED.items():
         if given.get(name):
             raise unsupported(name, reason)
-    body = fields.validated(_Body, given)
+    body = base.validated(_Body, given)
     body.text.format.refuse_unless_text("text.format")
     messages = [Message(role="system", content=body.instructions)] if body.instructions else []
     for is_reply, group in groupby(filter(_says_something, body.input), _is_reply):
@@ -79,7 +87,7 @@ def parse(given: Json) -> ChatRequest:
     return ChatRequest(
         model=body.model,
         messages=messages,
-        tools=fields.offered([_tool(tool) for tool in body.tools], body.tool_choice),
+        tools=base.offered([_tool(tool) for tool in body.tools], body.tool_choice),
         stream=body.stream,
         max_tokens=body.max_output_tokens,
         temperature=body.temperature,
@@ -93,7 +101,7 @@ def parse(given: Json) -> ChatRequest:
 def _tool(tool: _Tool) -> Json:
     if tool.type != "function":
         raise unsupported(f"A tool of type {tool.type}", "only function tools are")
-    return fields.function_tool(tool.name, tool.description, tool.parameters)
+    return base.function_tool(tool.name, tool.description, tool.parameters)
 
 
 def _reasoning(item: _Item) -> str:
@@ -111,11 +119,11 @@ def _is_reply(item: _Item) -> bool:
 def _reply(items: list[_Item]) -> Message:
     """One reply comes back as several items: its reasoning, its text and each of its calls."""
     parts = (part for item in items if item.type == "message" for part in item.content)
-    message = Message(role="assistant", content=fields.text_of(parts))
+    message = Message(role="assistant", content=base.text_of(parts))
     if reasoning := "".join(_reasoning(item) for item in items if item.type == "reasoning"):
         message["reasoning_content"] = reasoning
     if calls := [item for item in items if item.type == "function_call"]:
-        message["tool_calls"] = [fields.tool_call(call.call_id, call.name, call.arguments) for call in calls]
+        message["tool_calls"] = [base.tool_call(call.call_id, call.name, call.arguments) for call in calls]
     return message
 
 
@@ -123,9 +131,9 @@ def _message(item: _Item) -> Message:
     match item.type:
         case "message":
             role: Literal["user", "system"] = "user" if item.role == "user" else "system"
-            return Message(role=role, content=fields.text_of(item.content))
+            return Message(role=role, content=base.text_of(item.content))
         case "function_call_output":
-            return Message(role="tool", content=fields.text_of(item.output), tool_call_id=item.call_id)
+            return Message(role="tool", content=base.text_of(item.output), tool_call_id=item.call_id)
         case "item_reference":
             raise unsupported("An item_reference", _STATELESS)
         case _:

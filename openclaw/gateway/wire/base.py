@@ -1,14 +1,69 @@
-"""The pieces of a request that the three APIs share."""
+"""What the three APIs share: the interface of each, server-sent events, and common request fields."""
 
-from collections.abc import Iterable
-from typing import Annotated, Any, TypeVar
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Annotated, Any, Protocol, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, FailFast, Field, ValidationError, model_validator
 
-from openclaw.gateway.body import parse_json
-from openclaw.gateway.errors import invalid, unsupported
-from openclaw.gateway.request import MODEL
+from openclaw.gateway.body import check_counts, check_unpacked, parse_json
+from openclaw.gateway.request import MODEL, ApiError, ChatRequest, Reply, invalid, unsupported
+from openclaw.model.codec.reply import Delta
 from openclaw.records import Json, ToolCall
+from openclaw.store.serial import dumps
+
+
+class EventWriter(Protocol):
+    """The events of one reply: `opening`, any deltas and keep-alives, then `closing` or `failure`."""
+
+    def opening(self) -> bytes: ...
+
+    def delta(self, delta: Delta) -> bytes: ...
+
+    def keepalive(self) -> bytes:
+        """A data frame, because a comment does not reset a client's idle timer."""
+
+    def closing(self) -> bytes: ...
+
+    def failure(self, error: ApiError) -> bytes: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Api:
+    """One chat API: how to read its requests, and how to write its replies, events and errors."""
+
+    id_prefix: str
+    translate: Callable[[Json], ChatRequest]
+    body: Callable[[Reply], Json]
+    events: Callable[[Reply], EventWriter]
+    error_body: Callable[[ApiError], Json]
+
+    def parse(self, body: Json) -> ChatRequest:
+        check_counts(body)
+        request = self.translate(body)
+        check_unpacked(request)
+        return request
+
+
+def frame(data: Json) -> bytes:
+    # Some clients split lines on these three as well as on the newline.
+    text = (
+        dumps(data)
+        .decode()
+        .replace("\u0085", r"\u0085")
+        .replace("\u2028", r"\u2028")
+        .replace("\u2029", r"\u2029")
+    )
+    return f"data: {text}\n\n".encode()
+
+
+def event(kind: str, fields: Json) -> bytes:
+    return f"event: {kind}\n".encode() + frame({"type": kind, **fields})
+
+
+def arguments_text(call: ToolCall) -> str:
+    return dumps(call["function"]["arguments"]).decode()
+
 
 UNENFORCEABLE = "the engine samples freely and cannot enforce it"
 TEXT_ONLY = "the model reads and writes text only"
