@@ -8,10 +8,11 @@ import difflib
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import MISSING, DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import ValidationError
 from pydantic.fields import FieldInfo
@@ -20,7 +21,7 @@ from pydantic_core import ErrorDetails
 from openclaw.bundle import CONFIGS
 from openclaw.config.hardware import find_gpus, settle
 from openclaw.config.root import Config
-from openclaw.config.section import Section
+from openclaw.config.section import Section, as_list
 from openclaw.errors import UserError
 from openclaw.text.files import BadLine
 from openclaw.text.yaml_files import NullWord, parse_yaml, read_yaml
@@ -44,9 +45,15 @@ _NAME_OR_PATH = {
     "demo.persona",
 }
 """Text settings that may be paths, and are expanded like those of the type `Path`."""
+_KEY_IN_FILE = (
+    "to take a key from a variable, write ${oc.env:NAME} and set NAME. "
+    "Give a key that itself holds $ on the command line or in the environment."
+)
 _NULL_WORDS = ("", "~", "null", "Null", "NULL")
-_VARIABLE = re.compile(r"\\\$(?!\{)|(?<!\\)\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})")
-"""`$NAME`, `${NAME}`, or the `\\$` that stands for a dollar sign."""
+_VARIABLE = re.compile(r"\\\$(?!\{)|(?<!\\)\$(?:([A-Za-z_]\w*)|\{(oc\.env:)?([A-Za-z_]\w*)\})")
+"""`$NAME`, `${NAME}`, `${oc.env:NAME}`, or the `\\$` that stands for a dollar sign."""
+_SHELL_ONLY = re.compile(r"(?<!\\)\$[(\d]|^%[A-Z_a-z]+%")
+"""`$(pwd)`, `$1` and `%NAME%`, which only a shell can expand."""
 
 
 class ConfigError(UserError):
@@ -54,7 +61,7 @@ class ConfigError(UserError):
 
 
 def load_config(arguments: Sequence[str] = ()) -> Config:
-    """The settings for this machine, with no `auto` left."""
+    """Read the settings from these arguments, and resolve every `auto` for this machine."""
     return settle(read_config(arguments), find_gpus())
 
 
@@ -70,12 +77,15 @@ def read_config(arguments: Sequence[str]) -> Config:
         return Config.model_validate(merged)
     except (OmegaConfBaseException, TypeError) as error:
         key = getattr(error, "full_key", None) or "the settings"
-        raise ConfigError(f"Cannot read {key}: {str(error).splitlines()[0]}") from None
+        # OmegaConf's message quotes the value.
+        problem = _KEY_IN_FILE if key in KEY_VARIABLES else str(error).splitlines()[0]
+        raise ConfigError(f"Cannot read {key}: {problem}") from None
     except ValidationError as error:
         raise ConfigError("\n".join(dict.fromkeys(map(_explain, error.errors())))) from None
 
 
 def is_override(argument: str) -> bool:
+    """Whether a command-line argument is `key=value`, rather than a config name or a path."""
     key, equals, _ = argument.partition("=")
     return bool(equals) and "/" not in key
 
@@ -85,8 +95,9 @@ def find_config(name: str) -> Path:
     shipped = {path.stem: path for path in CONFIGS.rglob("*.yaml")}
     if name in shipped:
         return shipped[name]
-    if (path := Path(name).expanduser()).is_file():
-        return path.absolute()
+    with suppress(RuntimeError, OSError):  # an unknown `~user`, or a name that is too long
+        if (path := Path(name).expanduser()).is_file():
+            return path.absolute()
     raise ConfigError(
         f"{name} is not a file, a shipped config or a key=value override."
         f"{_nearest(name, list(shipped), 0.6)} Shipped configs: {', '.join(sorted(shipped))}."
@@ -111,13 +122,16 @@ def _file_layer(path: Path) -> DictConfig:
     except UserError as error:
         raise ConfigError(str(error)) from None
     try:
+        for key, value in _flattened(written.items()):
+            if key in KEY_VARIABLES and re.fullmatch(r"\$[A-Z_][A-Z\d_]*", str(value)):
+                raise ConfigError(f"{key} would be the name of a variable: {_KEY_IN_FILE}")
         return _layer(written.items())
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
 
 
 def _override_layer(argument: str) -> DictConfig:
-    """A value is YAML only if it opens with a bracket or a quote, so `#` and `: ` need no care."""
+    """The layer of one `key=value`. Most values are not parsed as YAML, so `#` and `: ` need no quotes."""
     key, _, typed = argument.partition("=")
     value: Any = typed.strip()
     if key in KEY_VARIABLES:  # a key is text as typed, never YAML or an interpolation
@@ -125,15 +139,30 @@ def _override_layer(argument: str) -> DictConfig:
             raise ConfigError(
                 f"{key} (or {KEY_VARIABLES[key]}) takes one key, not a list or null. Leave it empty for none."
             )
-        value = re.sub(r"(\\*)\$\{", r"\1\1\\${", typed)
+        value = _escaped(typed)
     elif value in _NULL_WORDS and not _is_group(key):
         value = NullWord(value)
-    elif value.startswith(("[", "{", '"', "'")):
+    elif _is_yaml(key, value):
         try:
             [value] = parse_yaml(value)
         except (BadLine, ValueError):
-            raise ConfigError(f"Cannot read the value of {key}. Check its brackets and quotes.") from None
+            raise ConfigError(
+                f"Cannot read the value of {key}. Check its brackets and quotes. "
+                "In a list, an item that holds a bracket or a comma needs quotes."
+            ) from None
     return _layer([(key, value)])
+
+
+def _is_yaml(key: str, value: str) -> bool:
+    """Whether an override is quoted, a list or a mapping. The address `[::1]:6379` is none of these."""
+    if value.startswith(("[", "{")):
+        return value.endswith(("]", "}")) or key not in _FIELDS or tuple in _types_of(key)
+    return value.startswith(('"', "'"))
+
+
+def _escaped(text: str) -> str:
+    """Protect `${` from OmegaConf's interpolation."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
 
 
 def _layer(written: Iterable[tuple[str, Any]]) -> DictConfig:
@@ -141,13 +170,15 @@ def _layer(written: Iterable[tuple[str, Any]]) -> DictConfig:
     for key, value in _flattened(written):
         if key in seen:
             raise ConfigError(f"duplicate key {key}. Give it once.")
+        if "[" in key:  # OmegaConf would read it as an index
+            raise ConfigError(f"Unknown setting {key}. Give a list whole, as in train.gpus=[0,1].")
         seen.add(key)
         OmegaConf.update(layer, key, _for_field(key, value))
     return layer
 
 
 def _flattened(written: Iterable[tuple[str, Any]], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """By dotted key, so `train.lr: 1` is `train: {lr: 1}`. A group with nothing under it changes nothing."""
+    """Each value under its dotted key. A group with nothing under it is skipped."""
     for name, value in written:
         key = f"{prefix}{name}"
         if _is_group(key) and isinstance(value, dict):
@@ -161,26 +192,43 @@ def _is_group(key: str) -> bool:
 
 
 def _for_field(key: str, value: Any) -> Any:
-    """Settle what Pydantic cannot tell from the text: whether it means "unset", and where a path leads."""
-    types = set(_types_in(_FIELDS[key].annotation)) if key in _FIELDS else set()
+    """Prepare a written value for its field: decide whether it means "unset", and split a list."""
+    types = _types_of(key)
     if isinstance(value, NullWord):
         if not value or types & {type(None), tuple}:
             return None
-        if Path in types:
+        if _is_path(key):
             raise ConfigError(f"{key} cannot be unset. For a folder named {value}, put that in quotes.")
+    if value == MISSING:  # OmegaConf would keep an earlier layer's value
+        raise ConfigError(f"{key} is still {MISSING}. Give it a value, or leave it out.")
+    # A list is split first, since a variable may hold a comma. An interpolation may stand for a whole list.
+    if tuple in types and isinstance(value, str) and "${" not in value:
+        value = as_list(value)
+    return _prepared(key, value)
 
-    def prepared(item: Any) -> Any:
-        if isinstance(item, dict):
-            return {str(name): prepared(each) for name, each in item.items()}
-        if isinstance(item, list):
-            return [prepared(each) for each in item]
-        if not isinstance(item, str):
-            return item
-        if int in types and re.fullmatch(r"\d+(\.\d+)?[eE]\+?\d", item):  # 1e4 is a whole number
-            return float(item)
-        return _expanded(key, str(item)) if Path in types or key in _NAME_OR_PATH else str(item)
 
-    return prepared(value)
+def _prepared(key: str, value: Any) -> Any:
+    """The value in plain types for OmegaConf, with its paths expanded and its whole numbers checked."""
+    if isinstance(value, dict):
+        return {str(name): _prepared(key, each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_prepared(key, each) for each in value]
+    if not isinstance(value, str):
+        return value
+    if int in _types_of(key):
+        if re.fullmatch(r"\d+(\.\d+)?[eE]\+?\d\d?", value):  # 1e4 is a whole number
+            return float(value)
+        if re.match(r"[+-]?[\d_]+[+-]", value):  # Pydantic strips zeros, and so reads 0-3 as -3
+            raise ConfigError(f"Bad value for {key}: {value!r}. Write each number out, not a range.")
+    return _expanded(key, str(value)) if _is_path(key) else str(value)
+
+
+def _is_path(key: str) -> bool:
+    return Path in _types_of(key) or key in _NAME_OR_PATH
+
+
+def _types_of(key: str) -> set[Any]:
+    return set(_types_in(_FIELDS[key].annotation)) if key in _FIELDS else set()
 
 
 def _types_in(annotation: Any) -> Iterator[Any]:
@@ -192,19 +240,23 @@ def _types_in(annotation: Any) -> Iterator[Any]:
 
 
 def _expanded(key: str, path: str) -> str:
-    """With `~` and environment variables replaced, as a shell would. `${data_dir}` is left to OmegaConf."""
+    """Expand `~` and environment variables, as a shell would. `${data_dir}` is left to OmegaConf."""
 
     def replacement(match: re.Match[str]) -> str:
-        if not (name := match[1] or match[2]):
+        if not (name := match[1] or match[3]):
             return "$"
-        if match[2] in _FIELDS:
+        if match[3] in _FIELDS and not match[2]:
             return match[0]
         if not os.getenv(name):
-            raise ConfigError(f"{key} uses ${name}, which is not set. For a dollar sign, write \\$.")
-        return os.environ[name]
+            raise ConfigError(f"{key} uses ${name}, which is empty or unset. For a dollar sign, write \\$.")
+        return _escaped(os.environ[name])
 
     if not path.strip():
         raise ConfigError(f"{key} is empty.")
+    if found := _SHELL_ONLY.search(path):
+        raise ConfigError(
+            f"{key} holds {found[0]}, which is not expanded. Write $NAME for a variable, or \\$ for a dollar."
+        )
     path = _VARIABLE.sub(replacement, path)
     try:
         return str(Path(path).expanduser()) if path.startswith("~") else path
@@ -213,6 +265,7 @@ def _expanded(key: str, path: str) -> str:
 
 
 def _explain(error: ErrorDetails) -> str:
+    """Reword one of Pydantic's errors to name the setting, and what was probably meant."""
     known = list(_FIELDS)
     key = ".".join(str(part) for part in error["loc"])
     value: Any = error["input"]

@@ -35,13 +35,14 @@ A value is read by its setting's type, the same in a file, on the command line a
 | Type | How it is read |
 |---|---|
 | Text | As written: `0123`, `12:30` and `no` need no quotes |
-| Number | In decimal: `030` is 30. `yes`, `12:30`, `nan` and `inf` are refused |
+| Number | In decimal: `030` is 30. `yes`, `12:30`, `0-3`, `nan` and `inf` are refused |
 | Switch | `true`, `yes`, `on` or `1`; `false`, `no`, `off` or `0` |
-| Path | `~`, `$NAME` and `${NAME}` are expanded. An unset variable is refused. `\\$` is a dollar sign |
-| Key | One key, never a list. On the command line and in the environment it is taken exactly as typed |
+| Path | `~`, `$NAME` and `${NAME}` are expanded. An empty or unset one is refused. `\\$` is a dollar sign |
+| Key | One key, never a list. On the command line and in the environment it is taken as typed, less outer spaces |
 
 `null` or an empty value unsets a setting that can be unset; `'null'` is the word. `${gateway.port}` stands
-for another setting that a layer gives, and `${oc.env:NAME}` for an environment variable.
+for another setting that a layer gives, and `${oc.env:NAME}` for an environment variable. A file takes a key
+from a variable in that way only, and `api_key: $NAME` is refused.
 """
 
 

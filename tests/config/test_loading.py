@@ -62,6 +62,9 @@ def test_later_layers_win(tmp_path):
         ("engine.kind=external", ["engine.url"]),
         ("engine.url=http://127.0.0.1:1/v1", ["engine.url", "/v1"]),
         ("judge.url=localhost:8000", ["judge.url", "http://"]),
+        ("judge.url=http://$HOST:8000", ["judge.url", "http://"]),
+        ("~no-such-user/mine.yaml", ["not a file"]),
+        ("[=1", ["Unknown setting ["]),
         ("single_gpu", ["Did you mean single-gpu?"]),
     ],
 )
@@ -99,6 +102,9 @@ def test_files_as_people_save_them(tmp_path, content):
         ("gateway.api_key: &SECRET", "single quotes"),
         ("gateway.api_key: *SECRET", "single quotes"),
         ("gateway.api_key: !SECRET", "single quotes"),
+        ("gateway.api_key: $SECRET", "oc.env"),
+        ("gateway.api_key: a${SECRET}", "oc.env"),
+        ("gateway.api_key: a${SECRET", "oc.env"),
         ("gateway.api_key: [SECRET]", "gateway.api_key"),
     ],
 )
@@ -114,6 +120,7 @@ def read(request, tmp_path, monkeypatch):
     """The value that a setting has after it was written in one of the two ways."""
     monkeypatch.setenv("HOME", "/home/me")
     monkeypatch.setenv("EMPTY", "")
+    monkeypatch.setenv("ODD", "/a,${b}")
     monkeypatch.delenv("UNSET", raising=False)
 
     def read(key, written):
@@ -139,7 +146,9 @@ def test_text_is_read_as_written(read, written):
         ("retention.turn_days", "030", 30),
         ("retention.versions", "010", 10),
         ("train.max_tokens", "1e4", 10000),
+        ("retention.versions", "1e10", 10**10),
         ("train.lr", "1e-5", 1e-5),
+        ("eval.seeds", "-3, 1e2", (-3, 100)),
         ("eval.seeds", "[010, 8]", (10, 8)),
         ("gate.enabled", "off", False),
         ("engine.sleep", "yes", True),
@@ -161,6 +170,7 @@ def test_text_is_read_as_written(read, written):
         ("model.name", "$HOME/model", "/home/me/model"),
         ("engine.python", "${HOME}/python", "/home/me/python"),
         ("replay.shards", "$HOME/a,~/b", (Path("/home/me/a"), Path("/home/me/b"))),
+        ("replay.shards", "$ODD/c", (Path("/a,${b}/c"),)),
         ("session.client_profiles", "[$HOME/a.yaml]", (Path("/home/me/a.yaml"),)),
     ],
 )
@@ -176,6 +186,10 @@ def test_a_value_is_read_by_its_type(read, key, written, value):
             ("data_dir", each)
             for each in ("$UNSET/a", "${EMPTY}/a", "~no-such-user/a", "null", "~", "", "''")
         ),
+        *(("data_dir", each) for each in ("${oc.env:EMPTY}/a", "$(pwd)/a", "'%APPDATA%/a'", "???")),
+        *(("eval.seeds", each) for each in ("0-3", "[00-3]", "5,0-3")),
+        ("train.seed", "0-3"),
+        ("model.name", "~"),
         ("train.gpus", "[yes]"),
         ("gate.enabled", "2"),
         ("gateway.api_key", "[alice,bob]"),
@@ -197,6 +211,7 @@ def test_no_number_takes_a_yes():
 
 def test_an_override_is_yaml_only_in_brackets_or_quotes():
     assert read_config(["data_dir=/notes #1: old"]).data_dir == Path("/notes #1: old")
+    assert read_config(["ray.address=[::1]:6379"]).ray.address == "[::1]:6379"
     assert read_config(["train={passes: 010}"]).train.passes == 10
     sessions = ["007", "null", "a, b", 'é "c"']  # as a flow passes its typed parameters on
     assert list(read_config([f"replay.sessions={json.dumps(sessions)}"]).replay.sessions) == sessions
@@ -251,17 +266,22 @@ def test_a_key_that_no_header_could_carry_is_refused(monkeypatch, variable):
         load_config([])
 
 
+def test_spaces_around_a_key_do_not_lock_every_client_out(monkeypatch):
+    monkeypatch.setenv("OPENCLAW_RL_API_KEY", " two words ")
+    assert load_config([]).gateway.api_key.get_secret_value() == "two words"
+
+
 def test_auto_follows_the_hardware():
     laptop = settle(Config(), [])
     assert (laptop.model.name, laptop.model.dtype, laptop.engine.kind) == (CPU_MODEL, "float32", "builtin")
     assert (laptop.judge.kind, laptop.engine.sleep) == ("label", False)
 
     with_vllm = Config.model_validate({"engine": {"python": "python"}})
-    card = settle(with_vllm, [AMPERE])
-    assert (card.model.name, card.model.dtype, card.engine.kind) == (CUDA_MODEL, "bfloat16", "vllm")
-    assert (card.judge.kind, card.engine.sleep) == ("reasoning", True)
+    shared = settle(with_vllm, [AMPERE])
+    assert (shared.model.name, shared.model.dtype, shared.engine.kind) == (CUDA_MODEL, "bfloat16", "vllm")
+    assert (shared.judge.kind, shared.engine.sleep) == ("reasoning", True)
     assert settle(with_vllm, [Gpu("T4", 16, 7.5)]).model.dtype == "float32"
 
     apart = Config.model_validate({"engine": {"python": "python"}, "train": {"gpus": [1]}})
-    assert laptop.train.eager and not card.train.eager
+    assert laptop.train.eager and not shared.train.eager
     assert settle(apart, [AMPERE, AMPERE]).engine.sleep is False
