@@ -23,7 +23,10 @@ from openclaw.records import (
     Version,
 )
 from openclaw.store import Store, serial
+from openclaw.store.feedback import as_feedback
 from openclaw.store.lineage import asked
+from openclaw.store.promotions import Promotions
+from openclaw.store.replies import Mark
 from openclaw.store.shard_format import encode, to_batch
 from openclaw.store.upkeep import FULL
 from tests.support.models import GRANITE
@@ -126,6 +129,15 @@ def _enter(store: Store, chunk: list[JudgedTurn]) -> None:
             for t in turns
         ),
     )
+    for judged in chunk:
+        turn = judged.turn
+        if judged.next_state:
+            store.ledger.execute("UPDATE turns SET next_role = 'user' WHERE turn_id = ?", turn.turn_id)
+            store.feedback.insert(turn.turn_id, as_feedback(judged.verdict, 0, turn.created_at))
+        else:  # a session's last reply stays, for a late answer
+            trail = serial.digest(turn.turn_id)[:8] * len(turn.messages)
+            store.sessions.replies.remember(turn, turn.session_id, Mark(trail[:8], trail, None))
+            store.sessions.replies.end(turn.session_id)
 
 
 def _train(store: Store, chunk: list[JudgedTurn], parent: str) -> None:
@@ -151,4 +163,4 @@ def _train(store: Store, chunk: list[JudgedTurn], parent: str) -> None:
     store.versions.add(
         Version(name, parent, depth, at, "combine", len(lessons), metrics, checks=checks, kept=False), lessons
     )
-    store.ledger.execute("INSERT INTO promotions (at, version) VALUES (?, ?)", at, name)
+    Promotions(store.ledger).advance(name, at)
