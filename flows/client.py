@@ -1,4 +1,7 @@
-"""Housekeeping through Prefect's client, which finds the server and its key in the environment."""
+"""Calls to Prefect's API: waiting for the server, and closing the runs of processes that were killed.
+
+Prefect's client finds the server's address and key in the environment.
+"""
 
 import os
 import time
@@ -11,9 +14,9 @@ from prefect.states import Crashed
 
 from openclaw.config import Config
 from openclaw.errors import UserError
-from openclaw.runtime.prefect_server import LAUNCHER, READY, SHARED_VARIABLE, did_not_start
+from openclaw.runtime.environment import without_credentials
+from openclaw.runtime.prefect_server import LAUNCHER, READY, SHARED_VARIABLE, startup_error
 from openclaw.runtime.processes import POLL_S
-from openclaw.runtime.urls import without_credentials
 from openclaw.store import Store
 
 _UNFINISHED = {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}
@@ -25,14 +28,14 @@ _RECORDING_S = 5
 
 
 def wait_for_server(config: Config) -> None:
-    """Wait until the shared server has started, or make sure that the user's own lets us in."""
+    """Wait until the shared server has started, or check that the user's own server accepts our key."""
     if not os.environ.pop(SHARED_VARIABLE, None):
         _check_own_server()
         return
     runtime = Store(config.data_dir).runtime
     while not runtime.is_held(READY):
         if not runtime.is_held(LAUNCHER):
-            raise did_not_start(config)
+            raise startup_error(config)
         time.sleep(POLL_S)
 
 
@@ -51,7 +54,7 @@ def close_dead_runs(run_id: UUID | None = None) -> None:
 
 
 def wait_until_recorded() -> None:
-    """The server writes the states of tasks in batches, and would lose the last one if it stopped at once."""
+    """Wait until the server has stored the tasks' final states, which it writes in batches."""
     deadline = time.monotonic() + _RECORDING_S
     with get_client(sync_client=True) as client:
         while time.monotonic() < deadline and client.read_task_runs(

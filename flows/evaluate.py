@@ -1,12 +1,10 @@
-"""Evaluation.
+"""The evaluation flow, which compares versions or methods.
 
-    versions:  live, previous, base ──side turns──▶ held-out marks ──▶ report, alert
-    methods:   each method × persona × seed ──▶ a scratch loop, taught and examined ──▶ report
+    versions:  live, previous, base ──side turns──▶ held-out scores ──▶ report, alert
+    methods:   each method × persona × seed ──▶ a scratch loop, trained and tested ──▶ report
 
 Neither trains the adapter that is being served.
 """
-
-import json
 
 from prefect import flow
 from prefect.client.schemas import State
@@ -17,7 +15,7 @@ from openclaw.evaluation.compare_methods import MethodComparison
 from openclaw.evaluation.compare_versions import VersionComparison
 from openclaw.evaluation.servers import live_gateway
 from openclaw.records import Json
-from openclaw.runtime.environment import reveal
+from openclaw.runtime.environment import flow_arguments
 from openclaw.runtime.signals import interruptible
 from tasks.evaluate import examine, publish, trial
 
@@ -40,16 +38,12 @@ def nightly(
         seeds: Each method runs once for each.
     """
     given = {"version": version, "methods": methods, "personas": personas, "seeds": seeds}
-    layers = reveal(arguments or [])
-    layers += [
-        f"eval.{name}={json.dumps(value, ensure_ascii=False)}" for name, value in given.items() if value
-    ]
+    layers = flow_arguments(arguments, {f"eval.{name}": value for name, value in given.items() if value})
     config = load_config(layers)
     try:
         with interruptible():
-            return publish(
-                config, _compare_methods(layers) if config.eval.methods else _compare_versions(config)
-            )
+            report = _compare_methods(layers) if config.eval.methods else _compare_versions(config)
+            return publish(config, report)
     except KeyboardInterrupt:
         return Cancelled(message="Stopped on request. Runs that had finished are kept.")
 

@@ -1,6 +1,8 @@
-"""Run a flow for the command that waits on it. There is no worker, so this also answers the UI's Cancel.
+"""Runs one flow for the command that waits on it.
 
-python -m flows.foreground MODULE:FLOW PARAMETERS_AS_JSON [LOCK]
+    python -m flows.foreground MODULE:FLOW PARAMETERS_AS_JSON [LOCK]
+
+Prefect leaves the UI's Cancel button to a worker. There is none here, so this process polls for it.
 """
 
 import json
@@ -33,6 +35,7 @@ _CANCEL_POLL_S = 3
 
 
 def run(config: Config, entry_point: str, parameters: Json, lock: str | None = None) -> None:
+    """Run the flow, holding `lock` if one is named, and send its result to the command."""
     started: list[UUID] = []
 
     def watch_for_cancel(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
@@ -52,7 +55,7 @@ def run(config: Config, entry_point: str, parameters: Json, lock: str | None = N
                 answer(result=state.result())
         except StageEnded as failure:
             raise failure.with_log_tail() from None
-        except KeyboardInterrupt:  # which Prefect has taken for a crash
+        except KeyboardInterrupt:  # Prefect has recorded it as a crash
             with uninterrupted(), suppress(httpx.HTTPError), get_client(sync_client=True) as client:
                 for run_id in started:
                     client.set_flow_run_state(run_id, Cancelled(message="Stopped on request."), force=True)

@@ -1,11 +1,10 @@
-"""Offline replay.
+"""The replay flow, which trains on stored turns.
 
     shards ──select──▶ (judge again) ──▶ trainer ⇄ teacher ──▶ candidate version
 
 It takes no lock of the online loop's, so it runs beside one.
 """
 
-import json
 from datetime import datetime
 from typing import Literal
 
@@ -13,9 +12,10 @@ from prefect import flow
 from prefect.client.schemas import State
 from prefect.states import Cancelled
 
+from openclaw.config import load_config
 from openclaw.config.train import Method
 from openclaw.records import Json
-from openclaw.runtime.environment import flow_config
+from openclaw.runtime.environment import flow_arguments
 from openclaw.runtime.signals import interruptible
 from openclaw.training.replay.hosting import needs_judging, replaying
 from tasks.replay import rejudge as judge_again
@@ -38,14 +38,14 @@ def offline(
     Args:
         arguments: Config names or YAML paths, then `key=value` overrides. Give keys in the environment.
         shards: Shard files, or folders of them. Unset, those of `data_dir`.
-        method: The method, with the learning rate of its shipped config unless `arguments` sets one.
+        method: The method, with its own learning rate and passes unless `arguments` sets them.
         backend: Where to train.
         epochs: Times that each turn is trained on.
         since: Only turns from this time on.
         until: Only turns before this time.
         rejudge: Ask the judge again first.
     """
-    typed = {
+    parameters = {
         "replay.shards": shards,
         "train.method": method,
         "train.backend": backend,
@@ -54,14 +54,7 @@ def offline(
         "replay.until": until,
         "replay.rejudge": rejudge,
     }
-    config = flow_config(
-        [*([method] if method else []), *(arguments or [])],
-        *(
-            f"{key}={json.dumps(value, default=str, ensure_ascii=False)}"
-            for key, value in typed.items()
-            if value is not None
-        ),
-    )
+    config = load_config(flow_arguments(arguments, parameters))
     try:
         with interruptible(), replaying(config):
             select(config)

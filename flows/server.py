@@ -28,7 +28,7 @@ from openclaw.store import Store
 
 
 def same_origin_only(app: ASGIApp) -> ASGIApp:
-    """CORS only keeps a page from reading the answer. This keeps its request from having any effect."""
+    """Refuse requests from other sites. CORS alone would hide the answer, but still carry them out."""
 
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan" or not _is_from_another_site(Headers(scope=scope)):
@@ -51,6 +51,8 @@ def _is_from_another_site(headers: Headers) -> bool:
 
 
 class _Server(uvicorn.Server):
+    """Prefect's app under Uvicorn. It holds the lock `READY` while it answers."""
+
     def __init__(self, config: Config, *, is_first: bool) -> None:
         app = same_origin_only(create_app())
         super().__init__(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1))

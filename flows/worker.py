@@ -1,6 +1,8 @@
-"""What `openclaw-rl deploy` runs: it makes the pool, registers `prefect.yaml`, and is the pool's worker.
+"""The process behind `openclaw-rl deploy`.
 
-python -m flows.worker API_URL [ARGUMENT]...
+    python -m flows.worker API_URL [ARGUMENT]...
+
+It creates the work pool, registers `prefect.yaml`, and then runs Prefect's process worker for that pool.
 """
 
 import asyncio
@@ -41,7 +43,7 @@ _POLLS_PER_HEARTBEAT = 10
 
 
 def run(config: Config, api_url: str, arguments: list[str]) -> None:
-    """`arguments` become the deployments' defaults. The runs inherit what was hidden of them."""
+    """Register the deployments, with `arguments` as their default, and work until a signal arrives."""
     os.chdir(ROOT)  # Prefect imports from the working directory, and the user's may hold a `tasks.py`
     runtime = Store(config.data_dir).runtime
     with runtime.hold("worker"):
@@ -78,7 +80,7 @@ def _register(arguments: list[str]) -> None:
 
 
 def _skip_missed_runs(client: SyncPrefectClient) -> None:
-    """As cron does. After a week with no worker, seven evaluations would otherwise start at once."""
+    """Cancel overdue scheduled runs. After a week with no worker, seven would otherwise start at once."""
     overdue = {
         "state": {"type": {"any_": ["SCHEDULED"]}},
         "expected_start_time": {"before_": datetime.now(UTC)},
@@ -106,7 +108,7 @@ async def _work() -> None:
 
 
 async def _poll(worker: ProcessWorker) -> None:
-    """The worker's own loop gives up after some minutes without the server, and takes chat down with it."""
+    """Poll for runs. Prefect's own loop exits after some minutes without a server, which would end chat."""
     while True:
         with suppress(httpx.HTTPError):
             await worker.sync_with_backend()
@@ -117,6 +119,7 @@ async def _poll(worker: ProcessWorker) -> None:
 
 
 async def _stop_runs() -> None:
+    """Send each flow run's process one SIGTERM, and wait until all have ended."""
     asked: set[psutil.Process] = set()
     while runs := set(filter(_is_a_run, psutil.Process().children())):
         for process in runs - asked:

@@ -1,4 +1,4 @@
-"""Where `flows/`, `tasks/`, `configs/` and `prefect.yaml` are: in a wheel's package, beside it in a clone."""
+"""Locates `flows/`, `tasks/`, `configs/` and `prefect.yaml`: inside a wheel's package, beside a clone's."""
 
 from pathlib import Path
 
@@ -10,5 +10,5 @@ DEPLOYMENTS = ROOT / "prefect.yaml"
 
 
 def find_flows() -> dict[str, str]:
-    """The deployments' pull step. A worker loads the flows that it has installed, wherever it was started."""
+    """The pull step of `prefect.yaml`. It points a worker at the installed flows, wherever it runs."""
     return {"directory": str(ROOT)}

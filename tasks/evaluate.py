@@ -1,10 +1,9 @@
-"""One task for each version examined and each method tried, and one for the report."""
+"""The tasks of an evaluation: one for each version or each run of a method, and one for the report."""
 
 import asyncio
 
 from prefect import task
 from prefect.artifacts import create_table_artifact
-from prefect.cache_policies import NO_CACHE
 
 from openclaw.config import Config
 from openclaw.evaluation.chat import Server
@@ -16,21 +15,21 @@ from openclaw.records import Json
 from openclaw.runtime.stage_process import tell_command
 
 
-@task(name="examine", task_run_name="examine {version}", cache_policy=NO_CACHE, persist_result=False)
+@task(name="examine", task_run_name="examine {version}", persist_result=False)
 def examine(comparison: VersionComparison, gateway: Server, version: str) -> Marks:
     """Asks one version the held-out questions and problems, in side turns."""
     return asyncio.run(comparison.examine(gateway, version, tell_command))
 
 
-@task(name="trial", task_run_name="{title}", cache_policy=NO_CACHE, persist_result=False)
+@task(name="trial", task_run_name="{title}", persist_result=False)
 def trial(comparison: MethodComparison, simulator: Server | None, title: str) -> Json:
     """Teaches one preference to a fresh adapter, unless that run has finished before."""
     return comparison.run(comparison.trials[title], simulator, tell_command)
 
 
-@task(name="report", task_run_name="report", cache_policy=NO_CACHE, persist_result=False)
+@task(name="report", task_run_name="report", persist_result=False)
 def publish(config: Config, report: Json) -> Json:
-    """Writes the report and its plot, and shows its table here."""
+    """Writes the report and its plot, and shows its table in Prefect's UI."""
     kept = Archive(config.data_dir).keep_report(report, plot(report))
     table = table_of(report)
     create_table_artifact(

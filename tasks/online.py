@@ -1,25 +1,24 @@
 """The tasks of the online loop: a long-lived one for each stage, and a short one for each update.
 
 A stage's task is `Running` while its process lives. When that crashes, Prefect logs why, waits and retries,
-until the retries are used up. Prefect counts them over a task run's whole life, and only crashes in a row
-should count. So a retry that has stayed up completes as `Recovered`, and a new task run takes over.
+until the retries are used up. Prefect counts them over a task run's whole life, and only consecutive
+crashes should count. So a retry that has stayed up completes as `Recovered`, and a new task run takes over.
 """
 
 from typing import Any
 
 from prefect import Task, get_run_logger, task
-from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas import State, TaskRun
 from prefect.states import Completed
 
 from openclaw.records import Version
-from openclaw.runtime.supervisor import RETRY_DELAYS_S, Supervisor, deserves_retry
+from openclaw.runtime.supervisor import RETRY_DELAYS_S, Supervisor, should_retry
 
 StageTask = Task[[Supervisor], State[None]]
 
 
-def _should_retry(task: Task[..., Any], task_run: TaskRun, state: State[Any]) -> bool:
-    return deserves_retry(state.data, task_run.run_count)
+def _retry_condition(task: Task[..., Any], task_run: TaskRun, state: State[Any]) -> bool:
+    return should_retry(state.data, task_run.run_count)
 
 
 def _stage(name: str, description: str) -> StageTask:
@@ -29,8 +28,7 @@ def _stage(name: str, description: str) -> StageTask:
         description=description,
         retries=len(RETRY_DELAYS_S),
         retry_delay_seconds=RETRY_DELAYS_S,
-        retry_condition_fn=_should_retry,
-        cache_policy=NO_CACHE,
+        retry_condition_fn=_retry_condition,
         persist_result=False,
     )
     def run(supervisor: Supervisor) -> State[None]:
@@ -49,7 +47,7 @@ trainer = _stage("trainer", "Trains on the judged turns, and publishes versions.
 teacher_engine = _stage("teacher-engine", "Serves the teacher's model.")
 
 
-@task(task_run_name="{version.standing} {version.name}", cache_policy=NO_CACHE, persist_result=False)
+@task(task_run_name="{version.standing} {version.name}", persist_result=False)
 def update(version: Version) -> None:
     """Records a step that the trainer has committed. Running it again trains nothing."""
     # It returns None: Prefect holds on to a record of any other result until the flow ends.

@@ -1,4 +1,4 @@
-"""The steps of a replay. Each goes on from the work files, so a crash is a retry."""
+"""The tasks of a replay. Each resumes from the replay's work files, so Prefect can retry it after a crash."""
 
 import time
 from collections.abc import Sequence
@@ -9,13 +9,12 @@ from uuid import UUID
 import httpx
 from prefect import Task, get_run_logger, task
 from prefect.artifacts import create_progress_artifact, create_table_artifact, update_progress_artifact
-from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas import State, TaskRun
 from prefect.runtime import flow_run
 
 from openclaw.config import Config
 from openclaw.records import Json
-from openclaw.runtime.processes import StageCrashed, run_job
+from openclaw.runtime.processes import StageCrashed, run_to_end
 from openclaw.runtime.stage_process import tell_command
 from openclaw.training.replay import hosting
 
@@ -27,7 +26,7 @@ def _has_crashed(task: Task[..., Any], task_run: TaskRun, state: State[Any]) -> 
     return isinstance(state.data, StageCrashed)
 
 
-@task(task_run_name="select", cache_policy=NO_CACHE, persist_result=False)
+@task(task_run_name="select", persist_result=False)
 def select(config: Config) -> None:
     """Chooses the turns, or finds an interrupted replay to go on with."""
     selected = hosting.select(config)
@@ -37,30 +36,18 @@ def select(config: Config) -> None:
     tell_command(selected)
 
 
-@task(
-    task_run_name="rejudge",
-    retries=_RETRIES,
-    retry_condition_fn=_has_crashed,
-    cache_policy=NO_CACHE,
-    persist_result=False,
-)
+@task(task_run_name="rejudge", retries=_RETRIES, retry_condition_fn=_has_crashed, persist_result=False)
 def rejudge(config: Config) -> None:
-    """Asks the judge again."""
+    """Has the judge score the selected turns again."""
     with hosting.judge_engine(config) as engines:
-        _watch(config, "replay-judge", ["openclaw.scoring.rejudge", str(engines)])
+        _run_with_progress(config, "replay-judge", ["openclaw.scoring.rejudge", str(engines)])
 
 
-@task(
-    task_run_name="train",
-    retries=_RETRIES,
-    retry_condition_fn=_has_crashed,
-    cache_policy=NO_CACHE,
-    persist_result=False,
-)
+@task(task_run_name="train", retries=_RETRIES, retry_condition_fn=_has_crashed, persist_result=False)
 def train(config: Config) -> Json:
     """Trains on the turns, and records a candidate version."""
     with hosting.teacher_engine(config) as engines:
-        result = _watch(
+        result = _run_with_progress(
             config, "replay-trainer", ["openclaw.training.replay", str(engines), flow_run.id or ""]
         )
     counts = {"trained": result["turns"]["trained"]} | result["turns"]["left_out"]
@@ -71,8 +58,8 @@ def train(config: Config) -> Json:
     return result
 
 
-def _watch(config: Config, name: str, module: Sequence[str]) -> Json:
-    """Run a job, and show its progress in the terminal and in Prefect. It outlasts an outage of Prefect."""
+def _run_with_progress(config: Config, name: str, module: Sequence[str]) -> Json:
+    """Run a job, and show its progress in the terminal and in Prefect. It goes on if Prefect is down."""
     artifact: UUID | None = None
     due_at = 0.0
 
@@ -80,15 +67,13 @@ def _watch(config: Config, name: str, module: Sequence[str]) -> Json:
         nonlocal artifact, due_at
         tell_command(progress)
         if time.monotonic() >= due_at or progress["done"] == progress["total"]:
-            share, text = (
-                100 * progress["done"] / progress["total"],
-                "{done} of {total} turns".format(**progress),
-            )
+            percent = 100 * progress["done"] / progress["total"]
+            text = f"{progress['done']} of {progress['total']} turns"
             with suppress(httpx.HTTPError):
                 if artifact:
-                    update_progress_artifact(artifact, share, text)
+                    update_progress_artifact(artifact, percent, text)
                 else:
-                    artifact = cast(UUID, create_progress_artifact(share, description=text))
+                    artifact = cast(UUID, create_progress_artifact(percent, description=text))
             due_at = time.monotonic() + _ARTIFACT_EVERY_S
 
-    return run_job(config, name, module, show)
+    return run_to_end(config, name, module, show)

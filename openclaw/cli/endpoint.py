@@ -9,7 +9,7 @@ from openclaw.config.loading import KEY_VARIABLES
 from openclaw.config.section import plain
 from openclaw.engine.plan import context_window
 from openclaw.errors import UserError
-from openclaw.runtime.urls import local_url
+from openclaw.runtime.stages import local_url
 from openclaw.store import Store
 from openclaw.store.locks import Address
 

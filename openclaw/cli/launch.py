@@ -110,9 +110,14 @@ def finite_flow(
     module = ["flows.foreground", entry_point, json.dumps({"arguments": shown} | parameters, default=str)]
     name = entry_point.partition(":")[0].rpartition(".")[2] + "-flow"
     with _starting(config), prefect_server(config) as prefect:
-        environment = prefect.environment | hidden
         return run_to_end(
-            config, name, module, on_progress, environment, grace_s=FLOW_GRACE_S, pass_fds=prefect.descriptors
+            config,
+            name,
+            module,
+            on_progress,
+            environment=prefect.environment | hidden,
+            grace_s=FLOW_GRACE_S,
+            pass_fds=prefect.descriptors,
         )
 
 
@@ -154,7 +159,7 @@ def _hosting(
     def check() -> None:
         if (status := child.poll()) is not None:
             raise _why_it_ended(name, status, log)
-        prefect.revive()
+        prefect.restart_if_killed()
 
     try:
         yield check

@@ -1,10 +1,18 @@
-"""Start, watch and stop the stages' processes. The Prefect tasks and `capture` both run on this.
+"""Starts, watches and stops the stages' processes, under Prefect (`tasks/`) or without it (`capture`).
 
     up ───────────────── flow ─┬─ engine                       capture ─┬─ engine
     deploy ── worker ─── flow ─┤                                        ├─ gateway
                                └─ gateway, scorer, trainer              └─ scorer
     replay, eval ─────── flow ─── job                         launcher ─── Prefect server
 
-A process that dies, however it dies, takes everything to its right along: its children follow a pipe that it
-holds open (see `stage_process`). The launcher follows a lock that all the commands with a flow share.
+When a process ends, even by SIGKILL, everything to its right ends too. In reading order:
+
+    stages          which stages there are, and the checks before they start
+    supervisor      one attempt of a stage, the count of consecutive crashes, and the order of shutdown
+    processes       the parent's side of a child process: its start, its log and its end
+    stage_process   the child's side: it reads its settings, and exits when its parent does
+    environment     the children's variables, and keeping keys out of Prefect's parameters
+    prefect_server  the Prefect server that the commands on one `data_dir` share
+    event_log       new versions and alerts, for the terminal and Prefect's UI
+    signals         Ctrl-C and its equivalents
 """

@@ -1,4 +1,4 @@
-"""Calls that run side by side."""
+"""Runs coroutines concurrently."""
 
 import asyncio
 from collections.abc import Coroutine, Iterable
@@ -8,7 +8,7 @@ _T = TypeVar("_T")
 
 
 async def together(calls: Iterable[Coroutine[Any, Any, _T]]) -> list[_T]:
-    """Their results in order, or the first one's error. Unlike `gather`, it leaves none running."""
+    """Like `asyncio.gather`, but it waits for every call to end before it raises the first error."""
     tasks = [asyncio.create_task(call) for call in calls]
     await asyncio.gather(*tasks, return_exceptions=True)
     return [task.result() for task in tasks]

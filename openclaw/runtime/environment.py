@@ -1,15 +1,20 @@
-"""What our processes inherit: no library calls home or writes in the user's home, and Prefect sees no key."""
+"""The environment of child processes, and how keys are kept out of what Prefect stores and shows.
+
+Children run with telemetry off and a home of their own. Prefect records a flow's parameters, so `hide` masks
+the arguments that may hold a key and passes them in a variable, and `reveal` restores them inside the flow.
+"""
 
 import json
 import os
 import re
 import site
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from urllib.parse import urlsplit
 
-from openclaw.config import Config, load_config
+from openclaw.config import Config
 from openclaw.config.loading import KEY_VARIABLES, is_override
 from openclaw.errors import UserError
 
@@ -23,7 +28,7 @@ _NO_TELEMETRY = {
 
 
 def quiet_environment() -> dict[str, str]:
-    """Ours, with telemetry off and with loopback kept away from any proxy."""
+    """This process's environment, with telemetry off and with loopback exempt from any proxy."""
     direct = [os.getenv("no_proxy") or os.getenv("NO_PROXY"), "127.0.0.1,localhost"]
     no_proxy = "*" if direct[0] == "*" else ",".join(filter(None, direct))
     return {
@@ -36,7 +41,7 @@ def quiet_environment() -> dict[str, str]:
 
 
 def stage_environment(config: Config) -> dict[str, str]:
-    """Keys are left out: a stage gets them with its settings, and what it starts has no use for them."""
+    """A stage's environment. It has no keys: a stage gets those with its settings, on standard input."""
     inherited = {
         name: value
         for name, value in quiet_environment().items()
@@ -46,7 +51,7 @@ def stage_environment(config: Config) -> dict[str, str]:
 
 
 def _defaults(config: Config) -> dict[str, str]:
-    """What the user's own variables override."""
+    """Variables that apply unless the user has set them."""
     home = Path.home()
     defaults = {
         "HF_HOME": str(Path(os.getenv("XDG_CACHE_HOME") or home / ".cache") / "huggingface"),
@@ -65,7 +70,7 @@ def _defaults(config: Config) -> dict[str, str]:
 
 
 def _private_home(data_dir: Path) -> Path:
-    """Whatever its settings, Ray asks cloud metadata addresses where it runs, unless home has this file."""
+    """Create the stages' `HOME`. Without the bootstrap file in it, Ray queries cloud metadata addresses."""
     home = data_dir / "home"
     home.mkdir(mode=0o700, exist_ok=True)
     bootstrap = home / "ray_bootstrap_config.yaml"
@@ -80,12 +85,14 @@ _HIDDEN = "=(hidden)"
 _PRIVATE = re.compile(r"api.key|^engine(\.args\b|=)|://.*[@?]", re.IGNORECASE | re.DOTALL)
 
 
-def flow_config(arguments: Sequence[str] | None, *overrides: str) -> Config:
-    """The settings that a flow's `arguments` name, then `key=value` overrides from its typed parameters."""
-    return load_config([*reveal(arguments or []), *overrides])
+def without_credentials(url: str) -> str:
+    """The URL without its user, password and query, so that it can be printed."""
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
 
 
 def is_private(argument: str) -> bool:
+    """Whether a command-line argument may hold a key."""
     return is_override(argument) and bool(_PRIVATE.search(argument))
 
 
@@ -101,7 +108,7 @@ def reveal(arguments: Sequence[str]) -> list[str]:
 
     Hidden values are found by name, since the parameters of a deployment's run can be edited.
     """
-    private = list(_take_over())
+    private = list(_read_hidden())
     revealed = []
     for argument in arguments:
         if argument.endswith(_HIDDEN):
@@ -117,13 +124,23 @@ def reveal(arguments: Sequence[str]) -> list[str]:
     return revealed
 
 
+def flow_arguments(arguments: Sequence[str] | None, parameters: Mapping[str, object]) -> list[str]:
+    """A flow's `arguments`, revealed, and then an override for each typed parameter that is not None."""
+    overrides = [
+        f"{key}={json.dumps(value, default=str, ensure_ascii=False)}"
+        for key, value in parameters.items()
+        if value is not None
+    ]
+    return [*reveal(arguments or []), *overrides]
+
+
 def _masked(argument: str) -> str:
     return argument.partition("=")[0] + _HIDDEN
 
 
 @cache
-def _take_over() -> tuple[str, ...]:
-    """Once, since the processes that we start must not inherit what was hidden."""
-    left = json.loads(os.environ.pop(HIDDEN_VARIABLE, "{}"))
-    os.chdir(left.get("directory", "."))  # a worker loads a flow beside its code
-    return tuple(left.get("private", ()))
+def _read_hidden() -> tuple[str, ...]:
+    """Read what `hide` passed on, and remove the variable so that no child inherits it."""
+    passed = json.loads(os.environ.pop(HIDDEN_VARIABLE, "{}"))
+    os.chdir(passed.get("directory", "."))  # a worker starts a flow in the code's folder
+    return tuple(passed.get("private", ()))

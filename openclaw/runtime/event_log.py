@@ -1,4 +1,4 @@
-"""What happens in a running loop, read from the store: for the terminal, and for Prefect's UI."""
+"""Polls the store for new versions and alerts, which the terminal and Prefect's UI show."""
 
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -10,12 +10,14 @@ _WINDOW = 20
 
 
 class Event(NamedTuple):
+    """One line for the terminal."""
+
     kind: Literal["version", "warning", "resolved"]
     text: str
 
 
 class VersionFeed:
-    """Follows the version registry, in constant memory."""
+    """Reports changes among the newest versions. It remembers only those, so its memory is bounded."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

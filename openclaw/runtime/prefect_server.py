@@ -2,7 +2,7 @@
 
 `up`, `deploy`, `replay` and `eval` come and go in any order, so the shared server can be the child of none of
 them. Its parent is a launcher, which is this module run as a program. Each command holds a shared lock, which
-the kernel drops however the command dies, and the launcher leaves with the last. The server itself imports
+the kernel drops however the command dies, and the launcher exits after the last. The server itself imports
 Prefect, and so is in `flows/server.py`.
 """
 
@@ -26,15 +26,14 @@ from filelock import FileLock
 from openclaw.bundle import ROOT
 from openclaw.config import Config
 from openclaw.errors import UserError
-from openclaw.runtime.environment import HIDDEN_VARIABLE, quiet_environment
+from openclaw.runtime.environment import HIDDEN_VARIABLE, quiet_environment, without_credentials
 from openclaw.runtime.processes import POLL_S, Child, Log, StageFailed, describe_exit, stop
 from openclaw.runtime.signals import uninterrupted
 from openclaw.runtime.stage_process import GRACE_S, encode_config
-from openclaw.runtime.urls import without_credentials
 from openclaw.store import Store
 from openclaw.store.locks import Address
 
-USUAL_PORT = 4200
+_DEFAULT_PORT = 4200
 LAUNCHER = "prefect"
 """The name of the launcher's lock, address and log."""
 READY = "prefect-ready"
@@ -57,6 +56,8 @@ _SERVER_SETTINGS = {
 
 @dataclass(frozen=True)
 class PrefectServer:
+    """How to reach the Prefect server that a command uses."""
+
     api_url: str
     """Without credentials, so it can be printed."""
     ui_url: str
@@ -66,13 +67,16 @@ class PrefectServer:
     """None for the user's own server."""
     descriptors: tuple[int, ...] = ()
     """A process that inherits these keeps the server running, and so can report its own end."""
-    revive: Callable[[], object] = lambda: None
+    restart_if_killed: Callable[[], object] = lambda: None
     """Replaces a launcher that was killed. A command that runs for long calls it now and then."""
 
 
 @contextmanager
 def prefect_server(config: Config) -> Iterator[PrefectServer]:
-    """Enters once the address is known, so that the server and its client can start side by side."""
+    """Use the server of `PREFECT_API_URL`, or else join the shared one, and start it if need be.
+
+    Enters as soon as the address is known, so that the server and its client start in parallel.
+    """
     if api_url := os.getenv("PREFECT_API_URL"):
         shown = without_credentials(api_url).rstrip("/")
         ui_url = os.getenv("PREFECT_UI_URL") or shown.removesuffix("/api")
@@ -81,14 +85,14 @@ def prefect_server(config: Config) -> Iterator[PrefectServer]:
     runtime = Store(config.data_dir).runtime
     try:
         with _users_lock(config) as users:
-            with _turnstile(config):
+            with _launch_lock(config):
                 is_first = not _is_in_use(config)
                 fcntl.flock(users, fcntl.LOCK_SH)
                 ui_url = (runtime.find(LAUNCHER) or _start_launcher(config, _listen(), is_first=is_first)).url
             environment = _client_environment(config, ui_url) | {SHARED_VARIABLE: "1"}
-            revive = _reviver(config, ui_url)
+            restart = _restarter(config, ui_url)
             yield PrefectServer(
-                f"{ui_url}/api", ui_url, environment, key_file(config), (users.fileno(),), revive
+                f"{ui_url}/api", ui_url, environment, key_file(config), (users.fileno(),), restart
             )
     finally:
         with uninterrupted():
@@ -104,7 +108,8 @@ def key_file(config: Config) -> Path:
     return home_of(config) / "key"
 
 
-def did_not_start(config: Config) -> UserError:
+def startup_error(config: Config) -> UserError:
+    """The error for a shared server that did not start, with the end of its log."""
     log = Log(config.data_dir, LAUNCHER)
     message = (
         f"The Prefect server did not start. {home_of(config)} holds only deployments and the history of "
@@ -114,13 +119,13 @@ def did_not_start(config: Config) -> UserError:
 
 
 def _flows_environment() -> dict[str, str]:
-    """`flows` is no installed package: in a wheel it lies inside ours."""
+    """An environment in which `flows` can be imported. A wheel keeps that folder inside our package."""
     path = os.pathsep.join(filter(None, [str(ROOT), os.getenv("PYTHONPATH")]))
     return quiet_environment() | {"PYTHONPATH": path}
 
 
 def _client_environment(config: Config, ui_url: str) -> dict[str, str]:
-    """With the shared server's address and key, and without the user's settings for some other Prefect."""
+    """The environment of the shared server's clients. The user's own `PREFECT_` variables are left out."""
     environment = {
         name: value
         for name, value in _flows_environment().items()
@@ -135,24 +140,25 @@ def _client_environment(config: Config, ui_url: str) -> dict[str, str]:
 
 
 def _write_new_key(path: Path) -> None:
-    """Each server gets its own: an open UI sends the last one to whoever takes the port while we are down."""
+    """Each start gets a new key: a UI left open sends the old one to whoever listens on the port next."""
     path.parent.mkdir(mode=0o700, exist_ok=True)
     path.unlink(missing_ok=True)
     path.touch(mode=0o600)
     path.write_text(f"openclaw:{secrets.token_urlsafe(32)}")  # Prefect's form, `user:password`
 
 
-def _turnstile(config: Config) -> FileLock:
-    """Held to start a launcher, to ask whether it is in use, and while it stops."""
-    return FileLock(config.data_dir / "run" / "prefect-turnstile.lock", is_singleton=True)
+def _launch_lock(config: Config) -> FileLock:
+    """The lock that serialises starting a launcher, asking whether it is in use, and stopping it."""
+    return FileLock(config.data_dir / "run" / "prefect-launch.lock", is_singleton=True)
 
 
 def _users_lock(config: Config) -> TextIO:
+    """The file on which each command that uses the server holds a shared lock."""
     return (config.data_dir / "run" / "prefect-users.lock").open("a")
 
 
 def _is_in_use(config: Config) -> bool:
-    with _turnstile(config), _users_lock(config) as file:
+    with _launch_lock(config), _users_lock(config) as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -162,30 +168,30 @@ def _is_in_use(config: Config) -> bool:
 
 def _listen() -> socket.socket:
     try:
-        return socket.create_server(("127.0.0.1", USUAL_PORT))
+        return socket.create_server(("127.0.0.1", _DEFAULT_PORT))
     except OSError:
         return socket.create_server(("127.0.0.1", 0))
 
 
-def _reviver(config: Config, ui_url: str) -> Callable[[], None]:
+def _restarter(config: Config, ui_url: str) -> Callable[[], None]:
     runtime = Store(config.data_dir).runtime
     not_before = 0.0
 
-    def revive() -> None:
+    def restart_if_killed() -> None:
         nonlocal not_before
         if time.monotonic() < not_before or runtime.find(LAUNCHER):
             return
-        with suppress(UserError, OSError), _turnstile(config):  # chat does not need it
+        with suppress(UserError, OSError), _launch_lock(config):  # chat does not need it
             if not runtime.find(LAUNCHER):
-                listener = socket.create_server(("127.0.0.1", urlsplit(ui_url).port))  # as the flows know it
+                listener = socket.create_server(("127.0.0.1", urlsplit(ui_url).port))  # the same address
                 not_before = time.monotonic() + _RESTART_EVERY_S
                 _start_launcher(config, listener, is_first=False)
 
-    return revive
+    return restart_if_killed
 
 
 def _start_launcher(config: Config, listener: socket.socket, *, is_first: bool) -> Address:
-    """Without `is_first`, it replaces a launcher that was killed, whose users and their runs live on."""
+    """Start a launcher. Unless `is_first`, it replaces a killed one whose clients are still running."""
     with listener, Log(config.data_dir, LAUNCHER).open_for_attempt() as output:
         if is_first or not key_file(config).exists():
             _write_new_key(key_file(config))
@@ -204,7 +210,7 @@ def _start_launcher(config: Config, listener: socket.socket, *, is_first: bool) 
     runtime = Store(config.data_dir).runtime
     while not (address := runtime.find(LAUNCHER)):
         if process.poll() is not None:
-            raise did_not_start(config)
+            raise startup_error(config)
         time.sleep(POLL_S / 4)
     return address
 
@@ -213,7 +219,7 @@ def _url_of(listener: socket.socket) -> str:
     return f"http://127.0.0.1:{listener.getsockname()[1]}"
 
 
-def _start_server(config: Config, listener: socket.socket, occasion: str) -> Child:
+def _start_server(config: Config, listener: socket.socket, first_or_again: str) -> Child:
     home = home_of(config)
     settings = _SERVER_SETTINGS | {
         "PREFECT_SERVER_API_AUTH_STRING": os.environ["PREFECT_API_AUTH_STRING"],
@@ -221,7 +227,7 @@ def _start_server(config: Config, listener: socket.socket, occasion: str) -> Chi
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),  # site-packages may be read-only
     }
     return Child(
-        ["flows.server", str(listener.fileno()), occasion],
+        ["flows.server", str(listener.fileno()), first_or_again],
         config,
         Log(config.data_dir, LAUNCHER),
         os.environ | settings,
@@ -230,20 +236,27 @@ def _start_server(config: Config, listener: socket.socket, occasion: str) -> Chi
     )
 
 
-def _run_launcher(listener: socket.socket, occasion: str) -> None:
-    """It holds the listening socket, so nobody else can take the address while the server restarts."""
-    for number in (signal.SIGINT, signal.SIGTERM):  # systemd signals everybody, and the flows must report
+def _run_launcher(listener: socket.socket, first_or_again: str) -> None:
+    """Run the server, and restart it when it dies, until no command uses it.
+
+    The launcher holds the listening socket, so nobody else can take the address during a restart.
+    """
+    for number in (signal.SIGINT, signal.SIGTERM):  # the flows need the server to report their end
         signal.signal(number, lambda *_: None)
     config = Config.model_validate_json(sys.stdin.buffer.readline())
     runtime = Store(config.data_dir).runtime
-    with ExitStack() as leaving, runtime.hold(LAUNCHER), listener, ExitStack() as running:
+    with ExitStack() as released_last, runtime.hold(LAUNCHER), listener, ExitStack() as running:
         running.enter_context(runtime.announce(LAUNCHER, Address(_url_of(listener))))
-        server, started_at, has_answered = _start_server(config, listener, occasion), time.monotonic(), False
+        server, started_at, has_answered = (
+            _start_server(config, listener, first_or_again),
+            time.monotonic(),
+            False,
+        )
         running.callback(lambda: stop([server], GRACE_S))
         while True:
-            with _turnstile(config):
+            with _launch_lock(config):
                 if not _is_in_use(config):
-                    leaving.enter_context(_turnstile(config))
+                    released_last.enter_context(_launch_lock(config))
                     return
             has_answered = has_answered or runtime.is_held(READY)
             if (status := server.poll()) is not None:

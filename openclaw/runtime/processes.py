@@ -1,4 +1,4 @@
-"""Child processes: starting one, its log, how it ended, and stopping it with all that it started."""
+"""The parent's side of a child process: starting it, its log, and stopping it with all its descendants."""
 
 import json
 import os
@@ -44,6 +44,7 @@ class Log:
         self._attempt_start = 0
 
     def open_for_attempt(self) -> BinaryIO:
+        """Open it for a new process. `user_error` and `tail` then read only what that process wrote."""
         self.trim()
         file = self.path.open("ab")
         self._attempt_start = file.tell()
@@ -80,7 +81,7 @@ class Log:
 
 
 class StageEnded(Exception):
-    """A process ended unasked. The message is safe to show in Prefect and in alerts; the log may not be."""
+    """A process ended by itself. The message is safe to show in Prefect and in alerts; the log may not be."""
 
     def __init__(self, message: str, log: Log | None = None) -> None:
         super().__init__(message)
@@ -102,7 +103,7 @@ class StageFailed(StageEnded, UserError):
 
 
 def disk_error(data_dir: Path) -> UserError | None:
-    """Why nothing can be written there, if that is so. Unlike the free space, a write sees quotas too."""
+    """The error to show if `data_dir` takes no writes. A test write also finds an exceeded quota."""
     try:
         with tempfile.TemporaryFile(dir=data_dir) as probe:
             probe.write(os.urandom(_ROOM_TO_START_BYTES))  # zeros take no room on a disk that compresses
@@ -138,20 +139,20 @@ class Child:
                 start_new_session=True,
             )
         assert self._process.stdin
-        self._lifeline = self._process.stdin
+        self._stdin = self._process.stdin  # held open: the child exits when it closes
         with suppress(BrokenPipeError):  # it has died already, and `poll` will say how
-            self._lifeline.write(encode_config(config))
-            self._lifeline.flush()
+            self._stdin.write(encode_config(config))
+            self._stdin.flush()
 
     def poll(self) -> int | None:
-        """The exit status, once the process and all that it started are gone."""
+        """None while the process runs. Afterwards its exit status, and its descendants have been killed."""
         status = self._process.poll()
         if status is None:
             self.log.trim()
-        elif not self._lifeline.closed:
+        elif not self._stdin.closed:
             _kill_session(self._process.pid)
             with suppress(BrokenPipeError):
-                self._lifeline.close()
+                self._stdin.close()
         return status
 
     def wait(self) -> int:
@@ -163,6 +164,7 @@ class Child:
         self._process.terminate()
 
     def kill_at(self, deadline: float) -> None:
+        """Wait for the process until `deadline`, on the monotonic clock, and then kill it."""
         try:
             self._process.wait(deadline - time.monotonic())
         except subprocess.TimeoutExpired:
@@ -182,6 +184,7 @@ def stop(children: Sequence[Child], grace_s: float = GRACE_S) -> None:
 
 
 def describe_exit(status: int) -> str:
+    """An exit status in words that complete "The trainer …"."""
     if status == -signal.SIGKILL:
         return "was killed, perhaps for want of memory"
     return (
@@ -191,32 +194,27 @@ def describe_exit(status: int) -> str:
     )
 
 
-def run_job(config: Config, name: str, module: Sequence[str], on_progress: OnProgress) -> Json:
-    """Run `python -m <module…>`, which calls `openclaw.runtime.stage_process.run_job`, and return its result.
-
-    Raises `StageFailed` for its `UserError`, and `StageCrashed` for any other end. However this call ends,
-    the process and all that it started are gone by then. It takes no lock, so it runs beside a live loop.
-    """
-    Store(config.data_dir)
-    return run_to_end(config, name, module, on_progress, stage_environment(config))
-
-
 def run_to_end(
     config: Config,
     name: str,
     module: Sequence[str],
     on_progress: OnProgress,
-    environment: Mapping[str, str],
     *,
+    environment: Mapping[str, str] | None = None,
     grace_s: float = GRACE_S,
     pass_fds: Sequence[int] = (),
 ) -> Json:
-    """`run_job` in any environment."""
+    """Run a job, which is a module that calls `stage_process.run_job`, and return its result.
+
+    Raises `StageFailed` for its `UserError`, and `StageCrashed` for any other end. However this call ends,
+    the process and its descendants are gone by then. It takes no lock, so it runs beside a live loop.
+    """
+    Store(config.data_dir)  # creates the folder for the log
     log = Log(config.data_dir, name)
     ours, theirs = os.pipe()
     outcome: Json = {}
     try:
-        environment = {**environment, ANSWER_VARIABLE: str(theirs)}
+        environment = {**(environment or stage_environment(config)), ANSWER_VARIABLE: str(theirs)}
         child = Child(module, config, log, environment, pass_fds=[theirs, *pass_fds])
         try:
             for message in _messages(child, ours):
@@ -252,7 +250,7 @@ def _messages(child: Child, pipe: int) -> Iterator[Json]:
 
 
 def _kill_session(session: int) -> None:
-    """A session, not only a group: Ray gives its workers groups of their own."""
+    """Kill every process of a session. Killing the group would miss Ray's workers, which have their own."""
     while members := [process for process in psutil.process_iter() if _lives_in(process, session)]:
         _kill(members)
         time.sleep(0.02)

@@ -10,19 +10,19 @@ _Handler = Callable[[int, FrameType | None], object]
 
 
 def interruptible() -> AbstractContextManager[None]:
-    """In this block each of them raises `KeyboardInterrupt`."""
+    """In this block, all three signals raise `KeyboardInterrupt`."""
     return _handled_by(signal.default_int_handler)
 
 
 def uninterrupted() -> AbstractContextManager[None]:
-    """For a clean-up that ends by itself, and that a second Ctrl-C would only spoil."""
+    """In this block all three are ignored, so that a second Ctrl-C cannot cut a clean-up short."""
     return _handled_by(lambda number, frame: None)
 
 
 @contextmanager
 def _handled_by(handler: _Handler) -> Iterator[None]:
     numbers = [signal.SIGINT, signal.SIGTERM]
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup keeps its meaning
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # under nohup it stays ignored
         numbers.append(signal.SIGHUP)
     in_main_thread = threading.current_thread() is threading.main_thread()
     previous = {number: signal.signal(number, handler) for number in numbers if in_main_thread}

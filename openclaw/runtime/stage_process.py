@@ -1,8 +1,8 @@
-"""The inside of a stage's process: `python -m openclaw.<stage>` calls `run_stage`.
+"""The child's side of a supervised process: `python -m openclaw.<stage>` calls `run_stage`.
 
-The supervisor writes the settings as one line of JSON to the stage's standard input, which keeps keys out of
-arguments and files, and holds that pipe open. When the pipe closes, the supervisor is gone, however it died,
-and the stage follows it. A job is a stage that ends by itself, and answers through a second pipe.
+The parent writes the settings as one line of JSON to the child's standard input, which keeps keys out of
+arguments and files, and holds that pipe open. The pipe closes however the parent dies, and the child then
+exits too. A job is a stage that ends by itself, and sends its progress and result through a second pipe.
 """
 
 import asyncio
@@ -39,15 +39,18 @@ JobMain = Callable[[Config, Callable[[Json], None]], Awaitable[Json]]
 """Reports its progress to the callable, and returns its result."""
 
 ANSWER_VARIABLE = "OPENCLAW_RL_ANSWER_FD"
+"""Names the descriptor of a job's second pipe."""
+
 _answering = threading.Lock()
 
 
 def encode_config(config: Config) -> bytes:
+    """The line that a child reads from its standard input. It holds the keys in clear."""
     return json.dumps(_plain(config.model_dump())).encode() + b"\n"
 
 
 def expand_home(text: str) -> str:
-    """`~/` means the user's home, and a stage has another."""
+    """Expand a leading `~/`. The parent must do it, because a stage has a `HOME` of its own."""
     return str(Path(text).expanduser()) if text.startswith("~/") else text
 
 
@@ -65,12 +68,13 @@ def _plain(value: object) -> object:
 
 
 def run_stage(main: StageMain, new_loop: Callable[[], asyncio.AbstractEventLoop] | None = None) -> None:
+    """A stage's entry point: run `main` until a signal arrives or the parent dies."""
     with supervised() as config, asyncio.Runner(loop_factory=new_loop) as runner:
         runner.run(_until_signal(main, config))
 
 
 def run_job(main: JobMain) -> None:
-    """The inside of `openclaw.runtime.processes.run_job`."""
+    """A job's entry point: run `main`, and send its progress and result to `processes.run_to_end`."""
 
     async def run(config: Config) -> None:
         answer(result=await main(config, lambda progress: answer(progress=progress)))
@@ -86,7 +90,7 @@ def tell_command(progress: Json) -> None:
 def answer(**message: object) -> None:
     """Send a line of JSON to the parent, if it listens."""
     if pipe := _answer_pipe():
-        with _answering, suppress(BrokenPipeError):  # it is gone, and we are about to follow
+        with _answering, suppress(BrokenPipeError):  # the parent is gone, and we are about to exit
             print(json.dumps(message, default=str), file=pipe, flush=True)
 
 
@@ -100,14 +104,14 @@ def _answer_pipe() -> TextIO | None:
 
 @contextmanager
 def supervised(grace_s: float = GRACE_S) -> Iterator[Config]:
-    """Read the settings, follow the supervisor, and tell it of a `UserError`."""
+    """Yield the settings, tie this process's life to its parent's, and report a `UserError` to it."""
     config = Config.model_validate_json(sys.stdin.buffer.readline())
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("openclaw").setLevel(logging.INFO)
     _answer_pipe()  # before we start any process that would inherit it
     if os.getsid(0) == os.getpid():
-        _take_group_along()
-    threading.Thread(target=_follow_supervisor, args=(grace_s,), daemon=True).start()
+        _kill_group_on_exit()
+    threading.Thread(target=_exit_with_parent, args=(grace_s,), daemon=True).start()
     try:
         yield config
     except UserError as error:
@@ -125,7 +129,7 @@ async def _until_signal(main: StageMain, config: Config) -> None:
         await task
 
 
-def _follow_supervisor(grace_s: float) -> None:
+def _exit_with_parent(grace_s: float) -> None:
     while os.read(0, 4096):
         pass
     os.kill(os.getpid(), signal.SIGTERM)
@@ -133,8 +137,8 @@ def _follow_supervisor(grace_s: float) -> None:
     os._exit(1)
 
 
-def _take_group_along() -> None:
-    """Leave a shell that kills our process group once we are gone, so not even SIGKILL strands a vLLM."""
+def _kill_group_on_exit() -> None:
+    """Start a shell that kills our process group when we end, so that even SIGKILL leaves no vLLM."""
     read_end, _held_until_exit = os.pipe()
     script = "trap '' INT TERM HUP; read _; kill -s KILL 0"
     actions = [(os.POSIX_SPAWN_DUP2, read_end, 0)]

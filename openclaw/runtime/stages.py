@@ -11,7 +11,6 @@ from openclaw.config.serving import GatewayConfig
 from openclaw.errors import UserError
 from openclaw.model.hub import model_folder
 from openclaw.runtime.stage_process import GRACE_S, expand_home
-from openclaw.runtime.urls import local_url
 from openclaw.store import Store
 
 MODULES = {
@@ -22,14 +21,15 @@ MODULES = {
     "scorer": ("openclaw.scoring",),
     "trainer": ("openclaw.training",),
 }
+"""Each stage's name, and its arguments to `python -m`."""
 ENGINES = ("engine", "judge-engine", "teacher-engine")
 LOOP = ("engine", "gateway", "scorer", "trainer")
 CHAT = ("engine", "gateway")
-"""What a client needs. It can do without the others."""
+"""The stages without which no request can be served."""
 
 
 def stages_for(config: Config, names: Sequence[str]) -> list[str]:
-    """`names` without an engine that is external, and with the further engines that they ask."""
+    """The stages to launch: `names`, less an external engine, plus the judge's and teacher's engines."""
     wanted = {*names}
     if "scorer" in names:
         wanted.add("judge-engine")
@@ -53,6 +53,12 @@ def failure_alert(name: str) -> str:
     return f"{name}_ended"
 
 
+def local_url(host: str, port: int) -> str:
+    """The URL at which a client on this machine reaches a server that listens on `host` and `port`."""
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
 def is_serving(config: Config, store: Store) -> bool:
     """Whether this `data_dir`'s gateway would serve a request."""
     if store.runtime.find("gateway") is None:
@@ -65,7 +71,10 @@ def is_serving(config: Config, store: Store) -> bool:
 
 
 def prepare(config: Config, store: Store, names: Sequence[str]) -> None:
-    """Get ready to run these stages. The caller holds a lock on `data_dir`. A second call costs nothing."""
+    """Check the port and the store, clear old alerts and download the models that these stages need.
+
+    The caller holds a lock on `data_dir`. It is safe to call twice.
+    """
     wait_until_gone(store, MODULES)
     if "gateway" in names:
         check_port(config.gateway)
@@ -76,18 +85,19 @@ def prepare(config: Config, store: Store, names: Sequence[str]) -> None:
     for name in MODULES:
         store.health.clear(crash_alert(name))
         store.health.clear(failure_alert(name))
-    for model, weights in models_for(config, names).items():
+    for model, weights in _models_for(config, names).items():
         model_folder(model, weights=weights)
 
 
 def wait_until_gone(store: Store, names: Iterable[str], wait_s: float = 2 * GRACE_S) -> None:
-    """The processes of a supervisor that was killed take a moment to follow it."""
+    """Wait until these processes have released their locks, as those of a killed supervisor soon do."""
     for name in names:
         with store.runtime.hold(name, wait_s=wait_s):
             pass
 
 
 def check_port(gateway: GatewayConfig) -> None:
+    """Raise `UserError` if the gateway could not listen on its address."""
     try:
         family = socket.AF_INET6 if ":" in gateway.host else socket.AF_INET
         socket.create_server((gateway.host, gateway.port), family=family).close()
@@ -102,7 +112,7 @@ def check_port(gateway: GatewayConfig) -> None:
         ) from None
 
 
-def models_for(config: Config, names: Sequence[str]) -> dict[str, bool]:
+def _models_for(config: Config, names: Sequence[str]) -> dict[str, bool]:
     """The models that these stages load, and whether they need the weights or only the tokenizer."""
     models = {config.model.name: "engine" in names or "trainer" in names}
     for name, model in (("judge-engine", config.judge.model), ("teacher-engine", config.teacher.model)):

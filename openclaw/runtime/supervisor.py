@@ -1,7 +1,7 @@
-"""What Prefect cannot do for a stage: own its process, tell when a row of crashes is over, and stop in order.
+"""What Prefect cannot do for a stage: own its process, count its consecutive crashes, and stop it in order.
 
-Retrying is the caller's job. Under `up` a Prefect task does it (`tasks/online.py`), and for the commands that
-run without Prefect `Supervisor.keep_running` does, with the same delays and the same condition.
+Retrying is the caller's job. Under `up` a Prefect task does it (`tasks/online.py`). For the commands that run
+without Prefect, `Supervisor.keep_running` does, with the same delays and the same condition.
 """
 
 import socket
@@ -24,36 +24,40 @@ from openclaw.runtime.stages import (
     crash_alert,
     failure_alert,
     is_serving,
+    local_url,
     prepare,
     stages_for,
 )
-from openclaw.runtime.urls import local_url
 from openclaw.store import STORE_ERRORS, Store
 
 FLOW_GRACE_S = 3 * GRACE_S
 """How long a flow has to stop the gateway, then the engine, and then to tell Prefect."""
 
 RETRY_DELAYS_S = [0.5, 1, 2, 4, 8, 15, 15]
-"""The wait before each retry in a row of crashes. After the last one the stage is given up on."""
+"""The wait before each retry, by the number of consecutive crashes. After the last retry the stage fails."""
 
 ATTEMPTS_AT_STARTUP = 3
 
 STEADY_S = 120.0
-"""A retry that lives this long, while chat is served, ends its row of crashes."""
+"""A retry that runs this long, once chat has been served, resets the count of consecutive crashes."""
 
 
 class CrashedAtStartup(StageCrashed):
-    """Chat has not been served yet, so somebody is waiting, and the cause is unlikely to pass."""
+    """A crash before chat was first served. It gets fewer retries, since its cause is unlikely to pass."""
 
 
-def deserves_retry(error: object, attempts: int) -> bool:
+def should_retry(error: object, attempts: int) -> bool:
+    """Whether a stage whose latest of `attempts` raised `error` is worth another."""
     if isinstance(error, CrashedAtStartup):
         return attempts < ATTEMPTS_AT_STARTUP
     return isinstance(error, StageCrashed)
 
 
 class Supervisor:
-    """Each stage has a thread that calls `attempt`, and one thread calls `check` now and then, and `stop`."""
+    """Owns the stages' processes.
+
+    Each stage has a thread that calls `attempt`. The main thread polls `check`, and finally calls `stop`.
+    """
 
     def __init__(self, config: Config, store: Store, modules: Mapping[str, Sequence[str]] = MODULES) -> None:
         self._config = config
@@ -62,14 +66,14 @@ class Supervisor:
         self._environment = stage_environment(config)
         self._children: dict[str, Child] = {}
         self._recovered: set[str] = set()
-        self._crashes: defaultdict[str, list[str]] = defaultdict(list)  # how each crash of the row came about
+        self._crashes: defaultdict[str, list[str]] = defaultdict(list)  # how each consecutive crash ended
         self._starting = threading.Lock()
         self._stopping = threading.Event()
         self._has_served = False
         self._failure: StageFailed | None = None
 
     def attempt(self, name: str) -> bool:
-        """Run a stage until `stop`, or until it has recovered from a row of crashes. Returns whether it has.
+        """Run a stage until `stop` (returns False), or until it has recovered from crashes (True).
 
         A stage that has recovered runs on, and the next call watches the same process. If the process ends,
         this raises `StageCrashed`, or `StageFailed` for something that only the user can fix.
@@ -84,7 +88,7 @@ class Supervisor:
             if self._crashes[name] and self._has_served and time.monotonic() > steady_at:
                 self._crashes[name].clear()
                 self._recovered.add(name)
-                self._show(crash_alert(name), None)
+                self._set_alert(crash_alert(name), None)
                 return True
             time.sleep(POLL_S)
         if self._stopping.is_set():
@@ -93,8 +97,8 @@ class Supervisor:
             raise StageFailed(f"The {name} cannot run. {message}")
         raise self._crashed(name, describe_exit(status), child.log)
 
-    def give_up(self, name: str, error: object) -> None:
-        """After a stage's last attempt. That ends the run at start-up, and later only if chat needs it."""
+    def record_failure(self, name: str, error: object) -> None:
+        """Note that a stage's retries are over. It ends the run at start-up or if chat needs the stage."""
         failure = StageFailed(str(error))
         if isinstance(error, StageCrashed) and error.log:
             crashes = self._crashes[name]
@@ -103,8 +107,8 @@ class Supervisor:
         if name in CHAT or not self._has_served:
             self._failure = self._failure or failure
         else:
-            self._show(crash_alert(name), None)
-            self._show(failure_alert(name), f"{failure} Chat goes on without it until a restart.")
+            self._set_alert(crash_alert(name), None)
+            self._set_alert(failure_alert(name), f"{failure} Chat goes on without it until a restart.")
 
     def keep_running(self, name: str) -> None:
         """What a stage's Prefect task does, for the commands that run without Prefect."""
@@ -113,25 +117,25 @@ class Supervisor:
                 self.attempt(name)
             except (StageCrashed, StageFailed) as error:
                 attempts = len(self._crashes[name])
-                if attempts > len(RETRY_DELAYS_S) or not deserves_retry(error, attempts):
-                    self.give_up(name, error)
+                if attempts > len(RETRY_DELAYS_S) or not should_retry(error, attempts):
+                    self.record_failure(name, error)
                     return
                 self._stopping.wait(RETRY_DELAYS_S[attempts - 1])
 
     def check(self) -> None:
-        """Raise the failure that ends the run, if there is one."""
+        """Raise the failure that ends the run, if there is one, and notice when start-up is over."""
         if self._failure:
             raise self._failure
         self._has_served = self._has_served or is_serving(self._config, self._store)
 
     def stop(self) -> None:
-        """Engines go last, so that the replies in flight can end. Then what is final is sealed."""
+        """Stop every stage, engines last so that replies in flight can finish. Then seal judged turns."""
         with self._starting:
             self._stopping.set()
         stop([child for name, child in self._children.items() if name not in ENGINES])
         stop([child for name, child in self._children.items() if name in ENGINES])
         for name in self._modules:
-            self._show(crash_alert(name), None)
+            self._set_alert(crash_alert(name), None)
         with suppress(*STORE_ERRORS):  # the verdicts are safe in the ledger, and the next run seals them
             self._store.shards.seal()
 
@@ -139,7 +143,7 @@ class Supervisor:
         log = Log(self._config.data_dir, name)
         if crashes := self._crashes[name]:
             message = f"The {name} {crashes[-1]}, and is restarted. Its log is {log.path}."
-            self._show(crash_alert(name), message)
+            self._set_alert(crash_alert(name), message)
         try:
             self._children[name] = Child(self._modules[name], self._config, log, self._environment)
         except OSError as error:
@@ -151,14 +155,14 @@ class Supervisor:
         kind = StageCrashed if self._has_served else CrashedAtStartup
         return kind(f"The {name} {how}. Its log is {log.path}.", log)
 
-    def _show(self, alert: str, message: str | None) -> None:
+    def _set_alert(self, alert: str, message: str | None) -> None:
         with suppress(*STORE_ERRORS):  # a full disk must not keep a stage from restarting
             self._store.health.show(alert, message)
 
 
 @contextmanager
 def supervise(config: Config, names: Sequence[str]) -> Iterator[Supervisor]:
-    """Take `data_dir` for these stages. No process outlives the block."""
+    """Lock `data_dir`, prepare it for these stages, and yield a supervisor. No process outlives it."""
     store = Store(config.data_dir)
     with store.runtime.hold("supervisor"):
         prepare(config, store, stages_for(config, names))
@@ -174,9 +178,9 @@ def supervise(config: Config, names: Sequence[str]) -> Iterator[Supervisor]:
 def serving(
     config: Config, names: Sequence[str], while_starting: Callable[[], None] = lambda: None
 ) -> Iterator[tuple[str, Callable[[], None]]]:
-    """Run these stages and the engines that they ask. Enters once chat is served.
+    """Run these stages and the engines that they need, without Prefect. Enters once chat is served.
 
-    Gives the gateway's URL, without `/v1`, and a check that raises `StageFailed` if the run has ended.
+    Yields the gateway's URL, without `/v1`, and a check that raises `StageFailed` if the run has ended.
     """
     with supervise(config, names) as supervisor:
         Store(config.data_dir).health.set_note("flow_run", None)
@@ -186,7 +190,7 @@ def serving(
 
 
 def wait_until_serving(config: Config, check: Callable[[], None], meanwhile: Callable[[], None]) -> str:
-    """Returns the gateway's URL."""
+    """Call `check` and `meanwhile` until the gateway serves, and return its URL."""
     store = Store(config.data_dir)
     while not is_serving(config, store):
         check()
@@ -197,7 +201,7 @@ def wait_until_serving(config: Config, check: Callable[[], None], meanwhile: Cal
 
 
 def apart(config: Config, data_dir: Path) -> Config:
-    """Settings for stages on a free loopback port, with the files and locks of `data_dir`."""
+    """Settings for stages that run beside a live loop: in another `data_dir`, on a free loopback port."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         gateway = config.gateway.model_copy(update={"host": "127.0.0.1", "port": probe.getsockname()[1]})
     return config.model_copy(update={"data_dir": data_dir, "gateway": gateway})

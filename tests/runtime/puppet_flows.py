@@ -12,11 +12,12 @@ from prefect.events.worker import EventsWorker
 from prefect.futures import wait
 from prefect.runtime import flow_run, task_run
 
-from flows.online import follow
+from flows.online import watch
+from openclaw.config import load_config
 from openclaw.records import BASE, Check, Standing, Version
 from openclaw.runtime import supervisor as supervising
-from openclaw.runtime.environment import flow_config
-from openclaw.runtime.processes import StageFailed, run_job
+from openclaw.runtime.environment import reveal
+from openclaw.runtime.processes import StageFailed, run_to_end
 from openclaw.runtime.stage_process import tell_command
 from openclaw.store import Store
 from tasks.online import gateway, scorer, trainer, update
@@ -30,7 +31,7 @@ JOB = "tests.runtime.puppet_job"
 def waits(arguments: list[str] | None = None, until: str = ""):
     tell_command({"run": flow_run.id})
     eventually(Path(until).exists)
-    return {"key": flow_config(arguments).gateway.api_key.get_secret_value()}
+    return {"key": load_config(reveal(arguments)).gateway.api_key.get_secret_value()}
 
 
 @flow(persist_result=False)
@@ -44,7 +45,7 @@ def times_out(arguments: list[str] | None = None):
     @task(timeout_seconds=6, retries=20, cache_policy=NO_CACHE)
     def attempt():
         if not first:  # on a busy machine, the timeout can come before the job has started
-            run_job(flow_config(arguments), "job", [JOB, "hangs"], remember)
+            run_to_end(load_config(reveal(arguments)), "job", [JOB, "hangs"], remember)
         return {"attempt": task_run.run_count, "started": len(first), "alive": len(alive(first))}
 
     return attempt()
@@ -53,7 +54,7 @@ def times_out(arguments: list[str] | None = None):
 @flow(persist_result=False)
 def restarts(arguments: list[str] | None = None):
     """The online flow's tasks, on puppets and with one quick retry. Ends when the gateway is given up on."""
-    config = flow_config(arguments)
+    config = load_config(reveal(arguments))
     supervising.is_serving = lambda *_: True
     supervising.STEADY_S = 3
     behaviours = {gateway: "runs", scorer: "crashes", trainer: "refuses"}
@@ -63,7 +64,7 @@ def restarts(arguments: list[str] | None = None):
     stages = [stage.with_options(retries=1, retry_delay_seconds=0.01) for stage in behaviours]
     runs = {stage: stage.submit(supervisor) for stage in stages}
     try:
-        follow(runs, supervisor)
+        watch(runs, supervisor)
     except StageFailed as failure:
         return {"failure": str(failure), "run": flow_run.id}
     finally:

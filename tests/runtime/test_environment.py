@@ -1,11 +1,13 @@
 import os
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 from openclaw.config import Config, load_config
+from openclaw.config.train import Method
 from openclaw.errors import UserError
-from openclaw.runtime.environment import _take_over, flow_config, hide, reveal, stage_environment
+from openclaw.runtime.environment import _read_hidden, flow_arguments, hide, reveal, stage_environment
 from openclaw.runtime.stage_process import encode_config
 from openclaw.runtime.stages import LOOP, stages_for
 
@@ -15,12 +17,12 @@ def hand_over(monkeypatch):
     """Makes this the new process that was given those variables."""
 
     def hand_over(variables):
-        _take_over.cache_clear()
+        _read_hidden.cache_clear()
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
 
     yield hand_over
-    _take_over.cache_clear()
+    _read_hidden.cache_clear()
 
 
 def environment(store, *overrides):
@@ -92,11 +94,22 @@ def test_a_run_with_edited_arguments_gets_the_right_key_in_the_right_directory(
     shown, variables = hide(["judge.api_key=judge's", "gateway.api_key=gateway's"])
     monkeypatch.chdir("/")
     hand_over(variables)
-    config = flow_config([shown[1], "data_dir=here"], "gateway.port=1234")
+    config = load_config(
+        flow_arguments([shown[1], "data_dir=here"], {"gateway.port": 1234, "data_dir": None})
+    )
     assert (config.gateway.api_key.get_secret_value(), config.gateway.port) == ("gateway's", 1234)
     assert config.data_dir == tmp_path / "here"
     with pytest.raises(UserError, match=r"engine\.api_key is known only to"):
-        flow_config(["engine.api_key=(hidden)"])
+        reveal(["engine.api_key=(hidden)"])
+
+
+@pytest.mark.parametrize("method", get_args(Method))
+def test_a_flows_method_brings_its_defaults_unless_the_arguments_set_them(method):
+    def train(*arguments):
+        return load_config(flow_arguments(arguments, {"train.method": method})).train
+
+    assert train() == train("train.method=rl") == load_config([method]).train
+    assert (train("train.lr=0.123").method, train("train.lr=0.123").lr) == (method, 0.123)
 
 
 def test_only_the_engines_that_we_launch_are_stages():

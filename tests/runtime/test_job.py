@@ -2,7 +2,7 @@ import psutil
 import pytest
 
 from openclaw.config import load_config
-from openclaw.runtime.processes import StageCrashed, StageFailed, run_job
+from openclaw.runtime.processes import StageCrashed, StageFailed, run_to_end
 from openclaw.runtime.stage_process import tell_command
 
 JOB = "tests.runtime.puppet_job"
@@ -15,7 +15,7 @@ def run(tmp_path, puppets):
     pids = []
 
     def run(behaviour, then=lambda: None):
-        return run_job(
+        return run_to_end(
             config, "job", [JOB, behaviour], lambda progress: (pids.extend(progress["pids"]), then())
         )
 

@@ -21,8 +21,8 @@ from openclaw.errors import UserError
 from openclaw.model.codec import Codec
 from openclaw.model.hub import model_folder, model_shape
 from openclaw.records import Sampling
+from openclaw.runtime.environment import without_credentials
 from openclaw.runtime.stage_process import expand_home
-from openclaw.runtime.urls import without_credentials
 from openclaw.scoring.judges.factory import check_judge
 from openclaw.store import Store
 from openclaw.store.locks import Address
