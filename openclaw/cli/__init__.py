@@ -1,25 +1,25 @@
-"""The `openclaw-rl` command. Each command imports what it needs when it runs, so that `--help` is quick."""
+"""The `openclaw-rl` command. Each command imports what it needs when it runs, so that `--help` is quick.
+
+common     the arguments and the output that all commands share
+serve      up, capture, deploy; `launch` starts their processes
+connect    connect
+status     status, doctor; `checks` has the doctor's checks
+sessions   sessions
+versions   versions, promote, rollback, pause, resume, replay, export adapter
+data       forget, recover, export turns
+evaluate   demo, eval, judge
+"""
 
 import gc
 import io
 import os
 import sys
-from typing import Any
+from collections.abc import Callable
 
 import typer
 
+from openclaw.cli import connect, data, evaluate, serve, sessions, status, versions
 from openclaw.cli.common import report_error
-from openclaw.cli.connect import connect
-from openclaw.cli.data import export_turns, forget, recover
-from openclaw.cli.demo import demo
-from openclaw.cli.doctor import doctor
-from openclaw.cli.evaluate import evaluate
-from openclaw.cli.judge import judge
-from openclaw.cli.replay import replay
-from openclaw.cli.serve import capture, deploy, up
-from openclaw.cli.sessions import sessions
-from openclaw.cli.status import status
-from openclaw.cli.versions import export_adapter, pause, promote, resume, rollback, versions
 from openclaw.errors import UserError
 from openclaw.runtime.signals import interruptible
 
@@ -30,23 +30,31 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # its tracebacks can show locals, and so keys
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_PANELS: dict[str, list[Any]] = {
-    "Run": [demo, up, capture, deploy, connect, doctor],
-    "Look": [status, sessions, versions],
-    "Manage": [promote, rollback, pause, resume, forget, recover],
-    "Offline": [replay, evaluate, judge],
+_GROUPS: dict[str, list[Callable[..., None]]] = {
+    "Run": [evaluate.demo, serve.up, serve.capture, serve.deploy, connect.connect, status.doctor],
+    "Look": [status.status, sessions.sessions, versions.versions],
+    "Manage": [
+        versions.promote,
+        versions.rollback,
+        versions.pause,
+        versions.resume,
+        data.forget,
+        data.recover,
+    ],
+    "Offline": [versions.replay, evaluate.evaluate, evaluate.judge],
 }
-for panel, commands in _PANELS.items():
+for group, commands in _GROUPS.items():
     for command in commands:
-        app.command("eval" if command is evaluate else None, rich_help_panel=panel)(command)
+        app.command("eval" if command is evaluate.evaluate else None, rich_help_panel=group)(command)
 
 export = typer.Typer(help="Write an adapter, or the stored turns, for other tools.", no_args_is_help=True)
-export.command("adapter")(export_adapter)
-export.command("turns")(export_turns)
+export.command("adapter")(versions.export_adapter)
+export.command("turns")(data.export_turns)
 app.add_typer(export, name="export", rich_help_panel="Manage")
 
 
 def main() -> None:
+    """The entry point. A `UserError` or a storage problem becomes one message and the exit status 1."""
     gc.freeze()  # collecting the imported modules, mostly at exit, would be a quarter of a short command
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     if isinstance(sys.stdout, io.TextIOWrapper):  # a conversation may not fit the terminal's encoding

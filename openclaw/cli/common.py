@@ -4,6 +4,7 @@ import gc
 import json
 import re
 import sys
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,36 +16,43 @@ from openclaw.bundle import CONFIGS
 from openclaw.errors import UserError
 
 if TYPE_CHECKING:
+    from openclaw.config import Config
     from openclaw.store import Store
 
 
 class _Console(Console):
-    """Prose for people. Under `--json` it goes to stderr, and stdout is owed one document."""
+    """Output for people. Under `--json` it goes to stderr, so that stdout holds exactly one document."""
 
-    owes_json = False
+    json_pending = False
+    """`--json` was given, and its document has not been printed yet."""
 
 
 console = _Console(highlight=False, soft_wrap=True, emoji=False)
 
 
 def print_json(document: object) -> None:
-    console.owes_json = False
+    console.json_pending = False
     print(json.dumps(document, indent=2, default=str), flush=True)
 
 
 def counted(n: int, noun: str) -> str:
+    """Such as "1 turn" or "2 turns"."""
     return f"{n} {noun}{'s' * (n != 1)}"
 
 
+def local_time(timestamp: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(timestamp))
+
+
 def report_error(error: UserError) -> None:
+    """Print it on stderr, and under `--json` as the command's document too."""
     print(f"error: {error}", file=sys.stderr)
-    if console.owes_json:
+    if console.json_pending:
         print_json({"error": str(error)})
 
 
 def open_store(arguments: list[str] | None) -> "Store":
-    """For commands that look at a `data_dir` or manage it, and so must not create one."""
-    from openclaw.cli.common import find_data_dir
+    """The store that the arguments name. It must exist: looking at a `data_dir` never creates one."""
     from openclaw.store import Store
 
     data_dir = find_data_dir(arguments or [])
@@ -54,8 +62,15 @@ def open_store(arguments: list[str] | None) -> "Store":
     return Store(data_dir)
 
 
+def existing_store(config: "Config") -> "Store | None":
+    """Like `open_store`, for the commands that also work before anything has run."""
+    from openclaw.store import Store
+
+    return Store(config.data_dir) if Store.exists(config.data_dir) else None
+
+
 def _choose_output(as_json: bool) -> bool:
-    console.stderr = console.owes_json = as_json
+    console.stderr = console.json_pending = as_json
     return as_json
 
 
@@ -80,7 +95,7 @@ _PLAIN_PATH = r"((?:~/|(?!(?i:null)$))[\w./-]+)"
 
 
 def find_data_dir(arguments: Sequence[str]) -> Path:
-    """The same as `load_config(arguments).data_dir`."""
+    """`load_config(arguments).data_dir`, but in the usual cases without importing the slow loader."""
     if plain := _plainly_named(arguments):
         return Path(plain[1]).expanduser().absolute()
     from openclaw.config.loading import read_config

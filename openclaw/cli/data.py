@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, BinaryIO
 
 import typer
 
+from openclaw.bundle import CONFIGS
 from openclaw.cli.common import Arguments, JsonFlag, console, counted, open_store, print_json
 from openclaw.errors import UserError
 from openclaw.records import BASE
@@ -39,12 +40,11 @@ def forget(
     as_json: JsonFlag = False,
 ) -> None:
     """Erase a session, or all before a date, and say which versions learned from it."""
-    from openclaw.cli.data import read_moment
     from openclaw.store import STORE_ERRORS, forgetting
 
     if (session is None) == (before is None):
         raise UserError("Say what to forget: either --session ID or --before DATE.")
-    moment = None if before is None else read_moment(before, datetime.now())
+    moment = None if before is None else parse_date(before, datetime.now())
     cutoff = moment.timestamp() if moment else None
     store = open_store(arguments)
     shown = None
@@ -56,9 +56,9 @@ def forget(
     except STORE_ERRORS as error:
         raise UserError(f"Forgetting is not complete ({error}). Run the same command again.") from error
 
-    console.print(f"Forgot {_amount(forgotten)}. {_learners(store, forgotten)}", markup=False)
+    console.print(f"Forgot {_amount(forgotten)}. {_affected_versions(store, forgotten)}", markup=False)
     if shown is None:
-        console.print(*_inventory(forgotten), sep="", end="", markup=False)
+        console.print(*_erased_lines(forgotten), sep="", end="", markup=False)
     rebuilt = _rebuild(store, arguments or []) if rebuild else None
     if not rebuild and store.versions.current() in forgotten.versions:
         console.print(
@@ -69,16 +69,16 @@ def forget(
 
 
 def _confirm(what: str, planned: "Forgotten") -> str:
-    """Returns the token of what the person has agreed to."""
+    """Show what would be erased and ask. Returns a token that limits the erasing to what was shown."""
     question = f"Erase {what} for good? With the turns that repeat it, that is {_amount(planned)}:\n"
     if planned.turns and not typer.confirm(
-        f"{question}{''.join(_inventory(planned))}Logs and unfinished replays go too. Go on?", err=True
+        f"{question}{''.join(_erased_lines(planned))}Logs and unfinished replays go too. Go on?", err=True
     ):
         raise UserError("Nothing was forgotten.")
     return planned.token
 
 
-def _inventory(forgotten: "Forgotten") -> list[str]:
+def _erased_lines(forgotten: "Forgotten") -> list[str]:
     sessions = [
         f"  {each['session_id']!r}: {counted(each['turns'], 'turn')}\n" for each in forgotten.conversations
     ]
@@ -87,7 +87,7 @@ def _inventory(forgotten: "Forgotten") -> list[str]:
     ]
 
 
-def _learners(store: "Store", forgotten: "Forgotten") -> str:
+def _affected_versions(store: "Store", forgotten: "Forgotten") -> str:
     if not (names := forgotten.versions):
         return "No version learned from them." if forgotten.turns else ""
     listed = ", ".join(names) if len(names) <= _VERSIONS_NAMED else f"{names[0]} … {names[-1]}"
@@ -97,8 +97,11 @@ def _learners(store: "Store", forgotten: "Forgotten") -> str:
 
 
 def _rebuild(store: "Store", arguments: list[str]) -> str:
-    """Another start, or shards from elsewhere, could bring back what was forgotten."""
-    from openclaw.cli.replay import run_replay
+    """Train a new adapter on the turns that are left, and return its name.
+
+    It always starts from the base and reads only our own shards. Anything else could hold what was forgotten.
+    """
+    from openclaw.cli.versions import run_replay
     from openclaw.config import load_config
     from openclaw.store.untracked_shards import untracked_turns
 
@@ -127,7 +130,7 @@ def _rebuild(store: "Store", arguments: list[str]) -> str:
 
 
 def _command(name: str, arguments: list[str]) -> str:
-    """With the settings that were given, but for keys, which are never printed."""
+    """A command line to suggest, with the given arguments except those that may hold a key."""
     from openclaw.runtime.environment import is_private
 
     return shlex.join(["openclaw-rl", name, *(word for word in arguments if not is_private(word))])
@@ -140,15 +143,15 @@ def _amount(forgotten: "Forgotten") -> str:
 _SPAN = re.compile(r"(\d+(?:\.\d+)?) ?(h|hours?|d|days?|w|weeks?|months?|y|years?)(?: ago)?")
 _DAYS = {"h": 1 / 24, "d": 1, "w": 7, "m": 30, "y": 365}
 _DATES = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y"]
-_FORMATS = [date + time for date in _DATES for time in ("", " %H:%M", " %H:%M:%S")] + [
-    "%Y-%m",
-    "%B %Y",
-    "%b %Y",
-]
+_MONTHS = ["%Y-%m", "%B %Y", "%b %Y"]
+_FORMATS = [date + time for date in _DATES for time in ("", " %H:%M", " %H:%M:%S")] + _MONTHS
 
 
-def read_moment(text: str, now: datetime) -> datetime:
-    """In local time unless it names a zone. A day means its start. 01/03/2026 is ambiguous, and refused."""
+def parse_date(text: str, now: datetime) -> datetime:
+    """Read a date, or a span such as `30d`, in local time unless it names a zone.
+
+    A day means its start. A form that is ambiguous, such as 01/03/2026, is refused.
+    """
     words = " ".join(re.sub(r"(?<=\d)(?:st|nd|rd|th)\b|,", " ", text.lower()).split())
     today = now.replace(hour=0, minute=0, second=0, microsecond=0)
     if named := {"now": now, "today": today, "yesterday": today - timedelta(1)}.get(words):
@@ -200,7 +203,6 @@ def export_turns(
 
 
 def _is_setting(argument: str) -> bool:
-    from openclaw.bundle import CONFIGS
     from openclaw.config.loading import is_override
 
     shipped = {path.stem for path in CONFIGS.rglob("*.yaml")}
@@ -208,7 +210,7 @@ def _is_setting(argument: str) -> bool:
 
 
 def _save(lines: Iterable[bytes], path: Path, force: bool) -> int:
-    """The file appears whole or not at all, and only its owner can read it."""
+    """Write the file atomically, readable by its owner alone. Returns the number of lines."""
     if path.exists() and not (force and path.is_file()):
         raise UserError(f"{path} exists. Name another file{', or add --force' if path.is_file() else ''}.")
     try:

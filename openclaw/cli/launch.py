@@ -1,4 +1,4 @@
-"""Run the stages for as long as a command needs them, with Prefect or without."""
+"""Starts what a command needs, and stops it when the command ends: a flow, a worker, or bare stages."""
 
 import json
 import shlex
@@ -41,6 +41,8 @@ class StoppedFromOutside(UserError):
 
 @dataclass(frozen=True)
 class Running:
+    """What a command gets once its processes are up."""
+
     url: str
     """The gateway, without `/v1`. For a worker, Prefect's API."""
     prefect: PrefectServer | None
@@ -50,7 +52,7 @@ class Running:
     """Prints the versions and alerts that are new since the last call."""
 
     def print_prefect_ui(self) -> None:
-        """Where the UI is and how to get in, without the key itself."""
+        """Print the UI's address and how to log in, but never the key itself."""
         if self.prefect:
             console.print(f"Prefect UI: {self.prefect.ui_url}", markup=False)
         if self.prefect and self.prefect.key_file:
@@ -70,7 +72,7 @@ def online_flow(arguments: list[str], config: Config) -> Iterator[Running]:
         try:
             with (
                 prefect_server(config) as prefect,
-                _hosting("flow", module, config, prefect, hidden) as check,
+                _flow_process("flow", module, config, prefect, hidden) as check,
             ):
                 print_events = _announce_start(config, store)
                 yield Running(wait_until_serving(config, check, print_events), prefect, check, print_events)
@@ -89,7 +91,9 @@ def worker(arguments: list[str], config: Config) -> Iterator[Running]:
         shown, hidden = hide(arguments)
         with (
             prefect_server(config) as prefect,
-            _hosting("worker", ["flows.worker", prefect.api_url, *shown], config, prefect, hidden) as check,
+            _flow_process(
+                "worker", ["flows.worker", prefect.api_url, *shown], config, prefect, hidden
+            ) as check,
         ):
             console.print(f"Registering. Logs are in {config.data_dir / 'logs'}.", markup=False)
             while not store.runtime.find("worker"):
@@ -123,7 +127,7 @@ def finite_flow(
 
 @contextmanager
 def stages(config: Config, names: Sequence[str]) -> Iterator[Running]:
-    """Run these stages and the engines that they ask, without Prefect. Enters once chat is served."""
+    """Run these stages and the engines that they need, without Prefect. Enters once chat is served."""
     with _starting(config) as store, store.runtime.hold("openclaw-rl"):
         wait_until_gone(store, ["supervisor"], 0)
         prepare(config, store, stages_for(config, names))
@@ -149,10 +153,10 @@ def _starting(config: Config) -> Iterator[Store]:
 
 
 @contextmanager
-def _hosting(
+def _flow_process(
     name: str, module: Sequence[str], config: Config, prefect: PrefectServer, hidden: dict[str, str]
 ) -> Iterator[Callable[[], None]]:
-    """Run a module of `flows/`. Gives a check that raises once its process has ended."""
+    """Run a module of `flows/`. Yields a check that raises once its process has ended."""
     log = Log(config.data_dir, name)
     child = Child(module, config, log, prefect.environment | hidden, pass_fds=prefect.descriptors)
 

@@ -4,7 +4,8 @@ import shlex
 import shutil
 import sysconfig
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,28 +17,44 @@ if TYPE_CHECKING:
     from openclaw.config import Config
 
 
+DEPLOYMENTS = {
+    "openclaw-rl/online": "the loop, until you cancel it",
+    "openclaw-replay/offline": "a replay of the stored turns",
+    "openclaw-eval/nightly": "an evaluation, which also runs on its schedule",
+}
+
+
+@contextmanager
+def _until_interrupted() -> Iterator[None]:
+    """For these commands, Ctrl-C or a signal is the normal end."""
+    with suppress(KeyboardInterrupt):
+        yield
+    if console.json_pending:
+        print_json({"error": "Stopped before it was ready."})
+    with suppress(OSError):  # after SIGHUP there is no terminal
+        console.print("Stopped.")
+
+
 def up(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
     """Serve the model and learn from its conversations, under Prefect."""
-    with suppress(KeyboardInterrupt):
+    with _until_interrupted():
         from openclaw.cli.launch import online_flow
         from openclaw.config import load_config
 
         config = load_config(arguments or [])
         with online_flow(arguments or [], config) as running:
             _serve(config, running, as_json)
-    say_goodbye()
 
 
 def capture(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
     """Serve the model and keep judged turns, without training or Prefect. `up` trains on them later."""
-    with suppress(KeyboardInterrupt):
+    with _until_interrupted():
         from openclaw.cli.launch import stages
         from openclaw.config import load_config
 
         config = load_config(arguments or [])
         with stages(config, ["engine", "gateway", "scorer"]) as running:
             _serve(config, running, as_json)
-    say_goodbye()
 
 
 def _serve(config: "Config", running: "Running", as_json: bool) -> None:
@@ -48,37 +65,23 @@ def _serve(config: "Config", running: "Running", as_json: bool) -> None:
     console.print(f"Dashboard:  {running.url}/ui", markup=False)
     running.print_prefect_ui()
     console.print("`openclaw-rl connect` prints the settings for your client. Ctrl-C stops.")
-    follow(running)
+    _follow(running)
 
 
-def follow(running: "Running") -> None:
+def _follow(running: "Running") -> None:
     """Print new versions and alerts until the run ends."""
     from openclaw.cli.launch import StoppedFromOutside
 
-    with suppress(StoppedFromOutside):  # no failure, so systemd does not undo a Cancel
+    with suppress(StoppedFromOutside):  # exit with 0, or systemd would undo a Cancel by restarting us
         while True:
             running.check()
             running.print_events()
             time.sleep(0.5)
 
 
-def say_goodbye() -> None:
-    if console.owes_json:
-        print_json({"error": "Stopped before it was ready."})
-    with suppress(OSError):  # after SIGHUP there is no terminal
-        console.print("Stopped.")
-
-
-DEPLOYMENTS = {
-    "openclaw-rl/online": "the loop, until you cancel it",
-    "openclaw-replay/offline": "a replay of the stored turns",
-    "openclaw-eval/nightly": "an evaluation, which also runs on its schedule",
-}
-
-
 def deploy(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
     """Register the Prefect deployments, with these arguments as their defaults, and be their worker."""
-    with suppress(KeyboardInterrupt):
+    with _until_interrupted():
         from openclaw.cli.launch import worker
         from openclaw.config import load_config
 
@@ -103,17 +106,16 @@ def deploy(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
                 console.print(f"# Start {what}:", style="dim")
                 console.print(f"{command} {name}", markup=False)
             console.print("\nCtrl-C stops the worker, and whatever it runs.")
-            follow(running)
-    say_goodbye()
+            _follow(running)
 
 
 def _run_command(api_url: str, key_file: Path | None) -> str:
-    """The shell reads the key into the environment, so it is in no terminal, history or process list."""
+    """The line that starts a deployment. It reads the key from its file, so the key is never shown."""
     key = f'PREFECT_API_AUTH_STRING="$(cat {shlex.quote(str(key_file))})" ' if key_file else ""
     return f"PREFECT_API_URL={shlex.quote(api_url)} {key}DO_NOT_TRACK=1 {_prefect()} deployment run"
 
 
 def _prefect() -> str:
-    """The command that was installed with us, which need not be on PATH."""
+    """The `prefect` command of our own environment, which need not be on PATH."""
     ours = Path(sysconfig.get_path("scripts")) / "prefect"
     return shlex.quote(str(ours)) if ours.exists() and shutil.which("prefect") != str(ours) else "prefect"

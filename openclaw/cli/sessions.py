@@ -2,12 +2,11 @@
 
 import json
 import re
-import time
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from openclaw.cli.common import Arguments, JsonFlag, console, counted, open_store, print_json
+from openclaw.cli.common import Arguments, JsonFlag, console, counted, local_time, open_store, print_json
 from openclaw.errors import UserError
 
 if TYPE_CHECKING:
@@ -50,7 +49,7 @@ def sessions(
 
 
 def _listed(store: "Store", query: str, limit: int) -> "Json":
-    """Unlike the route, a search here goes on to the oldest turn if it must."""
+    """Up to `limit` sessions. Unlike the route, it pages back to the oldest turn if it must."""
     from openclaw.observe.conversations import MAX_PAGE, sessions_page
 
     if limit < 1:
@@ -66,11 +65,11 @@ def _listed(store: "Store", query: str, limit: int) -> "Json":
 
 
 def _print_summary(store: "Store", session_id: str) -> None:
-    """One line for each turn. `json.dumps` escapes whatever a terminal might act on."""
+    """Stream the session's summary as JSON. `json.dumps` escapes whatever a terminal might act on."""
     from openclaw.observe.summary import SessionSummary
 
     summary = SessionSummary(store, session_id)
-    console.owes_json = False
+    console.json_pending = False
     for piece in summary.stream(lambda record: json.dumps(record.model_dump(mode="json"))):
         print(piece, flush=True)
 
@@ -82,7 +81,7 @@ def _show_list(entries: list["Json"], query: str) -> None:
             "." if r is None else "+" if r > 0 else "-" if r < 0 else "0" for r in entry["rewards"]
         )
         _print(entry["session_id"], "bold", end="  ")
-        _print(f"{_moment(entry['last_seen'])}, {turns}  {marks}", "dim")
+        _print(f"{local_time(entry['last_seen'])}, {turns}  {marks}", "dim")
         _print(f"  {entry['match']['text'] if entry['match'] else entry['title']}")
     if entries:
         console.print(
@@ -98,7 +97,7 @@ def _show_session(store: "Store", session: "Session") -> None:
     from openclaw.observe.conversations import transcript
 
     _print(session.session_id, "bold", end="  ")
-    _print(f"{_moment(session.last_seen)}, {'ended' if session.closed_at else 'live'}", "dim")
+    _print(f"{local_time(session.last_seen)}, {'ended' if session.closed_at else 'live'}", "dim")
     for generation in transcript(store, session.session_id):
         console.print()
         for said in generation["answers"]:
@@ -125,13 +124,13 @@ def _show_feedback(generation: "Json") -> None:
     waiting = WHY["waiting_for_next_state" if outcome == "open" else "waiting_for_verdict"]
     training = generation["training"]
     left_out = "new feedback not trained on" if training else "not trained on"
-    fates = [
+    outcomes = [
         training and f"trained into {training['version']}",
         outcome == "ready" and WHY["ready"],
         outcome == "excluded" and f"{left_out}: {WHY[generation['reason']]}",
         generation["superseded"] and "retried or rolled back",
     ]
-    line = "; ".join([*(findings or ["unjudged" if verdict else waiting]), *filter(None, fates)])
+    line = "; ".join([*(findings or ["unjudged" if verdict else waiting]), *filter(None, outcomes)])
     reward = verdict["reward"] if verdict else 0
     _print(f"{'':<{_MARGIN - 2}}= {line}", "green" if reward > 0 else "red" if reward < 0 else "dim")
     for each in history:
@@ -146,16 +145,13 @@ def _verb(score: float) -> str:
 
 
 def _say(who: str, text: str) -> None:
-    """Every line is marked, so that no text can pass for a speaker or a verdict."""
+    """Print a message with a bar before each line, so that its text cannot pass for a verdict."""
     for number, line in enumerate(text.replace("\r\n", "\n").split("\n")):
         _print(f"{who if number == 0 else '':<{_MARGIN - 3}} |", "dim", end=" ")
         _print(line)
 
 
 def _print(line: str, style: str | None = None, end: str = "\n") -> None:
+    """Print text from a conversation, with its control characters escaped."""
     harmless = _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], line)
     console.out(harmless, style=style, end=end, highlight=False)
-
-
-def _moment(at: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(at))

@@ -1,12 +1,18 @@
-"""`status`: what has been captured and learned, read from the store whether or not anything is running."""
+"""`status` says what has been captured and learned, and `doctor` checks the set-up. Neither needs a loop."""
 
 from typing import TYPE_CHECKING
 
+import typer
+from rich.text import Text
+
 from openclaw.cli.common import Arguments, JsonFlag, console, open_store, print_json
+from openclaw.records import Json
 
 if TYPE_CHECKING:
-    from openclaw.records import Json
     from openclaw.store import Store
+
+
+_COLOURS = {"ok": "green", "warn": "yellow", "fail": "bold red"}
 
 
 def status(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
@@ -21,8 +27,8 @@ def status(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
         _show(document)
 
 
-def _from_gateway(store: "Store") -> "Json | None":
-    """A live gateway also knows what it could not write to the store."""
+def _from_gateway(store: "Store") -> Json | None:
+    """The running gateway's status, if there is one. It also has what could not be written to the store."""
     if (gateway := store.runtime.find("gateway")) is None:
         return None
     import httpx
@@ -36,7 +42,7 @@ def _from_gateway(store: "Store") -> "Json | None":
     return document
 
 
-def _show(document: "Json") -> None:
+def _show(document: Json) -> None:
     console.print(document["summary"], style="bold", markup=False)
     console.print(f"Is it getting better? {document['trend']['summary']}", markup=False, end="\n\n")
     _show_funnel(document["funnel"])
@@ -56,7 +62,7 @@ def _show(document: "Json") -> None:
         console.print(f"\nAlert ({name}): {sentence}", style="yellow", markup=False)
 
 
-def _show_funnel(funnel: list["Json"]) -> None:
+def _show_funnel(funnel: list[Json]) -> None:
     width = len(f"-{funnel[0]['count']:,}")
     for stage in funnel:
         reasons = [(-each["count"], f"{each['text']} ({each['reason']})") for each in stage["lost"]]
@@ -71,8 +77,8 @@ def _tally(counts: dict[str, int]) -> str:
     return f"{sum(counts.values())} ({parts})" if counts else ""
 
 
-def warnings_in(document: "Json") -> dict[str, str]:
-    """The alerts, and a word on turns that were too long, which outlasts the gateway's alert about them."""
+def warnings_in(document: Json) -> dict[str, str]:
+    """The alerts by name, plus a warning for as long as any turn is excluded as too long."""
     warnings = dict(document["alerts"])
     if too_long := document["turns"]["excluded"].get("too_long"):
         warnings.setdefault(
@@ -81,3 +87,19 @@ def warnings_in(document: "Json") -> dict[str, str]:
             "client's prompt: `openclaw-rl connect` shows how for OpenClaw.",
         )
     return warnings
+
+
+def doctor(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
+    """Check hardware, packages, port, disk, model and servers, and say what to fix."""
+    from openclaw.cli.checks import run_checks
+    from openclaw.config import load_config
+
+    findings = []
+    for name, (level, message) in run_checks(load_config(arguments or [])):
+        findings.append({"name": name, "level": level, "message": message})
+        if not as_json:
+            console.print(Text.assemble((f"{level:<5}", _COLOURS[level]), f"{name:<9} {message}"))
+    ok = all(finding["level"] != "fail" for finding in findings)
+    if as_json:
+        print_json({"ok": ok, "checks": findings})
+    raise typer.Exit(0 if ok else 1)

@@ -29,7 +29,7 @@ def run(capsys, monkeypatch, tmp_path):
         with pytest.raises(SystemExit) as ended:
             main()
         gc.unfreeze()
-        console.stderr = console.owes_json = False
+        console.stderr = console.json_pending = False
         return Result(ended.value.code, *capsys.readouterr())
 
     return run

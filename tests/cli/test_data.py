@@ -1,11 +1,10 @@
 import io
 import json
 from datetime import datetime
-from importlib import import_module
 
 import pytest
 
-from openclaw.cli.data import read_moment
+from openclaw.cli.data import parse_date
 from openclaw.errors import UserError
 from openclaw.records import Version
 from tests.support.loop import free_port
@@ -46,16 +45,16 @@ def where(store):
     ],
 )
 def test_a_date_means_its_first_moment_here(text):
-    assert read_moment(text, NOW) == datetime(2026, 3, 1).astimezone()
+    assert parse_date(text, NOW) == datetime(2026, 3, 1).astimezone()
 
 
 def test_other_ways_to_say_when():
-    assert read_moment("30d", NOW) == read_moment("30 days ago", NOW) == datetime(2026, 3, 1, 12).astimezone()
-    assert read_moment("Yesterday", NOW) == datetime(2026, 3, 30).astimezone()
-    assert read_moment("1970-01-02T00:00Z", NOW).timestamp() == 86400
+    assert parse_date("30d", NOW) == parse_date("30 days ago", NOW) == datetime(2026, 3, 1, 12).astimezone()
+    assert parse_date("Yesterday", NOW) == datetime(2026, 3, 30).astimezone()
+    assert parse_date("1970-01-02T00:00Z", NOW).timestamp() == 86400
     for text in ("01/03/2026", "2026", "2026-02-30", "", "30m", "99999999999y"):
         with pytest.raises(UserError, match="Write it as"):
-            read_moment(text, NOW)
+            parse_date(text, NOW)
 
 
 def test_forget_names_the_versions_and_needs_no_terminal(run, store, where):
@@ -112,7 +111,7 @@ def test_rebuilding_replays_what_is_left_from_the_base(run, store, where, monkey
         )
         return {"version": "v1-b"}
 
-    monkeypatch.setattr(import_module("openclaw.cli.replay"), "run_replay", run_replay)
+    monkeypatch.setattr("openclaw.cli.versions.run_replay", run_replay)
     assert f"openclaw-rl promote v1-b {where}" in run("forget", "--session", "old", "--rebuild", where).out
     assert f"openclaw-rl promote base {where}" in run("forget", "--session", "new", "--rebuild", where).out
 
