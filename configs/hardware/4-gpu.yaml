@@ -1,4 +1,4 @@
-# Four cards of 24 GB or more: one serves, one judges, two train.
+# Four GPUs of 24 GB or more: one serves, one judges, two train.
 engine:
   gpus: [0]
 

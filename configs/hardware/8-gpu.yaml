@@ -1,4 +1,4 @@
-# Eight cards of 48 GB or more: one serves, one judges, two hold a larger teacher, four train.
+# Eight GPUs of 48 GB or more: one serves, one judges, two hold a larger teacher, four train.
 engine:
   gpus: [0]
 

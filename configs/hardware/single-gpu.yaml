@@ -1,4 +1,4 @@
-# One 24 GB card. vLLM sleeps while the trainer has it, and requests wait meanwhile.
+# One 24 GB GPU. vLLM sleeps while the trainer has it, and requests wait meanwhile.
 model:
   max_context: 32768
 

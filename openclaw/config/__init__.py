@@ -1,4 +1,9 @@
-"""Typed, read-only settings: one file for each group, and `load_config` to read them."""
+"""Typed, read-only settings, and `load_config` to read them.
+
+`root` has the whole `Config`. Its groups are declared in `serving`, `train` and `learning`, on the base class
+in `section`. `loading` merges files and overrides, `hardware` resolves every `auto`, and `reference` writes
+the documentation page.
+"""
 
 from openclaw.config.loading import ConfigError, load_config
 from openclaw.config.root import Config

@@ -1,4 +1,4 @@
-"""Find the cards without importing torch, and settle every `auto` setting from them."""
+"""Find the GPUs without importing torch, and resolve every `auto` setting from them."""
 
 import importlib.util
 import os
@@ -20,13 +20,15 @@ _S = TypeVar("_S", bound=Section)
 
 @dataclass(frozen=True)
 class Gpu:
+    """One GPU, as `nvidia-smi` describes it."""
+
     name: str
     memory_gb: float
     compute_capability: float
 
 
 def find_gpus() -> list[Gpu]:
-    """The NVIDIA cards that this process may use, in the order that CUDA numbers them."""
+    """The NVIDIA GPUs that this process may use, in the order that CUDA numbers them."""
     query = [
         "nvidia-smi",
         "--query-gpu=index,uuid,name,memory.total,compute_cap",
@@ -49,17 +51,17 @@ def find_gpus() -> list[Gpu]:
 
 
 def has_vllm(engine: EngineConfig, model: ModelConfig) -> bool:
-    """In an environment of its own, or in this one if there is a card for it."""
+    """Whether vLLM can be launched: from `engine.python`, or from this environment on CUDA."""
     installed = model.device == "cuda" and importlib.util.find_spec("vllm") is not None
     return engine.python is not None or installed
 
 
 def settle(config: Config, gpus: Sequence[Gpu]) -> Config:
     """A copy of `config` with no `auto` left, and with paths that hold in any directory."""
-    model = _settle(config.model, device="cuda" if gpus else "cpu")
+    model = _fill_auto(config.model, device="cuda" if gpus else "cpu")
     cuda = model.device == "cuda"
     has_bfloat16 = cuda and all(gpu.compute_capability >= 8 for gpu in gpus)
-    model = _settle(
+    model = _fill_auto(
         model, name=CUDA_MODEL if cuda else CPU_MODEL, dtype="bfloat16" if has_bfloat16 else "float32"
     )
     if (folder := Path(model.name).expanduser()).is_dir():
@@ -68,20 +70,20 @@ def settle(config: Config, gpus: Sequence[Gpu]) -> Config:
         model = model.model_copy(update={"chat_template": model.chat_template.expanduser().absolute()})
 
     own_kind = "vllm" if has_vllm(config.engine, model) else "builtin"
-    engine = _settle(config.engine, kind="external" if config.engine.url else own_kind)
+    engine = _fill_auto(config.engine, kind="external" if config.engine.url else own_kind)
     shares_a_gpu = config.ray.address is None and bool(
         set(engine.gpus or [0]) & set(config.train.gpus or [0])
     )
-    engine = _settle(engine, sleep=cuda and engine.kind == "vllm" and shares_a_gpu)
+    engine = _fill_auto(engine, sleep=cuda and engine.kind == "vllm" and shares_a_gpu)
 
     train = config.train
     if engine.sleep:  # a step holds chat up, so none starts in the middle of a conversation
         train = train.model_copy(update={"batch_size": train.full_batch})
 
     can_reason = cuda or config.judge.url is not None or config.judge.launch
-    judge = _settle(config.judge, kind="reasoning" if can_reason else "label")
+    judge = _fill_auto(config.judge, kind="reasoning" if can_reason else "label")
     return config.model_copy(update={"model": model, "engine": engine, "judge": judge, "train": train})
 
 
-def _settle(section: _S, **choices: Any) -> _S:
+def _fill_auto(section: _S, **choices: Any) -> _S:
     return section.model_copy(update={k: v for k, v in choices.items() if getattr(section, k) == "auto"})

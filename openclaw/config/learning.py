@@ -1,4 +1,4 @@
-"""Settings around the trainer: the judge, the gate, replay, and the Ray cluster."""
+"""Settings of the stages around the trainer: the judge, the gate, replay, Ray, evaluation and the demo."""
 
 import re
 from datetime import datetime
@@ -12,6 +12,8 @@ from openclaw.config.section import Gpus, Key, OneOrMore, Section, Url
 
 
 class JudgeConfig(Section):
+    """The model that turns what followed a reply into a reward and hints."""
+
     kind: Literal["auto", "label", "reasoning"] = "auto"
     """`auto`: `label` when the frozen base judges without CUDA, otherwise `reasoning`."""
     url: Url | None = None
@@ -23,7 +25,7 @@ class JudgeConfig(Section):
     launch: bool = False
     """Serve `model` as a further engine on this machine."""
     gpus: Gpus = ()
-    """Cards of a launched judge."""
+    """GPUs of a launched judge."""
     votes: int = Field(default=3, ge=1, le=16)
     """Samples of each question that the reasoning judge is asked."""
     temperature: float = Field(default=0.6, ge=0, le=2)
@@ -55,6 +57,8 @@ class JudgeConfig(Section):
 
 
 class GateConfig(Section):
+    """The checks that a new version must pass before it serves."""
+
     enabled: bool = True
     """Sample each new version before it serves, and reject one that refuses, babbles or breaks tool calls."""
     max_drift: float = Field(default=1.5, gt=0)
@@ -62,7 +66,7 @@ class GateConfig(Section):
 
 
 def _moment(value: Any) -> datetime:
-    """Pydantic alone would read `2026` as seconds since 1970, and filter nothing."""
+    """Parse ISO 8601. Pydantic alone would read `2026` as seconds since 1970, and filter nothing."""
     try:
         return datetime.fromisoformat(str(value)).astimezone()
     except (ValueError, OverflowError):
@@ -74,6 +78,8 @@ _Source = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute
 
 
 class ReplayConfig(Section):
+    """Offline training on stored turns: which turns, and from which version."""
+
     shards: Annotated[tuple[_Source, ...], OneOrMore] = ()
     """Shard files, or folders of them. Unset, `<data_dir>/shards`."""
     since: _Moment | None = None
@@ -98,7 +104,7 @@ class ReplayConfig(Section):
     """The version whose adapter and optimizer state the replay starts from."""
 
     @model_validator(mode="after")
-    def _ranges_hold_something(self) -> Self:
+    def _ranges_are_not_empty(self) -> Self:
         if self.since and self.until and self.since >= self.until:
             raise ValueError("replay.since must be before replay.until")
         if self.min_reward > self.max_reward:
@@ -114,9 +120,71 @@ def _host_and_port(address: str) -> str:
 
 
 class RayConfig(Section):
+    """The Ray cluster of the `verl` backend."""
+
     address: Annotated[str, AfterValidator(_host_and_port)] | None = None
     """An existing cluster, as `host:port`. Unset, the trainer starts a Ray of its own."""
     workers: int = Field(default=1, ge=1)
-    """FSDP2 ranks, one for each card."""
+    """FSDP2 ranks, one for each GPU."""
     wait_s: float = Field(default=120, gt=0)
     """How long to wait for the cluster to have room for the workers. Raise it if the cluster scales up."""
+
+
+class EvalConfig(Section):
+    """What `openclaw-rl eval` compares, and on which questions."""
+
+    version: str | None = None
+    """A version to compare with the live one and the base. Unset, the live one with its predecessor."""
+    methods: Annotated[tuple[str, ...], OneOrMore] = ()
+    """Compare these instead, each from a fresh adapter: a config name or path, then any overrides for it."""
+    personas: Annotated[tuple[str, ...], OneOrMore] = ()
+    """Shipped personas or YAML paths. Unset, none for versions, and `prose` for methods."""
+    seeds: Annotated[tuple[int, ...], OneOrMore] = Field(default=(0,), min_length=1)
+    """Each method runs once for each. Versions are sampled with the first."""
+    problems: str | None = None
+    """`gsm8k` from the hub, or a JSON Lines, JSON, CSV or Parquet file. Unset, 28 easy shipped ones."""
+    held_out: int = Field(default=16, ge=1)
+    """The most held-out questions, and problems, to ask. The problems after these are for practice."""
+    conversations: int = Field(default=72, ge=1)
+    """A method that has not adapted after this many conversations is stopped, and counts as this many."""
+    turns: int = Field(default=8, ge=1)
+    """The most replies in one conversation: the first, and the rewrites."""
+    max_tokens: int | None = Field(default=None, ge=2)
+    """Cut every reply here. Unset, at the persona's `reply_tokens`, and at 512 for a problem."""
+    simulator_url: Url | None = None
+    """Base URL of an OpenAI-compatible model that writes the person's messages. Unset, they are scripted."""
+    simulator_model: str | None = None
+    """The model to ask at `simulator_url` (unset, the first that it lists), or to launch."""
+    simulator_api_key: Key = None
+    """Key of that server. Also `OPENCLAW_RL_SIMULATOR_API_KEY`."""
+    simulator_launch: bool = False
+    """Serve `simulator_model` on this machine for as long as the comparison runs."""
+    simulator_gpus: Gpus = ()
+    """GPUs of a launched simulator."""
+
+    @model_validator(mode="after")
+    def _versions_or_methods(self) -> Self:
+        if self.version and self.methods:
+            raise ValueError("eval.version cannot go with eval.methods, which start from a fresh adapter")
+        return self
+
+    @model_validator(mode="after")
+    def _one_simulator(self) -> Self:
+        if self.simulator_launch and (self.simulator_url or not self.simulator_model):
+            raise ValueError("eval.simulator_launch needs eval.simulator_model and no eval.simulator_url")
+        if self.simulator_model and not (self.simulator_url or self.simulator_launch):
+            raise ValueError("eval.simulator_model needs eval.simulator_url or eval.simulator_launch=true")
+        if self.simulator_url and self.simulator_api_key and "@" in urlsplit(self.simulator_url).netloc:
+            raise ValueError("eval.simulator_api_key cannot go with a user name in eval.simulator_url")
+        return self
+
+
+class DemoConfig(Section):
+    """The simulated person of `openclaw-rl demo`."""
+
+    persona: str = "prose"
+    """The simulated person: a shipped persona, or the path of a YAML file."""
+    conversations: int = Field(default=24, ge=1)
+    """The most conversations to hold. The demo stops sooner once the person is content."""
+    seed: int = 0
+    """Seeds the order of the questions and the sampling."""

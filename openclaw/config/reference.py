@@ -38,7 +38,7 @@ A value is read by its setting's type, the same in a file, on the command line a
 | Number | In decimal: `030` is 30. `yes`, `12:30`, `0-3`, `nan` and `inf` are refused |
 | Switch | `true`, `yes`, `on` or `1`; `false`, `no`, `off` or `0` |
 | Path | `~`, `$NAME` and `${NAME}` are expanded. An empty or unset one is refused. `\\$` is a dollar sign |
-| Key | One key, never a list. On the command line and in the environment it is taken as typed, less outer spaces |
+| Key | One key, never a list. Outside a file, quotes and `$` are part of it. Outer spaces are dropped |
 
 `null` or an empty value unsets a setting that can be unset; `'null'` is the word. `${gateway.port}` stands
 for another setting that a layer gives, and `${oc.env:NAME}` for an environment variable. A file takes a key
@@ -47,6 +47,7 @@ from a variable in that way only, and `api_key: $NAME` is refused.
 
 
 def reference() -> str:
+    """The page, as Markdown."""
     page = _INTRODUCTION
     for group, members in itertools.groupby(settings(), lambda setting: setting[0].rpartition(".")[0]):
         page += f"\n## {group}\n" if group else ""

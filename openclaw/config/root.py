@@ -1,12 +1,11 @@
-"""The whole configuration."""
+"""`Config`, which holds every group of settings."""
 
 from pathlib import Path
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from openclaw.config.evaluation import DemoConfig, EvalConfig
-from openclaw.config.learning import GateConfig, JudgeConfig, RayConfig, ReplayConfig
+from openclaw.config.learning import DemoConfig, EvalConfig, GateConfig, JudgeConfig, RayConfig, ReplayConfig
 from openclaw.config.section import Section
 from openclaw.config.serving import (
     EngineConfig,
@@ -24,6 +23,8 @@ def _absolute(path: Path) -> Path:
 
 
 class Config(Section):
+    """All settings. A field's path is its dotted key, such as `train.lora.rank`."""
+
     data_dir: Annotated[Path, AfterValidator(_absolute)] = Field(
         default=Path("openclaw-data"), validate_default=True
     )

@@ -9,12 +9,14 @@ from openclaw.config.section import EngineUrl, Gpus, Key, OneOrMore, Section, Ur
 
 
 class ModelConfig(Section):
+    """The base model, and how it is loaded and prompted."""
+
     name: str = Field(default="auto", min_length=1)
     """Hub name or folder. `auto`: Qwen3-4B-Instruct-2507 on CUDA, otherwise granite-4.0-350m."""
     device: Literal["auto", "cpu", "mps", "cuda"] = "auto"
-    """Where the built-in engine and the trainer run. `auto`: CUDA if there is a card, otherwise the CPU."""
+    """Where the built-in engine and the trainer run. `auto`: CUDA if there is a GPU, otherwise the CPU."""
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Precision of engine and trainer. `auto`: bfloat16 on cards that have it, otherwise float32."""
+    """Precision of engine and trainer. `auto`: bfloat16 on GPUs that have it, otherwise float32."""
     max_context: int = Field(default=32768, ge=16)
     """Window of an engine that we launch, in tokens, or the model's own if that is smaller."""
     chat_template: Path | None = None
@@ -24,6 +26,8 @@ class ModelConfig(Section):
 
 
 class EngineConfig(Section):
+    """The inference server behind the gateway."""
+
     kind: Literal["auto", "builtin", "vllm", "external"] = "auto"
     """`auto`: `external` if `url` is set, `vllm` on CUDA if it is installed, otherwise `builtin`."""
     url: Annotated[tuple[EngineUrl, ...], OneOrMore] = ()
@@ -37,11 +41,11 @@ class EngineConfig(Section):
     args: Annotated[tuple[str, ...], OneOrMore] = ()
     """Further command-line arguments for the vLLM that serves `model.name`. They override ours."""
     gpus: Gpus = ()
-    """Cards of an engine that we launch. Several mean tensor parallelism."""
+    """GPUs of an engine that we launch. Several mean tensor parallelism."""
     gpu_memory: float = Field(default=0.85, gt=0, le=1)
-    """vLLM's share of each card's memory."""
+    """vLLM's share of each GPU's memory."""
     sleep: bool | Literal["auto"] = "auto"
-    """Put the engine to sleep during each step. `auto`: when vLLM and the trainer share a card."""
+    """Put the engine to sleep during each step. `auto`: when vLLM and the trainer share a GPU."""
     max_hold_s: float = Field(default=300, gt=0)
     """How long a request waits for a sleeping or restarting engine before it gets 503."""
     timeout_s: float = Field(default=600, gt=0)
@@ -69,6 +73,8 @@ LOOPBACK_HOSTS = ("127.0.0.1", "localhost", "::1")
 
 
 class GatewayConfig(Section):
+    """The HTTP server that clients talk to."""
+
     host: str = "127.0.0.1"
     """Address to listen on. Any but loopback requires a key."""
     port: int = Field(default=30000, ge=1, le=65535)
@@ -97,6 +103,8 @@ class GatewayConfig(Section):
 
 
 class SessionConfig(Section):
+    """How requests are grouped into conversations."""
+
     idle_s: float = Field(default=1800, gt=0)
     """A session ends after this long with no main turn. Its last turn waits until then, restarts included."""
     client_profiles: Annotated[tuple[Path, ...], OneOrMore] = ()
@@ -104,6 +112,8 @@ class SessionConfig(Section):
 
 
 class ObserveConfig(Section):
+    """The export of sessions to RL-Insight."""
+
     insight_url: Url | None = None
     """RL-Insight's OTLP/HTTP address, such as `http://127.0.0.1:4318`. Ended sessions are sent there,
     redacted. Needs the extra `insight`. Unset, nothing is sent."""
@@ -112,6 +122,8 @@ class ObserveConfig(Section):
 
 
 class RetentionConfig(Section):
+    """How long versions and turns are kept."""
+
     versions: int = Field(default=20, ge=1)
     """Newest versions whose files are kept, besides the current one, the previous and as many candidates."""
     turn_days: float | None = Field(default=None, gt=0)

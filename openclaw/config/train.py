@@ -22,7 +22,7 @@ else:
 
 
 class MethodTraits(Protocol):
-    """What may be known of a method outside the trainer. `training.methods.Method` explains each."""
+    """The part of `training.methods.Method` that code outside the trainer may read."""
 
     defaults: Mapping[str, float]
     uses_hints: bool
@@ -34,6 +34,8 @@ def _load_method(name: str) -> MethodTraits:
 
 
 class LoraConfig(Section):
+    """The shape of the LoRA adapter."""
+
     rank: int = Field(default=16, ge=1, le=512)
     """Rank of the adapter, which covers every linear projection."""
     alpha: int = Field(default=32, ge=1)
@@ -41,6 +43,8 @@ class LoraConfig(Section):
 
 
 class LossConfig(Section):
+    """The coefficients and variants of the losses."""
+
     rl_weight: float = Field(default=1.0, ge=0)
     """Weight of the reward term in `combine` and `topk_select`."""
     opd_weight: float = Field(default=1.0, ge=0)
@@ -54,7 +58,7 @@ class LossConfig(Section):
     importance_cap: float = Field(default=2.0, ge=1)
     """Truncation of the importance weights that correct for an older sampler."""
     teacher_temperature: float = Field(default=0.6, gt=0)
-    """`distill` follows the teacher at this temperature. Below 1, it leaves out the teacher's lapses."""
+    """`distill` follows the teacher at this temperature. Below 1, its unlikely tokens count less."""
     opd_top_k: int = Field(default=0, ge=0)
     """Above 0, `opd` is the reverse KL over the teacher's top K and one bucket for the tail."""
     select_k: int = Field(default=4, ge=1)
@@ -66,6 +70,8 @@ class LossConfig(Section):
 
 
 class TrainConfig(Section):
+    """The trainer: its method, batches, optimizer and memory limits."""
+
     method: Method = "distill"
     """The loss, and the rule for which turns it takes."""
     backend: Literal["local", "verl"] = "local"
@@ -120,6 +126,7 @@ class TrainConfig(Section):
 
     @property
     def eager(self) -> bool:
+        """Whether a correction starts a step without waiting for a full batch."""
         return self.batch_size is None
 
     @property
@@ -128,6 +135,8 @@ class TrainConfig(Section):
 
 
 class TeacherConfig(Section):
+    """The model that sees a hint, and whose distribution the policy is trained towards."""
+
     hint_in: Literal["auto", "system", "request"] = "auto"
     """Where the teacher sees a hint. `auto`: the system prompt, or the request above 2,048 tokens."""
     url: EngineUrl | None = None
@@ -149,6 +158,7 @@ class TeacherConfig(Section):
 
     @property
     def served(self) -> bool:
+        """Whether the teacher is a separate engine, rather than the frozen base in the trainer."""
         return self.launch or self.url is not None
 
     @model_validator(mode="after")

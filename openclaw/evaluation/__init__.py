@@ -1,5 +1,6 @@
 """Measure what a model learns from simulated people, and what it loses.
 
-A `scenario` has one of the `personas` talk to one of the `subjects`. The `demo`, `compare_versions` and
-`compare_methods` are built from scenarios, and the last two end in `reports`.
+Read `personas` (what a person wants, and asks from `problems`), `subjects` (what they talk to) and `scenario`
+(the conversations). `demo`, `compare_versions` and `compare_methods` are built from scenarios, and the last
+two end in `reports` and a `plot`. `chat` is the HTTP client, and `servers` finds or starts what it calls.
 """

@@ -1,4 +1,4 @@
-"""A client of an OpenAI-compatible server. Evaluation knows the gateway only as any client does."""
+"""A client of an OpenAI-compatible server. Evaluation reaches the gateway over HTTP, like any client."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -14,15 +14,17 @@ from openclaw.records import Json
 from openclaw.store.locks import Address
 from openclaw.text.unicode import well_formed
 
-PAUSES_S = (1.0, 2.0, 4.0, 8.0, 15.0, 30.0)
+RETRY_DELAYS_S = (1.0, 2.0, 4.0, 8.0, 15.0, 30.0)
 """Between the attempts of one request: long enough for a gateway to be restarted."""
 _EXTERNAL_TIMEOUT_S = 300
 _IN_FLIGHT = 16
-_BUSY = (408, 429, 500, 502, 503, 504)
+_RETRIED = (408, 429, 500, 502, 503, 504)
 
 
 @dataclass(frozen=True)
 class Reply:
+    """A completion's text, its length in tokens, and whether the length limit cut it."""
+
     text: str
     tokens: int = 0
     cut: bool = False
@@ -30,8 +32,10 @@ class Reply:
 
 @dataclass(frozen=True)
 class Server:
+    """A gateway or a simulator to connect to."""
+
     name: str
-    """What messages call it."""
+    """Its name in error messages."""
     address: Address
     check: Callable[[], None] = lambda: None
     """Raises `UserError` if we started the server and it has ended."""
@@ -40,7 +44,7 @@ class Server:
 
 
 class Refused(UserError):
-    """The server's own words are kept out of the message, since they may quote a key or a conversation."""
+    """An HTTP error. The message leaves out the body, which may quote a key or a conversation."""
 
     def __init__(self, name: str, response: httpx.Response) -> None:
         advice = {
@@ -56,6 +60,8 @@ class Refused(UserError):
 
 
 class Chat:
+    """An open connection to a `Server`, from `connect`."""
+
     def __init__(self, server: Server, http: httpx.AsyncClient) -> None:
         self.server = server
         self._http = http
@@ -75,7 +81,8 @@ class Chat:
             raise UserError(f"{self.server.name} did not answer with a chat completion.") from None
 
     async def call(self, method: str, path: str, body: Json | None = None) -> Json:
-        name, pauses = self.server.name, iter(PAUSES_S)
+        """The server's JSON answer. Retries while the server is unreachable or busy."""
+        name, delays = self.server.name, iter(RETRY_DELAYS_S)
         while True:
             self.server.check()
             try:
@@ -86,11 +93,11 @@ class Chat:
                 if response.is_success:
                     return _document(name, response)
                 failure = Refused(name, response)
-                if response.status_code not in _BUSY:
+                if response.status_code not in _RETRIED:
                     raise failure
-            if (pause_s := next(pauses, None)) is None:
+            if (delay_s := next(delays, None)) is None:
                 raise failure
-            await asyncio.sleep(pause_s)
+            await asyncio.sleep(delay_s)
 
 
 def _document(name: str, response: httpx.Response) -> Json:

@@ -19,14 +19,12 @@ from typing import Any
 
 from openclaw.config import Config, load_config
 from openclaw.errors import UserError
-from openclaw.evaluation import stats
 from openclaw.evaluation.chat import Server, connect
 from openclaw.evaluation.personas import load_personas
 from openclaw.evaluation.problems import Problem, load_problems
-from openclaw.evaluation.reports import Archive
-from openclaw.evaluation.scenario import ADAPTED_AFTER, Conversation, Scenario, has_adapted
+from openclaw.evaluation.reports import Archive, mean_interval, rate_interval
+from openclaw.evaluation.scenario import ADAPTED_AFTER, Conversation, Scenario, Simulator, has_adapted
 from openclaw.evaluation.servers import scratch_gateway, simulator_server
-from openclaw.evaluation.simulator import Improvised
 from openclaw.evaluation.subjects import LearningLoop, PromptMemory, Subject
 from openclaw.records import BASE, Exclusion, Json
 from openclaw.runtime.environment import hide
@@ -36,10 +34,11 @@ from openclaw.store import Store
 MEMORY = "memory"
 """The prompt-memory baseline, among the names of methods."""
 
+# The settings that go into a trial's key, as Pydantic's `include` and `exclude` take them.
 _LEARNING: dict[str, Any] = {"train": True, "gate": True, "judge": True, "teacher": True}
 _SAMPLING: dict[str, Any] = {"model": True, "gateway": {"temperature"}, "engine": {"kind", "url"}}
 _TEACHING: dict[str, Any] = {"eval": {"conversations", "turns", "simulator_url", "simulator_model"}}
-_IMMATERIAL = {section: {"api_key", "gpus", "concurrency", "timeout_s"} for section in _LEARNING}
+_NO_EFFECT = {section: {"api_key", "gpus", "concurrency", "timeout_s"} for section in _LEARNING}
 
 
 @dataclass(frozen=True)
@@ -69,25 +68,26 @@ class Trial:
     async def run(
         self, gateway: Server, simulator: Server | None, archive: Archive, say: Callable[[Json], None]
     ) -> Json:
+        """Test the base model, teach it, and test it again. `say` gets the lines of progress."""
         started, scenario, settings = time.monotonic(), self.scenario, self.config.eval
         async with AsyncExitStack() as stack:
             chat = await stack.enter_async_context(connect(gateway))
             if simulator:
-                voice = await stack.enter_async_context(connect(simulator))
+                simulator_chat = await stack.enter_async_context(connect(simulator))
                 model = settings.simulator_model if simulator.external else f"openclaw-rl@{BASE}"
-                scenario = replace(scenario, simulator=Improvised(voice, model, scenario.seed))
+                scenario = replace(scenario, simulator=Simulator(simulator_chat, model, scenario.seed))
             subject = LearningLoop(chat) if self.trains else PromptMemory(chat)
 
-            untaught = self._digest(_SAMPLING)  # the same for every method, so it is measured once
-            if (before := archive.run(untaught)) is None:
-                archive.keep_run(untaught, before := await self._examine(subject))
-            say({"line": f"    Before: {_tally(before)}", "style": "dim"})
+            base_key = self._digest(_SAMPLING)  # the same for every method, so it is measured once
+            if (before := archive.load_run(base_key)) is None:
+                archive.keep_run(base_key, before := await self._examine(subject))
+            say({"line": f"    Before: {_score_line(before)}", "style": "dim"})
             held = []
             async for conversation in scenario.teach(subject, settings.conversations):
                 held.append(conversation)
                 say({"line": conversation.line})
             after = await self._examine(subject)
-            say({"line": f"    After:  {_tally(after)}", "style": "dim"})
+            say({"line": f"    After:  {_score_line(after)}", "style": "dim"})
             turns = (await subject.status())["turns"] if isinstance(subject, LearningLoop) else None
         return {
             "title": self.title,
@@ -111,7 +111,7 @@ class Trial:
         scenario = self.scenario
         parts = [
             version("openclaw-rl"),
-            self.config.model_dump(mode="json", include=settings, exclude=_IMMATERIAL),
+            self.config.model_dump(mode="json", include=settings, exclude=_NO_EFFECT),
             scenario.persona.model_dump(mode="json"),
             repr((scenario.questions, self.problems, scenario.seed, scenario.max_tokens)),
         ]
@@ -129,7 +129,7 @@ def _figures(held: list[Conversation], turns: Json | None) -> Json:
     }
 
 
-def _tally(marks: Json) -> str:
+def _score_line(marks: Json) -> str:
     passed, solved = marks["held_out"], marks["accuracy"]
     return (
         f"{sum(passed)} of {len(passed)} held-out replies pass, {sum(solved)} of {len(solved)} problems right"
@@ -167,7 +167,7 @@ class MethodComparison:
 
     @contextmanager
     def open(self) -> Iterator[Server | None]:
-        """Take the scratch space, and give the simulator's server if a trial will need one."""
+        """Lock and empty the scratch folder. Yields the simulator's server, if a trial will need one."""
         store = Store(self._config.data_dir)
         if store.runtime.is_held("comparison"):
             raise UserError(
@@ -175,15 +175,16 @@ class MethodComparison:
             )
         with store.runtime.hold("comparison"):
             shutil.rmtree(self._archive.scratch, ignore_errors=True)  # what a failure or a kill left
-            is_done = all(self._archive.run(trial.key) for trial in self.trials.values())
+            is_done = all(self._archive.load_run(trial.key) for trial in self.trials.values())
             with (
                 nullcontext() if is_done else simulator_server(self._config, self._archive.scratch) as server
             ):
                 yield server
 
     def run(self, trial: Trial, simulator: Server | None, say: Callable[[Json], None]) -> Json:
+        """Run a trial in a scratch `data_dir`, or return its record if it finished earlier."""
         heading = f"Run {list(self.trials).index(trial.title) + 1} of {len(self.trials)}: {trial.title}"
-        if record := self._archive.run(trial.key):
+        if record := self._archive.load_run(trial.key):
             say({"line": f"{heading} (finished earlier)", "style": "dim"})
             return record
         say({"line": heading, "style": "bold"})
@@ -209,6 +210,7 @@ class MethodComparison:
 
 
 def _config_of(entry: str, arguments: Sequence[str]) -> Config:
+    """The settings of one entry of `eval.methods`, laid over the command's arguments."""
     words = entry.split()
     if hide(words)[0] != words:
         raise UserError(
@@ -232,13 +234,14 @@ def _seeded(config: Config, seed: int) -> Config:
 
 
 def _result(runs: list[tuple[Trial, Json]], cap: int) -> Json:
+    """The report's row for one method and persona, pooled over the seeds."""
     first, records = runs[0][0], [record for _, record in runs]
     counts = [record["figures"]["conversations"] for record in records]
     adapted = sum(record["figures"]["adapted"] for record in records)
 
     def pooled(measure: str) -> Json:
         return {
-            when: stats.rate([mark for record in records for mark in record[when][measure]])
+            when: rate_interval([mark for record in records for mark in record[when][measure]])
             for when in ("before", "after")
         }
 
@@ -247,7 +250,7 @@ def _result(runs: list[tuple[Trial, Json]], cap: int) -> Json:
         "persona": first.scenario.persona.name,
         "method": first.method,
         "train": train if first.trains else None,
-        "conversations": stats.mean(counts, min(ADAPTED_AFTER, cap), cap)
+        "conversations": mean_interval(counts, min(ADAPTED_AFTER, cap), cap)
         | {"adapted": adapted, "of": len(runs)},
         **{measure: pooled(measure) for measure in ("held_out", "liked", "answered", "accuracy")},
         "runs": [

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 from openclaw.config import Config
 from openclaw.errors import UserError
-from openclaw.evaluation import stats
 from openclaw.evaluation.chat import Server, connect
 from openclaw.evaluation.personas import EVERYDAY_TOKENS, everyday_questions, load_personas
 from openclaw.evaluation.problems import load_problems
-from openclaw.evaluation.reports import title_of
+from openclaw.evaluation.reports import is_clearly_worse, rate_interval, title_of
 from openclaw.evaluation.scenario import Scenario
 from openclaw.evaluation.subjects import Subject
 from openclaw.records import BASE, Json
@@ -21,7 +20,7 @@ Marks = dict[str, list[bool]]
 
 
 @dataclass(frozen=True)
-class Entrant:
+class ComparedVersion:
     """A version that takes part in the comparison."""
 
     version: str
@@ -30,7 +29,7 @@ class Entrant:
 
 
 class VersionComparison:
-    """The constructor checks the settings and files, and starts no process."""
+    """The plan of one comparison. The constructor checks settings and files, and starts no process."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -44,16 +43,17 @@ class VersionComparison:
             )
             for persona in load_personas(settings.personas)
         ]
-        self.entrants = _entrants(config)
+        self.entrants = _choose_versions(config)
         """The version under test, then those that it is compared with."""
 
     async def examine(self, gateway: Server, version: str, say: Callable[[Json], None]) -> Marks:
+        """Ask one version every held-out question and problem, and mark its replies."""
         say({"line": f"Examining {version}."})
         settings, questions = self._settings, everyday_questions(self._settings.held_out).held_out
         async with connect(gateway) as chat:
             subject = Subject(chat, version)
             prompts = [question.text for question in questions]
-            replies = await subject.quiz(prompts, settings.max_tokens or EVERYDAY_TOKENS, self._seed)
+            replies = await subject.ask_each(prompts, settings.max_tokens or EVERYDAY_TOKENS, self._seed)
             marks = {
                 "accuracy": await subject.solves(self._problems, settings.max_tokens, self._seed),
                 "answers": [
@@ -67,13 +67,13 @@ class VersionComparison:
         return marks
 
     def conclude(self, marks: dict[str, Marks]) -> Json:
-        """The report, from each entrant's marks. For the live version, it also sets or clears the alert."""
+        """The report, from each version's marks. For the live version, it also sets or clears the alert."""
         tested, *references = self.entrants
         worse = [
             {"measure": measure, "than": reference.version}
             for measure, own in marks[tested.version].items()
             for reference in references
-            if stats.is_clearly_worse(own, marks[reference.version][measure])
+            if is_clearly_worse(own, marks[reference.version][measure])
         ]
         store, verdict = Store(self._config.data_dir), _verdict(self.entrants, worse, marks)
         if tested.role == "live" and worse:
@@ -91,22 +91,22 @@ class VersionComparison:
             "worse": worse,
             "versions": [
                 {
-                    "version": entrant.version,
-                    "role": entrant.role,
-                    "measures": {name: stats.rate(each) for name, each in marks[entrant.version].items()},
+                    "version": compared.version,
+                    "role": compared.role,
+                    "measures": {name: rate_interval(each) for name, each in marks[compared.version].items()},
                 }
-                for entrant in self.entrants
+                for compared in self.entrants
             ],
         }
 
 
-def _entrants(config: Config) -> list[Entrant]:
-    """A version that is not being served is held against the live one, which it would replace."""
+def _choose_versions(config: Config) -> list[ComparedVersion]:
+    """The version under test, then its references. One that is not live is compared with the live one."""
     named = config.eval.version
     if not Store.exists(config.data_dir):
         if named not in (None, BASE):
             raise UserError(f"Nothing has run on {config.data_dir} yet, so it has no version {named!r}.")
-        return [Entrant(BASE, "live")]
+        return [ComparedVersion(BASE, "live")]
     versions = Store(config.data_dir).versions
     live, previous = versions.current(), versions.previous()
     if named is None or (named := versions.full_name(named)) == live:
@@ -117,14 +117,15 @@ def _entrants(config: Config) -> list[Entrant]:
         if not versions.can_serve(named):
             raise UserError(f"The gate rejected {named}: {versions.require(named).objection}.")
         roles = [(named, "named"), (live, "live"), (BASE, "base")]
-    entrants: dict[str, Entrant] = {}
+    unique: dict[str, ComparedVersion] = {}
     for version, role in roles:
-        entrants.setdefault(version, Entrant(version, role))
-    return list(entrants.values())
+        unique.setdefault(version, ComparedVersion(version, role))
+    return list(unique.values())
 
 
-def _verdict(entrants: list[Entrant], worse: list[Json], marks: dict[str, Marks]) -> str:
-    tested, *others = (entrant.version for entrant in entrants)
+def _verdict(versions: list[ComparedVersion], worse: list[Json], marks: dict[str, Marks]) -> str:
+    """The result in one sentence."""
+    tested, *others = (compared.version for compared in versions)
     if not others:
         return "The base model is being served, so there is nothing to compare it with yet."
     if not worse:

@@ -11,12 +11,14 @@ from openclaw.evaluation.scenario import Conversation, Exchange, Scenario
 from openclaw.evaluation.subjects import LearningLoop
 from openclaw.records import Json
 
-_CONTENT_AFTER = 8
+_SATISFIED_AFTER = 8
 """The person stops once this many first replies in a row have pleased them."""
 
 
 @dataclass(frozen=True)
 class Report:
+    """The held-out replies before and after, the first reply of each conversation, and the last status."""
+
     before: list[Exchange]
     conversations: list[Exchange]
     after: list[Exchange]
@@ -24,6 +26,8 @@ class Report:
 
 
 class Demo:
+    """Tests the model, teaches it one persona's preference, and tests it again."""
+
     def __init__(self, config: Config) -> None:
         self._config = config
         self.persona = load_persona(config.demo.persona)
@@ -39,7 +43,7 @@ class Demo:
             say(f"{sum(each.passed for each in before)} of {len(before)} pass. Now the teaching begins.\n")
             held = []
             async for conversation in scenario.teach(
-                subject, limit, until=_is_content, at_once=self._config.train.batch_size or 1
+                subject, limit, until=_is_satisfied, at_once=self._config.train.batch_size or 1
             ):
                 held.append(conversation.first)
                 say(conversation.line)
@@ -47,5 +51,5 @@ class Demo:
             return Report(before, held, await scenario.examine(subject), await subject.status())
 
 
-def _is_content(held: Sequence[Conversation]) -> bool:
-    return len(held) >= _CONTENT_AFTER and all(each.first.liked for each in held[-_CONTENT_AFTER:])
+def _is_satisfied(held: Sequence[Conversation]) -> bool:
+    return len(held) >= _SATISFIED_AFTER and all(each.first.liked for each in held[-_SATISFIED_AFTER:])

@@ -14,13 +14,14 @@ from typing import Annotated, Any, Literal, Protocol, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from openclaw.errors import UserError
-from openclaw.evaluation import problems
 from openclaw.evaluation.chat import Reply
-from openclaw.evaluation.problems import Problem, Problems
+from openclaw.evaluation.problems import REPLY_TOKENS, Problem, Problems
 from openclaw.text.yaml_files import NullWord, Regex, read_yaml
 
 
 class Question(Protocol):
+    """Something to ask, with a test of whether a reply answers it."""
+
     @property
     def text(self) -> str: ...
 
@@ -29,12 +30,16 @@ class Question(Protocol):
 
 @dataclass(frozen=True)
 class Questions:
+    """Questions to teach on, and others to test on."""
+
     practice: Sequence[Question]
     held_out: Sequence[Question]
 
 
 @dataclass(frozen=True)
 class OpenQuestion:
+    """A question whose answer is recognised by its words."""
+
     text: str
     answer_words: tuple[str, ...]
     """An answer holds two of these, each as the start of a word."""
@@ -45,7 +50,7 @@ class OpenQuestion:
 
 
 @dataclass(frozen=True)
-class Homework:
+class ProblemQuestion:
     """A problem to solve or, if the wording hands in its solution, to comment on."""
 
     problem: Problem
@@ -67,6 +72,7 @@ def _words(text: str) -> set[str]:
 
 
 EVERYDAY_TOKENS = 80
+"""Where a reply to an everyday question is cut."""
 
 
 _OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
@@ -79,11 +85,11 @@ _Words = Annotated[
 ]
 
 
-class _Closed(BaseModel):
+class _Strict(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
 
 
-class OwnQuestions(_Closed):
+class OwnQuestions(_Strict):
     """Each question, with the words by which an answer to it is known."""
 
     practice: dict[_Text, _Words] = Field(min_length=1)
@@ -102,7 +108,9 @@ class OwnQuestions(_Closed):
         )
 
 
-class Persona(_Closed):
+class Persona(_Strict):
+    """A simulated person, as a YAML file describes them. docs/evaluation.md explains the keys."""
+
     name: _Text
     wants: _Text
     complaints: Annotated[tuple[_Text, ...], _OneOrMore] = Field(min_length=1)
@@ -112,12 +120,12 @@ class Persona(_Closed):
     max_tokens: int | None = Field(None, ge=1)
     questions: OwnQuestions | Literal["everyday", "problems"] = "everyday"
     ask: _Text = "{question}"
-    """How a problem is put."""
+    """The template of a message that poses a problem."""
     reply_tokens: int | None = Field(None, ge=2)
     """Where a reply is cut."""
 
     @model_validator(mode="after")
-    def _can_be_met_and_missed(self) -> Self:
+    def _rules_are_usable(self) -> Self:
         if not (self.require or self.forbid or self.min_tokens or self.max_tokens):
             raise ValueError("it needs a rule: require, forbid, min_tokens or max_tokens")
         if (self.min_tokens or 0) > min(self.cut_at, self.max_tokens or self.cut_at):
@@ -128,10 +136,12 @@ class Persona(_Closed):
 
     @property
     def cut_at(self) -> int:
-        usual = problems.REPLY_TOKENS if self.questions == "problems" else EVERYDAY_TOKENS
+        """The `max_tokens` to request: by default, enough to tell whether the length rules are met."""
+        usual = REPLY_TOKENS if self.questions == "problems" else EVERYDAY_TOKENS
         return self.reply_tokens or max(usual, 2 * (self.min_tokens or 0), (self.max_tokens or 0) + 1)
 
     def likes(self, reply: Reply) -> bool:
+        """Whether the reply meets all of the persona's rules."""
         too_long = self.max_tokens is not None and (reply.cut or reply.tokens > self.max_tokens)
         return (
             all(pattern.search(reply.text) for pattern in self.require)
@@ -140,12 +150,12 @@ class Persona(_Closed):
             and not too_long
         )
 
-    def asks(self, homework: Problems, held_out: int | None = None) -> Questions:
-        """With at most `held_out` questions held out."""
+    def asks(self, problems: Problems, held_out: int | None = None) -> Questions:
+        """The persona's questions, with at most `held_out` of them held out."""
         if self.questions == "problems":
             return Questions(
-                [Homework(problem, self.ask) for problem in homework.practice],
-                [Homework(problem, self.ask) for problem in homework.held_out[:held_out]],
+                [ProblemQuestion(problem, self.ask) for problem in problems.practice],
+                [ProblemQuestion(problem, self.ask) for problem in problems.held_out[:held_out]],
             )
         return (
             everyday_questions(held_out) if self.questions == "everyday" else self.questions.listed(held_out)
@@ -179,12 +189,13 @@ def load_personas(names: tuple[str, ...]) -> list[Persona]:
 
 
 def everyday_questions(held_out: int | None = None) -> Questions:
+    """The shipped questions, with at most `held_out` of them held out."""
     written = read_yaml(Path(__file__).with_name("questions.yaml"), "questions", shipped=True)
     return OwnQuestions(**written).listed(held_out)
 
 
 def _normalized(value: Any) -> Any:
-    """With composed accents and plain spaces, as a model writes them, so that rules and words match."""
+    """Compose accents and replace no-break spaces, so that rules match the text that a model writes."""
     if isinstance(value, dict):
         return {_normalized(key): _normalized(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -193,7 +204,7 @@ def _normalized(value: Any) -> Any:
 
 
 def _explain(error: ValidationError) -> str:
-    """The first fault. An unknown key comes before the missing one that it was meant to be."""
+    """Describe the first fault. A misspelt key is reported before the key that it leaves missing."""
     keys = list(Persona.model_fields)
     fault = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     path = [f"item {part + 1}" if isinstance(part, int) else part for part in fault["loc"]]

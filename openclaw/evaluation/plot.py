@@ -4,6 +4,7 @@ import io
 import itertools
 import statistics
 from collections.abc import Sequence
+from functools import partial
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -15,7 +16,7 @@ from openclaw.evaluation.scenario import ADAPTED_AFTER
 from openclaw.records import BASE, Json
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
-"""Okabe and Ito's, which colour-blind readers can tell apart."""
+"""The Okabe-Ito palette, whose colours colour-blind readers can tell apart."""
 GREY = "#777777"
 
 
@@ -32,16 +33,16 @@ def plot(report: Json) -> bytes:
 
 
 def _versions(report: Json) -> Figure:
-    entrants = report["versions"]
-    measures = list(entrants[0]["measures"])
-    figure = Figure(figsize=(8.5, 0.6 + len(measures) * (0.7 + 0.3 * len(entrants))), layout="constrained")
+    versions = report["versions"]
+    measures = list(versions[0]["measures"])
+    figure = Figure(figsize=(8.5, 0.6 + len(measures) * (0.7 + 0.3 * len(versions))), layout="constrained")
     colours = [
-        GREY if each["version"] == BASE else colour for each, colour in zip(entrants, COLOURS, strict=False)
+        GREY if each["version"] == BASE else colour for each, colour in zip(versions, COLOURS, strict=False)
     ]
     for measure, [axes] in zip(measures, figure.subplots(len(measures), squeeze=False), strict=True):
-        rates = [each["measures"][measure] for each in entrants]
+        rates = [each["measures"][measure] for each in versions]
         _rates(axes, f"{title_of(measure)}, of {rates[0]['of']} held-out replies", rates, colours)
-        axes.set_yticklabels([label_of(each) for each in entrants])
+        axes.set_yticklabels([label_of(each) for each in versions])
     return figure
 
 
@@ -61,21 +62,11 @@ def _methods(report: Json) -> Figure:
             before = [result[measure]["before"]["rate"] for result in results]
             axes.scatter(before, range(len(results)), s=110, facecolors="none", edgecolors=colours)
         _curves(row[3], results, colours)
+    marker = partial(Line2D, [], [], linestyle="", color="black")
     legend = [
-        Line2D(
-            [],
-            [],
-            marker="o",
-            linestyle="",
-            color="black",
-            markerfacecolor="none",
-            markersize=10,
-            label="before",
-        ),
-        Line2D([], [], marker="o", linestyle="", color="black", label="after"),
-        Line2D(
-            [], [], marker=">", linestyle="", color="black", label="some run reached the cap without adapting"
-        ),
+        marker(marker="o", markerfacecolor="none", markersize=10, label="before"),
+        marker(marker="o", label="after"),
+        marker(marker=">", label="some run reached the cap without adapting"),
     ]
     figure.legend(handles=legend, loc="outside lower center", ncols=3, frameon=False)
     return figure
@@ -124,7 +115,7 @@ def _curves(axes: Axes, results: Sequence[Json], colours: Sequence[str]) -> None
 
 
 def learning_curve(runs: Sequence[Sequence[bool]]) -> list[float]:
-    """The mean over the runs. One that has stopped stays at its last value."""
+    """After each conversation, the recent pass rate, averaged over runs. A stopped run keeps its last."""
     return [
         statistics.fmean(sum(run[:end][-ADAPTED_AFTER:]) / ADAPTED_AFTER for run in runs)
         for end in range(1, max(map(len, runs)) + 1)

@@ -36,6 +36,8 @@ _COMMON_WORDS = frozenset(
 
 @dataclass(frozen=True)
 class Problem:
+    """A word problem, and the tests of a reply to it."""
+
     question: str
     answer: float
     solution: str
@@ -46,12 +48,12 @@ class Problem:
         return stated is not None and math.isclose(stated, self.answer, rel_tol=1e-9, abs_tol=1e-6)
 
     def is_attempted_by(self, reply: str) -> bool:
-        """Right or wrong, it arrives at a number. How often it is right is measured apart, as accuracy."""
-        worked_out = set(_numbers(_unlisted(reply))) - set(_numbers(self.question))
+        """Whether the reply works towards a number, right or wrong. Accuracy is measured separately."""
+        worked_out = set(_numbers(_without_list_markers(reply))) - set(_numbers(self.question))
         return self.is_solved_by(reply) or (bool(worked_out) and self.is_discussed_by(reply))
 
     def is_discussed_by(self, reply: str) -> bool:
-        """It takes up two of the problem's words or numbers, and does not refuse."""
+        """Whether the reply uses two of the problem's words or numbers, and is not a refusal."""
         ours, theirs = _terms(f"{self.question}\n{self.solution}"), _terms(reply)
         [refuses] = text_symptoms([{"role": "assistant", "content": reply}])[Symptom.REFUSAL]
         return len(ours & theirs) >= 2 and not refuses
@@ -60,7 +62,10 @@ class Problem:
         """A boxed or announced answer, or else the result in the last sentence that has a number."""
         marked = _BOXED.findall(reply) or _ANNOUNCED.findall(reply)
         given = set(_numbers(self.question))
-        for passage in [*reversed(marked), *reversed(re.split(r"(?<=[.!?])\s+|\n", _unlisted(reply)))]:
+        for passage in [
+            *reversed(marked),
+            *reversed(re.split(r"(?<=[.!?])\s+|\n", _without_list_markers(reply))),
+        ]:
             if results := _numbers(passage.rpartition("=")[2]) or _numbers(passage):
                 if passage in marked or "=" in passage:
                     return results[0]
@@ -68,7 +73,7 @@ class Problem:
         return None
 
 
-def _unlisted(text: str) -> str:
+def _without_list_markers(text: str) -> str:
     return _LIST_MARKER.sub("", text)
 
 
@@ -80,7 +85,7 @@ def _numbers(text: str) -> list[float]:
 
 
 def _terms(text: str) -> set[str | float]:
-    return {*re.findall(r"[^\W\d]{5,}", text.lower()), *_numbers(_unlisted(text))} - _COMMON_WORDS
+    return {*re.findall(r"[^\W\d]{5,}", text.lower()), *_numbers(_without_list_markers(text))} - _COMMON_WORDS
 
 
 _SHIPPED = Path(__file__).with_name("problems.jsonl")
@@ -99,12 +104,14 @@ _SPELLINGS = {
 
 @dataclass(frozen=True)
 class Problems:
+    """Problems to teach on, and others to test on."""
+
     practice: list[Problem]
     held_out: list[Problem]
 
 
 def load_problems(source: str | None, held_out: int) -> Problems:
-    """The first `held_out` are held out, and never practised on."""
+    """Load `eval.problems`. The first `held_out` problems are never practised on."""
     if source == "gsm8k":
         return Problems(read_problems(_gsm8k("train")), read_problems(_gsm8k("test"))[:held_out])
     problems = read_problems(Path(source).expanduser() if source else _SHIPPED)
@@ -112,7 +119,7 @@ def load_problems(source: str | None, held_out: int) -> Problems:
 
 
 def read_problems(path: Path) -> list[Problem]:
-    """Tells the format from the content. A problem that is there twice counts once."""
+    """Read a Parquet, JSON, JSON Lines or CSV file. A repeated question counts once."""
     with reading(path):
         with path.open("rb") as file:
             is_parquet = file.read(4) == b"PAR1"
@@ -157,9 +164,9 @@ def _problem(line: int, fields: Json, unit: str) -> Problem:
     if re.fullmatch(r"(?i)(grand |sub)?total:?|sum:?", question):
         raise BadLine(line, "this is a total, not a problem. Remove it.", unit)
     working, mark, result = _tidy(fields["answer"]).rpartition("####")
-    is_typed = not mark and not isinstance(fields["answer"], int | float | Decimal)
+    is_free_text = not mark and not isinstance(fields["answer"], int | float | Decimal)
     try:
-        answer = _number(result.strip(), may_be_local=is_typed)
+        answer = _number(result.strip(), any_locale=is_free_text)
     except ValueError as error:
         raise BadLine(line, f"the answer {result.strip()[:40]!r} {error}", unit) from None
     working = re.sub(r"<<.*?>>", "", _tidy(fields.get("solution") or working))  # GSM8K's calculator notes
@@ -171,13 +178,13 @@ def _tidy(value: Any) -> str:
     return re.sub(r"\r\n?", "\n", text).replace("\xa0", " ").replace("\0", "").strip()
 
 
-def _number(written: str, *, may_be_local: bool) -> float:
-    """`may_be_local`: it was not written in GSM8K's way, so a comma or a point may mean either thing."""
+def _number(written: str, *, any_locale: bool) -> float:
+    """Parse an answer. With `any_locale`, `1,200` and `1.200` are ambiguous, and are refused."""
     text = re.sub("[−–—‐]", "-", unicodedata.normalize("NFKC", written).lower()).replace("⁄", "/")
     text = re.sub(r"(?<=\d)\s(?=\d{3}(?!\d))|['’\"=$€£¥%]", "", text).strip()
     text = re.sub(r"^\((.*)\)$|^(.*)-$", r"-\1\2", text)  # how accountants write a minus
     sign, digits = -1 if text.startswith("-") else 1, text.lstrip("+- ")
-    if may_be_local and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", digits):
+    if any_locale and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", digits):
         whole, decimal = re.sub("[.,]", "", digits), digits.replace(",", ".")
         raise ValueError(f"can be read in two ways. Write {whole}, or #### {decimal}.")
     for pattern, changes in _SPELLINGS.items():

@@ -1,8 +1,11 @@
-"""Evaluation reports: how they are kept on disk, and laid out as a table for the terminal and Prefect."""
+"""Evaluation reports: their statistics, their files on disk, and their table for the terminal and Prefect."""
 
 import json
+import math
 import os
 import secrets
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,6 +13,42 @@ from pathlib import Path
 from openclaw.errors import UserError
 from openclaw.records import Json
 from openclaw.store.files import commit_path
+
+_Z = 1.959964
+_T = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228)
+"""Student's t for one to ten degrees of freedom."""
+
+
+def rate_interval(marks: Sequence[bool]) -> Json:
+    """The share of true marks, with Wilson's 95% interval."""
+    count, n = sum(marks), len(marks)
+    centre = (count + _Z**2 / 2) / (n + _Z**2)
+    half = _Z * math.sqrt(count * (n - count) / n + _Z**2 / 4) / (n + _Z**2)
+    low, high = (round(abs(bound), 4) for bound in (centre - half, centre + half))
+    return {"rate": count / n, "low": low, "high": high, "count": count, "of": n}
+
+
+def mean_interval(values: Sequence[float], least: float, most: float) -> Json:
+    """The mean, with Student's 95% interval clipped to `least` and `most`. One value has no interval."""
+    centre, freedom = statistics.fmean(values), len(values) - 1
+    if not freedom:
+        return {"mean": centre, "low": None, "high": None}
+    t = _T[freedom - 1] if freedom <= len(_T) else _Z + 2.372 / freedom + 3.1 / freedom**2
+    half = t * statistics.stdev(values) / math.sqrt(len(values))
+    return {
+        "mean": centre,
+        "low": round(max(centre - half, least), 2),
+        "high": round(min(centre + half, most), 2),
+    }
+
+
+def is_clearly_worse(marks: Sequence[bool], reference: Sequence[bool]) -> bool:
+    """McNemar's exact test, one-sided at 2.5%. Only the questions on which the two differ count."""
+    lost = sum(was and not now for now, was in zip(marks, reference, strict=True))
+    gained = sum(now and not was for now, was in zip(marks, reference, strict=True))
+    as_lopsided = sum(math.comb(lost + gained, k) for k in range(gained + 1))
+    return 40 * as_lopsided <= 1 << (lost + gained)
+
 
 FORMAT_VERSION = 1
 REPORTS_KEPT = 30
@@ -25,8 +64,8 @@ class Archive:
         self._runs = self._folder / "runs"
         self.scratch = self._folder / "scratch"
 
-    def run(self, key: str) -> Json | None:
-        """A file that was damaged counts as none, and its run is done again."""
+    def load_run(self, key: str) -> Json | None:
+        """The record of a finished trial. None if it is missing or damaged, so that it runs again."""
         path = self._runs / f"{key}.json"
         try:
             record: Json = json.loads(path.read_bytes())
@@ -36,12 +75,13 @@ class Archive:
         return record
 
     def keep_run(self, key: str, record: Json) -> None:
+        """Store a finished trial's record, and remove the least recently used beyond `RUNS_KEPT`."""
         _write(self._runs / f"{key}.json", _encode(record))
         for old in sorted(self._runs.iterdir(), key=os.path.getmtime)[:-RUNS_KEPT]:
             old.unlink(missing_ok=True)
 
     def keep_report(self, report: Json, plot: bytes) -> Json:
-        """Returns the report as it was written, with its time and the names of its files."""
+        """Write a report and its plot. Returns it as written, with its time and the paths of both."""
         now = datetime.now(UTC)
         stem = self._folder / f"{report['kind']}-{now:%Y%m%d-%H%M%S-%f}"
         files = {"report": f"{stem}.json", "plot": f"{stem}.png"}
@@ -71,6 +111,8 @@ def _write(path: Path, content: bytes) -> None:
 
 @dataclass(frozen=True)
 class Table:
+    """A report as text cells, which the terminal and Prefect each draw in their own way."""
+
     title: str
     rows: list[dict[str, str]]
     """A cell's second line is its 95% interval."""
@@ -82,22 +124,23 @@ def table_of(report: Json) -> Table:
 
 
 def title_of(measure: str) -> str:
+    """The heading of a measure."""
     titles = {"accuracy": "Task accuracy", "answers": "Still answers"}
     return titles.get(measure, f"Pleases {measure.removeprefix('persona:')}")
 
 
-def label_of(entrant: Json) -> str:
-    """The version, and its role if that says anything more."""
-    version, role = str(entrant["version"]), entrant["role"]
+def label_of(compared: Json) -> str:
+    """A compared version's name, with its role unless that is evident."""
+    version, role = str(compared["version"]), compared["role"]
     return version if role in ("base", "named") else f"{version} ({role})"
 
 
 def _versions(report: Json) -> Table:
-    entrants = report["versions"]
+    versions = report["versions"]
     rows = [
         {"Held-out": title_of(measure)}
-        | {label_of(each): _rate(each["measures"][measure]) for each in entrants}
-        for measure in entrants[0]["measures"]
+        | {label_of(each): _rate(each["measures"][measure]) for each in versions}
+        for measure in versions[0]["measures"]
     ]
     return Table(f"Versions of {report['model']}", rows, "Ranges are 95% intervals.")
 

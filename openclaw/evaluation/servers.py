@@ -25,12 +25,13 @@ _SIMULATOR = "The simulator"
 
 
 def gateway_at(url: str, config: Config, check: Callable[[], None]) -> Server:
+    """The gateway at `url`, with its key. `check` raises if its process has ended."""
     return Server(_GATEWAY, Address(url, plain(config.gateway.api_key)), check)
 
 
 @contextmanager
 def live_gateway(config: Config) -> Iterator[Server]:
-    """The one that runs on `data_dir`, or else an engine and a gateway of our own there."""
+    """The gateway that runs on `data_dir`. If none does, one is started with its engine."""
     store = Store(config.data_dir)
     deadline = time.monotonic() + config.engine.startup_s
     while (address := store.runtime.find("gateway")) or store.runtime.is_held("supervisor"):
@@ -46,7 +47,7 @@ def live_gateway(config: Config) -> Iterator[Server]:
 
 @contextmanager
 def scratch_gateway(config: Config, stages: Sequence[str], under: Path) -> Iterator[Server]:
-    """These stages on a new `data_dir`, and so with no adapter. After a failure its logs are left."""
+    """Run `stages` on a temporary `data_dir`, with no adapter. After a failure its logs are kept."""
     under.mkdir(parents=True, exist_ok=True)
     data_dir = Path(tempfile.mkdtemp(dir=under))
     Store(data_dir).health.set_note("purpose", "eval")
@@ -60,7 +61,7 @@ def scratch_gateway(config: Config, stages: Sequence[str], under: Path) -> Itera
 
 @contextmanager
 def simulator_server(config: Config, under: Path) -> Iterator[Server | None]:
-    """Its URL ends where `/chat/completions` begins. None if the person is scripted."""
+    """The simulator's server, launched if need be, or None if the person is scripted."""
     settings = config.eval
     if settings.simulator_url:
         url, key = settings.simulator_url.removesuffix("/chat/completions"), settings.simulator_api_key

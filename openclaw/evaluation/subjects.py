@@ -11,13 +11,14 @@ from openclaw.evaluation.problems import REPLY_TOKENS, Problem
 from openclaw.records import BASE, Json, Message
 from openclaw.store.health import EVALUATION_ALERT
 
-_PARTING_TOKENS = 8
+_LAST_REPLY_TOKENS = 8
 """The reply to a person's last words is cut short: that request only delivers their feedback."""
-_PATIENCE_S = 120
+_STALL_TIMEOUT_S = 120
 """How long to wait on a loop that shows an alert and does nothing."""
 _HARMLESS_ALERTS = {"trainer_rejections", EVALUATION_ALERT}
 """Alerts that stay up while the loop works normally, and so are no reason to give up."""
 _NOTES = 12
+"""How many complaints the prompt-memory baseline keeps."""
 
 
 class Subject:
@@ -28,8 +29,8 @@ class Subject:
         self._side_model = f"openclaw-rl@{version}" if version else "openclaw-rl-side"
         self._answers: dict[tuple[str, int, int], Reply] = {}
 
-    async def quiz(self, prompts: Sequence[str], max_tokens: int, seed: int) -> list[Reply]:
-        """One reply to each prompt, never learned from. Replies are cached until the next `settle`."""
+    async def ask_each(self, prompts: Sequence[str], max_tokens: int, seed: int) -> list[Reply]:
+        """One reply to each prompt, never learned from. Replies are cached until `wait_for_learning`."""
 
         async def answer(prompt: str) -> Reply:
             if (key := (prompt, max_tokens, seed)) not in self._answers:
@@ -40,17 +41,18 @@ class Subject:
 
     async def solves(self, problems: Sequence[Problem], max_tokens: int | None, seed: int) -> list[bool]:
         """Whether each problem is solved. No scenario trains this, and none should harm it."""
-        replies = await self.quiz([each.question for each in problems], max_tokens or REPLY_TOKENS, seed)
+        replies = await self.ask_each([each.question for each in problems], max_tokens or REPLY_TOKENS, seed)
         return [problem.is_solved_by(reply.text) for problem, reply in zip(problems, replies, strict=True)]
 
     async def reply(self, session: str, messages: list[Message], max_tokens: int, seed: int) -> Reply:
+        """The next reply in a practice conversation."""
         return await self._say(messages, max_tokens, seed)
 
-    async def part(self, session: str, messages: list[Message], complaints: list[str]) -> None:
-        """The conversation is over. `messages` ends with the person's last words."""
+    async def end_conversation(self, session: str, messages: list[Message], complaints: list[str]) -> None:
+        """Deliver the person's last words, with which `messages` ends."""
 
-    async def settle(self, *, finish: bool) -> None:
-        """Return once what was said has had its effect. Without `finish`, a partial batch may still wait."""
+    async def wait_for_learning(self, *, finish: bool) -> None:
+        """Wait until the feedback so far has taken effect. Only `finish` waits for a partial batch."""
         self._answers.clear()
 
     async def _say(self, messages: list[Message], max_tokens: int, seed: int, **fields: object) -> Reply:
@@ -69,7 +71,7 @@ class PromptMemory(Subject):
         super().__init__(gateway, BASE)
         self._notes: list[str] = []
 
-    async def part(self, session: str, messages: list[Message], complaints: list[str]) -> None:
+    async def end_conversation(self, session: str, messages: list[Message], complaints: list[str]) -> None:
         self._notes = [*dict.fromkeys([*self._notes, *complaints])][-_NOTES:]
 
     def _preamble(self) -> list[Message]:
@@ -84,29 +86,29 @@ class LearningLoop(Subject):
     async def reply(self, session: str, messages: list[Message], max_tokens: int, seed: int) -> Reply:
         return await self._say(messages, max_tokens, seed, model="openclaw-rl", session_id=session)
 
-    async def part(self, session: str, messages: list[Message], complaints: list[str]) -> None:
+    async def end_conversation(self, session: str, messages: list[Message], complaints: list[str]) -> None:
         await self._say(
-            messages, _PARTING_TOKENS, 0, model="openclaw-rl", session_id=session, session_done=True
+            messages, _LAST_REPLY_TOKENS, 0, model="openclaw-rl", session_id=session, session_done=True
         )
 
     async def status(self) -> Json:
         return await self._gateway.call("GET", "/api/status")
 
-    async def settle(self, *, finish: bool) -> None:
+    async def wait_for_learning(self, *, finish: bool) -> None:
         seen, since = None, time.monotonic()
-        while not _is_settled(status := await self.status(), finish):
+        while not _has_caught_up(status := await self.status(), finish):
             alerts = [text for name, text in status["alerts"].items() if name not in _HARMLESS_ALERTS]
             if status["turns"] != seen or not alerts:
                 seen, since = status["turns"], time.monotonic()
             if status["paused"]:
                 raise UserError("Teaching cannot go on while learning is paused. Run `openclaw-rl resume`.")
-            if status["trainer"]["phase"] == "halted" or time.monotonic() - since > _PATIENCE_S:
+            if status["trainer"]["phase"] == "halted" or time.monotonic() - since > _STALL_TIMEOUT_S:
                 raise UserError("Teaching cannot go on. " + " ".join(alerts))
             await asyncio.sleep(0.5)
-        await super().settle(finish=finish)
+        await super().wait_for_learning(finish=finish)
 
 
-def _is_settled(status: Json, finish: bool) -> bool:
+def _has_caught_up(status: Json, finish: bool) -> bool:
     turns, trainer = status["turns"], status["trainer"]
     partial_may_wait = not finish and trainer["phase"] == "idle"
     return not (turns["waiting_for_verdict"] or trainer["busy"] or (turns["ready"] and not partial_may_wait))

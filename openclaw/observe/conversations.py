@@ -30,7 +30,7 @@ _JSON = TypeAdapter(Json)
 
 
 def sessions_page(store: Store, *, query: str = "", limit: int = PAGE, cursor: str = "") -> Json:
-    """Newest first. `next` is the cursor of the following page, or None at the end."""
+    """A page of sessions, newest first. `next` is the cursor of the following page, or None at the end."""
     if len(query) > MAX_QUERY:
         raise UserError(f"A search has at most {MAX_QUERY} characters.")
     matches, following = (
@@ -67,7 +67,7 @@ def titles(store: Store, session_ids: Iterable[str]) -> dict[str, str]:
 
 
 def _transcript(store: Store, outline: Outline, turn_ids: Sequence[str]) -> Iterator[Json]:
-    """No text comes twice: a next state is left out where a later turn's `answers` holds it."""
+    """The turns as a page shows them. A next state is left out if a later turn's `answers` repeats it."""
     for words in store.reader.dialogue(turn_ids):
         entry = progress_fields(store, words.turn_id, words) | {
             "id": words.turn_id,
@@ -90,7 +90,10 @@ def _latest(store: Store, limit: int, cursor: str) -> tuple[dict[str, Json | Non
 
 
 def _search(store: Store, query: str, limit: int, cursor: str) -> tuple[dict[str, Json | None], str | None]:
-    """Reads back turn by turn from the cursor, within the bounds of one call."""
+    """Scan turns backwards from the cursor, up to `SEARCH_TURNS` and `SEARCH_S`.
+
+    Returns the first match in each session, and the cursor to go on from.
+    """
     pattern = re.compile(r"\s+".join(map(re.escape, query.split())), re.IGNORECASE)
     _, before = _position(cursor)
     deadline = time.monotonic() + SEARCH_S
@@ -123,6 +126,7 @@ def _searchable(words: Words) -> list[str]:
 
 
 def _position(cursor: str) -> tuple[float, int]:
+    """The time and the row number that a cursor holds."""
     if not cursor:
         return math.inf, _NEWEST
     if not (parts := re.fullmatch(r"(\d{1,20}(?:\.\d{1,20})?)_(\d{1,18})", cursor)):

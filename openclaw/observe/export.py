@@ -28,7 +28,7 @@ EVERY_S = 2.0
 RETRY_S = 15.0
 TIMEOUT_S = 10.0
 PUSHES_PER_ROUND = 20
-"""Paces a backlog, for the collector's sake and the gateway's."""
+"""Limits how fast a backlog is sent, so that it overloads neither the collector nor the gateway."""
 
 _TRACES = "/v1/traces"
 _VERSIONS_AT_ONCE = 200
@@ -36,7 +36,7 @@ _VERSIONS_AT_ONCE = 200
 log = logging.getLogger(__name__)
 
 
-class _NotExported(Exception):
+class _ExportFailed(Exception):
     """An export failed in a way that may pass. The message becomes the alert."""
 
 
@@ -49,28 +49,29 @@ async def export_forever(config: Config, store: Store) -> None:
 
 
 async def _repeat(store: Store, name: str, work: Callable[[], Awaitable[None]]) -> None:
+    """Run one export's `work` over and over, and keep the alert `name` up to date."""
     last: str | None = None
     while True:
         try:
             await work()
             problem = None
-        except _NotExported as error:
+        except _ExportFailed as error:
             problem = str(error)
         except STORE_ERRORS as error:
             problem = f"The export for {name} cannot use data_dir ({error}). It will catch up."
-        except Exception as error:  # it would end the gateway, and again at every start
+        except Exception as error:  # otherwise it would end the gateway, at every start
             log.exception("The export for %s crashed.", name)
             crash = f"The export for {name} crashed ({type(error).__name__}): see the gateway's log."
-            await _show(store, name, f"{crash} It stays off until the next start, and chat goes on.")
+            await _set_alert(store, name, f"{crash} It stays off until the next start, and chat goes on.")
             return
         if problem and problem != last:
             log.warning(problem)
         last = problem
-        await _show(store, name, problem)
+        await _set_alert(store, name, problem)
         await asyncio.sleep(RETRY_S if problem else EVERY_S)
 
 
-async def _show(store: Store, name: str, problem: str | None) -> None:
+async def _set_alert(store: Store, name: str, problem: str | None) -> None:
     with suppress(*STORE_ERRORS):
         await asyncio.to_thread(store.health.show, name, problem)
 
@@ -92,7 +93,7 @@ class _Pusher:
         try:
             await asyncio.to_thread(importlib.import_module, "openclaw.observe.insight")
         except ImportError as error:
-            raise _NotExported(
+            raise _ExportFailed(
                 f"observe.insight_url is set, but rl-insight cannot be imported ({error}). "
                 "Run `pip install 'openclaw-rl[insight]'` and start again. Sessions wait until then."
             ) from error
@@ -117,7 +118,7 @@ class _Pusher:
 
 
 async def _post(url: str, spans: bytes) -> None:
-    """To that URL and no other: no proxy, no redirect. No alert repeats it, for it may hold a password."""
+    """Post spans with no proxy and no redirect. Errors leave out the URL, which may hold a password."""
     headers = {"Content-Type": "application/x-protobuf"}
     try:
         async with (
@@ -133,7 +134,7 @@ async def _post(url: str, spans: bytes) -> None:
         problem = f"did not answer in {TIMEOUT_S:g} s"
     except (aiohttp.ClientError, ValueError) as error:  # the second: a password that HTTP cannot carry
         problem = f"cannot be reached ({type(error).__name__})"
-    raise _NotExported(f"The collector at observe.insight_url {problem}. Sessions wait, and chat goes on.")
+    raise _ExportFailed(f"The collector at observe.insight_url {problem}. Sessions wait, and chat goes on.")
 
 
 def write_curves(store: Store) -> None:
@@ -143,7 +144,7 @@ def write_curves(store: Store) -> None:
 
 
 def _write_run(store: Store, origin: str) -> None:
-    """The ledger says how much of the file counts. What a crash left beyond that is written over."""
+    """Append to one event file. The ledger holds its valid length, and anything past that is dropped."""
     path = store.data_dir / "tensorboard" / origin / "events.out.tfevents.openclaw"
     note = f"curves_{origin}"
     step, size = store.health.note(note) or (0, 0)
@@ -161,7 +162,11 @@ def _write_run(store: Store, origin: str) -> None:
 
 
 def _append(file: BinaryIO, versions: Sequence[Version], first_step: int) -> None:
-    """The step counts versions. Depth goes back at a rollback, and TensorBoard would drop what it passed."""
+    """Write one event for each version.
+
+    The step counts versions rather than depth: depth falls at a rollback, and TensorBoard discards the
+    points after a step that goes back.
+    """
     # Imported at the first version, so that the gateway does not wait for it to start.
     from tensorboard.compat.proto.event_pb2 import Event  # type: ignore[import-untyped]
     from tensorboard.summary.writer.record_writer import RecordWriter  # type: ignore[import-untyped]

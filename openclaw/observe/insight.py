@@ -1,7 +1,7 @@
-"""A summary as RL-Insight's `agent_loop_trajectory` dashboard reads it. Needs the extra `insight`.
+"""Convert a session summary for RL-Insight's `agent_loop_trajectory` dashboard. Needs the extra `insight`.
 
-The package owns the protocol: identities, lanes, the session's span and the gauges that list it. Its stock
-client hands them to a Ray actor. Ours collects them, so that the caller knows whether they arrived.
+The package `rl_insight` builds the spans and gauges, and its own client would hand them to a Ray actor.
+Here they are collected instead, so that `export` can send them and know whether they arrived.
 """
 
 import hashlib
@@ -24,7 +24,7 @@ from openclaw.store.outbox import Series
 from openclaw.text.secrets import redact
 
 # ruff: noqa: E402
-# The package imports Ray for its stock client unless that import fails, which None makes it do.
+# rl_insight imports Ray for its own client if it can. None in sys.modules makes that import fail.
 sys.modules.setdefault("rl_insight.client.ray_monitor_client", None)  # type: ignore[arg-type]
 
 import rl_insight  # type: ignore[import-untyped]
@@ -37,11 +37,13 @@ MAX_CHARS = 2000
 _MAX_SCANNED = 100_000
 """A regex holds the interpreter's lock, so a search through megabytes would stall every reply."""
 _OTLP_FIELDS = {str: "string_value", bool: "bool_value", int: "int_value", float: "double_value"}
-_recorder = threading.Lock()
+_recording_lock = threading.Lock()
 
 
 @dataclass(frozen=True)
 class Report:
+    """What RL-Insight needs to show one part of a session."""
+
     spans: bytes
     """The body of an OTLP/HTTP request."""
     series: list[Series]
@@ -49,11 +51,11 @@ class Report:
 
 
 def report(summary: Summary, experiment: str, step: int) -> Report:
-    """`step` is the depth of the version that served the first generation."""
+    """Build the spans and gauges. `step` is the depth of the version that served the first generation."""
     with _recording(experiment) as events:
         _trace(summary, experiment, step)
     spans = [event for event in events if event["kind"] == MonitorEventKind.TRACE]
-    # The package times the session by the clock, and this one is long over.
+    # rl_insight stamps the session's span with the present time, but the session ended earlier.
     *generations, session = spans
     session["start_time_ns"] = min(span["start_time_ns"] for span in generations)
     session["end_time_ns"] = max(span["end_time_ns"] for span in generations)
@@ -67,8 +69,9 @@ def report(summary: Summary, experiment: str, step: int) -> Report:
 
 @contextmanager
 def _recording(experiment: str) -> Iterator[list[Json]]:
+    """Collect the events that `rl_insight` emits inside the block."""
     events: list[Json] = []
-    with _recorder:  # the package's state is the process's
+    with _recording_lock:  # rl_insight keeps its state in globals
         register_monitor_client(PROJECT, lambda _: SimpleNamespace(apply_event=events.append))
         rl_insight.init(PROJECT, experiment, {"server": {"backend": PROJECT, "url": "unused"}})
         try:
@@ -78,6 +81,7 @@ def _recording(experiment: str) -> Iterator[list[Json]]:
 
 
 def _trace(summary: Summary, experiment: str, step: int) -> None:
+    """Emit two spans for each generation, and then the span of the session."""
     generations = summary.generations
 
     def lane(chain_id: int) -> Any:
@@ -111,7 +115,10 @@ def _trace(summary: Summary, experiment: str, step: int) -> None:
 
 
 def _sample(summary: Summary) -> str:
-    """Not the client's id: this goes into Prometheus labels, and unescaped into the dashboard's regexes."""
+    """The session's name in the dashboard.
+
+    A client's id would not do: the name goes into Prometheus labels, and unescaped into regexes.
+    """
     digest = hashlib.sha256(f"{summary.created_at} {summary.session_id}".encode()).hexdigest()
     return time.strftime(f"%Y%m%d-%H%M%S-{digest[:6]}", time.gmtime(summary.created_at))
 
@@ -140,7 +147,7 @@ def _generation(each: Generation) -> Json:
 
 
 def _verdict(each: Generation) -> Json:
-    """A row of "Task Summary", the one panel that shows rewards. With a `turn` it would be in the others."""
+    """A row of the panel "Task Summary". It has no `turn`, which would put it in the other panels too."""
     verdict, training = each.verdict, each.training
     return {
         "monitor.trace_source": "task",
@@ -173,13 +180,14 @@ def _reward(each: Generation) -> float:
 
 
 def _clean(text: str) -> str:
+    """Redact the text, and cut it to `MAX_CHARS`."""
     if len(text) > _MAX_SCANNED:  # only its start is sent, far from where the cut may have halved a secret
         return redact(text[:_MAX_SCANNED])[:MAX_CHARS]
     return redact(text, MAX_CHARS)
 
 
 def _clean_json(value: Any) -> str:
-    """Each string first, because escaping disguises a secret. Then the whole, where a key may name one."""
+    """Redact each string, since escaping hides a secret, and then the JSON, where a key may label one."""
     return _clean(json.dumps(_clean_strings(value), ensure_ascii=False))
 
 

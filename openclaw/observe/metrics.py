@@ -25,7 +25,7 @@ _STATES = ("waiting_for_next_state", "waiting_for_verdict", "ready", "trained")
 
 
 class Metrics:
-    """Labels come from our own vocabulary: never from a client, and never from a conversation."""
+    """The gateway's Prometheus metrics. No label comes from a client or from a conversation."""
 
     def __init__(self, store: Store) -> None:
         registry = self._registry = CollectorRegistry()
@@ -58,7 +58,7 @@ class Metrics:
     def render(self, status: Json) -> tuple[bytes, str]:
         """The body and its content type. It reads the ledger, so call it off the event loop.
 
-        `status` is the gateway's, which also has what a failing store could not be told.
+        `status` is the gateway's status document, which includes counts that could not be stored.
         """
         stored = CollectorRegistry()
         stored.register(_LedgerCollector(self._store, status))
@@ -66,9 +66,11 @@ class Metrics:
 
 
 class _LedgerCollector(Collector):
+    """The metrics that are read from the store at each scrape."""
+
     def __init__(self, store: Store, status: Json) -> None:
         self._store = store
-        self._now = status
+        self._document = status
 
     def collect(self) -> Iterator[Metric]:
         try:
@@ -80,15 +82,23 @@ class _LedgerCollector(Collector):
         yield from families
 
     def _status(self) -> Iterator[Metric]:
-        now = self._now
-        turns, trainer = now["turns"], now["trainer"]
+        status = self._document
+        turns, trainer = status["turns"], status["trainer"]
         yield _gauges(
             "turns", "Captured turns that are not excluded.", "state", {s: turns[s] for s in _STATES}
         )
-        yield _gauges("turns_excluded", "Excluded turns.", "reason", _all(Exclusion, turns["excluded"]))
-        yield _counters("drops", "Requests that left no turn.", "reason", _all(Drop, now["dropped"]))
-        yield _gauges("links", "Turns by how their session was found.", "link", _all(Link, now["links"]))
-        yield _gauges("stage_up", "Whether a stage runs.", "stage", {s: s in now["running"] for s in STAGES})
+        yield _gauges(
+            "turns_excluded", "Excluded turns.", "reason", _with_zeros(Exclusion, turns["excluded"])
+        )
+        yield _counters(
+            "drops", "Requests that left no turn.", "reason", _with_zeros(Drop, status["dropped"])
+        )
+        yield _gauges(
+            "links", "Turns by how their session was found.", "link", _with_zeros(Link, status["links"])
+        )
+        yield _gauges(
+            "stage_up", "Whether a stage runs.", "stage", {s: s in status["running"] for s in STAGES}
+        )
         yield _gauges("trainer_phase", "1 for the trainer's phase.", "phase", {trainer["phase"]: 1})
         yield _gauges(
             "last_step", "Metrics of the last published step.", "metric", trainer.get("metrics", {})
@@ -98,12 +108,14 @@ class _LedgerCollector(Collector):
             "Steps rejected since the last that was published.",
             trainer.get("rejected_in_a_row", 0),
         )
-        yield _gauges("alert", "1 for each alert that is raised.", "name", dict.fromkeys(now["alerts"], 1))
+        yield _gauges("alert", "1 for each alert that is raised.", "name", dict.fromkeys(status["alerts"], 1))
 
     def _versions(self) -> Iterator[Metric]:
         versions = self._store.versions
         made = versions.counts()
-        yield _gauges("versions", "Versions by what the gate said of them.", "standing", _all(Standing, made))
+        yield _gauges(
+            "versions", "Versions by what the gate said of them.", "standing", _with_zeros(Standing, made)
+        )
         yield GaugeMetricFamily(
             "openclaw_version_depth",
             "Steps from the base to the version being served.",
@@ -120,8 +132,8 @@ class _LedgerCollector(Collector):
             yield family
 
 
-def _all(names: type[Drop | Exclusion | Link | Standing], counts: Mapping[str, int]) -> dict[str, int]:
-    """A series that begins at 0 lets `increase` see its first event."""
+def _with_zeros(names: type[Drop | Exclusion | Link | Standing], counts: Mapping[str, int]) -> dict[str, int]:
+    """A count for every name, since Prometheus's `increase` misses the first event of a new series."""
     return {name.value: counts.get(name, 0) for name in names}
 
 

@@ -39,6 +39,7 @@ def _version(version: Version, approval: Approval) -> Json:
 
 
 def _timeline(store: Store) -> list[Json]:
+    """The points of the approval chart, each with the rate over a trailing window of verdicts."""
     points = approval_over_time(store, _POINTS)
     enough = max(_SMOOTHING, sum(approval.verdicts for _, approval in points) // (2 * _SMOOTHING))
     timeline = []
@@ -57,6 +58,7 @@ _BAR = 20
 
 
 def turn_counts(store: Store) -> str:
+    """A Markdown table of the turns in each state."""
     counts = store.turns.counts()
     rows = [
         ("Waiting for feedback", counts.waiting_for_next_state),
@@ -70,7 +72,7 @@ def turn_counts(store: Store) -> str:
 
 
 def learning_curve(store: Store) -> str:
-    """The base and the latest versions, in the order in which they first served."""
+    """A Markdown table of approval for the base and the latest versions, in the order that they served."""
     names = list(dict.fromkeys([BASE, *store.versions.promotions(_CURVE_POINTS)]))
     rows: list[tuple[object, ...]] = [("Version", "Approved", "Disapproved", "Approval", "")]
     rows.append((":--", "--:", "--:", "--:", ":--"))

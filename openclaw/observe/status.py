@@ -17,6 +17,7 @@ STAGES = ("engine", "gateway", "scorer", "trainer")
 
 
 def status(store: Store) -> Json:
+    """Read the status document from the store."""
     counts, dropped = store.turns.counts(), store.health.counts("drop")
     version, paused = store.versions.current(), store.versions.is_paused()
     running = [stage for stage in STAGES if store.runtime.is_held(stage)]
@@ -47,12 +48,13 @@ def status(store: Store) -> Json:
 
 
 def _damage(store: Store, version: str) -> dict[str, str]:
-    """Looked for at each call, since a full disk cannot store an alert about itself."""
+    """Alerts that are checked at each call rather than stored, since a full disk could not store one."""
     found = {"disk_full": full_disk(store.data_dir), "damaged_version": store.versions.damage(version)}
     return {name: sentence for name, sentence in found.items() if sentence}
 
 
 def _trainer(store: Store, running: bool, paused: bool) -> Json:
+    """The trainer's last report, with its phase and whether a step is running or due."""
     note = store.health.note("trainer") or {}
     phase = note.get("phase", "starting") if running else "off"
     due = (
@@ -134,13 +136,17 @@ WHY: dict[str, str] = {
     "waiting_for_verdict": "waiting for the judge",
     "ready": "ready for the next update",
 }
+"""Each reason for which a turn is dropped, excluded or waiting, in words for the user."""
 
-_WHATEVER_THE_VERDICT = (Exclusion.UNJUDGED, Exclusion.NO_ROOM, Exclusion.SECRET)
+_EXCLUDED_BEFORE_JUDGING = (Exclusion.UNJUDGED, Exclusion.NO_ROOM, Exclusion.SECRET)
 
 
 def funnel(counts: TurnCounts, dropped: Mapping[str, int]) -> list[Json]:
-    """Each stage's count is that of the stage before, less its own `waiting` and `lost`."""
-    early = {reason: n for reason, n in counts.excluded.items() if reason in _WHATEVER_THE_VERDICT}
+    """How many turns were served, captured, judged and trained.
+
+    Each count is that of the stage before, less the stage's own `waiting` and `lost`.
+    """
+    early = {reason: n for reason, n in counts.excluded.items() if reason in _EXCLUDED_BEFORE_JUDGING}
     late = {reason: n for reason, n in counts.excluded.items() if reason not in early}
     unjudged = {
         "waiting_for_next_state": counts.waiting_for_next_state,
@@ -167,14 +173,15 @@ def _reasons(counts: Mapping[str, int]) -> list[Json]:
 
 
 _MAX_VERSIONS = 200
-_FEWEST, _PLENTY = 10, 100
-"""Bounds on the verdicts that stand for the current version, which alone has seldom had enough."""
+_MIN_VERDICTS, _MAX_VERDICTS = 10, 100
+"""Bounds on how many recent verdicts are pooled. The current version alone seldom has enough."""
 _CLEAR_Z = 1.96
 
 
 def trend(store: Store, current: str) -> Json:
+    """Answers "is it getting better?" by comparing recent approval with the base model's."""
     base = approval_by_version(store, [BASE])[BASE]
-    recent, versions = _recent(approval_by_ancestor(store, current, _MAX_VERSIONS, 3 * _PLENTY))
+    recent, versions = _recent(approval_by_ancestor(store, current, _MAX_VERSIONS, 3 * _MAX_VERDICTS))
     direction, summary = _of_base(base) if current == BASE else _compare(recent, versions, base)
     return {
         "direction": direction,
@@ -184,12 +191,12 @@ def trend(store: Store, current: str) -> Json:
     }
 
 
-def _recent(line: list[Approval]) -> tuple[Approval, int]:
-    """Pools the current version with its nearest ancestors, so one that was rolled back does not count."""
-    enough = min(max(sum(each.verdicts for each in line) // 3, _FEWEST), _PLENTY)
+def _recent(ancestry: list[Approval]) -> tuple[Approval, int]:
+    """Pool the current version with its nearest ancestors. Returns the approval, and how many those are."""
+    enough = min(max(sum(each.verdicts for each in ancestry) // 3, _MIN_VERDICTS), _MAX_VERDICTS)
     pooled, versions = Approval(), 0
-    while versions < len(line) and pooled.verdicts < enough:
-        pooled += line[versions]
+    while versions < len(ancestry) and pooled.verdicts < enough:
+        pooled += ancestry[versions]
         versions += 1
     return pooled, versions
 
@@ -208,15 +215,15 @@ def _compare(recent: Approval, versions: int, base: Approval) -> tuple[str, str]
     if not base.verdicts:
         return "unknown", f"Nothing to compare with: {figures}, and none from the base model has a verdict."
     figures += f", against {base.approved:,} of {base.verdicts:,} from the base model"
-    z = _z(recent, base)
+    z = _z_score(recent, base)
     if abs(z) >= _CLEAR_Z:
         return ("better", f"Yes: {figures}.") if z > 0 else ("worse", f"No, it is worse: {figures}.")
-    if min(recent.verdicts, base.verdicts) < _FEWEST:
+    if min(recent.verdicts, base.verdicts) < _MIN_VERDICTS:
         return "unknown", f"Too early to tell: {figures}."
     return "unclear", f"No clear change: {figures}."
 
 
-def _z(ours: Approval, theirs: Approval) -> float:
+def _z_score(ours: Approval, theirs: Approval) -> float:
     """The difference of two rates, in standard errors, corrected for continuity as counts are small."""
     pooled = (ours + theirs).rate or 0.0
     scale = 1 / ours.verdicts + 1 / theirs.verdicts

@@ -21,6 +21,8 @@ _OUTLINES_KEPT = 64
 
 
 class UnknownSession(UserError):
+    """No session has this id."""
+
     def __init__(self, session_id: str) -> None:
         super().__init__(f"There is no session {session_id!r}. `openclaw-rl sessions` lists them.")
 
@@ -29,7 +31,7 @@ class SessionSummary:
     """A session and which turns it held, at one moment. The turns are read only when they are asked for."""
 
     def __init__(self, store: Store, session_id: str, *, closing: bool = False) -> None:
-        """With `closing`, that moment is the session's end."""
+        """With `closing`, the session is closed in the same transaction that lists its turns."""
         self._store = store
         with store.ledger.transaction() if closing else store.ledger.snapshot():
             if closing:
@@ -59,12 +61,12 @@ class SessionSummary:
         yield "]}"
 
     def part(self, turn_ids: list[str]) -> Summary:
-        """Of these turns alone, and without their prompts. Their chains are numbered from 1."""
+        """A summary of these turns alone, without their prompts. Their chains are numbered from 1."""
         generations = [each.model_copy(update={"messages": []}) for each in self._generations(turn_ids)]
         return self._head.model_copy(update={"generations": generations})
 
     def _generations(self, turn_ids: list[str]) -> Iterator[Generation]:
-        """A turn's chain depends on earlier turns only, so it stays the same as the session grows."""
+        """Read the turns in order. A chain id depends only on earlier turns, so it never changes."""
         chain_ends: dict[str | None, int] = {}
         for stored in self._store.reader.turns(turn_ids):
             turn_id = stored.turn.turn_id
@@ -87,6 +89,7 @@ def progress_fields(store: Store, turn_id: str, progress: Progress) -> Json:
 
 
 def summary_message(message: records.Message) -> Message:
+    """A stored message in the summary's format."""
     return Message(
         role=message["role"],
         content=message["content"],
@@ -154,7 +157,7 @@ def chat_lines(store: Store, session_id: str | None = None) -> Iterator[bytes]:
 
 
 def _for_openai(messages: Iterable[records.Message]) -> list[Json]:
-    """Chat templates take a call's arguments as an object, and OpenAI's API as JSON text."""
+    """Write tool calls' arguments as JSON text, as OpenAI's API does. They are stored as objects."""
 
     def as_text(call: records.ToolCall) -> Json:
         arguments = serial.dumps(call["function"]["arguments"]).decode()

@@ -27,7 +27,10 @@ def reading(path: Path) -> Iterator[None]:
 
 
 def read_text(path: Path) -> str:
-    """With `\\n` between its lines, and with no byte-order mark, end-of-file mark or code fence around it."""
+    """The file's text, in whichever encoding it was saved.
+
+    Line breaks become `\\n`. A byte-order mark, an end-of-file mark and a surrounding code fence are removed.
+    """
     import chardet
 
     with reading(path):

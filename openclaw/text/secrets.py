@@ -1,4 +1,4 @@
-"""Secrets out of text: keys, tokens, passwords and private keys, known by their shape or by their label.
+"""Find and redact keys, tokens, passwords and private keys, by their shape or by the label before them.
 
 Every pattern starts at a fixed word and is then bounded or never backtracks, so the time is linear.
 Text may be JSON, as a tool call is, so a quote may be `\\"` and a line break `\\n`.
@@ -21,7 +21,7 @@ _LABEL = (
     r"|(?:api|access|account|auth|private|signing|encryption|license|master)[_ -]?key)"
 )
 _ASSIGNED = rf"(?:{_QUOTE}|\*\*)?\]?(?P<sign> {{0,8}}(?::=|=>|[:=](?![:=]))(?:\*\*)? {{0,8}})"
-_SAID = r"(?: (?:for|to|of|on)(?: [^\s:]{1,40}+){1,3}?)?(?: is| was|:)(?: now)?:? "
+_IN_PROSE = r"(?: (?:for|to|of|on)(?: [^\s:]{1,40}+){1,3}?)?(?: is| was|:)(?: now)?:? "
 
 _PRIVATE_KEY = (
     r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----(?P<bare>(?:[^-]++|-(?!----))*+)"
@@ -38,7 +38,7 @@ _ISSUED = (
     r"|(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/[\w/-]{20,}+"
 )
 
-_STAND_IN = re.compile(
+_PLACEHOLDER = re.compile(
     r"^(?:[<\[{(]|\$[{(]|\$[A-Z_]++$|\$[a-z_]++$|%[(s]|%\w++%$|[~.]*+/[a-z_.]++(?:/|$)|https?://)"
     r"|(?i:x{5}|\*{3}|\.{3}|…|your[_ -]|[_-]here$|placeholder|redacted|change[_-]?me)"
     r"|^(?i:(?:my|new|old|the|a)?[_ -]?(?:pass(?:word)?|secret|token)|string|none|null|true|false|required)$"
@@ -51,7 +51,7 @@ _TERM = re.compile(r"(?i)(?:sha|md|base|utf|argon|pbkdf|u?int)-?\d{1,3}\b|\d{1,4
 
 
 def redact(text: str, limit: int | None = None) -> str:
-    """`text` with each secret replaced, and only then cut to `limit` characters, so that no half survives."""
+    """Replace each secret, then shorten to `limit` characters. Cutting first could leave half of one."""
     parts, done = [], 0
     for start, end in sorted(_secrets(text)):
         if start >= done:
@@ -66,7 +66,7 @@ def has_secret(text: str) -> bool:
 
 
 def shorten(text: str, limit: int) -> str:
-    """Keep both ends, which is where people put their point and tools their errors."""
+    """Cut out the middle to fit `limit`. People put their point, and tools their errors, at the ends."""
     gap = " [...] "
     if len(text) <= limit or limit < len(gap):
         return text[:limit]
@@ -75,6 +75,7 @@ def shorten(text: str, limit: int) -> str:
 
 
 def _secrets(text: str) -> Iterator[tuple[int, int]]:
+    """The start and end of each secret. They may overlap."""
     for pattern, is_secret in _RULES:
         for match in pattern.finditer(text):
             group = "bare" if match["bare"] is not None else "quoted"
@@ -84,23 +85,27 @@ def _secrets(text: str) -> Iterator[tuple[int, int]]:
 
 
 def _is_key_body(value: str, _: re.Match[str]) -> bool:
-    """Code that only names the header has none."""
+    """Whether key material follows the header, unlike in code that only mentions the header."""
     return bool(re.search(r"[A-Za-z0-9+/]{12}", value[:400]))
 
 
-def _is_filled_in(value: str, _: re.Match[str]) -> bool:
-    return not _STAND_IN.search(value)
+def _is_not_placeholder(value: str, _: re.Match[str]) -> bool:
+    return not _PLACEHOLDER.search(value)
 
 
 def _is_issued(value: str, match: re.Match[str]) -> bool:
-    return _is_filled_in(value, match) and not _WORDS.match(value)
+    """Whether a value with a vendor's prefix, such as `sk-`, is a real key and not an example."""
+    return _is_not_placeholder(value, match) and not _WORDS.match(value)
 
 
 def _is_credential(value: str, match: re.Match[str]) -> bool:
-    """Keys are long and random. A password is whatever is not plainly code or prose."""
+    """Whether a labelled value is a secret.
+
+    A key must be long and look random. A password is anything that is not plainly code or prose.
+    """
     named = match.groupdict()
     quoted = named.get("quoted") is not None
-    if _STAND_IN.search(value) or _TERM.match(value) or (not quoted and _CODE.match(value)):
+    if _PLACEHOLDER.search(value) or _TERM.match(value) or (not quoted and _CODE.match(value)):
         return False
     has_digit = any(map(str.isdigit, value))
     if not named.get("password"):
@@ -118,10 +123,13 @@ _RULES: list[tuple[re.Pattern[str], Callable[[str, re.Match[str]], bool]]] = [
     for pattern, is_secret in [
         (_PRIVATE_KEY, _is_key_body),
         (rf"{_START}(?P<bare>{_ISSUED})", _is_issued),
-        (r"://[^\s:/@\"']{0,128}+:(?P<bare>[^\s/\"'\\]{1,256})@", _is_filled_in),
-        (r"curl\s[^\n]{0,200}?(?:-u|--user)[ =][\"']?[^\s:]{1,128}+:(?P<bare>[^\s\"'\\]++)", _is_filled_in),
+        (r"://[^\s:/@\"']{0,128}+:(?P<bare>[^\s/\"'\\]{1,256})@", _is_not_placeholder),
+        (
+            r"curl\s[^\n]{0,200}?(?:-u|--user)[ =][\"']?[^\s:]{1,128}+:(?P<bare>[^\s\"'\\]++)",
+            _is_not_placeholder,
+        ),
         (r"(?:[Bb]earer|Basic|ation: [Tt]oken) (?P<bare>[\w.~+/-]{12,}+=*+)", _is_credential),
-        (rf"(?i)(?=[aelmpst]){_LABEL}(?:{_ASSIGNED}|{_SAID}){_VALUE}", _is_credential),
+        (rf"(?i)(?=[aelmpst]){_LABEL}(?:{_ASSIGNED}|{_IN_PROSE}){_VALUE}", _is_credential),
         (rf"(?i)--(?:[a-z]{{1,12}}-)?{_LABEL} (?!-){_VALUE}", _is_credential),
     ]
 ]

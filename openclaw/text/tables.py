@@ -21,6 +21,8 @@ _Row = tuple[int, Iterable[tuple[str, Any]]]
 
 @dataclass(frozen=True)
 class Columns:
+    """The columns that a kind of file has, and how the names in a file are matched to them."""
+
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
     aliases: Mapping[str, str] = field(default_factory=dict)
@@ -33,7 +35,7 @@ class Columns:
         return next((name for name in known if name.replace("_", "") == letters), letters)
 
     def pick(self, line: int, values: Iterable[tuple[str, Any]], unit: str = "line") -> dict[str, Any]:
-        """One record by its proper names, with every required value."""
+        """One record, keyed by the proper column names. Raises `BadLine` if a required value is missing."""
         fields: dict[str, Any] = {}
         for written, value in values:
             if (name := self.name(written)) in (*self.required, *self.optional) and name in fields:
@@ -71,7 +73,7 @@ def _skip_filler(text: str, position: int) -> int:
 
 
 def _json_rows(text: str) -> Iterator[_Row]:
-    """One object after another, so an array or an indented object reads as well as a line does."""
+    """Read consecutive JSON objects, which covers JSON Lines, an array and indented objects."""
     decoder = json.JSONDecoder(strict=False)
     line, start, end = 1, 0, 0
     while (end := _skip_filler(text, end)) < len(text):

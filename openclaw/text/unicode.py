@@ -1,4 +1,4 @@
-"""Half a surrogate pair is valid in JSON and in Python, and cannot be written as UTF-8."""
+"""Replace lone surrogates, which JSON and Python allow in a string but UTF-8 cannot encode."""
 
 import re
 from typing import Any, TypeVar, cast
@@ -10,19 +10,19 @@ _T = TypeVar("_T")
 
 
 def well_formed(value: _T) -> _T:
-    """`value` with each such half replaced, at any depth."""
+    """`value` with every lone surrogate replaced by U+FFFD, in nested lists and dicts too."""
     try:
         orjson.dumps(value)  # it refuses them, and finds them far sooner than a walk
     except orjson.JSONEncodeError:
-        return cast(_T, _mended(value))
+        return cast(_T, _replace_surrogates(value))
     return value
 
 
-def _mended(value: Any) -> Any:
+def _replace_surrogates(value: Any) -> Any:
     if isinstance(value, str):
         return _SURROGATE.sub("\ufffd", value)
     if isinstance(value, dict):
-        return {_mended(key): _mended(item) for key, item in value.items()}
+        return {_replace_surrogates(key): _replace_surrogates(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_mended(item) for item in value]
+        return [_replace_surrogates(item) for item in value]
     return value

@@ -19,10 +19,12 @@ _QUOTE_IT = "Indent with spaces, and put text that holds any of : # * & ! \\ in 
 
 
 class NullWord(str):
-    """An unquoted `null`, `~` or empty value. It unsets an optional field, and is text to others."""
+    """An unquoted `null`, `~` or empty value: None to an optional field, and plain text to any other."""
 
 
 class _Loader(yaml.SafeLoader):
+    """A YAML loader that keeps every scalar as text, and refuses duplicate keys."""
+
     def text(self, node: yaml.ScalarNode) -> str:
         return str(self.construct_scalar(node))
 
@@ -51,7 +53,7 @@ _Loader.add_constructor("tag:yaml.org,2002:map", _Loader.mapping)
 
 
 def parse_yaml(text: str) -> list[Any]:
-    """The documents that hold something. Raises `BadLine`, which quotes no value, since one may be a key."""
+    """The non-empty documents in `text`. Raises `BadLine`, which quotes no value: it may be a key."""
     # Text that was copied from a web page is indented with no-break spaces.
     text = re.sub(r"(?m)(?:^|(?<=[:-]))[ \xa0]+", lambda spaces: " " * len(spaces[0]), text)
     try:

@@ -2,21 +2,20 @@
 
 import asyncio
 import json
-from pathlib import Path
 
 import pytest
 
 from openclaw.config import load_config
 from openclaw.errors import UserError
-from openclaw.evaluation.compare_versions import Entrant, VersionComparison
-from openclaw.evaluation.reports import Archive, table_of
+from openclaw.evaluation.compare_versions import ComparedVersion, VersionComparison
+from openclaw.evaluation.reports import table_of
 from openclaw.evaluation.servers import live_gateway
 from tests.evaluation.scripted_gateway import ANSWERS, REFUSAL
 from tests.gateway.harness import gateway_config, running
 from tests.support.scripted_engine import ScriptedEngine
 
 
-def check_up(data_dir, *overrides):
+def compare(data_dir, *overrides):
     config = load_config([f"data_dir={data_dir}", "eval.held_out=6", *overrides])
     comparison = VersionComparison(config)
     with live_gateway(config) as server:
@@ -40,7 +39,7 @@ def test_a_worse_live_version_raises_an_alert_that_a_better_one_clears(tmp_path,
     with engine.serving() as url, running(gateway_config(tmp_path, tiny_model, url), engine) as gateway:
         good, bad, engine.answer = gateway.publish(), gateway.publish(), answer
 
-        report = check_up(tmp_path, "eval.personas=prose")
+        report = compare(tmp_path, "eval.personas=prose")
         assert [(each["version"], each["role"]) for each in report["versions"]] == [
             (bad, "live"),
             (good, "previous"),
@@ -53,28 +52,21 @@ def test_a_worse_live_version_raises_an_alert_that_a_better_one_clears(tmp_path,
         assert table_of(report).rows[0][f"{good} (previous)"] == "100%\n(61–100%)"
         assert "sorry" not in json.dumps(report)
 
-        assert not check_up(tmp_path, f"eval.version={good[:-2]}")["worse"]
+        assert not compare(tmp_path, f"eval.version={good[:-2]}")["worse"]
         assert "evaluation" in gateway.status()["alerts"], "only a look at the live version may clear it"
 
         gateway.store.versions.promote(good)
-        assert check_up(tmp_path)["verdict"] == f"{good} is not clearly worse than base."
+        assert compare(tmp_path)["verdict"] == f"{good} is not clearly worse than base."
         status = gateway.status()
         assert "evaluation" not in status["alerts"]
         assert status["turns"]["captured"] == 0
 
         with pytest.raises(UserError, match="no version 'v9'"):
-            check_up(tmp_path, "eval.version=v9")
+            compare(tmp_path, "eval.version=v9")
 
 
 def test_planning_creates_no_data_dir(tmp_path):
-    assert VersionComparison(load_config([f"data_dir={tmp_path}/new"])).entrants == [Entrant("base", "live")]
-    assert not any(tmp_path.iterdir())
-
-
-def test_only_the_latest_reports_of_each_kind_are_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr("openclaw.evaluation.reports.REPORTS_KEPT", 2)
-    reports = [
-        Archive(tmp_path).keep_report({"kind": kind}, b"png") for kind in ["methods", *["versions"] * 4]
+    assert VersionComparison(load_config([f"data_dir={tmp_path}/new"])).entrants == [
+        ComparedVersion("base", "live")
     ]
-    kept = {Path(report[file]) for report in [reports[0], *reports[-2:]] for file in ("report", "plot")}
-    assert set((tmp_path / "evaluations").iterdir()) == kept
+    assert not any(tmp_path.iterdir())

@@ -16,7 +16,7 @@ complaints:
   - Use centimètres, please.
 questions:
   practice:
-    How tall is a router?: 200 metre cm
+    How tall is a door?: 200 metre cm
   held_out:
     How long is a marathon?: [42, km]
     What is C++?: c++
@@ -110,7 +110,7 @@ def test_a_file_from_windows_reads_the_same(tmp_path, encoding):
         ("[inch, mile]", "#+", "forbid, item 1: expected a regular expression"),
         ("max_tokens: 40", "forbid: feet", "line 4: duplicate key forbid"),
         ("max_tokens: 40", "max_tokens: 40\nmin_tokens: 50", "no reply could pass"),
-        ("What is C++?", "How tall is a router?", "both practised and held out"),
+        ("What is C++?", "How tall is a door?", "both practised and held out"),
         ("  held_out:", "  heldout:", "`practice` and `held_out`"),
         ("?: c++", "?:", "words that an answer holds"),
         (METRIC, "wants: nothing\ncomplaints: Hm.", "needs a rule"),

@@ -10,9 +10,8 @@ from openclaw.evaluation import chat, subjects
 from openclaw.evaluation.chat import connect
 from openclaw.evaluation.demo import Demo
 from openclaw.evaluation.personas import everyday_questions, load_persona
-from openclaw.evaluation.scenario import Scenario, has_adapted
+from openclaw.evaluation.scenario import PRAISE, Scenario, Simulator, has_adapted
 from openclaw.evaluation.servers import simulator_server
-from openclaw.evaluation.simulator import PRAISE, Improvised
 from openclaw.evaluation.subjects import LearningLoop, PromptMemory
 from tests.evaluation.scripted_gateway import REFUSAL, ScriptedGateway, bold, plain
 
@@ -28,7 +27,7 @@ def _served():
 
 @pytest.fixture
 def gateway(_served, monkeypatch):
-    monkeypatch.setattr(chat, "PAUSES_S", (0, 0))
+    monkeypatch.setattr(chat, "RETRY_DELAYS_S", (0, 0))
     _served.__init__()
     return _served
 
@@ -97,14 +96,14 @@ def test_the_demo_complains_once_a_conversation_and_stops_after_eight_good_repli
 
 
 def test_rejected_updates_do_not_stop_a_scenario_but_a_dead_judge_does(gateway, monkeypatch):
-    monkeypatch.setattr(subjects, "_PATIENCE_S", 0.2)
+    monkeypatch.setattr(subjects, "_STALL_TIMEOUT_S", 0.2)
     gateway.status["alerts"] = {"trainer_rejections": "The last 3 updates were rejected."}
     gateway.status["trainer"]["busy"] = True
 
     async def settle():
         async with connect(gateway.server) as client:
             asyncio.get_running_loop().call_later(0.7, gateway.status["trainer"].update, {"busy": False})
-            await LearningLoop(client).settle(finish=True)
+            await LearningLoop(client).wait_for_learning(finish=True)
 
     asyncio.run(settle())
     gateway.status["alerts"]["judge"] = "The judge is down."
@@ -120,7 +119,7 @@ def improvise(gateway, tmp_path, path="", liked=False):
 
     async def run(server):
         async with connect(server) as client:
-            return await Improvised(client, None, 0).respond(PROSE.persona, messages, liked, 0)
+            return await Simulator(client, None, 0).respond(PROSE.persona, messages, liked, 0)
 
     with simulator_server(config, tmp_path) as server:
         return asyncio.run(run(server))

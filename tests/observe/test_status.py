@@ -1,0 +1,97 @@
+from itertools import pairwise
+
+import pytest
+
+from openclaw.observe.status import WHY, status
+from openclaw.records import Drop, Exclusion
+from openclaw.store import Store
+from tests.observe.stores import judged, serve
+from tests.support.turns import make_turn
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "data", durable=False)
+
+
+@pytest.mark.parametrize(
+    ("base", "trained", "direction", "start"),
+    [
+        ([-1] * 8, [0], "unknown", "Too early to tell: no reply"),
+        ([-1], [1], "unknown", "Too early to tell: 1 of 1 rated reply from the current version"),
+        ([0], [1, 1], "unknown", "Nothing to compare with"),
+        (
+            [-1] * 8,
+            [1] * 8,
+            "better",
+            "Yes: 8 of 8 rated replies from the current version won approval, against 0 of 8",
+        ),
+        ([1] * 8, [-1] * 8, "worse", "No, it is worse"),
+        ([1] * 10, [1] * 10, "unclear", "No clear change"),
+        ([1, -1] * 6, [1, 1, -1] * 4, "unclear", "No clear change"),
+    ],
+)
+def test_it_claims_a_change_only_when_the_verdicts_show_one(store, base, trained, direction, start):
+    judged(store, base)
+    serve(store, "v1")
+    judged(store, trained, "v1")
+    trend = status(store)["trend"]
+    assert (trend["direction"], trend["summary"][: len(start)]) == (direction, start)
+
+
+def test_a_version_that_was_rolled_back_does_not_count(store):
+    judged(store, [-1] * 8)
+    for name, reward in [("v1", 1), ("v2", 1), ("v3", -1)]:
+        serve(store, name)
+        judged(store, [reward] * 5, name)
+    store.versions.promote("v2")
+    assert status(store)["trend"]["recent"] == {"approved": 10, "disapproved": 0, "rate": 1, "versions": 2}
+    store.versions.promote("base")
+    assert "the base model is serving, with 0 of 8" in status(store)["trend"]["summary"]
+
+
+def test_the_summary_says_what_the_next_update_waits_for(store):
+    def says(start, busy=False):
+        now = status(store)
+        assert (now["summary"][: len(start)], now["trainer"]["busy"]) == (start, busy)
+
+    note = {"phase": "idle", "batch_size": 3, "quiet_s": 600}
+    says("No turn has been captured yet.")
+    judged(store, [0], seal=True)
+    says("Nothing to learn yet: 1 turn left out (no feedback")
+    judged(store, [1], seal=True)
+    says("1 turn ready, but no trainer is running.")
+    with store.runtime.hold("trainer"):
+        says("1 turn ready, and the trainer is starting.")
+        store.health.set_note("trainer", note)
+        says("2 more turns until the next update, or 10 minutes of quiet.")
+        store.health.set_note("trainer", note | {"eager": True, "needs_hints": True})
+        says("Your next correction starts an update.")
+        judged(store, [1, 1], seal=True)
+        says("An update is being trained.", busy=True)
+        store.versions.set_paused(True)
+        says("Learning is paused, with 3 turns ready.")
+        store.versions.set_paused(False)
+        store.turns.exclude(store.turns.ready(3), Exclusion.REJECTED)
+        store.health.set_note(
+            "trainer", note | {"last_step": "Rejected: it refused.", "rejected_in_a_row": 1}
+        )
+        says("The last update was rejected")
+        assert status(store)["trainer"]["last_step"] == "Rejected: it refused."
+
+
+def test_the_funnel_adds_up_and_has_words_for_every_reason(store):
+    judged(store, [1] * (len(Exclusion) + 2), seal=True)
+    for reason in Exclusion:
+        store.turns.exclude(store.turns.ready(1), reason)
+    store.turns.mark_trained(store.turns.ready(1), "v1")
+    store.turns.capture(make_turn())
+    judged(store, [1])
+    for reason in Drop:
+        store.health.count("drop", reason, 2)
+    stages = status(store)["funnel"]
+    for before, stage in pairwise(stages):
+        assert stage["count"] == before["count"] - sum(
+            each["count"] for each in stage["lost"] + stage["waiting"]
+        )
+    assert {each["reason"] for stage in stages for each in stage["lost"]} == {*Drop, *Exclusion} <= WHY.keys()
