@@ -14,7 +14,7 @@ import gc
 import io
 import os
 import sys
-from collections.abc import Callable
+from typing import Any
 
 import typer
 
@@ -30,7 +30,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # its tracebacks can show locals, and so keys
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_GROUPS: dict[str, list[Callable[..., None]]] = {
+_GROUPS: dict[str, list[Any]] = {
     "Run": [evaluate.demo, serve.up, serve.capture, serve.deploy, connect.connect, status.doctor],
     "Look": [status.status, sessions.sessions, versions.versions],
     "Manage": [
