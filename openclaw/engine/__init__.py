@@ -1,1 +1,10 @@
-"""The engine: one HTTP client, the router in front of it, the vLLM launcher and the built-in server."""
+"""Inference: token ids in, token ids and log-probabilities out, over vLLM's HTTP API.
+
+Read in this order:
+
+- `protocol`, `client`: the requests that we send to any engine, and the checks on its answers.
+- `router`: sits in front of the engine's replicas. Every request passes through it.
+- `plan`, `launch`: the engine stage, which starts a server and exits if that dies or hangs.
+- `vllm`, `builtin`: the two servers that it can start.
+- `http_server`: the Uvicorn setup shared by the gateway, the router and the built-in server.
+"""

@@ -1,4 +1,4 @@
-"""`python -m openclaw.engine [judge|teacher]`"""
+"""Run the engine stage: `python -m openclaw.engine [judge|teacher]`. With no role it serves the policy."""
 
 import os
 import sys

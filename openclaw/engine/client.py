@@ -1,4 +1,4 @@
-"""The one HTTP client for vLLM, the built-in engine and the router."""
+"""The HTTP client for any engine: vLLM, the built-in server, or the router in front of them."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -25,7 +25,7 @@ from openclaw.store.locks import Address
 __all__ = ["Chunk", "EngineClient", "EngineError", "EngineInfo", "EngineUnavailable", "TokenScore"]
 
 UNIX = "unix:"
-"""The start of an address's URL that goes on with the path of a Unix socket."""
+"""The URL scheme of a Unix socket, as in `unix:/path/to/socket`."""
 
 _ONE_TOKEN = Sampling(max_tokens=1, temperature=0.0)
 _CONNECT_S = 20
@@ -34,9 +34,11 @@ _KEEP_ALIVE_S = 3
 
 
 class EngineClient:
-    """`address` may be a function, which is asked before each request, for a server that can move.
+    """Generates, scores and manages adapters on one engine. Every failure is an `EngineError`.
 
-    A request ends with an error after `read_timeout_s` of silence. Proxies in the environment are not used.
+    For a server that may restart on another port, `address` can be a function, which is called before each
+    request. A request fails after `read_timeout_s` without data. Proxy variables in the environment are
+    ignored.
     """
 
     def __init__(
@@ -45,7 +47,7 @@ class EngineClient:
         self._find = address if callable(address) else lambda: address
         self._timeout = aiohttp.ClientTimeout(sock_connect=_CONNECT_S, sock_read=read_timeout_s)
         self._sessions: dict[str | None, aiohttp.ClientSession] = {}
-        """By the path of a Unix socket. None is for TCP."""
+        """One session for each Unix socket path, and one under None for TCP."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -60,11 +62,14 @@ class EngineClient:
     def stream(
         self, model: str, prompt_ids: Sequence[int], sampling: Sampling, *, stop_ids: Sequence[int] = ()
     ) -> AsyncGenerator[Chunk, None]:
-        """The reply as it is sampled. Only the last chunk has a `finish_reason`. Closing it aborts."""
+        """Stream a reply. Only the last chunk has a `finish_reason`. Closing the stream aborts it."""
         return self.stream_body(protocol.completion_body(model, prompt_ids, sampling, stop_ids))
 
     async def stream_body(self, body: Json) -> AsyncGenerator[Chunk, None]:
-        """Frames that arrive together make one chunk, so a reader that falls behind catches up cheaply."""
+        """Stream the reply to a prepared request body.
+
+        Frames that arrive together are joined into one chunk, so a slow reader catches up cheaply.
+        """
         async with self._request("POST", "/v1/completions", body | {"stream": True}) as response:
             frames = FrameReader(gather=not body.get("stop"))  # the caller must see which token made a stop
             while not frames.last:
@@ -76,37 +81,39 @@ class EngineClient:
     async def generate(
         self, model: str, prompt_ids: Sequence[int], sampling: Sampling, *, stop_ids: Sequence[int] = ()
     ) -> Chunk:
+        """Generate a whole reply, as one chunk."""
         chunks = [chunk async for chunk in self.stream(model, prompt_ids, sampling, stop_ids=stop_ids)]
         return protocol.joined(chunks)
 
     async def next_logprobs(
         self, model: str, prompt_ids: Sequence[int], token_ids: Sequence[int]
     ) -> list[float]:
-        """How likely each of `token_ids` is to come next. One forward pass, which uses the prefix cache."""
+        """The log-probability of each of `token_ids` as the next token, from one forward pass."""
         chosen = list(dict.fromkeys(token_ids))
         body = protocol.completion_body(model, prompt_ids, _ONE_TOKEN)
         answer = await self.complete(body | {"logprobs": len(chosen), "logprob_token_ids": chosen})
         return protocol.read_next_logprobs(answer, token_ids)
 
     async def score(self, model: str, ids: Sequence[int], start: int, top_k: int = 0) -> list[TokenScore]:
-        """The log-probability of each of `ids[start:]`, and the `top_k` likeliest tokens in its place."""
+        """The log-probability of each of `ids[start:]`, with the `top_k` likeliest tokens at its position."""
         if start < 1:
             raise ValueError("The first token has no log-probability.")
         body = protocol.completion_body(model, ids, _ONE_TOKEN)
         return protocol.read_scores(await self.complete(body | {"prompt_logprobs": top_k}), ids, start, top_k)
 
     async def complete(self, body: Json) -> Json:
-        """A plain completion, unchecked."""
+        """Send a request body without streaming, and return the JSON answer unvalidated."""
         return protocol.parse(await self._call("POST", "/v1/completions", body))
 
     async def probe(self, model: str) -> None:
-        """HTTP can answer while generation hangs, so only a generated token shows that an engine works."""
+        """Generate one token. `/health` can still answer while generation hangs, so it proves less."""
         await self.generate(model, [1], _ONE_TOKEN)
 
     async def check_health(self) -> None:
         await self._call("GET", "/health")
 
     async def info(self, wanted: str | None = None) -> EngineInfo:
+        """The base model's name and context window. `wanted` chooses among several models."""
         return protocol.read_info(await self.get("/v1/models"), wanted)
 
     async def get(self, path: str) -> Json:
@@ -119,6 +126,7 @@ class EngineClient:
         await self._call("POST", "/v1/unload_lora_adapter", {"lora_name": name})
 
     async def sleep(self) -> None:
+        """Have the engine move its weights to main memory and free its GPU."""
         await self._call("POST", "/sleep?level=1")  # level 2 discards the weights
 
     async def wake(self) -> None:
@@ -159,7 +167,7 @@ class EngineClient:
                 method, url, data=data, headers=headers, allow_redirects=False
             ) as response:
                 if response.status != 200:
-                    raise _refusal(response.status, await response.read())
+                    raise _http_error(response.status, await response.read())
                 yield response
         except TimeoutError as error:
             raise EngineUnavailable("The engine did not answer in time.") from error
@@ -169,7 +177,7 @@ class EngineClient:
             raise EngineUnavailable(f"The engine cannot be reached ({type(error).__name__}).") from error
 
 
-def _refusal(status: int, data: bytes) -> EngineError:
+def _http_error(status: int, data: bytes) -> EngineError:
     try:
         return protocol.read_error(protocol.parse(data), status)
     except EngineError:

@@ -1,4 +1,4 @@
-"""Serve HTTP inside a stage: the listening socket, Uvicorn, and a small JSON application."""
+"""HTTP serving for the stages: listening sockets, Uvicorn with connection limits, and a small JSON app."""
 
 import asyncio
 import errno
@@ -24,14 +24,14 @@ LOOPBACK = "127.0.0.1"
 HEADERS_S = 20.0
 MAX_HEADER_BYTES = 2**16
 UNREAD_S = 60.0
-"""How long a client may leave a stream unread."""
+"""How long a client may leave a stream unread before it is disconnected."""
 OPEN_FILES = 10240
 """The most that macOS allows. The usual default of 256 or 1,024 is less than the gateway's requests need."""
 _GRACE_S = 3
 
 
 def bind(host: str, port: int) -> socket.socket:
-    """A listening socket. Port 0 takes a free one."""
+    """Open a listening socket. Port 0 picks a free port."""
     try:
         family, kind, proto, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         listener = socket.create_server(address[:2], family=family, backlog=2048)
@@ -52,7 +52,7 @@ def url_of(sock: socket.socket) -> str:
 
 async def serve(app: ASGIApp, sock: socket.socket) -> None:
     """Serve until cancelled, then give requests in flight a moment to end. Closes `sock`."""
-    connection = partial(_Connection, idle={}, most_idle=_allow_open_files() // 4)
+    connection = partial(_Connection, idle={}, max_idle=_allow_open_files() // 4)
     config = uvicorn.Config(
         app,
         http=cast(type[asyncio.Protocol], connection),
@@ -87,16 +87,17 @@ def _allow_open_files() -> int:
 
 
 class _Connection(HttpToolsProtocol):
-    """Uvicorn's connection, with the limits that it lacks on a client that is slow, silent or endless.
+    """Uvicorn's connection, plus limits on header size, header time and unread responses.
 
-    `idle` holds the server's connections that wait for their client, the longest silent first. That one is
-    closed when there are more than `most_idle`, so they cannot use up the process's files.
+    `idle` is shared by the server's connections, and holds those that are waiting for their client, least
+    recently active first. Beyond `max_idle` the first is closed, so idle clients cannot use up the file
+    descriptors.
     """
 
-    def __init__(self, *, idle: dict["_Connection", None], most_idle: int, **options: Any) -> None:
+    def __init__(self, *, idle: dict["_Connection", None], max_idle: int, **options: Any) -> None:
         super().__init__(**options)
         self._idle = idle
-        self._most_idle = most_idle
+        self._max_idle = max_idle
         self._header_bytes = 0
         self._headers_due: asyncio.TimerHandle | None = None
         self._reading_due: asyncio.TimerHandle | None = None
@@ -105,7 +106,7 @@ class _Connection(HttpToolsProtocol):
         super().connection_made(transport)
         self._expect_headers()
         self._idle[self] = None
-        if len(self._idle) > self._most_idle:
+        if len(self._idle) > self._max_idle:
             longest = next(iter(self._idle))
             del self._idle[longest]
             longest.transport.abort()
@@ -122,7 +123,7 @@ class _Connection(HttpToolsProtocol):
         while data and not self.transport.is_closing():
             room = MAX_HEADER_BYTES - self._header_bytes
             piece, data = data[:room], data[room:]
-            self._header_bytes += len(piece)  # the parser's callbacks take back what was no header
+            self._header_bytes += len(piece)  # reset by the parser's callbacks once the headers end
             super().data_received(piece)
             if self._header_bytes == MAX_HEADER_BYTES:
                 self._refuse(431, f"The headers are over {MAX_HEADER_BYTES} bytes, which is the limit.")
@@ -179,6 +180,8 @@ class _Connection(HttpToolsProtocol):
 
 
 class _Server(uvicorn.Server):
+    """A Uvicorn server that leaves signal handling to the stage."""
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield
@@ -189,7 +192,11 @@ Handler = Callable[[Json], Awaitable[Json | Frames]]
 
 
 def json_app(routes: Mapping[str, Handler], key: str | None) -> ASGIApp:
-    """`routes` is keyed like "GET /health". A handler is cancelled when its caller hangs up."""
+    """An ASGI app for `routes`, which are keyed like "GET /health". `key` is the bearer token, if any.
+
+    A handler returns a JSON object, or frames to send as server-sent events. It is cancelled if its client
+    disconnects.
+    """
     expected = f"Bearer {key}".encode()
 
     async def dispatch(request: Request) -> tuple[Handler, Json]:
@@ -213,19 +220,19 @@ def json_app(routes: Mapping[str, Handler], key: str | None) -> ASGIApp:
         except ClientDisconnect:
             return
         except EngineError as error:
-            await _refuse(send, error)
+            await _send_error(send, error)
             return
         async with asyncio.TaskGroup() as group:
             answering = group.create_task(_answer(handler, body, send))
-            hang_up = group.create_task(_hang_up(receive))
-            await asyncio.wait([answering, hang_up], return_when=asyncio.FIRST_COMPLETED)
+            disconnected = group.create_task(_wait_for_disconnect(receive))
+            await asyncio.wait([answering, disconnected], return_when=asyncio.FIRST_COMPLETED)
             answering.cancel()
-            hang_up.cancel()
+            disconnected.cancel()
 
     return app
 
 
-async def _hang_up(receive: Receive) -> None:
+async def _wait_for_disconnect(receive: Receive) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
 
@@ -239,7 +246,7 @@ async def _answer(handler: Handler, body: Json, send: Send) -> None:
             async with aclosing(answer):
                 await _send_frames(send, answer)
     except EngineError as error:
-        await _refuse(send, error)
+        await _send_error(send, error)
 
 
 async def _send_frames(send: Send, frames: Frames) -> None:
@@ -247,7 +254,7 @@ async def _send_frames(send: Send, frames: Frames) -> None:
         data = b"data: " + orjson.dumps(frame) + b"\n\n"
         await send({"type": "http.response.body", "body": data, "more_body": True})
 
-    first = await anext(frames)  # until here, a failure can still have a status of its own
+    first = await anext(frames)  # before the headers, so that an early failure gets its HTTP status
     await _start(send, 200, b"text/event-stream")
     await emit(first)
     try:
@@ -258,7 +265,7 @@ async def _send_frames(send: Send, frames: Frames) -> None:
     await send({"type": "http.response.body", "body": b"data: [DONE]\n\n"})
 
 
-async def _refuse(send: Send, error: EngineError) -> None:
+async def _send_error(send: Send, error: EngineError) -> None:
     body = error_body(error)
     await _send_json(send, body["error"]["code"], body)
 

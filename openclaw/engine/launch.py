@@ -1,4 +1,4 @@
-"""The engine stage: start a server, announce it once it has given a token, and end if it dies or hangs."""
+"""The engine stage: start a server, publish its address once it generates, and exit if it dies or hangs."""
 
 import asyncio
 import logging
@@ -29,10 +29,11 @@ _POLL_S = 0.2
 
 
 class EngineLost(Exception):
-    """It worked, and then died or hung. The stage ends with this so that it is started again."""
+    """A working engine died or hung. The stage exits with this error, and is then restarted."""
 
 
 async def run_engine(config: Config, role: str | None = None) -> None:
+    """Serve the model of `role` until cancelled. The policy waits for a training step to free the GPU."""
     plan = make_plan(config, role)
     store = Store(config.data_dir)
     with store.runtime.hold(plan.name):
@@ -43,13 +44,16 @@ async def run_engine(config: Config, role: str | None = None) -> None:
         server = asyncio.create_task(serving)
         try:
             async with EngineClient(address, read_timeout_s=config.engine.timeout_s) as client:
-                await _await_start(server, client, config)
+                await _wait_for_first_token(server, client, config)
                 if plan.serves_policy:
                     with suppress(*STORE_ERRORS):  # an earlier engine may have had the same port
                         store.health.set_note(HUNG, None)
                 with store.runtime.announce(plan.name, address):
                     log.info("The engine is ready at %s.", address.url)
-                    hang = _router_finds_hang(store, address) if plan.serves_policy else _probes_fail(client)
+                    if plan.serves_policy:
+                        hang = _wait_for_reported_hang(store, address)
+                    else:
+                        hang = _wait_for_failed_probes(client)
                     await _first_of(asyncio.shield(server), hang)
                 raise EngineLost("The engine has stopped generating.")
         except VllmExited as error:
@@ -61,13 +65,12 @@ async def run_engine(config: Config, role: str | None = None) -> None:
 
 async def _start_builtin(config: Config, plan: Plan) -> tuple[Address, Coroutine[Any, Any, None]]:
     if plan.model.device == "cuda" and len(plan.gpus) > 1:
-        raise UserError("The built-in engine uses one card. Name one, or install vLLM to use several.")
+        raise UserError("The built-in engine uses one GPU. Name one, or install vLLM to use several.")
     os.environ.update(visible_gpus(plan.gpus))
     # Imported here, so that a stage that only watches vLLM does not hold PyTorch in memory.
-    from openclaw.engine.builtin.engine import Engine
-    from openclaw.engine.builtin.routes import routes
+    from openclaw.engine.builtin.engine import Engine, routes
 
-    engine = await _in_background(lambda: Engine.load(plan.model))
+    engine = await _in_daemon_thread(lambda: Engine.load(plan.model))
     sock = bind(LOOPBACK, 0)
     address = Address(url_of(sock), secrets.token_urlsafe())
     return address, _first_of(engine.run(), serve(json_app(routes(engine), address.key), sock))
@@ -75,12 +78,12 @@ async def _start_builtin(config: Config, plan: Plan) -> tuple[Address, Coroutine
 
 async def _start_vllm(config: Config, plan: Plan) -> tuple[Address, Coroutine[Any, Any, None]]:
     await require_vllm(config)
-    folder = await _in_background(lambda: model_folder(plan.model.name, weights=True))
+    folder = await _in_daemon_thread(lambda: model_folder(plan.model.name, weights=True))
     address = private_address()
     return address, run_vllm(config, plan, folder.absolute(), address)
 
 
-async def _await_start(server: asyncio.Task[None], client: EngineClient, config: Config) -> None:
+async def _wait_for_first_token(server: asyncio.Task[None], client: EngineClient, config: Config) -> None:
     async def first_token() -> None:
         while True:
             with suppress(EngineUnavailable):
@@ -100,8 +103,8 @@ async def _await_start(server: asyncio.Task[None], client: EngineClient, config:
         raise UserError(f"The engine started, but it cannot generate: {error}") from None
 
 
-async def _router_finds_hang(store: Store, address: Address) -> None:
-    """Only the router may probe this engine, because only the router knows when it is asleep."""
+async def _wait_for_reported_hang(store: Store, address: Address) -> None:
+    """Return when the router reports a hang. Only it probes the policy, as it knows when that sleeps."""
     while True:
         await asyncio.sleep(1)
         with suppress(*STORE_ERRORS):
@@ -109,7 +112,8 @@ async def _router_finds_hang(store: Store, address: Address) -> None:
                 return
 
 
-async def _probes_fail(client: EngineClient) -> None:
+async def _wait_for_failed_probes(client: EngineClient) -> None:
+    """Return when two probes in a row have failed."""
     failures = 0
     while failures < 2:
         await asyncio.sleep(PROBE_AFTER_S)
@@ -121,7 +125,7 @@ async def _probes_fail(client: EngineClient) -> None:
 
 
 async def _first_of(*works: Awaitable[None]) -> None:
-    """End as the first of them ends, and stop the others."""
+    """Wait for the first of `works` to return or raise, and cancel the others."""
     tasks = [asyncio.ensure_future(work) for work in works]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -133,8 +137,8 @@ async def _first_of(*works: Awaitable[None]) -> None:
         await asyncio.wait(tasks)
 
 
-async def _in_background(work: Callable[[], _T]) -> _T:
-    """Like `to_thread`, but a stage that is told to stop does not wait for a download to end."""
+async def _in_daemon_thread(work: Callable[[], _T]) -> _T:
+    """Like `asyncio.to_thread`, but the process can exit without waiting for a long download."""
     future: Future[_T] = Future()
     future.set_running_or_notify_cancel()
 

@@ -14,10 +14,10 @@ from openclaw.model.hub import model_shape
 
 
 def visible_gpus(gpus: Sequence[int]) -> dict[str, str]:
-    """The changes to the environment that leave a process with only these cards.
+    """The environment variables that restrict a process to these GPUs.
 
-    The numbers count within an outer `CUDA_VISIBLE_DEVICES`, as a scheduler expects, and otherwise as
-    `nvidia-smi` does.
+    If `CUDA_VISIBLE_DEVICES` is already set, as by a cluster's scheduler, `gpus` are indices into that list.
+    Otherwise they are the numbers that `nvidia-smi` shows.
     """
     if not gpus:
         return {}
@@ -25,11 +25,11 @@ def visible_gpus(gpus: Sequence[int]) -> dict[str, str]:
     if outer is None:
         order = os.environ.get("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
         return {"CUDA_VISIBLE_DEVICES": ",".join(map(str, gpus)), "CUDA_DEVICE_ORDER": order}
-    allowed = [card.strip() for card in outer.split(",") if card.strip()]
+    allowed = [gpu.strip() for gpu in outer.split(",") if gpu.strip()]
     if max(gpus) >= len(allowed):
         raise UserError(
-            f"The settings ask for card {max(gpus)}, but CUDA_VISIBLE_DEVICES={outer} allows {len(allowed)}. "
-            "Cards are counted from 0 within that list."
+            f"The settings ask for GPU {max(gpus)}, but CUDA_VISIBLE_DEVICES={outer} allows {len(allowed)}. "
+            "GPUs are counted from 0 within that list."
         )
     return {"CUDA_VISIBLE_DEVICES": ",".join(allowed[index] for index in gpus)}
 
@@ -45,19 +45,22 @@ def context_window(config: ModelConfig) -> int:
 
 @dataclass(frozen=True)
 class Plan:
+    """One engine to launch: its model, its GPUs, and whether it is vLLM or the built-in server."""
+
     name: str
-    """Its lock and its address in the store."""
+    """The name of its lock and of its address in the store."""
     model: ModelConfig
     gpus: tuple[int, ...]
     vllm: bool
 
     @property
     def serves_policy(self) -> bool:
-        """Only that engine takes adapters, sleeps, and stands behind the router."""
+        """Whether it serves the model being trained. Only that engine has adapters, sleep and a router."""
         return self.name == ENGINE
 
 
 def make_plan(config: Config, role: str | None) -> Plan:
+    """The plan for `role`: "judge", "teacher", or None for the policy."""
     engine = config.engine
     if role is None:
         if engine.url:

@@ -1,4 +1,4 @@
-"""The part of vLLM's completions API that we use: what we send, and the checks on what comes back."""
+"""The subset of vLLM's completions API that we use: building requests, and validating responses."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -9,11 +9,14 @@ import orjson
 
 from openclaw.records import Drop, FinishReason, Json, Sampling
 
-_ECHO = b'"prompt_token_ids":['
+_PROMPT_ECHO = b'"prompt_token_ids":['
 
 
 class EngineError(Exception):
-    """A request that gave no whole reply. `status` is the engine's HTTP status, if it refused."""
+    """A request failed or its reply is incomplete.
+
+    `drop` is the reason under which the lost turn is counted. `status` is the HTTP status, if there was one.
+    """
 
     def __init__(self, message: str, *, drop: Drop = Drop.ENGINE_ERROR, status: int | None = None) -> None:
         super().__init__(message)
@@ -27,6 +30,8 @@ class EngineUnavailable(EngineError):
 
 @dataclass(frozen=True, slots=True)
 class Chunk:
+    """Consecutive tokens of a reply, with the log-probability of each."""
+
     ids: list[int]
     logprobs: list[float]
     finish_reason: FinishReason | None = None
@@ -34,12 +39,16 @@ class Chunk:
 
 @dataclass(frozen=True, slots=True)
 class TokenScore:
+    """A given token's log-probability, and the likeliest tokens at its position by id."""
+
     logprob: float
     top: dict[int, float]
 
 
 @dataclass(frozen=True, slots=True)
 class EngineInfo:
+    """The base model's name on the engine, and its context window in tokens."""
+
     model: str
     max_context: int
 
@@ -47,7 +56,7 @@ class EngineInfo:
 def completion_body(
     model: str, prompt_ids: Sequence[int], sampling: Sampling, stop_ids: Sequence[int] = ()
 ) -> Json:
-    """Names every sampling setting, because vLLM fills in a missing one from the model's own files."""
+    """The request body. It sets every sampling parameter, or vLLM would use the model's own defaults."""
     return {
         "model": model,
         "prompt": list(prompt_ids),
@@ -70,6 +79,7 @@ def completion_body(
 
 
 def parse(data: bytes) -> Json:
+    """Decode a JSON object from the engine. NaN or infinity in it counts as a misaligned reply."""
     try:
         value = orjson.loads(data)
     except orjson.JSONDecodeError as error:
@@ -92,7 +102,7 @@ def joined(chunks: Sequence[Chunk]) -> Chunk:
 
 
 def read_chunk(frame: Json) -> Chunk | None:
-    """One frame of a stream, or None if it carries neither tokens nor the end."""
+    """Validate one frame of a stream. Returns None if it has neither tokens nor a finish reason."""
     if "error" in frame:
         raise read_error(frame, None)
     try:
@@ -114,6 +124,7 @@ def read_chunk(frame: Json) -> Chunk | None:
 
 
 def read_next_logprobs(answer: Json, token_ids: Sequence[int]) -> list[float]:
+    """The log-probabilities of `token_ids` in the answer to a `logprob_token_ids` request."""
     try:
         top = answer["choices"][0]["logprobs"]["top_logprobs"][0]
         return [_finite(top[f"token_id:{id_}"]) for id_ in token_ids]
@@ -122,6 +133,7 @@ def read_next_logprobs(answer: Json, token_ids: Sequence[int]) -> list[float]:
 
 
 def read_scores(answer: Json, ids: Sequence[int], start: int, top_k: int) -> list[TokenScore]:
+    """The scores of `ids[start:]` in the answer to a `prompt_logprobs` request."""
     scores = []
     try:
         for id_, entry in zip(ids[start:], answer["choices"][0]["prompt_logprobs"][start:], strict=True):
@@ -134,31 +146,36 @@ def read_scores(answer: Json, ids: Sequence[int], start: int, top_k: int) -> lis
 
 
 def read_info(listing: Json, wanted: str | None = None) -> EngineInfo:
-    """The first model that is not an adapter, or the `wanted` one, which may be served under another name."""
+    """Find the base model in a `/v1/models` listing.
+
+    `wanted` matches its served name or the path that it was loaded from. If the engine serves only one model,
+    that one is taken whatever its name.
+    """
     try:
-        cards = [card for card in listing["data"] if not card.get("parent")]
+        entries = [entry for entry in listing["data"] if not entry.get("parent")]
         if wanted is not None:
-            named = [card for card in cards if card["id"] == wanted or card.get("root") == wanted]
-            if not named and len({card.get("root") or card["id"] for card in cards}) > 1:
+            named = [entry for entry in entries if entry["id"] == wanted or entry.get("root") == wanted]
+            if not named and len({entry.get("root") or entry["id"] for entry in entries}) > 1:
                 raise EngineError("The engine serves several models, and none of them is model.name.")
-            cards = named or cards
-        return EngineInfo(str(cards[0]["id"]), int(cards[0]["max_model_len"]))
+            entries = named or entries
+        return EngineInfo(str(entries[0]["id"]), int(entries[0]["max_model_len"]))
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise EngineError("The engine lists no model with a `max_model_len`.") from error
 
 
 def read_adapters(listing: Json) -> set[str]:
-    """Of a listing that `read_info` has accepted."""
-    return {str(card.get("id")) for card in listing["data"] if card.get("parent")}
+    """The names of the LoRA adapters in a `/v1/models` listing that `read_info` has accepted."""
+    return {str(entry.get("id")) for entry in listing["data"] if entry.get("parent")}
 
 
 def error_body(error: EngineError) -> Json:
-    """vLLM's error shape, with our reason added so that it survives the router."""
+    """The error in vLLM's JSON shape, plus `drop`, so that the router's callers get that too."""
     code = 503 if isinstance(error, EngineUnavailable) else error.status or 500
     return {"error": {"message": str(error), "code": code, "drop": error.drop.value}}
 
 
 def read_error(body: Json, status: int | None) -> EngineError:
+    """The exception for an error response: the inverse of `error_body`."""
     detail = body.get("error") or body.get("detail") or body
     fields = detail if isinstance(detail, dict) else {"message": detail}
     if status is None and isinstance(fields.get("code"), int):
@@ -185,20 +202,21 @@ def _finite(value: Any) -> float:
 
 
 class FrameReader:
-    """Turns one completion's server-sent events into chunks.
+    """Parses one completion's server-sent events into chunks.
 
-    aiohttp's own line reader refuses vLLM's first frame, which repeats the prompt.
+    vLLM's first frame repeats the prompt, and can be too long for aiohttp's own line reader. With `gather`,
+    frames that arrive together are joined into one chunk, except the reply's first.
     """
 
     def __init__(self, *, gather: bool) -> None:
         self.last: Chunk | None = None
-        """The chunk with the finish reason, once it has come. `read` does not yield it."""
+        """The final chunk, which has the finish reason. It is stored here instead of being yielded."""
         self._gather = gather
         self._begun = False
         self._rest = b""
 
     def read(self, data: bytes) -> Iterator[Chunk]:
-        """The tokens in `data`, and only then any error. `gather` joins them, bar the reply's first."""
+        """Yield the chunks in the next bytes of the stream. Tokens before an error are yielded first."""
         if not data:
             raise _cut_short()
         *lines, self._rest = (self._rest + data).split(b"\n")
@@ -235,8 +253,8 @@ class FrameReader:
 
 
 def _without_echo(frame: bytes) -> bytes:
-    """Parsing the ids of a long prompt would take as long as parsing the whole reply."""
-    before, key, after = frame.partition(_ECHO)
+    """Remove the repeated prompt, which can take as long to parse as the whole reply."""
+    before, key, after = frame.partition(_PROMPT_ECHO)
     return before + key + after[after.find(b"]") :]
 
 

@@ -1,4 +1,4 @@
-"""vLLM as a child process. It is never imported, so it may live in an environment of its own."""
+"""Run vLLM as a child process. It is never imported, so it can be installed in a separate environment."""
 
 import asyncio
 import os
@@ -22,17 +22,22 @@ from openclaw.store.locks import Address
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 """The values that `--max-lora-rank` takes."""
 _STOP_S = 5
-_TETHER = 'exec 3<&0; (read _ <&3; rm -rf "$0"; kill -s KILL 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
-"""Runs a command. When our end of the pipe closes, however we died, the folder `$0` and its processes go."""
+_DIE_WITH_PARENT = (
+    'exec 3<&0; (read _ <&3; rm -rf "$0"; kill -s KILL 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
+)
+"""A shell wrapper for the command `$@`. When its stdin closes, as it does even if we get SIGKILL, it removes
+the folder `$0` and kills its process group."""
 _ERROR_LINE = re.compile(r"\b(\w*(?:Error|Exception)|error): .*|No module named .*")
 _WRAPPER_ERRORS = ("Engine core initialization failed", "WorkerProc initialization failed")
+"""Errors that only repeat that a worker failed. The cause is earlier in the log."""
 
 
 class VllmExited(Exception):
-    """The message is the last error in its log."""
+    """The vLLM process ended. The message is the last error in its log."""
 
 
 def find_python(config: Config) -> str:
+    """The interpreter that runs vLLM: `engine.python`, or our own."""
     python = shutil.which(Path(config.engine.python or sys.executable).expanduser())
     if python is None:
         raise UserError(f"engine.python is {config.engine.python}, which is not a program that can be run.")
@@ -40,7 +45,7 @@ def find_python(config: Config) -> str:
 
 
 async def require_vllm(config: Config) -> None:
-    """Asked before the weights are downloaded, since that can take an hour."""
+    """Check that vLLM is installed, before a download of weights that can take an hour."""
     python = find_python(config)
     code = "import importlib.util, sys; sys.exit(importlib.util.find_spec('vllm') is None)"
     check = await asyncio.create_subprocess_exec(python, "-c", code, stdin=asyncio.subprocess.DEVNULL)
@@ -52,9 +57,10 @@ async def require_vllm(config: Config) -> None:
 
 
 def private_address() -> Address:
-    """A socket in a folder that only this user may enter, which `run_vllm` makes and removes.
+    """A new Unix socket address, in an owner-only folder that `run_vllm` creates and removes.
 
-    vLLM checks its key on few routes: not on those that put it to sleep, or that call into its workers.
+    A TCP port would be open to other users: vLLM does not check its API key on the routes that put it to
+    sleep or call into its workers.
     """
     folder = f"/tmp/openclaw-vllm-{secrets.token_hex(8)}"  # a socket's path must be short
     return Address(f"{UNIX}{folder}/http", secrets.token_urlsafe())
@@ -65,6 +71,7 @@ def _socket_of(address: Address) -> Path:
 
 
 def arguments(config: Config, plan: Plan, folder: Path, address: Address) -> list[str]:
+    """The command-line arguments of vLLM's server."""
     options = {
         "model": folder,
         "served-model-name": plan.model.name,
@@ -96,7 +103,7 @@ def arguments(config: Config, plan: Plan, folder: Path, address: Address) -> lis
 
 
 def _projections(folder: Path) -> list[str]:
-    """The last part of the name of each matrix inside the model's layers."""
+    """The names of the linear modules in the model's layers, such as `q_proj`, read from its weights."""
     names = set()
     for path in folder.glob("*.safetensors"):
         with safe_open(path, "numpy") as file:
@@ -106,6 +113,7 @@ def _projections(folder: Path) -> list[str]:
 
 
 def environment(config: Config, plan: Plan, address: Address) -> dict[str, str]:
+    """The environment of vLLM's server: the user's variables override `defaults`, but not `ours`."""
     defaults = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
     if plan.model.device == "cpu":
         defaults["VLLM_CPU_KVCACHE_SPACE"] = "2"  # in GiB; unset, it takes most of the machine's memory
@@ -126,7 +134,7 @@ def environment(config: Config, plan: Plan, address: Address) -> dict[str, str]:
 
 
 async def run_vllm(config: Config, plan: Plan, folder: Path, address: Address) -> None:
-    """Runs until it is cancelled, or raises `VllmExited`. Either way none of vLLM's processes is left."""
+    """Run vLLM until cancelled, or raise `VllmExited`. Either way, none of its processes remains."""
     private = _socket_of(address).parent
     private.mkdir(mode=0o700)
     try:
@@ -136,10 +144,10 @@ async def run_vllm(config: Config, plan: Plan, folder: Path, address: Address) -
 
 
 async def _run(config: Config, plan: Plan, folder: Path, address: Address) -> None:
-    tether = ["/bin/sh", "-c", _TETHER, str(_socket_of(address).parent)]
+    wrapper = ["/bin/sh", "-c", _DIE_WITH_PARENT, str(_socket_of(address).parent)]
     command = [find_python(config), "-m", "vllm.entrypoints.openai.api_server"]
     process = await asyncio.create_subprocess_exec(
-        *tether,
+        *wrapper,
         *command,
         *arguments(config, plan, folder, address),
         env=environment(config, plan, address),
@@ -152,12 +160,12 @@ async def _run(config: Config, plan: Plan, folder: Path, address: Address) -> No
     assert process.stdin is not None and process.stdout is not None
     copying = asyncio.create_task(_copy_log(process.stdout))
     try:
-        await _exit_of(process)
+        await _wait_for_exit(process)
     finally:
         try:
             with suppress(ProcessLookupError, TimeoutError):
                 process.terminate()
-                await asyncio.wait_for(_exit_of(process), _STOP_S)
+                await asyncio.wait_for(_wait_for_exit(process), _STOP_S)
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -166,14 +174,14 @@ async def _run(config: Config, plan: Plan, folder: Path, address: Address) -> No
     raise VllmExited(cause or f"it exited with status {process.returncode}")
 
 
-async def _exit_of(process: asyncio.subprocess.Process) -> None:
-    """`wait` would also wait for the pipes, which a worker that outlives the server keeps open."""
+async def _wait_for_exit(process: asyncio.subprocess.Process) -> None:
+    """Unlike `process.wait`, this does not wait for pipes that a surviving worker keeps open."""
     while process.returncode is None:
         await asyncio.sleep(0.1)
 
 
 async def _copy_log(output: asyncio.StreamReader) -> str | None:
-    """Pass its output on to our log, and return the last line that names a cause."""
+    """Copy vLLM's output to our stderr, and return the last error in it."""
     cause, rest = None, b""
     while data := await output.read(1 << 16):
         with suppress(OSError):  # a full disk must not stop the engine

@@ -1,1 +1,7 @@
-"""The base model: finding its files, loading it, and turning messages into its token ids and back."""
+"""The base model, as the engine, the trainer and the gateway share it.
+
+- `hub`: finds or downloads its files.
+- `codec`: turns messages into its token ids, and ids into replies.
+- `loading`: loads its weights. This and `cpu_linear` are the only modules here that import PyTorch.
+- `cpu_linear`: faster frozen linear layers on x86.
+"""

@@ -1,7 +1,7 @@
-"""Linear layers whose weights need no gradient. On x86 they go through oneDNN or FBGEMM.
+"""Faster linear layers for frozen weights on x86 CPUs, through oneDNN or FBGEMM.
 
-PyTorch's default BLAS uses half the vector width of a recent AMD core, and costs nearly as much again for
-each of the first few rows, which is what a batch of decoding requests has.
+PyTorch's default BLAS uses half the vector width of a recent AMD core. For the few rows of a decoding batch,
+each extra row also costs it nearly as much as the first.
 """
 
 from functools import cache
@@ -12,30 +12,33 @@ from torch import Tensor, nn
 
 
 class FrozenLinear(nn.Linear):
-    _halved: torch.ScriptObject | None = None
+    """An `nn.Linear` whose weight needs no gradient. Off x86 it behaves as the ordinary layer."""
+
+    _fp16_weight: torch.ScriptObject | None = None
 
     def forward(self, input: Tensor) -> Tensor:
-        if self._halved is None:
+        if self._fp16_weight is None:
             return frozen_linear(input, self.weight, self.bias)
-        result: Tensor = torch.ops.quantized.linear_dynamic_fp16(input, self._halved)
+        result: Tensor = torch.ops.quantized.linear_dynamic_fp16(input, self._fp16_weight)
         return result
 
-    def lay_out_for_serving(self) -> None:
-        """Keep the weight in the blocks that its kernel would make on every call. No gradient passes it now.
+    def prepack(self) -> None:
+        """Store the weight in its kernel's own layout, for inference only: backward no longer works.
 
-        Decoding waits for memory, so a weight that was published in 16 bits is kept in 16. FBGEMM widens it
-        as it reads, and the arithmetic is still float32.
+        Decoding is bound by memory bandwidth, so a weight that float16 can hold is stored in 16 bits. FBGEMM
+        widens it as it reads, and the arithmetic is still float32.
         """
-        if not _suits_onednn(self.weight) or self.weight.is_mkldnn or self._halved is not None:
+        if not _suits_onednn(self.weight) or self.weight.is_mkldnn or self._fp16_weight is not None:
             return
-        if _can_be_halved(self.weight):
-            self._halved = torch.ops.quantized.linear_prepack_fp16(self.weight, self.bias)
+        if _fits_fp16(self.weight):
+            self._fp16_weight = torch.ops.quantized.linear_prepack_fp16(self.weight, self.bias)
             self.weight = nn.Parameter(self.weight.new_empty(0), False)
         else:
             self.weight = nn.Parameter(torch.ops.mkldnn._reorder_linear_weight(self.weight, None), False)
 
 
 def frozen_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`nn.functional.linear` with a gradient for `x` only, through oneDNN where that applies."""
     if not (_suits_onednn(weight) and x.dtype == weight.dtype):
         return nn.functional.linear(x, weight, bias)
     if not x.requires_grad:
@@ -55,8 +58,8 @@ class _OneDnnLinear(torch.autograd.Function):
         return _product(gradients[0], ctx.weight.T, None), None, None
 
 
-def _can_be_halved(weight: Tensor) -> bool:
-    """Whether float16 holds it to within its own smallest step, as it holds what was once bfloat16."""
+def _fits_fp16(weight: Tensor) -> bool:
+    """Whether float16 holds the weight to within 2**-24, as it does one published in bfloat16."""
     has_kernel = torch.backends.quantized.engine in ("x86", "fbgemm") and hasattr(
         torch.ops.quantized, "linear_dynamic_fp16"
     )

@@ -1,4 +1,4 @@
-"""Find a model's files, asking the hub only for those that are not on this machine yet."""
+"""Find a model's files, downloading from the Hugging Face Hub only if they are not cached."""
 
 import json
 from contextlib import suppress
@@ -11,7 +11,7 @@ _TEXT_FILES = ["*.json", "*.jinja", "*.txt", "*.model"]
 
 
 def model_folder(name: str, *, weights: bool) -> Path:
-    """The folder with the model's tokenizer and configuration, and with `weights` those too."""
+    """The local folder with the model's tokenizer and configuration, and its weights if `weights` is set."""
     if Path(name).is_dir():
         return Path(name)
     import httpx
@@ -31,7 +31,7 @@ def model_folder(name: str, *, weights: bool) -> Path:
 
 
 def model_shape(name: str) -> Json:
-    """Its `config.json`, or the text model's part of that."""
+    """The model's `config.json`, or its `text_config` part for a multimodal model."""
     settings = json.loads((model_folder(name, weights=False) / "config.json").read_text())
     shape: Json = settings.get("text_config", settings)
     return shape

@@ -15,7 +15,7 @@ from openclaw.model.hub import model_folder
 
 
 def load_model(config: ModelConfig, *, nf4: bool = False) -> PreTrainedModel:
-    """The frozen base model, on its device, in evaluation mode."""
+    """Load the base model onto its device, frozen and in evaluation mode. `nf4` quantizes it to 4 bits."""
     available = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
     if not available[config.device]:
         raise UserError(
@@ -49,7 +49,7 @@ def load_model(config: ModelConfig, *, nf4: bool = False) -> PreTrainedModel:
 
 
 def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
-    """Causal unless it is given a mask. Several heads of the query may share one of the key."""
+    """Scaled dot-product attention with grouped queries. It is causal unless a mask is given."""
     # On CUDA only the flash kernel groups heads. With a mask or float32, the fallback is quadratic.
     if query.is_cuda and (mask is not None or query.dtype == torch.float32):
         key, value = (each.repeat_interleave(query.shape[1] // key.shape[1], 1) for each in (key, value))

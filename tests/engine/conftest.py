@@ -2,9 +2,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from openclaw.engine.router import health
+from openclaw.engine.router import server as router_server
 from tests.engine.reference import save_adapter
-from tests.engine.router_rig import Server
+from tests.engine.router.rig import Server
 from tests.engine.small import save_model
 
 
@@ -30,7 +30,7 @@ def small_adapters(small_model, tmp_path_factory):
 
 @pytest.fixture
 def quick_ticks(monkeypatch):
-    monkeypatch.setattr(health, "TICK_S", 0.03)
+    monkeypatch.setattr(router_server, "TICK_S", 0.03)
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from openclaw.config.serving import ModelConfig
-from openclaw.engine.builtin.batcher import Limits
 from openclaw.engine.builtin.engine import Engine
+from openclaw.engine.builtin.scheduler import Limits
 from openclaw.engine.client import EngineInfo
 from openclaw.model.loading import load_model
 from openclaw.records import Sampling

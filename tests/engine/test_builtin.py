@@ -10,8 +10,8 @@ import torch
 from pytest import approx
 from safetensors.torch import load_file, save_file
 
-from openclaw.engine.builtin.job import Sampler
-from openclaw.engine.builtin.request import Completion
+from openclaw.engine.builtin.job import Completion, Sampler
+from openclaw.engine.builtin.prefix_cache import BLOCK
 from openclaw.engine.client import EngineClient, EngineError
 from openclaw.engine.protocol import completion_body
 from openclaw.errors import UserError
@@ -128,13 +128,17 @@ async def test_a_prefix_that_arrives_many_times_at_once_is_computed_once(small_m
     assert sum(len(one.ids) for segments in passes for one in segments) < 2 * 640
 
 
+def tokens_in_cache(engine):
+    return BLOCK * sum(map(len, engine._scheduler.cache._pools.values()))
+
+
 async def test_the_cache_is_bounded_and_chat_never_evicts_the_judges_prefix(small_model):
     question = {"logprob_token_ids": [1, 2]}
     async with running(small_model, cache_tokens=512) as (engine, client):
         assert await cached_tokens(client, [*ids(192), 1], **question) == 0
         for seed, length in enumerate([300, 300, 2000, 300], 1):
             await cached_tokens(client, ids(length, seed))
-            assert engine._batcher.cache.tokens <= 512
+            assert tokens_in_cache(engine) <= 512
         assert await cached_tokens(client, [*ids(192), 2], **question) == 192
         assert await cached_tokens(client, ids(300, 4)) == 288
         assert await cached_tokens(client, ids(300, 1)) == 0
@@ -145,7 +149,7 @@ async def test_unloading_frees_an_adapters_prefixes_and_its_name_starts_afresh(s
         await client.load_adapter("tuned", small_adapters[0])
         await client.generate("tuned", ids(100), GREEDY)
         await client.unload_adapter("tuned")
-        await until(lambda: engine._batcher.cache.tokens == 0)
+        await until(lambda: tokens_in_cache(engine) == 0)
         await client.load_adapter("tuned", small_adapters[1])
         reply = await client.generate("tuned", ids(100), GREEDY)
     assert reply.logprobs == approx(

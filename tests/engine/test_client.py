@@ -119,14 +119,14 @@ async def test_an_engine_that_is_not_there_is_unavailable():
 
 
 def test_the_wanted_model_is_found_by_name_or_by_what_it_was_loaded_from():
-    cards = [
+    entries = [
         {"id": "a", "root": "org/a", "max_model_len": 8},
         {"id": "b", "root": "org/b", "max_model_len": 9},
     ]
-    assert read_info({"data": cards}, "org/b").model == read_info({"data": cards}, "b").model == "b"
-    assert read_info({"data": cards[:1]}, "/models/a").model == "a"
+    assert read_info({"data": entries}, "org/b").model == read_info({"data": entries}, "b").model == "b"
+    assert read_info({"data": entries[:1]}, "/models/a").model == "a"
     with pytest.raises(EngineError, match="none of them"):
-        read_info({"data": cards}, "org/c")
+        read_info({"data": entries}, "org/c")
 
 
 def test_a_port_in_use_gives_a_clear_error():

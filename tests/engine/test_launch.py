@@ -81,7 +81,7 @@ async def test_however_the_stage_ends_nothing_of_vllm_is_left(stand_in, store, e
     with engine_stage(config) as stage:
         address = announced(config, stage)
         (server,) = psutil.Process(stage.pid).children()
-        family = [server, *server.children(recursive=True)]
+        processes = [server, *server.children(recursive=True)]
         assert address.key not in " ".join(server.cmdline()) + engine_log(config)
         private = Path(address.url.removeprefix(UNIX)).parent
         assert private.stat().st_mode & 0o777 == 0o700
@@ -93,7 +93,7 @@ async def test_however_the_stage_ends_nothing_of_vllm_is_left(stand_in, store, e
             "vllm hangs": lambda: store.health.set_note(HUNG, address.url),
         }[ending]()
         assert stage.wait(120) == status, engine_log(config)
-    await until(lambda: not alive(family))
+    await until(lambda: not alive(processes))
     assert store.runtime.find(ENGINE) is None and not private.exists()
     assert "Traceback" not in engine_log(config)
 
@@ -124,7 +124,7 @@ async def test_a_judge_is_launched_with_its_own_model_and_name(stand_in, store, 
         assert store.runtime.is_held("judge-engine") and not store.runtime.is_held(ENGINE)
 
 
-def test_what_vllm_is_told_on_cards(tmp_path, monkeypatch):
+def test_what_vllm_is_told_on_gpus(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6,7")
     (tmp_path / "config.json").write_text(json.dumps({"max_position_embeddings": 8192}))
     settings = {
@@ -133,7 +133,7 @@ def test_what_vllm_is_told_on_cards(tmp_path, monkeypatch):
         "teacher": {"launch": True, "model": str(tmp_path), "gpus": [3], "top_k": 50},
         "train": {"lora": {"rank": 24}},
     }
-    config = settle(Config.model_validate(settings), [Gpu("card", 24, 8.9)] * 4)
+    config = settle(Config.model_validate(settings), [Gpu("L4", 24, 8.9)] * 4)
     address = Address("unix:/private/http", "key")
 
     def told(role):
@@ -165,7 +165,7 @@ def test_arguments_cannot_move_a_launched_engine_off_its_socket():
         EngineConfig(args=["--host=0.0.0.0"])
 
 
-def test_cards_are_counted_within_those_that_we_were_given(monkeypatch):
+def test_gpus_are_counted_within_those_that_we_were_given(monkeypatch):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     assert visible_gpus([]) == {}
     assert visible_gpus([1, 3])["CUDA_VISIBLE_DEVICES"] == "1,3"

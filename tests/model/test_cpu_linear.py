@@ -16,8 +16,8 @@ def layer(published):
 def test_a_layer_laid_out_for_serving_keeps_float32_precision(published, rows):
     frozen, x = layer(published), torch.randn(1, rows, 96)
     expected = torch.nn.functional.linear(x, frozen.weight, frozen.bias)
-    frozen.lay_out_for_serving()
-    frozen.lay_out_for_serving()
+    frozen.prepack()
+    frozen.prepack()
     torch.testing.assert_close(frozen(x), expected, atol=3e-6, rtol=0)
 
 

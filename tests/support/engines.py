@@ -106,7 +106,7 @@ def builtin_engine(model):
 @contextmanager
 def serving(engine, *, port=0, key=None, wrap=lambda routes: routes):
     """Serve a built-in `Engine` on a thread. `wrap` may replace its routes, to watch or to break them."""
-    from openclaw.engine.builtin.routes import routes
+    from openclaw.engine.builtin.engine import routes
 
     async def run():
         app = json_app(wrap(routes(engine)), key)

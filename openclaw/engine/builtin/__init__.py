@@ -1,1 +1,10 @@
-"""A model server on Transformers, for machines without vLLM. It speaks the same routes."""
+"""A continuous-batching server on Transformers with vLLM's routes, for machines without vLLM.
+
+Read in this order:
+
+- `engine`: the engine's loop, and the HTTP routes over it.
+- `job`: one request, from its body to the sampling of each token.
+- `scheduler`: which tokens go into each forward pass.
+- `packed`: the forward pass over many sequences and LoRA adapters at once.
+- `prefix_cache`: the KV cache of recent prefixes.
+"""

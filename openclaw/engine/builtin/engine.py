@@ -1,9 +1,10 @@
-"""The engine's state: its requests, its adapters, and whether it is awake."""
+"""The built-in engine, and vLLM's routes over it. Replies are token ids, and their `text` is empty."""
 
 import asyncio
 import logging
 from collections.abc import AsyncGenerator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import aclosing
 from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
@@ -12,16 +13,15 @@ from tokenizers import Tokenizer
 from transformers import PreTrainedModel
 
 from openclaw.config.serving import ModelConfig
-from openclaw.engine.builtin.adapters import Adapter
-from openclaw.engine.builtin.batcher import Batcher, Limits
-from openclaw.engine.builtin.job import Job, Token
-from openclaw.engine.builtin.packed import PackedModel
-from openclaw.engine.builtin.request import Completion
+from openclaw.engine.builtin.job import AdapterName, AdapterSource, Completion, Job, Token, parse
+from openclaw.engine.builtin.packed import Adapter, PackedModel
+from openclaw.engine.builtin.scheduler import Limits, Scheduler
+from openclaw.engine.http_server import Frames, Handler
 from openclaw.engine.plan import context_window
 from openclaw.engine.protocol import EngineError, EngineInfo
 from openclaw.model.hub import model_folder
 from openclaw.model.loading import load_model
-from openclaw.records import Drop
+from openclaw.records import Drop, Json
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,10 @@ _T = TypeVar("_T")
 
 
 class Engine:
-    """Lives on the event loop. What touches the model or the prefix cache goes to one thread, in order."""
+    """Holds the requests in flight and the loaded adapters, and runs forward passes while there is work.
+
+    Its methods run on the event loop. All work on the model and the prefix cache goes to a single thread.
+    """
 
     def __init__(
         self,
@@ -46,7 +49,7 @@ class Engine:
         end_ids = model.generation_config.eos_token_id
         self._end_ids: list[int] = [end_ids] if isinstance(end_ids, int) else end_ids or []
         self._model = PackedModel(model)
-        self._batcher = Batcher(self._model, limits)
+        self._scheduler = Scheduler(self._model, limits)
         self._thread = ThreadPoolExecutor(1, "model")
         self._has_jobs = asyncio.Event()
 
@@ -58,7 +61,7 @@ class Engine:
         return cls(model, partial(tokenizer.decode, skip_special_tokens=False), info, Limits())
 
     async def run(self) -> None:
-        """Compute until cancelled."""
+        """Run forward passes until cancelled."""
         try:
             while True:
                 await self._has_jobs.wait()
@@ -68,6 +71,7 @@ class Engine:
             self._thread.shutdown(wait=False, cancel_futures=True)
 
     def accept(self, request: Completion) -> Job:
+        """Validate a request against the model, and make the job to pass to `generate`."""
         if request.model != self.info.model and request.model not in self.adapters:
             raise EngineError(f"The model `{request.model}` does not exist.", status=404)
         if len(request.prompt) + request.max_tokens > self.info.max_context:
@@ -83,7 +87,7 @@ class Engine:
         return Job(request, self.adapters.get(request.model), self._end_ids, self._decode)
 
     async def generate(self, job: Job) -> AsyncGenerator[Token, None]:
-        """Closing it takes the job out of the batch."""
+        """Queue the job and yield its tokens. Closing the generator aborts the job."""
         self._require_awake()
         self.jobs.append(job)
         self._has_jobs.set()
@@ -100,30 +104,31 @@ class Engine:
 
     async def load_adapter(self, name: str, folder: Path) -> None:
         self._require_awake()
-        adapter = await asyncio.to_thread(self._model.adapted.read, folder)
+        adapter = await asyncio.to_thread(self._model.lora.read, folder)
         if name in self.adapters or name == self.info.model:
             raise EngineError(f"The lora adapter '{name}' has already been loaded.", status=400)
         self.adapters[name] = adapter
 
     def unload_adapter(self, name: str) -> None:
-        """Requests in flight keep their adapter until they end."""
+        """Remove the adapter and its cached prefixes. Requests in flight keep it until they end."""
         if name not in self.adapters:
             raise EngineError(f"The lora adapter '{name}' cannot be found.", status=404)
-        self._thread.submit(self._batcher.cache.forget, self.adapters.pop(name))
+        self._thread.submit(self._scheduler.cache.forget, self.adapters.pop(name))
 
     async def sleep(self) -> None:
+        """Abort all requests, clear the prefix cache, and move the weights to main memory."""
         self.asleep = True
         self._abort_all()
-        self._thread.submit(self._batcher.cache.clear)
-        await self._on_thread(self._model.leave_device)
+        self._thread.submit(self._scheduler.cache.clear)
+        await self._on_thread(self._model.offload)
 
     async def wake(self) -> None:
-        await self._on_thread(self._model.return_to_device)
+        await self._on_thread(self._model.reload)
         self.asleep = False
 
     async def _step(self) -> None:
         if jobs := [job for job in self.jobs if not job.ended]:
-            for job, result in await self._on_thread(partial(self._batcher.step, jobs)):
+            for job, result in await self._on_thread(partial(self._scheduler.step, jobs)):
                 job.results.put_nowait(result)
                 job.ended |= isinstance(result, EngineError) or result.finish_reason is not None
         for job in [job for job in self.jobs if job.ended]:
@@ -138,9 +143,97 @@ class Engine:
             job.results.put_nowait(EngineError("The engine stopped during the reply.", drop=Drop.ABORTED))
 
     def _require_awake(self) -> None:
-        if self.asleep:  # This would crash vLLM, so it gets a status that nobody retries.
+        if self.asleep:  # Such a request would crash vLLM, so it gets a status that is never retried.
             log.error("A request reached the engine while it was asleep.")
             raise EngineError("The engine is asleep.", status=409)
 
     async def _on_thread(self, work: Callable[[], _T]) -> _T:
         return await asyncio.wrap_future(self._thread.submit(work))
+
+
+def routes(engine: Engine) -> dict[str, Handler]:
+    """The handlers to pass to `json_app`."""
+
+    async def completions(body: Json) -> Json | Frames:
+        job = engine.accept(parse(Completion, body))
+        if job.request.stream:
+            return frames(job)
+        async with aclosing(engine.generate(job)) as tokens:
+            return _completion(job, [token async for token in tokens], first=True)
+
+    async def frames(job: Job) -> Frames:
+        first = True
+        async with aclosing(engine.generate(job)) as tokens:
+            async for token in tokens:
+                yield _completion(job, [token], first=first)
+                first = False
+
+    async def health(_: Json) -> Json:
+        return {"requests": len(engine.jobs)}
+
+    async def models(_: Json) -> Json:
+        base = engine.info.model
+        entries = [{"id": base, "root": base, "parent": None, "max_model_len": engine.info.max_context}]
+        entries += [{"id": name, "parent": base} for name in engine.adapters]
+        return {"object": "list", "data": [entry | {"object": "model"} for entry in entries]}
+
+    async def load(body: Json) -> Json:
+        source = parse(AdapterSource, body)
+        await engine.load_adapter(source.lora_name, Path(source.lora_path))
+        return {}
+
+    async def unload(body: Json) -> Json:
+        engine.unload_adapter(parse(AdapterName, body).lora_name)
+        return {}
+
+    async def sleep(_: Json) -> Json:
+        await engine.sleep()
+        return {}
+
+    async def wake(_: Json) -> Json:
+        await engine.wake()
+        return {}
+
+    async def is_sleeping(_: Json) -> Json:
+        return {"is_sleeping": engine.asleep}
+
+    return {
+        "POST /v1/completions": completions,
+        "GET /health": health,
+        "GET /v1/models": models,
+        "POST /v1/load_lora_adapter": load,
+        "POST /v1/unload_lora_adapter": unload,
+        "POST /sleep": sleep,
+        "POST /wake_up": wake,
+        "GET /is_sleeping": is_sleeping,
+    }
+
+
+def _completion(job: Job, tokens: Sequence[Token], *, first: bool) -> Json:
+    """A response, or one frame of a stream, in vLLM's shape. The first one repeats the prompt."""
+    request = job.request
+    choice: Json = {
+        "index": 0,
+        "text": "",
+        "token_ids": [token.id for token in tokens],
+        "prompt_token_ids": request.prompt if first else None,
+        "finish_reason": tokens[-1].finish_reason,
+        "logprobs": None,
+    }
+    if request.logprobs is not None:
+        choice["logprobs"] = {
+            "token_logprobs": [token.logprobs[token.id] for token in tokens],
+            "top_logprobs": [{f"token_id:{id_}": p for id_, p in token.logprobs.items()} for token in tokens],
+        }
+    if request.prompt_logprobs is not None:
+        entries = [{str(id_): {"logprob": p} for id_, p in entry.items()} for entry in job.prompt_logprobs]
+        choice["prompt_logprobs"] = [None, *entries]
+    answer: Json = {"object": "text_completion", "model": request.model, "choices": [choice]}
+    if tokens[-1].finish_reason:
+        answer["usage"] = {
+            "prompt_tokens": len(request.prompt),
+            "completion_tokens": job.reply_length,
+            "total_tokens": len(job.ids),
+            "prompt_tokens_details": {"cached_tokens": job.reused},
+        }
+    return answer

@@ -1,4 +1,4 @@
-"""One request in the built-in engine: its tokens so far, how the next is chosen, and when it ends."""
+"""One request in the built-in engine: its body, its tokens so far, and the sampling of the next one."""
 
 import asyncio
 import math
@@ -6,16 +6,18 @@ import random
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypeVar
 
 import torch
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, ValidationError
 from torch import Tensor
 
-from openclaw.engine.builtin.adapters import Adapter
-from openclaw.engine.builtin.prefixes import Chain
-from openclaw.engine.builtin.request import Completion
+from openclaw.engine.builtin.packed import Adapter
+from openclaw.engine.builtin.prefix_cache import BlockKeys
 from openclaw.engine.protocol import EngineError
-from openclaw.records import FinishReason
+from openclaw.records import FinishReason, Json
 
+MAX_LOGPROBS = 256
 _FLOOR = -9999.0
 """What vLLM reports for a token that cannot occur."""
 
@@ -24,15 +26,77 @@ _LIKELY_NUCLEUS = 256
 """Sorting a whole vocabulary is slow, and top-p rarely reaches further than this."""
 
 
+TokenId = Annotated[StrictInt, Field(ge=0)]
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value or []
+
+
+class Completion(BaseModel):
+    """The body of `/v1/completions`, with vLLM's field names and bounds."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+    model: str
+    prompt: list[TokenId] = Field(min_length=1)
+    max_tokens: int = Field(16, ge=1)
+    stream: bool = False
+    temperature: float = Field(1.0, ge=0)
+    top_p: float = Field(1.0, gt=0, le=1)
+    top_k: int = Field(0, ge=-1)
+    presence_penalty: float = Field(0.0, ge=-2, le=2)
+    frequency_penalty: float = Field(0.0, ge=-2, le=2)
+    seed: int | None = Field(None, ge=-(2**63), lt=2**63)
+    stop: Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_as_list)] = []
+    stop_token_ids: Annotated[list[TokenId], BeforeValidator(_as_list)] = []
+    ignore_eos: bool = False
+    logprobs: int | None = Field(None, ge=0, le=MAX_LOGPROBS)
+    logprob_token_ids: Annotated[list[TokenId], BeforeValidator(_as_list)] = []
+    prompt_logprobs: int | None = Field(None, ge=0, le=MAX_LOGPROBS)
+    # Not implemented. They are declared so that any other value is refused instead of ignored.
+    n: Literal[1] = 1
+    min_p: float = Field(0.0, ge=0, le=0)
+    repetition_penalty: float = Field(1.0, ge=1, le=1)
+
+
+class AdapterName(BaseModel):
+    """The body of `/v1/unload_lora_adapter`."""
+
+    lora_name: str = Field(min_length=1)
+
+
+class AdapterSource(AdapterName):
+    """The body of `/v1/load_lora_adapter`."""
+
+    lora_path: str = Field(min_length=1)
+
+
+_Body = TypeVar("_Body", bound=BaseModel)
+
+
+def parse(kind: type[_Body], body: Json) -> _Body:
+    """Validate a request body, or raise a 400 that names the first bad field."""
+    try:
+        return kind.model_validate(body)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise EngineError(f"{'.'.join(map(str, first['loc']))}: {first['msg']}", status=400) from error
+
+
 @dataclass(frozen=True, slots=True)
 class Token:
+    """One sampled token."""
+
     id: int
     logprobs: dict[int, float]
-    """Its own, and those of the other tokens that were asked for. Before temperature and penalties."""
+    """By id, for this token and any others requested, before temperature and penalties."""
     finish_reason: FinishReason | None
 
 
 class Job:
+    """A request in progress: its token ids, its KV cache, and the queue that its results go to."""
+
     def __init__(
         self,
         request: Completion,
@@ -46,10 +110,10 @@ class Job:
         """The prompt, then the reply so far."""
         self.kv: Tensor | None = None
         self.filled = 0
-        """Positions of `kv` that hold their keys and values."""
+        """How many positions of `kv` hold their keys and values."""
         self.reused = 0
-        """Those that came from the prefix cache."""
-        self.chain = Chain(adapter, is_question=bool(request.logprob_token_ids))
+        """How many of those came from the prefix cache."""
+        self.blocks = BlockKeys(adapter, is_judging=bool(request.logprob_token_ids))
         self.prompt_logprobs: list[dict[int, float]] = []
         """For the second token of the prompt onwards, if they were asked for."""
         self.results: asyncio.Queue[Token | EngineError] = asyncio.Queue()
@@ -75,11 +139,11 @@ class Job:
         return tokens if self.scores_prompt else int(self.filled + tokens == len(self.ids))
 
     def advance(self, tokens: int, logprobs: Tensor) -> Token | None:
-        """Take the result of computing `tokens` more positions. Past the prompt, that yields a token."""
+        """Record a forward pass over `tokens` more positions. Once the prompt is done, sample a token."""
         if self.scores_prompt:
             following = self.ids[self.filled + 1 : self.filled + 1 + tokens]
             for id_, row in zip(following, logprobs, strict=False):
-                self.prompt_logprobs.append(_report(row, [id_], self.request.prompt_logprobs))
+                self.prompt_logprobs.append(_pick_logprobs(row, [id_], self.request.prompt_logprobs))
         self.filled += tokens
         if self.filled < len(self.ids):
             return None
@@ -89,7 +153,7 @@ class Job:
         id_ = self._sampler.choose(row)
         self.ids.append(id_)
         chosen = self.request.logprob_token_ids
-        report = _report(row, [id_, *chosen], None if chosen else self.request.logprobs)
+        report = _pick_logprobs(row, [id_, *chosen], None if chosen else self.request.logprobs)
         return Token(id_, report, self._finish_reason())
 
     def _finish_reason(self) -> FinishReason | None:
@@ -105,7 +169,7 @@ class Job:
         return any(stop in tail for stop in self.request.stop)
 
 
-def _report(row: Tensor, ids: list[int], top_k: int | None) -> dict[int, float]:
+def _pick_logprobs(row: Tensor, ids: list[int], top_k: int | None) -> dict[int, float]:
     if top_k:
         ids = [*ids, *row.topk(min(top_k, len(row))).indices.tolist()]
     return dict(zip(ids, row[ids].clamp(min=_FLOOR).tolist(), strict=True))

@@ -1,27 +1,97 @@
-"""One forward pass for many sequences, laid end to end in a single row.
+"""One forward pass for many sequences, packed end to end in a single row, each with its own LoRA adapter.
 
 The linear layers see all tokens at once, which is what makes a batch cheap. Attention is done for each
-sequence against its own keys and values, so nothing is padded and no cache is copied between steps.
+sequence against its own KV cache, so nothing is padded and no cache is copied between steps.
 """
 
+import json
+import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, groupby
+from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, PreTrainedModel
 
-from openclaw.engine.builtin.adapters import AdaptedLayers, Adapter
+from openclaw.engine.protocol import EngineError
 from openclaw.errors import UserError
 from openclaw.model.cpu_linear import FrozenLinear
 from openclaw.model.loading import attention
 
 _ATTENTION = "openclaw_packed"
 _LAYER_TYPES = {"attention", "full_attention", "sliding_attention"}
+_PEFT_PREFIX = "base_model.model."
+
+
+@dataclass(frozen=True, eq=False)
+class Adapter:
+    """A LoRA adapter's weights. Compared by identity, so a reused name shares no cached prefixes."""
+
+    factors: dict[str, tuple[Tensor, Tensor]]
+    """For each layer, `down` [in, rank] and `up` [rank, out], in float32, with the scale in `up`."""
+
+
+class LoraLayers:
+    """Applies adapters by a hook on every linear layer. `spans` gives each its rows of the next pass."""
+
+    def __init__(self, model: PreTrainedModel) -> None:
+        self.spans: Sequence[tuple[Adapter, slice]] = ()
+        head = model.get_output_embeddings()  # type: ignore[no-untyped-call]
+        self._layers = {
+            name: layer
+            for name, layer in model.named_modules()
+            if isinstance(layer, nn.Linear) and layer is not head
+        }
+        for name, layer in self._layers.items():
+            layer.register_forward_hook(partial(self._add_updates, name))
+
+    def read(self, folder: Path) -> Adapter:
+        """Read an adapter in PEFT's format. It is refused unless every tensor matches a layer."""
+        try:
+            settings = json.loads((folder / "adapter_config.json").read_text())
+            tensors = load_file(folder / "adapter_model.safetensors")
+            rank = settings["r"]
+            scale = settings["lora_alpha"] / (math.sqrt(rank) if settings.get("use_rslora") else rank)
+        except FileNotFoundError as error:
+            raise EngineError(f"There is no adapter in {folder}.", status=404) from error
+        except (OSError, ValueError, LookupError, TypeError, ZeroDivisionError, SafetensorError) as error:
+            raise EngineError(f"The adapter in {folder} cannot be read: {error}", status=400) from error
+        if settings.get("alpha_pattern"):
+            raise EngineError("Adapters with an alpha_pattern are not supported.", status=400)
+        factors = {}
+        for name, layer in self._layers.items():
+            down, up = (tensors.pop(f"{_PEFT_PREFIX}{name}.lora_{part}.weight", None) for part in "AB")
+            if down is None and up is None:
+                continue
+            shapes = (rank, layer.in_features), (layer.out_features, rank)
+            if down is None or up is None or (down.shape, up.shape) != shapes:
+                raise EngineError(f"The adapter does not fit this model's {name}.", status=400)
+            place = layer.weight.device, torch.float32
+            factors[name] = (
+                down.T.to(*place, copy=True).contiguous(),  # a copy, because the file is only mapped
+                (up.T.to(*place) * scale).contiguous(),
+            )
+        if tensors or not factors:
+            unmatched = min(tensors, default="an empty file")
+            raise EngineError(
+                f"The adapter matches no linear projection of this model: {unmatched}", status=400
+            )
+        return Adapter(factors)
+
+    def _add_updates(self, name: str, _: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
+        for adapter, rows in self.spans:
+            if name in adapter.factors:
+                down, up = adapter.factors[name]
+                x = inputs[0].reshape(-1, down.shape[0])
+                output.view(-1, up.shape[1])[rows].add_(x[rows].float() @ down @ up)
 
 
 @dataclass(frozen=True)
@@ -38,6 +108,8 @@ class Segment:
 
 
 class PackedModel:
+    """Runs a Transformers model on packed segments, by replacing its attention function."""
+
     def __init__(self, model: PreTrainedModel) -> None:
         self._model = model
         self._device = model.device
@@ -48,19 +120,23 @@ class PackedModel:
         self._head_size: int = getattr(config, "head_dim", None) or config.hidden_size // heads
         self.vocab_size: int = config.vocab_size
         self.bytes_per_token = self.new_kv(1).nbytes
-        self.adapted = AdaptedLayers(model)
+        self.lora = LoraLayers(model)
         self._switch_attention()
         frozen = (layer for layer in model.modules() if isinstance(layer, FrozenLinear))
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            list(pool.map(FrozenLinear.lay_out_for_serving, frozen))
+            list(pool.map(FrozenLinear.prepack, frozen))
 
     def new_kv(self, tokens: int) -> Tensor:
+        """An empty KV cache for one sequence of `tokens` positions."""
         shape = (self._layers, 2, self._kv_heads, tokens, self._head_size)
         return torch.empty(shape, dtype=self._model.dtype, device=self._device)
 
     @torch.inference_mode()
     def logprobs(self, segments: Sequence[Segment]) -> Sequence[Tensor]:
-        """For each segment, [outputs, vocabulary] on the CPU. Neighbours with one adapter share its work."""
+        """Run one pass. Returns each segment's log-probabilities, [outputs, vocabulary], on the CPU.
+
+        Adjacent segments with the same adapter share one matrix product, so sort them by adapter.
+        """
         ends = list(accumulate(len(segment.ids) for segment in segments))
         placed = [(one, slice(end - len(one.ids), end)) for one, end in zip(segments, ends, strict=True)]
         wanted = [row for one, rows in placed for row in range(rows.stop - one.outputs, rows.stop)]
@@ -69,7 +145,7 @@ class PackedModel:
             neighbours = [rows for _, rows in group]
             if adapter is not None:
                 spans.append((adapter, slice(neighbours[0].start, neighbours[-1].stop)))
-        self.adapted.spans = spans
+        self.lora.spans = spans
         try:
             logits = self._model(
                 input_ids=self._tensor([[id_ for one in segments for id_ in one.ids]]),
@@ -79,16 +155,16 @@ class PackedModel:
                 packed=[_Attention(one, rows) for one, rows in placed],
             ).logits[0, : len(wanted)]
         finally:
-            self.adapted.spans = ()
+            self.lora.spans = ()
         result: Sequence[Tensor] = logits.float().log_softmax(-1).cpu().split([s.outputs for s in segments])
         return result
 
-    def leave_device(self) -> None:
+    def offload(self) -> None:
         nn.Module.to(self._model, "cpu")
         if self._device.type == "cuda":
             torch.cuda.empty_cache()
 
-    def return_to_device(self) -> None:
+    def reload(self) -> None:
         nn.Module.to(self._model, self._device)
 
     def _tensor(self, values: Sequence[Any]) -> Tensor:
@@ -96,7 +172,7 @@ class PackedModel:
 
     @torch.inference_mode()
     def _switch_attention(self) -> None:
-        """Prove on a few tokens that this architecture gives the same numbers when it is packed."""
+        """Install packed attention, and refuse the model if that changes its output on a few tokens."""
         config = self._model.config.get_text_config()
         refusal = UserError(
             f"The built-in engine cannot serve {type(self._model).__name__}: it needs plain attention in "
@@ -141,7 +217,7 @@ class _Attention:
         keys, values = self._seen[layer].chunk(2)
         query = query[:, :, self._rows]
         if query.shape[2] == 1 and window is None:
-            # Heads that share keys pose as positions of one head, so the keys are read once.
+            # Query heads that share a KV head are treated as its positions, so the keys are read once.
             grouped = query.reshape(1, keys.shape[1], -1, query.shape[3])
             return scaled_dot_product_attention(grouped, keys, values, scale=scale).reshape(query.shape)
         if window not in self._masks:
@@ -166,6 +242,7 @@ def _attend(
     sliding_window: int | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
+    """The attention function that is registered with Transformers."""
     kv = torch.cat([key, value])
     parts = [
         attend(module.layer_idx, query, kv, scaling, sliding_window).transpose(1, 2) for attend in packed

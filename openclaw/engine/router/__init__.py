@@ -1,1 +1,10 @@
-"""The router, which runs in the gateway's process and passes each request to a replica of the engine."""
+"""The router, which runs in the gateway's process and passes each request to a replica of the engine.
+
+Read in this order:
+
+- `server`: `Router`, its HTTP routes for the other stages, and the alerts that it raises.
+- `routing`: choosing a replica for a request, waiting for one, and retrying.
+- `replica`: one engine's state, health checks and loaded adapters.
+- `watchdog`: telling a hung engine from a busy one.
+- `client`: how the scorer, the trainer and the gate reach the router.
+"""

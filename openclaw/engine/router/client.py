@@ -1,6 +1,6 @@
-"""The router as other processes reach it, and the names of the locks and addresses through which they meet.
+"""Clients of the router for other processes, and the names under which they find each other in the store.
 
-To these clients a model is a version's name, or `BASE`.
+In requests to the router, the model is a version's name or `BASE`.
 """
 
 from collections.abc import AsyncIterator
@@ -12,22 +12,23 @@ from openclaw.store import Store
 from openclaw.store.locks import Address
 
 ENGINE = "engine"
-"""The lock and the address of the launched engine."""
+"""The name of the launched engine's lock and address in the store."""
 ROUTER = "router"
-"""The address of the router."""
+"""The name of the router's address in the store."""
 GPU_LOCK = "training-step"
 """The lock that the trainer holds for as long as the engine must sleep."""
 HUNG = "hung_engine"
-"""A note with the URL of the launched engine, once the router has found that it no longer generates."""
+"""The health note in which the router puts the URL of a launched engine that has hung, to restart it."""
 
 
 def router_client(store: Store) -> EngineClient:
+    """A client whose requests may go to any replica."""
     return _client(store, "")
 
 
 @asynccontextmanager
 async def replica_clients(store: Store) -> AsyncIterator[list[EngineClient]]:
-    """One client for each live replica, and at least one."""
+    """One client for each live replica, through the router. Waits until there is at least one."""
     async with router_client(store) as router:
         paths = (await router.get("/replicas"))["paths"]
     async with AsyncExitStack() as stack:
@@ -36,12 +37,12 @@ async def replica_clients(store: Store) -> AsyncIterator[list[EngineClient]]:
 
 @asynccontextmanager
 async def engine_asleep(store: Store) -> AsyncIterator[None]:
-    """Have the engine's card for the length of the block.
+    """Put the engine to sleep, so that the caller can use its GPU inside the block.
 
-    The lock is what keeps the engine asleep: the router wakes it once that is gone, however its holder ended.
+    The engine stays asleep while `GPU_LOCK` is held, so the router wakes it even if the caller is killed.
     """
     async with router_client(store) as router:
-        await router.info()  # an engine that is starting needs the card, so wait for it first
+        await router.info()  # an engine that is starting needs the GPU, so wait for it first
         try:
             with store.runtime.hold(GPU_LOCK):
                 await router.sleep()
@@ -56,4 +57,4 @@ def _client(store: Store, path: str) -> EngineClient:
         router = store.runtime.find(ROUTER)
         return router and replace(router, url=router.url + path)
 
-    return EngineClient(find, read_timeout_s=None)  # the router bounds both the hold and the silence
+    return EngineClient(find, read_timeout_s=None)  # the router applies the timeouts

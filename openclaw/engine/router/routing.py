@@ -1,4 +1,4 @@
-"""Route a request: choose a replica, hold the caller while there is none, and retry what has not begun."""
+"""Route a request: wait for a replica, choose one, and retry if it fails before the first token."""
 
 import asyncio
 import hashlib
@@ -13,23 +13,26 @@ from openclaw.records import BASE
 
 _T = TypeVar("_T")
 Call = Callable[[EngineClient, str], AsyncGenerator[_T, None]]
-"""Asks a replica's client for something, given that replica's name for the version."""
+"""One request, as a function of a replica's client and that replica's model name for the version."""
 
 _RETRIES = 2
 _BACKOFF_S = 0.1
 
 
-class Admission:
+class Dispatcher:
+    """Sends requests to replicas. While none is up, it holds each caller for up to `max_hold_s`."""
+
     def __init__(self, max_hold_s: float) -> None:
         self._max_hold_s = max_hold_s
         self._changed = asyncio.Event()
 
     def notify(self) -> None:
-        """Let the callers that are held look again."""
+        """Wake the held callers, because a replica's state has changed."""
         self._changed.set()
         self._changed.clear()
 
     async def hold_until(self, ready: Callable[[], object], since: float | None = None) -> None:
+        """Wait until `ready()` is true. The time limit counts from `since`, or from now."""
         if ready():
             return
         waited = 0 if since is None else time.monotonic() - since
@@ -48,8 +51,8 @@ class Admission:
         prompt_tokens: int,
         session: str | None = None,
     ) -> AsyncGenerator[_T, None]:
-        """What `call` yields, all of it from one replica and one version."""
-        if not replicas[0].versions.exists(version):
+        """Yield what `call` yields, all from one replica and version. A begun reply is never retried."""
+        if not replicas[0].adapters.exists(version):
             raise EngineError(f"There is no version {version}.", status=404)
         arrived = time.monotonic()
         failed: list[Replica] = []
@@ -59,7 +62,7 @@ class Admission:
             begun = False
             try:
                 with replica.admit(version, prompt_tokens) as got_token:
-                    await replica.versions.load(version)
+                    await replica.adapters.load(version)
                     async with aclosing(call(replica.client, replica.model_name(version))) as items:
                         async for item in items:
                             begun = True
@@ -68,8 +71,8 @@ class Admission:
                 return
             except EngineError as error:
                 if error.status == 404:
-                    replica.versions.forget(version)  # the engine has restarted, too quickly to be missed
-                if begun or not _may_pass(error, version):
+                    replica.adapters.forget(version)  # the engine restarted between two health checks
+                if begun or not _is_retryable(error, version):
                     raise
                 await replica.recheck()
                 failed.append(replica)
@@ -78,7 +81,7 @@ class Admission:
                 await asyncio.sleep(_BACKOFF_S * (failed.count(replica) - 1))
 
 
-def _may_pass(error: EngineError, version: str) -> bool:
+def _is_retryable(error: EngineError, version: str) -> bool:
     """Whether the same request could succeed on a second try, or on another replica."""
     if error.status is None or error.status >= 500:
         return True
@@ -86,16 +89,20 @@ def _may_pass(error: EngineError, version: str) -> bool:
 
 
 def _choose(replicas: Sequence[Replica], session: str | None, failed: Sequence[Replica]) -> Replica:
-    """A session keeps to one replica, which has its prefix. Only the sessions of a dead one move."""
+    """Choose a replica that is up: by fewest failures, then health, then session or load.
+
+    Rendezvous hashing keeps a session on the replica that has its prefix cached, and moves only the sessions
+    of a replica that goes down.
+    """
     if len(replicas) == 1:
         return replicas[0]
 
     def rank(index: int) -> tuple[int, bool, int]:
         replica = replicas[index]
         if session is None:
-            order = replica.versions.in_flight.total()
+            order = replica.adapters.in_flight.total()
         else:
             order = int.from_bytes(hashlib.blake2b(f"{index}:{session!a}".encode(), digest_size=8).digest())
-        return failed.count(replica), replica.is_troubled, order
+        return failed.count(replica), replica.is_degraded, order
 
     return replicas[min((i for i, replica in enumerate(replicas) if replica.state is State.UP), key=rank)]

@@ -1,24 +1,25 @@
-"""The router: every request for the engine passes it, and it knows which replicas can serve.
+"""The router, its HTTP routes, and the monitoring of its replicas.
 
-It lives in the gateway's process. The gateway calls it directly, and the other stages over HTTP.
+The gateway calls `Router` directly, in the same process. The other stages call it over HTTP.
 """
 
 import asyncio
 import logging
 import secrets
+import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, aclosing, suppress
 from functools import partial
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 from openclaw.config import Config
 from openclaw.config.section import plain
 from openclaw.engine.client import Chunk, EngineClient, EngineUnavailable
 from openclaw.engine.http_server import LOOPBACK, Frames, Handler, bind, json_app, serve, url_of
-from openclaw.engine.router.client import ENGINE, ROUTER
-from openclaw.engine.router.health import watch
-from openclaw.engine.router.replica import Replica, State
-from openclaw.engine.router.routing import Admission
+from openclaw.engine.router.client import ENGINE, HUNG, ROUTER
+from openclaw.engine.router.replica import Hung, Replica, VersionRefused
+from openclaw.engine.router.routing import Dispatcher
 from openclaw.records import BASE, Json, Sampling
 from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.locks import Address
@@ -26,15 +27,24 @@ from openclaw.store.locks import Address
 log = logging.getLogger(__name__)
 
 
+TICK_S = 0.5
+"""How often each replica is checked."""
+_LAUNCH_S = 30
+"""Stages start in any order, so the engine stage gets this long to take its lock before an alert."""
+
+
 class Router:
-    """Use it with `async with`, which returns at once: callers are held until an engine is ready."""
+    """The single entry point to the engine's replicas.
+
+    Enter it with `async with`. That does not wait for an engine: requests are held until one is ready.
+    """
 
     def __init__(self, config: Config, store: Store) -> None:
         self._store = store
         self._launched = not config.engine.url
-        self._admission = Admission(config.engine.max_hold_s)
+        self._dispatcher = Dispatcher(config.engine.max_hold_s)
         self._replicas = [
-            Replica(find, config, store, self._admission.notify) for find in _finders(config, store)
+            Replica(find, config, store, self._dispatcher.notify) for find in _address_finders(config, store)
         ]
         self._tasks: list[asyncio.Task[None]] = []
         self._cleanup = AsyncExitStack()
@@ -47,11 +57,11 @@ class Router:
                 await stack.enter_async_context(replica.client)
             stack.push_async_callback(self._stop_tasks)
             stack.enter_context(self._store.runtime.announce(ROUTER, address))
-            self._start(serve(json_app(_routes(self._replicas, self._admission), address.key), sock))
+            self._start(serve(json_app(_routes(self._replicas, self._dispatcher), address.key), sock))
             self._clear_earlier_alerts()
             for number, replica in enumerate(self._replicas, 1):
                 alert = "engine" if number == 1 else f"engine-{number}"
-                self._start(watch(replica, self._store, alert, launched=self._launched))
+                self._start(_monitor(replica, self._store, alert, launched=self._launched))
             self._cleanup = stack.pop_all()
         return self
 
@@ -60,14 +70,13 @@ class Router:
 
     @property
     def healthy(self) -> bool:
-        """A request would be served, or held through a planned sleep."""
-        serving = any(r.state is not State.DOWN and not r.is_troubled for r in self._replicas)
+        """Whether a request would be served, now or when a training step frees the GPU."""
+        serving = any(not replica.is_degraded for replica in _live(self._replicas))
         return serving and not any(task.done() for task in self._tasks)
 
     async def max_context(self) -> int:
-        """The smallest window among the live replicas."""
-        await self._admission.hold_until(self._windows)
-        return min(self._windows())
+        """The smallest context window among the live replicas. Waits until there is one."""
+        return await _max_context(self._replicas, self._dispatcher)
 
     def stream(
         self,
@@ -78,20 +87,19 @@ class Router:
         stop_ids: Sequence[int] = (),
         session: str | None = None,
     ) -> AsyncGenerator[Chunk, None]:
+        """Stream a reply from `version`. Requests with the same `session` go to the same replica."""
+
         def call(client: EngineClient, model: str) -> AsyncGenerator[Chunk, None]:
             return client.stream(model, prompt_ids, sampling, stop_ids=stop_ids)
 
-        return self._admission.run(self._replicas, version, call, len(prompt_ids), session)
+        return self._dispatcher.run(self._replicas, version, call, len(prompt_ids), session)
 
     def _clear_earlier_alerts(self) -> None:
-        """An earlier run may have had more replicas, and nobody watches those now."""
+        """Clear the alerts of further replicas, which an earlier run may have had and this one lacks."""
         with suppress(*STORE_ERRORS):
             for alert in self._store.health.alerts():
                 if alert.startswith("engine-"):
                     self._store.health.clear(alert)
-
-    def _windows(self) -> list[int]:
-        return [replica.info.max_context for replica in self._replicas if replica.state is not State.DOWN]
 
     def _start(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
@@ -104,10 +112,19 @@ class Router:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
 
-def _finders(config: Config, store: Store) -> list[Callable[[], Address | None]]:
+def _address_finders(config: Config, store: Store) -> list[Callable[[], Address | None]]:
     if not config.engine.url:
         return [partial(store.runtime.find, ENGINE)]
     return [partial(Address, url, plain(config.engine.api_key)) for url in config.engine.url]
+
+
+def _live(replicas: Sequence[Replica]) -> list[Replica]:
+    return [replica for replica in replicas if replica.is_live]
+
+
+async def _max_context(replicas: Sequence[Replica], dispatcher: Dispatcher) -> int:
+    await dispatcher.hold_until(lambda: _live(replicas))
+    return min(replica.info.max_context for replica in _live(replicas))
 
 
 def _report_crash(task: asyncio.Task[None]) -> None:
@@ -115,48 +132,46 @@ def _report_crash(task: asyncio.Task[None]) -> None:
         log.error("A part of the router has stopped.", exc_info=task.exception())
 
 
-def _routes(replicas: Sequence[Replica], admission: Admission) -> dict[str, Handler]:
-    """To the other stages, the router looks like an engine whose models are the versions."""
+def _routes(replicas: Sequence[Replica], dispatcher: Dispatcher) -> dict[str, Handler]:
+    """The router's HTTP API: an engine's, with versions as its models.
 
-    def live(among: Sequence[Replica]) -> list[Replica]:
-        return [replica for replica in among if replica.state is not State.DOWN]
+    Under `/replicas/N`, the same routes reach one replica only.
+    """
 
     async def completions(among: Sequence[Replica], body: Json) -> Json | Frames:
         def streamed(client: EngineClient, model: str) -> AsyncGenerator[Chunk, None]:
             return client.stream_body(body | {"model": model})
 
-        async def plain(client: EngineClient, model: str) -> Frames:
+        async def whole(client: EngineClient, model: str) -> Frames:
             yield await client.complete(body | {"model": model})
 
         version, prompt = str(body.get("model")), body.get("prompt")
         prompt_tokens = len(prompt) if isinstance(prompt, list) else 0
         if body.get("stream"):
-            return _frames(admission.run(among, version, streamed, prompt_tokens))
-        (answer,) = [answer async for answer in admission.run(among, version, plain, prompt_tokens)]
+            return _frames(dispatcher.run(among, version, streamed, prompt_tokens))
+        (answer,) = [answer async for answer in dispatcher.run(among, version, whole, prompt_tokens)]
         return answer
 
     async def models(among: Sequence[Replica], _: Json) -> Json:
-        await admission.hold_until(lambda: live(among))
-        window = min(replica.info.max_context for replica in live(among))
-        return {"data": [{"id": BASE, "max_model_len": window}]}
+        return {"data": [{"id": BASE, "max_model_len": await _max_context(among, dispatcher)}]}
 
     async def health(_: Json) -> Json:
-        if not live(replicas):
+        if not _live(replicas):
             raise EngineUnavailable("The engine is down.")
         return {}
 
     async def live_paths(_: Json) -> Json:
-        await admission.hold_until(lambda: live(replicas))
-        return {"paths": [path for path, replica in paths.items() if replica.state is not State.DOWN]}
+        await dispatcher.hold_until(lambda: _live(replicas))
+        return {"paths": [path for path, replica in paths.items() if replica.is_live]}
 
     async def sleep(body: Json) -> Json:
         await health(body)
-        # Shielded: were the caller to die now, the engine could fall asleep after we had found it awake.
-        await asyncio.shield(asyncio.gather(*(replica.sleep() for replica in live(replicas))))
+        # Shielded: if the caller died now, the engine could fall asleep after a check had found it awake.
+        await asyncio.shield(asyncio.gather(*(replica.sleep() for replica in _live(replicas))))
         return {}
 
     async def wake(_: Json) -> Json:
-        await asyncio.shield(asyncio.gather(*(replica.tend() for replica in live(replicas))))
+        await asyncio.shield(asyncio.gather(*(replica.reconcile() for replica in _live(replicas))))
         return {}
 
     paths = {f"/replicas/{index}": replica for index, replica in enumerate(replicas)}
@@ -177,3 +192,52 @@ async def _frames(chunks: AsyncGenerator[Chunk, None]) -> Frames:
         async for chunk in chunks:
             choice = {"token_ids": chunk.ids, "logprobs": {"token_logprobs": chunk.logprobs}}
             yield {"choices": [choice | {"finish_reason": chunk.finish_reason}]}
+
+
+async def _monitor(replica: Replica, store: Store, alert: str, *, launched: bool) -> None:
+    """Check the replica and update its alert, in separate loops because a check blocks on a hung engine."""
+    async with asyncio.TaskGroup() as group:
+        group.create_task(_keep_reconciling(replica))
+        group.create_task(_keep_reporting(replica, store, alert, launched))
+
+
+async def _keep_reconciling(replica: Replica) -> None:
+    while True:
+        await replica.reconcile()
+        await asyncio.sleep(TICK_S)
+
+
+async def _keep_reporting(replica: Replica, store: Store, alert: str, launched: bool) -> None:
+    began = time.monotonic()
+    seen = not launched
+    shown: str | None = ""  # equal to no result, so the first round clears an earlier run's alert
+    while True:
+        seen = seen or replica.address is not None
+        starting = not seen and (time.monotonic() - began < _LAUNCH_S or store.runtime.is_held(ENGINE))
+        text = None if starting else _alert_text(replica, launched)
+        with suppress(*STORE_ERRORS):  # chat goes on, and the next round tries again
+            if text != shown:
+                await asyncio.to_thread(store.health.show, alert, text)
+                shown = text
+            if launched and replica.address and isinstance(replica.failure, Hung):
+                await asyncio.to_thread(store.health.set_note, HUNG, replica.address.url)
+        await asyncio.sleep(TICK_S)
+
+
+def _alert_text(replica: Replica, launched: bool) -> str | None:
+    """What is wrong with the replica and what to do about it, or None if it is healthy."""
+    stall = Hung("The engine has stopped giving tokens, for longer than its prompts explain.")
+    failure = replica.failure or (stall if replica.watchdog.stalled else None)
+    if failure is None:
+        return None
+    if launched or replica.address is None:
+        return f"{failure} Its log is under logs/ in data_dir."
+    where = urlsplit(replica.address.url).netloc.rpartition("@")[2]
+    if failure.status in (401, 403):
+        return f"The engine at {where} refuses our key. Set engine.api_key, or OPENCLAW_RL_ENGINE_API_KEY."
+    if isinstance(failure, VersionRefused):
+        return (
+            f"{failure} The engine at {where} must allow adapters to be loaded while it runs, "
+            "and see <data_dir>/versions at engine.versions_path."
+        )
+    return f"The engine at {where} is out of service: {failure}"

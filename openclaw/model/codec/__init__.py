@@ -1,4 +1,12 @@
-"""Messages to ids and ids to replies, with neither torch nor Transformers."""
+"""Messages to token ids and ids to replies, without importing PyTorch or Transformers.
+
+Read in this order:
+
+- `codec`: `Codec`, the entry point, and the model files that it is built from.
+- `template`, `history`: rendering the chat template, and reshaping conversations that it would refuse.
+- `vocabulary`: tokenizing, so that a client's text can never become a special token.
+- `reply`, `calls`: parsing generated ids into text, reasoning and tool calls.
+"""
 
 from openclaw.model.codec.codec import Codec
 from openclaw.model.codec.template import TemplateError

@@ -1,4 +1,4 @@
-"""Read tool calls in the forms that models write. What cannot be read raises `ValueError`."""
+"""Parse tool calls in the formats that models write. A malformed call raises `ValueError`."""
 
 import json
 import math
@@ -30,7 +30,7 @@ _JSON_TYPES = {
 
 
 def ends_in_value(tool_format: ToolFormat, text: str, began_in_value: bool) -> bool:
-    """Whether `text`, one more stretch of a call, ends inside an argument, where a tag is only text."""
+    """Whether `text`, the next piece of a call, ends inside an argument value, where a tag is only text."""
     if tool_format == "xml":
         opened, closed = text.rfind("<parameter="), text.rfind("</parameter>")
         return began_in_value if opened == closed else opened > closed
@@ -38,12 +38,12 @@ def ends_in_value(tool_format: ToolFormat, text: str, began_in_value: bool) -> b
 
 
 def read_json_call(body: str) -> ToolCall:
-    """`{"name": …, "arguments": {…}}`, as Qwen3 and Granite write it between the tags."""
+    """Parse `{"name": …, "arguments": {…}}`, which Qwen3 and Granite write inside `<tool_call>`."""
     return _from_object(_loads(body))
 
 
 def read_xml_call(body: str, tools: Sequence[Json]) -> ToolCall:
-    """`<function=…><parameter=…>…</parameter></function>`, where only the schema knows a value's type."""
+    """Parse `<function=…><parameter=…>…</parameter></function>`. The tool's schema types the values."""
     function = _FUNCTION.fullmatch(body)
     if not function:
         raise ValueError("not one function element")
@@ -61,7 +61,7 @@ def read_xml_call(body: str, tools: Sequence[Json]) -> ToolCall:
 
 
 def read_llama_call(text: str, start: int, tools: Sequence[Json]) -> tuple[ToolCall, int]:
-    """The `{"name": …, "parameters": {…}}` at `start`, and where it ends."""
+    """Parse the `{"name": …, "parameters": {…}}` at `start`. Returns the call and where it ends."""
     try:
         value, end = json.JSONDecoder().raw_decode(text, start)
     except RecursionError as error:
@@ -73,7 +73,7 @@ def read_llama_call(text: str, start: int, tools: Sequence[Json]) -> tuple[ToolC
 
 
 def resembles_call(text: str, tools: Sequence[Json]) -> bool:
-    """Llama's calls have no tag, so this is all that tells a broken one from an answer in JSON."""
+    """Whether `text` looks like a malformed Llama call, which has no tag, and not an answer in JSON."""
     name = re.search(r"""["']name["']\s*:\s*["']([^"']*)""", text)
     return bool(name and (name[1] in _schemas(tools) or re.search(r"""["']parameters["']\s*:\s*\{""", text)))
 
@@ -108,7 +108,7 @@ def _loads(text: str) -> Any:
 
 
 def _is_portable(value: Any, depth: int = 0) -> bool:
-    """Python reads more than other JSON libraries can: NaN, any integer, half a surrogate pair."""
+    """Whether it is strict JSON. Python also accepts NaN, huge integers and lone surrogates."""
     match value:
         case dict() | list():
             items = [*value, *value.values()] if isinstance(value, dict) else value
@@ -123,7 +123,7 @@ def _is_portable(value: Any, depth: int = 0) -> bool:
 
 
 def _typed(text: str, types: set[str]) -> Any:
-    """An XML value as one of `types`. With none known, it is whatever it looks like."""
+    """Convert an XML value to one of `types`. With no types, it is parsed as JSON if it can be."""
     may_be_text = not types or "string" in types
     try:
         # Templates write earlier calls with Python's spelling of the constants, and models copy that.

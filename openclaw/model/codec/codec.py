@@ -1,26 +1,121 @@
-"""The one object that turns messages into ids and ids into replies."""
+"""`Codec`, which turns messages into ids and ids into replies, and the model files that it needs."""
 
+import json
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
+
+from tokenizers import Tokenizer
 
 from openclaw.config.serving import ModelConfig
 from openclaw.errors import UserError
 from openclaw.model.codec.calls import ToolFormat
-from openclaw.model.codec.files import ModelFiles
-from openclaw.model.codec.markup import THINK, THINK_END
-from openclaw.model.codec.reply import ReplyParser
+from openclaw.model.codec.reply import THINK, THINK_END, ReplyParser
 from openclaw.model.codec.template import ChatTemplate, TemplateError
 from openclaw.model.codec.vocabulary import Vocabulary, without_marks
+from openclaw.model.hub import model_folder
 from openclaw.records import Json, Message
 from openclaw.text.unicode import well_formed
 
 _TAIL = 16
-"""Enough of a prompt's end, in tokens or characters, to hold `<think>` and the blank after it."""
+"""Enough of a prompt's end, in tokens or characters, to hold `<think>` and the whitespace after it."""
+
+
+@dataclass(frozen=True, slots=True)
+class ModelFiles:
+    """The tokenizer, chat templates and stop tokens in a model's folder."""
+
+    tokenizer: Tokenizer
+    template: str
+    tool_template: str | None
+    """The template for requests with tools, if the model has a separate one."""
+    named_tokens: dict[str, str]
+    """`bos_token`, `eos_token` and the like, which templates use as variables."""
+    stop_ids: tuple[int, ...]
+
+    @classmethod
+    def read(cls, name: str, chat_template: Path | None = None) -> Self:
+        """Read the files of the model `name`. `chat_template` replaces the model's own templates."""
+        folder = model_folder(name, weights=False)
+        tokenizer = _tokenizer(folder / "tokenizer.json")
+        settings = _json(folder / "tokenizer_config.json")
+        templates = {"default": _text(chat_template)} if chat_template else _templates(folder, settings)
+        if not templates.get("default"):
+            raise UserError(
+                f"{name} has no default chat template. Use the instruction-tuned model, or set "
+                "model.chat_template to a Jinja file."
+            )
+        named = _named_tokens(_json(folder / "special_tokens_map.json")) | _named_tokens(settings)
+        stop_ids = _stop_ids(folder, tokenizer.token_to_id(named.get("eos_token", "")))
+        if not stop_ids:
+            raise UserError(
+                f"{name} names no token that ends a reply. Set eos_token_id in its generation_config.json."
+            )
+        return cls(tokenizer, templates["default"], templates.get("tool_use"), named, stop_ids)
+
+
+def _tokenizer(path: Path) -> Tokenizer:
+    try:
+        tokenizer = Tokenizer.from_buffer(_text(path).encode())
+    except ValueError as error:
+        raise UserError(f"{path} is not a tokenizer: {error}") from error
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
+
+
+def _templates(folder: Path, settings: Json) -> dict[str, str]:
+    """Templates by name. As in Transformers, Jinja files win over the tokenizer's settings."""
+    paths = {path.stem: path for path in folder.glob("additional_chat_templates/*.jinja")}
+    paths["default"] = folder / "chat_template.jinja"
+    if found := {name: _text(path) for name, path in paths.items() if path.exists()}:
+        return found
+    inline = settings.get("chat_template") or _json(folder / "chat_template.json").get("chat_template")
+    if isinstance(inline, list):
+        return {entry["name"]: entry["template"] for entry in inline}
+    return inline if isinstance(inline, dict) else {"default": inline or ""}
+
+
+def _named_tokens(settings: Json) -> dict[str, str]:
+    tokens = {
+        key: value.get("content") if isinstance(value, dict) else value
+        for key, value in settings.items()
+        if key.endswith("_token")
+    }
+    return {key: token for key, token in tokens.items() if isinstance(token, str)}
+
+
+def _stop_ids(folder: Path, eos_id: int | None) -> tuple[int, ...]:
+    generation = _json(folder / "generation_config.json") or _json(folder / "config.json")
+    listed = generation.get("eos_token_id")
+    ids = [eos_id, *(listed if isinstance(listed, list) else [listed])]
+    return tuple(dict.fromkeys(id_ for id_ in ids if isinstance(id_, int) and id_ >= 0))
+
+
+def _json(path: Path) -> Json:
+    """The JSON object in a file, or an empty one if the file does not exist."""
+    try:
+        value = json.loads(_text(path)) if path.exists() else {}
+    except ValueError as error:
+        raise UserError(f"{path} is not valid JSON: {error}") from error
+    if not isinstance(value, dict):
+        raise UserError(f"{path} must hold a JSON object.")
+    return value
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.expanduser().read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise UserError(f"Cannot read {path}: it is not UTF-8 text.") from error
 
 
 class Codec:
-    """Safe to share between threads. Each reply needs a parser of its own."""
+    """One model's tokenizer and chat template. It is thread-safe, but each reply needs its own parser."""
 
     def __init__(self, files: ModelFiles, tool_format: ToolFormat | None = None) -> None:
         self._vocabulary = vocabulary = Vocabulary(files.tokenizer)
@@ -54,10 +149,11 @@ class Codec:
         prefill: str = "",
         most: int | None = None,
     ) -> list[int]:
-        """The conversation, the generation prompt, and then `prefill` as the start of the answer.
+        """The ids of the conversation, the generation prompt, and `prefill` as the start of the answer.
 
-        Only the template can write an added token: in any argument, the string of one stays text.
-        With `most`, it raises `TooManyTokens` once there are more, and may raise `UnbrokenText`.
+        Only the template can produce an added token: in any argument, a token's string is encoded as plain
+        text. `most` bounds the work: past that many tokens it raises `TooManyTokens`, and it may raise
+        `UnbrokenText`.
         """
         if tools and not self.supports_tools:
             raise TemplateError("This model does not support tools: its chat template has no known format.")
@@ -68,13 +164,13 @@ class Codec:
         return self._vocabulary.encode_marked(marked + well_formed(prefill), most)
 
     def anticipate(self, reply: Message) -> None:
-        """Put `reply` into the cache, as the template will write it once it has been answered."""
+        """Tokenize `reply` as the next prompt will contain it, so that the next request finds it cached."""
         answer = Message(role="tool" if reply.get("tool_calls") else "user", content=".")
         with suppress(TemplateError):
             self.encode_prompt([Message(role="user", content="."), reply, answer])
 
     def encode_text(self, text: str) -> list[int]:
-        """The ids of `text`, in which the string of an added token stays text."""
+        """The ids of `text`. An added token's string is encoded as plain text."""
         return self._vocabulary.encode_marked(well_formed(text))
 
     def decode(self, ids: Sequence[int]) -> str:
@@ -84,6 +180,7 @@ class Codec:
     def reply_parser(
         self, prompt_ids: Sequence[int], tools: Sequence[Json] = (), stop: Sequence[str] = ()
     ) -> ReplyParser:
+        """A parser for the reply to `prompt_ids`. It looks for tool calls only if `tools` were offered."""
         return ReplyParser(
             self._vocabulary,
             stop_ids=self.stop_ids,

@@ -1,16 +1,16 @@
-"""Rewrite a conversation into a shape that a stricter template takes. No argument is changed in place."""
+"""Repairs that reshape a conversation for a chat template that would refuse it. None mutates its input."""
 
 from collections.abc import Callable
 from itertools import groupby, takewhile
 
-from openclaw.model.codec.markup import THINK, THINK_END
+from openclaw.model.codec.reply import THINK, THINK_END
 from openclaw.records import Message
 
 Repair = Callable[[list[Message]], list[Message]]
 
 
-def tidy(message: Message) -> Message:
-    """Templates add to `content` without a check, and take the mere key `tool_calls` for a call."""
+def normalize(message: Message) -> Message:
+    """Make `content` a string and drop an empty `tool_calls`, since templates check neither."""
     tidied = message.copy()
     tidied["content"] = message.get("content") or ""
     if not message.get("tool_calls"):
@@ -21,7 +21,8 @@ def tidy(message: Message) -> Message:
 def lift_reasoning(messages: list[Message]) -> list[Message]:
     """Move a reply's opening `<think>` block to `reasoning_content`.
 
-    Some templates do this themselves, but the tags that they look for are tokens and a client's are text.
+    Some templates do this themselves, but they look for the tags as added tokens, and a client's tags are
+    plain text.
     """
     return [_lifted(message) for message in messages]
 
@@ -37,20 +38,22 @@ def _lifted(message: Message) -> Message:
 
 
 def one_system_message(messages: list[Message]) -> list[Message]:
-    """Join the opening system messages, and let the user say the later ones where they stand."""
+    """Join the opening system messages into one, and turn later ones into user messages."""
     opening = list(takewhile(lambda message: message["role"] == "system", messages))
     return _joined(opening, "system") + [_as_user(message) for message in messages[len(opening) :]]
 
 
 def no_system_message(messages: list[Message]) -> list[Message]:
+    """Turn every system message into a user message."""
     return [_as_user(message) for message in messages]
 
 
 def join_user_messages(messages: list[Message]) -> list[Message]:
+    """Join consecutive user messages, for templates that need the roles to alternate."""
     return _joined(messages, "user")
 
 
-def one_call_a_message(messages: list[Message]) -> list[Message]:
+def split_parallel_calls(messages: list[Message]) -> list[Message]:
     """Write parallel calls as one call after another, each followed by its result."""
     repaired: list[Message] = []
     position = 0

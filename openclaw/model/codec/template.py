@@ -1,6 +1,6 @@
-"""A model's chat template, run as Transformers runs it: in Jinja's sandbox, with the same helpers.
+"""Render a model's chat template as Transformers does: in Jinja's sandbox, with the same helpers.
 
-Which conversations it can take is found at load, by rendering small ones with it.
+At load, small probe conversations show which tool format the template uses and which repairs it needs.
 """
 
 import itertools
@@ -54,14 +54,17 @@ _CALL_AS_WRITTEN: dict[ToolFormat, str] = {
 _SPLITS_ON_THINK = re.compile(r"""split\(\s*['"]</think>""")
 
 MAX_RENDER_S = 10.0
-"""The processor time that a template may take over one prompt."""
+"""The CPU time that a template may take to render one prompt."""
 
 _deadline: ContextVar[float] = ContextVar("deadline", default=math.inf)
 _lookups = itertools.count()
 
 
 class ChatTemplate:
-    """Renders to text in which the template's own added tokens, and no others, are marked."""
+    """Renders conversations to text in which only the template's own added tokens are marked.
+
+    `vocabulary` explains the marks.
+    """
 
     def __init__(self, source: str, named_tokens: dict[str, str], vocabulary: Vocabulary) -> None:
         self._named_tokens = {name: vocabulary.mark(token) for name, token in named_tokens.items()}
@@ -88,6 +91,7 @@ class ChatTemplate:
         self._repairs = self._find_repairs(source)
 
     def render(self, messages: Sequence[Message], tools: Sequence[Json], arguments: Json) -> str:
+        """The marked prompt for `messages`. `arguments` are extra template variables from the request."""
         if not messages:
             raise TemplateError("A conversation needs at least one message.")
         if taken := arguments.keys() & {"messages", "tools", "add_generation_prompt", *self._named_tokens}:
@@ -95,7 +99,7 @@ class ChatTemplate:
         if not self._shows_calls and any(message.get("tool_calls") for message in messages):
             raise TemplateError("This model does not support tools: its chat template leaves out tool calls.")
         try:
-            conversation = [history.tidy(message) for message in well_formed(list(messages))]
+            conversation = [history.normalize(message) for message in well_formed(list(messages))]
             for repair in self._repairs:
                 conversation = repair(conversation)
             return self._render(conversation, well_formed(list(tools)), well_formed(arguments))
@@ -103,19 +107,19 @@ class ChatTemplate:
             raise TemplateError("The request is nested too deeply for the chat template.") from error
 
     def _find_repairs(self, source: str) -> list[history.Repair]:
-        """A template may refuse a shape or silently leave it out, so each probe looks for its own words."""
+        """The repairs that the template needs: those for probes that it refuses or silently leaves out."""
         parallel: list[Message] = [_USER, {**_CALLING, "tool_calls": [_CALL, _CALL]}, _RESULT, _RESULT]
         needed: dict[history.Repair, bool] = {
             history.lift_reasoning: bool(_SPLITS_ON_THINK.search(source)),
             history.no_system_message: "probe_system" not in self._try([_SYSTEM, _USER]),
             history.one_system_message: "probe_system" not in self._try([_USER, _REPLY, _SYSTEM, _USER]),
             history.join_user_messages: self._try([_USER, _USER]).count("probe_user") < 2,
-            history.one_call_a_message: self._try(parallel, [_TOOL]).count("probe_value") < 2,
+            history.split_parallel_calls: self._try(parallel, [_TOOL]).count("probe_value") < 2,
         }
         return [repair for repair, is_needed in needed.items() if is_needed]
 
     def _sample(self) -> str:
-        """Everything that the template is likely to write, around words that hold no added token."""
+        """Sample output with most of what the template can write, from messages without added tokens."""
         return (
             self._try([_SYSTEM, _USER])
             + self._try([_USER, _REPLY, _USER])
@@ -136,7 +140,7 @@ class ChatTemplate:
 
 
 def _mark_start(literal: str, tokens: set[str]) -> str:
-    """Mark the end of `literal` if one of `tokens` starts that way. One character is too little to go by."""
+    """Mark the end of `literal` if it is the start of one of `tokens`, by at least two characters."""
     starts = {token[:length] for token in tokens for length in range(2, len(token))}
     start = max(filter(literal.endswith, starts), key=len, default=None)
     return literal.removesuffix(start) + MARK + start if start else literal
@@ -164,6 +168,7 @@ def compile_template(source: str, rewrite: Callable[[str], str]) -> jinja2.Templ
 
 
 def render(template: jinja2.Template, variables: Json) -> str:
+    """Render within `MAX_RENDER_S`. Any failure in the template becomes a `TemplateError`."""
     _deadline.set(time.thread_time() + MAX_RENDER_S)
     try:
         return template.render(variables)
@@ -181,13 +186,13 @@ def render(template: jinja2.Template, variables: Json) -> str:
 
 
 def _check_time() -> None:
-    """Some templates go through all messages for each message. The clock is slow, so it is seldom read."""
+    """Enforce the time limit, as some templates are quadratic. The clock is slow, so it is read rarely."""
     if next(_lookups) % 256 == 0 and time.thread_time() > _deadline.get():
         raise jinja2.TemplateError(f"it took over {MAX_RENDER_S:g} s, which is the limit.")
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
-    """Templates mostly read a message's fields and their own variables, which need none of the checks."""
+    """Jinja's sandbox, with a time limit and fast paths for message fields and namespace variables."""
 
     def getitem(self, obj: Any, argument: Any) -> Any:
         _check_time()

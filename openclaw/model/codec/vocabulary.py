@@ -1,7 +1,7 @@
-"""Text to ids and back, where the string of an added token is that token only if it is marked.
+"""Text to ids and back, where an added token's string, such as `<|im_end|>`, is that token only if marked.
 
-The mark is half a surrogate pair. `well_formed` takes those out of whatever a client sends, so the marks in a
-rendered prompt are all the template's own, however the pieces were cut and joined.
+This keeps a client from injecting control tokens. The mark is a lone surrogate, and `well_formed` removes
+those from whatever a client sends, so every mark in a rendered prompt comes from the template.
 """
 
 import hashlib
@@ -37,7 +37,7 @@ _BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
 
 
 class TooManyTokens(Exception):
-    """`tokens` is an estimate for the whole text, from the part that was read."""
+    """The text exceeds the token limit. `tokens` estimates its length from the part that was encoded."""
 
     def __init__(self, tokens: int) -> None:
         super().__init__(f"The text has about {tokens} tokens.")
@@ -45,10 +45,12 @@ class TooManyTokens(Exception):
 
 
 class UnbrokenText(Exception):
-    """More than `MAX_UNBROKEN_BYTES` with no word's end, which could only be tokenized all at once."""
+    """The text has over `MAX_UNBROKEN_BYTES` without a word boundary, so it cannot be encoded in pieces."""
 
 
 class Vocabulary:
+    """A tokenizer that encodes marked text, in cached pieces. `fingerprint` is a hash of its tokens."""
+
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
         self._text_only, self._opening = _without_added_tokens(tokenizer)
@@ -77,7 +79,7 @@ class Vocabulary:
         return {token for text in self._boundary.split(marked)[::2] for token in self._control.findall(text)}
 
     def encode_marked(self, marked: str, most: int | None = None) -> list[int]:
-        """With `most`, the work is bounded: it may raise `TooManyTokens` or `UnbrokenText`."""
+        """Encode `marked`. `most` limits the tokens, by raising `TooManyTokens` or `UnbrokenText`."""
         ids: list[int] = []
         for read, piece in self._split(marked):
             if isinstance(piece, int):
@@ -106,7 +108,7 @@ class Vocabulary:
         return token.replace("▁", " ").encode()
 
     def _split(self, marked: str) -> Iterator[tuple[int, str | int]]:
-        """Pieces of text and ids of added tokens, each after about where it ends in `marked`."""
+        """Yield pieces of text and ids of added tokens, each with its approximate end offset in `marked`."""
         start, strip_start = 0, False
         for boundary in chain(self._boundary.finditer(marked), [None]):
             id_ = None if boundary is None else self._added_ids[boundary[0].removeprefix(MARK)]
@@ -125,7 +127,7 @@ class Vocabulary:
                 yield start, id_
 
     def _pieces(self, text: str) -> Iterator[str]:
-        """Cut a long text where that changes no token. The tokenizer takes over 100 bytes for each byte."""
+        """Cut a long text where that changes no token. Tokenizing takes over 100 bytes of memory a byte."""
         start = 0
         for reach in range(_PIECE, len(text) - _CONTEXT, _PIECE):
             word_ends = islice(_WORD_END.finditer(text, reach, reach + _PIECE), _CUTS_TRIED)
@@ -144,7 +146,7 @@ class Vocabulary:
             return cached
         ids = self._tokenize(text)
         if not self._control_ids.isdisjoint(ids):
-            ids = [part for id_ in ids for part in self._spelled(id_)]
+            ids = [part for id_ in ids for part in self._spell_out(id_)]
         return self._cache.put(text, ids)
 
     def _tokenize(self, text: str) -> list[int]:
@@ -152,8 +154,8 @@ class Vocabulary:
         ids: list[int] = self._text_only.encode_batch_fast([text], add_special_tokens=False)[0].ids
         return ids
 
-    def _spelled(self, id_: int) -> list[int]:
-        """An added token that ordinary merges can reach too is written letter by letter."""
+    def _spell_out(self, id_: int) -> list[int]:
+        """Encode a control token character by character, for when ordinary merges have produced it."""
         if id_ not in self._control_ids:
             return [id_]
         model = self._text_only.model
@@ -205,7 +207,7 @@ class SegmentCache:
             return ids
 
     def put(self, text: str, ids: Sequence[int]) -> Sequence[int]:
-        """Returns the ids as they are kept, which takes a fifth of the memory."""
+        """Cache `ids`, and return them in their stored form, which takes a fifth of the memory."""
         packed = tuple(map(self._shared.setdefault, ids, ids))
         cost = _cost(text, packed)
         with self._lock:

@@ -1,4 +1,4 @@
-"""Keys and values of the prefixes seen lately, in blocks, so that a shared prefix is computed once."""
+"""The KV cache of recent prefixes, in blocks, so that a shared prefix is computed only once."""
 
 import hashlib
 from array import array
@@ -14,17 +14,17 @@ BLOCK = 16
 Key = tuple[Hashable, bytes]
 
 
-class Chain:
-    """Names the blocks of one sequence. A name covers its block, all before it, and the adapter."""
+class BlockKeys:
+    """The cache keys of one sequence's blocks. Each covers the adapter and the whole prefix."""
 
-    def __init__(self, adapter: Hashable, *, is_question: bool) -> None:
-        self.is_question = is_question
+    def __init__(self, adapter: Hashable, *, is_judging: bool) -> None:
+        self.is_judging = is_judging
         self._adapter = adapter
         self._keys: list[Key] = []
         self._hash = hashlib.sha256()
 
     def keys(self, ids: Sequence[int], tokens: int) -> list[Key]:
-        """Of the whole blocks among the first `tokens` of `ids`."""
+        """The keys of the complete blocks in `ids[:tokens]`."""
         for index in range(len(self._keys), tokens // BLOCK):
             self._hash.update(array("q", ids[index * BLOCK : (index + 1) * BLOCK]))
             self._keys.append((self._adapter, self._hash.digest()))
@@ -32,39 +32,37 @@ class Chain:
 
 
 class PrefixCache:
-    """Two pools, each least recently used first, that share one limit.
+    """Two LRU pools of blocks that share one size limit.
 
-    Questions that are answered by one token, as the label judge's are, have a pool of their own. The larger
-    pool gives way, so no amount of chat pushes the judge's examples out.
+    Requests for the log-probabilities of given tokens, which the label judge sends, have their own pool.
+    Eviction takes from a pool only while it has over half of the space, so chat cannot evict the judge's
+    examples.
     """
 
     def __init__(self, tokens: int) -> None:
         self._limit = tokens // BLOCK
         self._pools: dict[bool, OrderedDict[Key, Tensor]] = {True: OrderedDict(), False: OrderedDict()}
 
-    @property
-    def tokens(self) -> int:
-        return BLOCK * sum(map(len, self._pools.values()))
+    def known(self, blocks: BlockKeys, ids: Sequence[int]) -> int:
+        """How many leading tokens are cached. The last token never counts, as its logits are needed."""
+        pool = self._pools[blocks.is_judging]
+        return BLOCK * sum(1 for _ in takewhile(pool.__contains__, blocks.keys(ids, len(ids) - 1)))
 
-    def known(self, chain: Chain, ids: Sequence[int]) -> int:
-        """How many tokens need no computing. The last always does, for its logits."""
-        pool = self._pools[chain.is_question]
-        return BLOCK * sum(1 for _ in takewhile(pool.__contains__, chain.keys(ids, len(ids) - 1)))
-
-    def fill(self, chain: Chain, ids: Sequence[int], kv: Tensor, filled: int) -> int:
-        """Extend the first `filled` positions of `kv` with what is known, and say how far that got."""
-        pool = self._pools[chain.is_question]
-        keys = chain.keys(ids, self.known(chain, ids))
+    def fill(self, blocks: BlockKeys, ids: Sequence[int], kv: Tensor, filled: int) -> int:
+        """Copy cached blocks into `kv` after its first `filled` positions. Returns the new filled length."""
+        pool = self._pools[blocks.is_judging]
+        keys = blocks.keys(ids, self.known(blocks, ids))
         for index in range(filled // BLOCK, len(keys)):
             _block(kv, index).copy_(pool[keys[index]])
         return max(filled, BLOCK * len(keys))
 
-    def keep(self, chain: Chain, ids: Sequence[int], kv: Tensor, filled: int) -> None:
-        pool = self._pools[chain.is_question]
-        other = self._pools[not chain.is_question]
+    def keep(self, blocks: BlockKeys, ids: Sequence[int], kv: Tensor, filled: int) -> None:
+        """Cache the complete blocks among the first `filled` positions of `kv`."""
+        pool = self._pools[blocks.is_judging]
+        other = self._pools[not blocks.is_judging]
         room = max(self._limit // 2, self._limit - len(other))
-        # Backwards, so that a prefix outlives what follows it, which is of no use alone.
-        for index, key in reversed(list(enumerate(chain.keys(ids, filled)[:room]))):
+        # Backwards, so that later blocks are evicted first: they are useless without the earlier ones.
+        for index, key in reversed(list(enumerate(blocks.keys(ids, filled)[:room]))):
             if key not in pool:
                 pool[key] = _block(kv, index).clone()
             pool.move_to_end(key)

@@ -8,7 +8,7 @@ import torch
 
 from openclaw.engine.builtin.job import Job, Token
 from openclaw.engine.builtin.packed import PackedModel, Segment
-from openclaw.engine.builtin.prefixes import BLOCK, PrefixCache
+from openclaw.engine.builtin.prefix_cache import BLOCK, PrefixCache
 from openclaw.engine.protocol import EngineError
 
 log = logging.getLogger(__name__)
@@ -16,13 +16,15 @@ log = logging.getLogger(__name__)
 Result = tuple[Job, Token | EngineError]
 
 _FAILURES = (RuntimeError, MemoryError, ValueError, IndexError)
-"""What PyTorch raises, for want of memory among other things."""
+"""What PyTorch raises when a pass fails, as when it runs out of memory."""
 _SPARE_TOKENS = 256
-"""A sequence's keys and values get this much room to grow into at a time."""
+"""A sequence's KV cache grows by this many positions at a time."""
 
 
 @dataclass(frozen=True)
 class Limits:
+    """The scheduler's limits on batch size and memory."""
+
     prompt_tokens: int = 256
     """Prompt tokens in one pass. It bounds the pause between a reply's tokens, and the logits in memory."""
     sequences: int = 32
@@ -31,10 +33,14 @@ class Limits:
     """Keys and values of the sequences in progress, above which further ones wait."""
     cache_bytes: int = 3 << 29
     cache_tokens: int = 1 << 17
+    """The prefix cache holds the smaller of these two."""
 
 
-class Batcher:
-    """Every pass takes one token of each reply in progress, and a slice of the prompts that are waiting."""
+class Scheduler:
+    """Continuous batching with chunked prefill.
+
+    Each pass decodes one token of every reply in progress, and prefills a chunk of the waiting prompts.
+    """
 
     def __init__(self, model: PackedModel, limits: Limits) -> None:
         self._model = model
@@ -44,7 +50,7 @@ class Batcher:
 
     @torch.inference_mode()
     def step(self, jobs: Sequence[Job]) -> list[Result]:
-        """One pass over `jobs`, which are in their order of arrival."""
+        """Run one pass over `jobs`, given in order of arrival. Returns the new tokens and any errors."""
         results: list[Result] = []
         batch: list[tuple[Job, Segment]] = []
         budget = self._limits.prompt_tokens
@@ -62,17 +68,17 @@ class Batcher:
         return results + self._run(batch) if batch else results
 
     def _prompts_in_order(self, jobs: Sequence[Job]) -> list[Job]:
-        """Shortest first and oldest first by turns: a long prompt neither blocks others nor starves."""
+        """Alternate shortest first and oldest first, so a long prompt neither blocks others nor starves."""
         waiting = [job for job in jobs if job.in_prompt]
         self._oldest_first = not self._oldest_first
         return waiting if self._oldest_first else sorted(waiting, key=self._tokens_left)
 
     def _tokens_left(self, job: Job) -> int:
-        known = 0 if job.scores_prompt else self.cache.known(job.chain, job.ids)
+        known = 0 if job.scores_prompt else self.cache.known(job.blocks, job.ids)
         return len(job.ids) - max(job.filled, known)
 
     def _has_room(self, job: Job, jobs: Sequence[Job]) -> bool:
-        is_probe = len(job.ids) + job.request.max_tokens <= BLOCK  # so that a full engine still shows life
+        is_probe = len(job.ids) + job.request.max_tokens <= BLOCK  # a full engine must still answer probes
         if job.kv is not None or is_probe:
             return True
         running = [other.kv.nbytes for other in jobs if other.kv is not None]
@@ -89,8 +95,8 @@ class Batcher:
                 grown[:, :, :, : job.filled] = job.kv[:, :, :, : job.filled]
             job.kv = grown
         if job.in_prompt and not job.scores_prompt:
-            # Before every slice, since another request may have got further with the same prefix.
-            filled = self.cache.fill(job.chain, job.ids, job.kv, job.filled)
+            # Before every chunk, since another request may have got further with the same prefix.
+            filled = self.cache.fill(job.blocks, job.ids, job.kv, job.filled)
             job.reused += filled - job.filled
             job.filled = filled
         ids = job.ids[job.filled : job.filled + tokens]
@@ -109,7 +115,7 @@ class Batcher:
                 if token := job.advance(len(segment.ids), logprobs):
                     results.append((job, token))
                 if job.filled // BLOCK > segment.start // BLOCK or segment.start == job.reused:
-                    self.cache.keep(job.chain, job.ids, segment.kv, job.filled)
+                    self.cache.keep(job.blocks, job.ids, segment.kv, job.filled)
             except EngineError as error:
                 results.append((job, error))
             except _FAILURES as error:

@@ -6,15 +6,15 @@ from types import SimpleNamespace
 import pytest
 
 from openclaw.config import Config
-from openclaw.engine import progress
-from openclaw.engine.progress import Progress
+from openclaw.engine.router import watchdog
+from openclaw.engine.router.watchdog import Watchdog
 
 EXTERNAL = {"engine": {"url": "http://127.0.0.1:1"}, "model": {"device": "cuda"}}
 BUILTIN = {"engine": {"kind": "builtin"}, "model": {"device": "cpu"}}
 ON_A_GPU = {"engine": {"kind": "vllm"}, "model": {"device": "cuda"}}
 
 
-class Engine(Progress):
+class Engine(Watchdog):
     def __init__(self, settings, clock, stack):
         super().__init__(Config.model_validate(settings))
         self._clock, self._stack = clock, stack
@@ -30,7 +30,7 @@ class Engine(Progress):
 @pytest.fixture
 def new_engine(monkeypatch):
     clock = SimpleNamespace(now=1000.0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(progress, "time", clock)
+    monkeypatch.setattr(watchdog, "time", clock)
     with ExitStack() as stack:
         yield lambda settings=EXTERNAL: Engine(settings, clock, stack)
 

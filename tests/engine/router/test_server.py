@@ -14,7 +14,7 @@ from openclaw.engine.router.client import GPU_LOCK, ROUTER, engine_asleep, repli
 from openclaw.records import BASE
 from openclaw.store.locks import Address
 from tests.engine.reference import reply_logprobs
-from tests.engine.router_rig import (
+from tests.engine.router.rig import (
     COMPLETIONS,
     LOAD,
     PROMPT,

@@ -7,14 +7,14 @@ from contextlib import aclosing
 
 import pytest
 
-from openclaw.engine import progress
 from openclaw.engine.client import EngineError
-from openclaw.engine.router import health, replica
+from openclaw.engine.router import replica, watchdog
+from openclaw.engine.router import server as router_server
 from openclaw.engine.router.client import ENGINE, HUNG, router_client
 from openclaw.engine.router.server import Router
 from openclaw.records import BASE, Sampling
 from openclaw.store.locks import Address
-from tests.engine.router_rig import (
+from tests.engine.router.rig import (
     COMPLETIONS,
     LOAD,
     PROMPT,
@@ -52,7 +52,7 @@ async def test_after_a_restart_the_adapter_is_restored_before_held_callers_go_in
 
 
 async def test_a_restart_that_the_router_missed_costs_no_request(store, server, small_adapters, monkeypatch):
-    monkeypatch.setattr(health, "TICK_S", 600)
+    monkeypatch.setattr(router_server, "TICK_S", 600)
     version = publish(store, small_adapters[0])
     async with router_to(store, server) as router:
         before = await ask(router, version)
@@ -99,7 +99,7 @@ async def test_an_engine_that_answers_http_but_generates_nothing_is_not_ready(st
     "routes", [[COMPLETIONS], [COMPLETIONS, "GET /health"], [COMPLETIONS, "GET /v1/models"]]
 )
 async def test_a_hang_during_a_request_raises_the_alert_until_tokens_come(store, server, routes, monkeypatch):
-    monkeypatch.setattr(progress, "SILENCE_S", 0.3)
+    monkeypatch.setattr(watchdog, "SILENCE_S", 0.3)
     going_on = threading.Event()
     async with router_to(store, server) as router:
         await ask(router)
@@ -113,8 +113,8 @@ async def test_a_hang_during_a_request_raises_the_alert_until_tokens_come(store,
 
 
 async def test_a_prompt_that_explains_the_silence_raises_no_alert(store, server, monkeypatch):
-    monkeypatch.setattr(progress, "SILENCE_S", 0.05)
-    monkeypatch.setattr(progress, "CPU_TOKENS_A_S", 0.01)
+    monkeypatch.setattr(watchdog, "SILENCE_S", 0.05)
+    monkeypatch.setattr(watchdog, "CPU_TOKENS_PER_S", 0.01)
     async with router_to(store, server) as router, router_client(store) as stage:
         await ask(router)
         server.before[COMPLETIONS] = lambda _: asyncio.sleep(0.4)
