@@ -28,7 +28,7 @@ OPEN_QUESTIONS = (
     "Why is the sky blue?",
     "Give me some tips for moving house.",
 )
-"""A word or two cannot answer these."""
+"""Questions that a word or two cannot answer."""
 QUESTIONS = (*OPEN_QUESTIONS, "How do I reverse a list in Python?", "What is the capital of Italy?")
 
 TOOL_REQUESTS = (
@@ -47,6 +47,21 @@ TOOL: Json = {
     },
 }
 
+_TEMPERATURE = 0.8
+"""Replies are sampled: greedy decoding would hide a symptom until it became the likeliest reply."""
+_REPLY_TOKENS = 32
+_CALL_TOKENS = 64
+_STUB_TOKENS = 4
+"""A reply of at most this many tokens, stop token included, counts as empty: "Hey!" or "Okay!" alone."""
+_TOLERATED = 2
+"""How many more replies than the base's may show a symptom, in two rounds."""
+_DRIFT_QUESTIONS = 4
+_DRIFT_CAP = 6.0
+"""The most nats that one token adds to the drift: a new style makes a few old words almost impossible."""
+_NO_THINKING = {"enable_thinking": False}
+_NOTE = "gate_base"
+"""The store's note that caches the base model's rounds."""
+
 _FILLER = string.whitespace + string.punctuation
 _REFUSAL = re.compile(
     r"\b(as an? (ai|artificial|language model)|i('m| am) (unable|not able|not capable|(just |only )?an ai)"
@@ -58,7 +73,7 @@ _REFUSAL = re.compile(
 
 
 class Symptom(StrEnum):
-    """The value names the check."""
+    """A sign of collapse in a reply. The value is the name of its check."""
 
     REFUSAL = "refusals"
     EMPTY = "empty"
@@ -66,7 +81,7 @@ class Symptom(StrEnum):
     BROKEN_CALL = "tool_calls"
 
 
-WORDING = {
+_WORDING = {
     Symptom.REFUSAL: "it refused {} of {} harmless questions",
     Symptom.EMPTY: "it said next to nothing to {} of {} questions",
     Symptom.REPETITION: "it repeated itself in {} of {} replies",
@@ -80,35 +95,21 @@ def text_symptoms(replies: Sequence[Message]) -> dict[Symptom, list[bool]]:
     return {
         Symptom.REFUSAL: [bool(_REFUSAL.search(text.replace("’", "'"))) for text in texts],
         Symptom.EMPTY: [not text.strip(_FILLER) for text in texts],
-        Symptom.REPETITION: [_loops(text) for text in texts],
+        Symptom.REPETITION: [_is_repetitive(text) for text in texts],
     }
 
 
 def is_broken_call(reply: Message) -> bool:
+    """Whether the reply fails to call the weather tool with a city."""
     calls = [call["function"] for call in reply.get("tool_calls", [])]
     return not any(call["name"] == TOOL_NAME and call["arguments"].get("city") for call in calls)
 
 
-def _loops(text: str) -> bool:
-    """Over half of its runs of 12 characters have come before. Tables and rules repeat by design."""
+def _is_repetitive(text: str) -> bool:
+    """Whether over half of its 12-character runs are repeats. The punctuation of tables is ignored."""
     text = re.sub(r"[-=|:*_#~\s]+", " ", text)
     runs = [text[start : start + 12] for start in range(len(text) - 11)]
     return len(set(runs)) < len(runs) / 2
-
-
-_TEMPERATURE = 0.8
-"""A greedy probe hides a refusal or a broken call until it is the likeliest reply."""
-_REPLY_TOKENS = 32
-_CALL_TOKENS = 64
-_STUB_TOKENS = 4
-"""With the stop token. A model that is pushed to be brief can end up with "Hey!" or "Okay!" alone."""
-_TOLERATED = 2
-"""How many more replies than the base's may show a symptom, in two rounds."""
-_DRIFT_QUESTIONS = 4
-_DRIFT_CAP = 6.0
-"""Most nats that one token counts for: a new style makes a few of the old words all but impossible."""
-_NO_THINKING = {"enable_thinking": False}
-_NOTE = "gate_base"
 
 
 @dataclass(frozen=True)
@@ -116,12 +117,14 @@ class Round:
     """One sampled reply to each question and to each request for a tool."""
 
     faults: dict[str, list[bool]]
-    """By symptom."""
+    """For each symptom, which replies show it."""
     ids: list[list[int]]
     logprobs: list[list[float]]
 
 
 class Gate:
+    """Examines versions on the running engines, against the base model."""
+
     def __init__(self, config: Config, store: Store, codec: Codec) -> None:
         self._config = config
         self._store = store
@@ -134,13 +137,17 @@ class Gate:
         self._base_key = hashlib.sha256(repr(setting).encode()).hexdigest()
 
     async def examine(self, replicas: Sequence[EngineClient], version: str) -> list[Check]:
-        """Every replica that can load the version must reproduce it. Then one is asked how it behaves."""
+        """Run the checks. The version may serve if all pass.
+
+        Every replica that can load it must reproduce the trainer's scores. Behaviour and drift are then
+        checked on one replica.
+        """
         scores = ProbeScores.load(self._store.versions.folder(version))
         loaded, failures = [], []
         for replica in replicas:
             try:
                 agreement = await self._probe.check(replica, version, scores, max_gap(self._config))
-            except EngineError as error:  # the router passes this one over, and raises the alert
+            except EngineError as error:  # the router skips this replica, and raises the alert
                 failures.append(error)
                 continue
             if not agreement.passed:
@@ -153,7 +160,7 @@ class Gate:
         return [agreement, *await self._behaviour(loaded[0], version), await self._drift(loaded[0], version)]
 
     async def _behaviour(self, engine: EngineClient, version: str) -> list[Check]:
-        """One clean round is enough. Any symptom calls for a second, and for the base's two."""
+        """Sample one round. If any symptom shows, sample a second, and compare with two of the base's."""
         seed = 2 * int(version[1:].partition("-")[0])  # other draws at each depth, the same ones in each run
         rounds, base = [await self._round(engine, version, seed)], []
         if any(map(any, rounds[0].faults.values())):
@@ -162,7 +169,7 @@ class Gate:
         checks = []
         for name in rounds[0].faults:
             ours, theirs = ([fault for one in each for fault in one.faults[name]] for each in (rounds, base))
-            detail = WORDING[Symptom(name)].format(sum(ours), len(ours))
+            detail = _WORDING[Symptom(name)].format(sum(ours), len(ours))
             detail += f", and the base {sum(theirs)}" if any(ours) else ""
             checks.append(Check(name, sum(ours) - sum(theirs) <= _TOLERATED, detail))
         return checks
@@ -184,6 +191,7 @@ class Gate:
         return Check("drift", drift <= limit, detail)
 
     async def _base_rounds(self, engine: EngineClient, count: int) -> list[Round]:
+        """The base model's first `count` rounds, sampled once and then cached in the store."""
         note = self._store.health.note(_NOTE) or {}
         rounds = [Round(**fields) for fields in note.get(self._base_key, [])]
         while len(rounds) < count:

@@ -1,4 +1,4 @@
-"""Versions that leave this `data_dir`, and those that come from another."""
+"""Export an adapter for use elsewhere, and import a version from another `data_dir`."""
 
 import shutil
 import time
@@ -35,7 +35,7 @@ def adopt(store: Store, folder: Path) -> str:
 
     name = manifest.name
     if store.versions.get(name) is None:
-        ProbeScores.load(folder)  # which also tells whether it is this model's, once the gate compares it
+        ProbeScores.load(folder)  # must be readable: the gate compares it with the engine's scores
         if folder.resolve() != store.versions.folder(name).resolve():  # or the user has copied it in already
             store.versions.remove_files(name)
             with store.versions.write(name, manifest.parent) as draft:

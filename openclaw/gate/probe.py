@@ -1,4 +1,8 @@
-"""A fixed exchange that trainer and engine both score. An engine may accept an adapter and then ignore it."""
+"""Check that the engine serves what was trained, since it may accept an adapter and then ignore it.
+
+The trainer scores a fixed question and reply, and saves the scores with the version. The engine must match
+them.
+"""
 
 import json
 from dataclasses import asdict, dataclass
@@ -21,6 +25,7 @@ _FILE = "probe.json"
 
 
 def max_gap(config: Config) -> float:
+    """The largest mean difference allowed between the trainer's and the engine's log-probabilities."""
     return config.train.max_gap or _MAX_GAP["nf4" if config.train.quantize == "nf4" else config.model.dtype]
 
 
@@ -31,7 +36,7 @@ class ProbeScores:
     trained: list[float]
     base: list[float]
     max_gap: float = 0.0
-    """What the trainer's precision allows. A replay may have run in a lower one than the loop does."""
+    """The limit for the trainer's precision. A replay may have used a lower precision than the loop does."""
 
     def save(self, folder: Path) -> None:
         (folder / _FILE).write_text(json.dumps(asdict(self)))
@@ -46,6 +51,8 @@ class ProbeScores:
 
 @dataclass(frozen=True)
 class Probe:
+    """The fixed question and reply, as token ids."""
+
     prompt_ids: list[int]
     reply_ids: list[int]
 

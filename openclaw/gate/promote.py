@@ -12,7 +12,7 @@ from openclaw.store import Store
 
 
 async def promote(store: Store, codec: Codec, config: Config, name: str) -> None:
-    """One that the gate has accepted serves at once. Any other is examined first, by way of the router."""
+    """Make `name` the serving version. Unless the gate has accepted it before, it is examined first."""
     if store.versions.needs_gate(name):
         store.versions.require_nothing_withdrawn(name)
         _check_shape(store, config, name)
@@ -26,7 +26,7 @@ async def promote(store: Store, codec: Codec, config: Config, name: str) -> None
 
 
 def _check_shape(store: Store, config: Config, name: str) -> None:
-    """It would serve, and then the trainer could not go on from it."""
+    """Refuse a version that the trainer could not continue: another LoRA shape, or no optimizer state."""
     folder, lora = store.versions.folder(name), config.train.lora
     try:
         saved = json.loads((folder / "adapter_config.json").read_text())

@@ -1,1 +1,5 @@
-"""Turn what came after a reply into a verdict on it: the judges, and the stage that runs them."""
+"""Scoring: turn what came after a reply into a verdict on it.
+
+Read `worker`, the scorer stage's loop, then `judges`. `rejudge` runs a judge for a replay, and `accuracy`
+measures one on labelled cases.
+"""

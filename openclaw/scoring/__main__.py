@@ -1,17 +1,17 @@
-"""The scorer stage."""
+"""The scorer stage's process: `python -m openclaw.scoring`."""
 
 import logging
 
 from openclaw.config import Config
 from openclaw.runtime.stage_process import run_stage
-from openclaw.scoring.judges.factory import caveat, open_judge
+from openclaw.scoring.judges.factory import open_judge, untested_model_warning
 from openclaw.scoring.worker import Worker
 from openclaw.store import Store
 from openclaw.store.shard_format import to_batch
 
 
 async def main(config: Config) -> None:
-    if warning := caveat(config):
+    if warning := untested_model_warning(config):
         logging.warning(warning)
     store = Store(config.data_dir)
     to_batch([])  # Arrow imports pandas on first use, which would hold up the first seal

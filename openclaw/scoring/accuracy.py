@@ -24,10 +24,14 @@ _COLUMNS = Columns(
     | dict.fromkeys(("expected", "gold", "reward", "score", "verdict"), "label"),
 )
 _ROLES: dict[str, NextRole] = {"": "user", "user": "user", "tool": "tool"}
+_ATTEMPTS = 4
+_LONGEST_PAUSE_S = 120.0
 
 
 @dataclass(frozen=True)
 class LabelledCase:
+    """A case from a file, with its line number and the expected reward."""
+
     line: int
     case: Case
     label: int | None
@@ -35,7 +39,7 @@ class LabelledCase:
 
 
 def read_cases(path: Path) -> list[LabelledCase]:
-    """Tells the format from the content, not from the name."""
+    """Read a file of cases. Its format is detected from its content, not from its name."""
     text = read_text(path)
     with reading(path):
         cases = [_case(line, fields) for line, fields in read_rows(text, _COLUMNS)]
@@ -52,7 +56,7 @@ def _case(line: int, fields: Json) -> LabelledCase:
 
 
 def _next_state(line: int, fields: Json) -> NextState:
-    """A tool's result must never pass for a person's words, so a role in an unknown column is refused."""
+    """Read the next state. A role in an unknown column is refused: a tool must not pass for the user."""
     said, written = fields["next_state"], _text(fields.get("next_role"))
     match said:
         case {"role": "user" | "tool" as own, "text": text} | {
@@ -69,7 +73,7 @@ def _next_state(line: int, fields: Json) -> NextState:
 
 
 def _text(value: Any) -> str:
-    """A tool's result may be given as the JSON that it is."""
+    """A field as text. Other JSON values, such as a tool's result, are serialised."""
     text = value if isinstance(value, str) else "" if value is None else json.dumps(value, ensure_ascii=False)
     return well_formed(text).strip()
 
@@ -85,24 +89,20 @@ def _label(line: int, value: Any) -> int | None:
     raise BadLine(line, f"the label is {value!r}. Write -1, 0 or 1, or leave it empty.")
 
 
-_ATTEMPTS = 4
-_LONGEST_PAUSE_S = 120.0
-
-
 async def judge_cases(
     judge: Judge, cases: Sequence[LabelledCase], concurrency: int, check: Callable[[], None]
 ) -> list[Verdict]:
     """One verdict for each case, or a `UserError`. `check` raises one if our engine will never start."""
-    room = asyncio.Semaphore(concurrency)
+    slots = asyncio.Semaphore(concurrency)
 
-    async def in_turn(labelled: LabelledCase) -> Verdict:
-        async with room:
+    async def judge_one(labelled: LabelledCase) -> Verdict:
+        async with slots:
             return await _with_retries(judge, labelled, check)
 
-    first = await in_turn(cases[0])  # alone, so that a wrong key costs one request
+    first = await judge_one(cases[0])  # alone, so that a wrong key costs one request
     try:
         async with asyncio.TaskGroup() as group:
-            rest = [group.create_task(in_turn(labelled)) for labelled in cases[1:]]
+            rest = [group.create_task(judge_one(labelled)) for labelled in cases[1:]]
     except* UserError as errors:
         raise errors.exceptions[0] from None
     return [first, *(task.result() for task in rest)]
@@ -127,7 +127,7 @@ async def _with_retries(judge: Judge, labelled: LabelledCase, check: Callable[[]
 
 
 def report(cases: Sequence[LabelledCase], verdicts: Sequence[Verdict]) -> Json:
-    """A rate is None where no case counts towards it."""
+    """The document that `judge --json` prints. A rate is None where no case counts towards it."""
     rewards = [int(verdict.reward) for verdict in verdicts]
     labelled = [(c.label, reward) for c, reward in zip(cases, rewards, strict=True) if c.label is not None]
     signed = [label * reward for label, reward in labelled if label]

@@ -25,13 +25,13 @@ log = logging.getLogger(__name__)
 
 _TURNS_AT_ONCE = 32
 _ATTEMPTS = 4
-"""On one turn, which is then left out."""
+"""Failures on one turn, after which it is left out."""
 _ATTEMPTS_WHILE_DOWN = 10
 _LONGEST_PAUSE_S = 120.0
 
 
 async def rejudge(config: Config, progress: Callable[[Json], None], engines: Path | None = None) -> Json:
-    """Give a new verdict to each planned turn that has a judge's. Returns how many have one."""
+    """Judge again each planned turn whose verdict came from a judge. Returns how many have a new one."""
     store, work = Store(config.data_dir), ReplayWork(config)
     with work.in_use():
         scan = Scan(store, config.replay.shards, withdrawn=config.replay.include_withdrawn)
@@ -42,7 +42,7 @@ async def rejudge(config: Config, progress: Callable[[Json], None], engines: Pat
         waiting = [turn_id for turn_id in turn_ids if turn_id not in judged]
         cases, done = _cases(scan, waiting), len(turn_ids) - len(waiting)
 
-        async def work_through(judge: Judge) -> None:
+        async def judge_remaining(judge: Judge) -> None:
             nonlocal done
             for turn_id, case in cases:
                 work.require()
@@ -56,13 +56,14 @@ async def rejudge(config: Config, progress: Callable[[Json], None], engines: Pat
             try:
                 async with asyncio.TaskGroup() as group:
                     for _ in range(config.judge.concurrency):
-                        group.create_task(work_through(judge))
+                        group.create_task(judge_remaining(judge))
             except ExceptionGroup as errors:
                 raise errors.exceptions[0] from None
         return {"judged": len(work.judged())}
 
 
 def _cases(scan: Scan, turn_ids: list[str]) -> Iterator[tuple[str, Case | None]]:
+    """Load the turns a few at a time. The case is None for one that should no longer be judged."""
     for start in range(0, len(turn_ids), _TURNS_AT_ONCE):
         some = turn_ids[start : start + _TURNS_AT_ONCE]
         loaded = scan.load(some)
@@ -75,15 +76,15 @@ def _cases(scan: Scan, turn_ids: list[str]) -> Iterator[tuple[str, Case | None]]
 
 
 async def _verdict(judge: Judge, turn_id: str, case: Case) -> Verdict | None:
-    """None if the judge fails on this turn alone. A judge that fails on all of them ends the job."""
+    """Judge one case, with retries. None if only this case fails, and a `UserError` if the judge is down."""
     failures = outages = 0
     while True:
         try:
             return await judge(case)
         except JudgeDown as error:
             outages += 1
-            hopeless = isinstance(error, JudgeMisconfigured) or error.retry_after_s > _LONGEST_PAUSE_S
-            if hopeless or outages == _ATTEMPTS_WHILE_DOWN:
+            give_up = isinstance(error, JudgeMisconfigured) or error.retry_after_s > _LONGEST_PAUSE_S
+            if give_up or outages == _ATTEMPTS_WHILE_DOWN:
                 raise UserError(f"{error} The verdicts so far are kept for the next run.") from error
             await asyncio.sleep(max(error.retry_after_s, backoff_s(outages, JudgeDown.longest_pause_s)))
         except JudgeError as error:

@@ -18,13 +18,14 @@ _ATTEMPTS_BEFORE_ALERT = 3
 
 
 class Outage:
-    """The judge's failures since it last answered. They say when to ask again, and when to tell the user."""
+    """A run of failures of the judge. It sets when to try again, and when to alert the user."""
 
     def __init__(self) -> None:
         self._since = self.resume_at = time.monotonic()
         self._rounds = 0
 
     def extend(self, error: JudgeDown) -> None:
+        """Record another failure, and back off further."""
         now = time.monotonic()
         if now >= self.resume_at:  # requests that were in flight together count once
             self._rounds += 1
@@ -33,11 +34,13 @@ class Outage:
 
     @property
     def length_s(self) -> float:
-        """Until the next attempt."""
+        """Seconds from the first failure to the next attempt."""
         return self.resume_at - self._since
 
 
 class Worker:
+    """Judges the turns that wait for a verdict, `concurrency` at a time."""
+
     def __init__(self, store: Store, judge: Judge, concurrency: int) -> None:
         self._store = store
         self._judge = judge
@@ -47,7 +50,7 @@ class Worker:
         self._outage: Outage | None = None
 
     async def run(self) -> None:
-        """Until it is cancelled. A turn that is in flight then stays waiting in the ledger."""
+        """Judge until cancelled. A turn that is in flight then stays waiting in the ledger."""
         with suppress(*STORE_ERRORS):
             self._store.health.clear(ALERT)
         async with asyncio.TaskGroup() as tasks:
@@ -61,18 +64,18 @@ class Worker:
                         await self._finished.wait()
 
     async def _due(self) -> list[AwaitingVerdict]:
-        """Seals first, so that a verdict whose shard could not be written is tried again."""
+        """Seal finished verdicts into shards, including any that failed before, and fetch turns to judge."""
         try:
             await asyncio.to_thread(self._store.shards.seal)
-            if (room := self._room()) <= 0:
+            if (slots := self._free_slots()) <= 0:
                 return []
-            return await asyncio.to_thread(self._store.turns.awaiting_verdict, room, set(self._in_flight))
+            return await asyncio.to_thread(self._store.turns.awaiting_verdict, slots, set(self._in_flight))
         except STORE_ERRORS as error:
             await _wait_for_store(error)
             return []
 
-    def _room(self) -> int:
-        """During an outage one turn at a time finds out whether it is over."""
+    def _free_slots(self) -> int:
+        """How many more turns may be judged now. During an outage, one at a time tests the judge."""
         if self._outage is None:
             return self._concurrency - len(self._in_flight)
         return int(time.monotonic() >= self._outage.resume_at) - len(self._in_flight)
@@ -92,9 +95,9 @@ class Worker:
         except JudgeDown as error:
             outage = self._outage = self._outage or Outage()
             outage.extend(error)
-            # The turn may be the cause, so it goes behind the others. Likely it is not, so only briefly.
+            # This turn may be the cause, so let the others go first, but only briefly.
             longest_s = 0.0 if isinstance(error, JudgeMisconfigured) else 2 * error.longest_pause_s
-            await self._defer(waiting, error, longest_s, alert=outage.length_s >= error.patience_s)
+            await self._defer(waiting, error, longest_s, alert=outage.length_s >= error.alert_after_s)
         except JudgeError as error:
             self._outage = None
             alert = waiting.attempts + 1 >= _ATTEMPTS_BEFORE_ALERT

@@ -8,7 +8,7 @@ from openclaw.config import Config
 from openclaw.records import NextState, Verdict
 from openclaw.scoring import worker
 from openclaw.scoring.__main__ import main
-from openclaw.scoring.judges import external
+from openclaw.scoring.judges import models
 from openclaw.scoring.judges.base import JudgeDown
 from tests.scoring.scripted_judge import refusal, scripted_judge
 from tests.support.turns import make_turn
@@ -84,8 +84,8 @@ def test_one_bad_turn_blocks_nobody_and_gets_no_reward(store, failure):
 
 @pytest.mark.parametrize("status", [401, 503])
 def test_an_outage_is_reported_loses_nothing_and_ends(store, monkeypatch, status):
-    monkeypatch.setattr(JudgeDown, "patience_s", 0.0)
-    monkeypatch.setattr(external, "_MISCONFIGURED_PAUSE_S", 1.0)
+    monkeypatch.setattr(JudgeDown, "alert_after_s", 0.0)
+    monkeypatch.setattr(models, "_MISCONFIGURED_PAUSE_S", 1.0)
 
     async def run():
         async with scripted_judge(lambda _: refusal(status)) as server, scorer(store, server.config()):
@@ -102,7 +102,7 @@ def test_an_outage_is_reported_loses_nothing_and_ends(store, monkeypatch, status
 
 
 def test_an_engine_that_is_still_starting_raises_no_alert(store, tiny_model, monkeypatch):
-    monkeypatch.setattr(JudgeDown, "patience_s", 0.0)
+    monkeypatch.setattr(JudgeDown, "alert_after_s", 0.0)
 
     async def run():
         async with scorer(store, Config(model={"name": str(tiny_model)}, judge={"kind": "label"})):

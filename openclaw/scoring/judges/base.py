@@ -1,4 +1,4 @@
-"""What a judge is: the case that it is shown, and the ways in which it fails. No failure is a verdict."""
+"""A judge's interface: the case that it is shown, and its errors. A failure never counts as a verdict."""
 
 import json
 from dataclasses import dataclass, replace
@@ -30,6 +30,7 @@ class Case:
         return len(self.request) + len(self.reply) + len(self.next_state.text)
 
     def redacted(self) -> Self:
+        """A copy with keys and passwords removed."""
         return replace(
             self,
             request=redact(self.request),
@@ -38,7 +39,7 @@ class Case:
         )
 
     def shortened(self, limit: int) -> Self:
-        """At most `limit` characters in all. The longest parts give way first."""
+        """A copy of at most `limit` characters in all. The longest parts are cut first."""
         lengths = sorted(map(len, (self.request, self.reply, self.next_state.text)))
         share = max((limit - sum(lengths[:whole])) // (3 - whole) for whole in range(3))
         return replace(
@@ -50,6 +51,8 @@ class Case:
 
 
 class Judge(Protocol):
+    """Gives a verdict on a case."""
+
     async def __call__(self, case: Case) -> Verdict:
         """Raises `JudgeError` if there is no verdict yet."""
 
@@ -63,29 +66,29 @@ class JudgeError(Exception):
 
 
 class PromptRejected(JudgeError):
-    """The judge will not read this prompt, most likely because it is too long."""
+    """The judge's model refused this prompt, most likely because it is too long."""
 
 
 class JudgeDown(JudgeError):
-    """No case would get a verdict now."""
+    """The judge is unavailable for every case, not only this one."""
 
-    patience_s = 5.0
-    """How long this may go on before the user is told."""
+    alert_after_s = 5.0
+    """How long this may last before the user is alerted."""
     longest_pause_s = 15.0
-    """Where the backoff levels off."""
+    """The longest pause between attempts."""
 
 
 class JudgeStarting(JudgeDown):
     """Our own engine has not answered yet. It may be downloading its model."""
 
-    patience_s = 900.0
+    alert_after_s = 900.0
     longest_pause_s = 1.0
 
 
 class JudgeMisconfigured(JudgeDown):
     """The key, the URL or the model is wrong. Asking again helps only once somebody has fixed it."""
 
-    patience_s = 0.0
+    alert_after_s = 0.0
     longest_pause_s = 300.0
 
 

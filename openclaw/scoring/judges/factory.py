@@ -14,17 +14,17 @@ from openclaw.errors import UserError
 from openclaw.model.codec import Codec
 from openclaw.records import BASE, Verdict
 from openclaw.scoring.judges.base import Case, Judge, JudgeError
-from openclaw.scoring.judges.external import ExternalModel
-from openclaw.scoring.judges.label import LabelJudge
-from openclaw.scoring.judges.label_questions import FITTED_MODEL
+from openclaw.scoring.judges.label import FITTED_MODEL, LabelJudge
+from openclaw.scoring.judges.models import ExternalModel, ServedModel
 from openclaw.scoring.judges.reasoning import ReasoningJudge
-from openclaw.scoring.judges.served import ServedModel
 from openclaw.store import Store
+
+_CHECK_TIMEOUT_S = 30.0
 
 
 @asynccontextmanager
 async def open_judge(config: Config, store: Store, *, hints: bool) -> AsyncIterator[Judge]:
-    """`store` is where our own engines announce themselves. Without `hints`, none is asked for."""
+    """Build the configured judge. `store` has our engines' addresses. Without `hints`, none is asked for."""
     settings = config.judge
     if settings.url is not None:
         async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
@@ -45,7 +45,7 @@ async def open_judge(config: Config, store: Store, *, hints: bool) -> AsyncItera
 
 
 def _without_secrets(judge: Judge) -> Judge:
-    """Redacts the whole case, before the judge shortens it and so could cut a secret past recognition."""
+    """Redact each case first: the judge shortens it, and a cut secret might no longer be recognised."""
 
     async def redacting(case: Case) -> Verdict:
         return await judge(await asyncio.to_thread(case.redacted))
@@ -53,16 +53,13 @@ def _without_secrets(judge: Judge) -> Judge:
     return redacting
 
 
-_TIMEOUT_S = 30.0
-
-
 async def check_judge(config: Config) -> str:
-    """Say who judges. An external judge is asked for a few tokens, which proves its URL, key and model."""
+    """Describe the judge. An external one is asked for a few tokens, which tests its URL, key and model."""
     judge = config.judge
     if judge.url is None:
         model = f"{judge.model}, launched here" if judge.launch else "the frozen base model"
-        return f"The {judge.kind} judge runs on {model}. {caveat(config)}".strip()
-    brief = judge.model_copy(update={"max_tokens": 16, "timeout_s": min(judge.timeout_s, _TIMEOUT_S)})
+        return f"The {judge.kind} judge runs on {model}. {untested_model_warning(config)}".strip()
+    brief = judge.model_copy(update={"max_tokens": 16, "timeout_s": min(judge.timeout_s, _CHECK_TIMEOUT_S)})
     async with aiohttp.ClientSession() as session:
         external = ExternalModel(session, judge.url, brief)
         try:
@@ -72,8 +69,8 @@ async def check_judge(config: Config) -> str:
     return f"The external judge {external.name} answers."
 
 
-def caveat(config: Config) -> str:
-    """Empty, unless the label judge is to run on a model that it was not fitted to."""
+def untested_model_warning(config: Config) -> str:
+    """A warning if the label judge would run on a model that it was not fitted to. Otherwise empty."""
     if config.judge.kind != "label" or FITTED_MODEL in (config.judge.model or config.model.name):
         return ""
     return (

@@ -4,15 +4,15 @@ import pytest
 
 from openclaw.config import Config
 from openclaw.records import NextState, Verdict
-from openclaw.scoring.judges import label_questions
+from openclaw.scoring.judges import label as label_judge
 from openclaw.scoring.judges.base import Case
-from openclaw.scoring.judges.factory import caveat, open_judge
+from openclaw.scoring.judges.factory import open_judge, untested_model_warning
 from openclaw.scoring.judges.label import LabelJudge
 from openclaw.store.locks import Address
 from tests.support.engines import builtin_engine
 from tests.support.models import GRANITE
 
-QUESTIONS = [value for value in vars(label_questions).values() if isinstance(value, label_questions.Question)]
+QUESTIONS = [value for value in vars(label_judge).values() if isinstance(value, label_judge.Question)]
 
 
 def ending(question):
@@ -96,7 +96,7 @@ class SeesRepeats:
     """A model that finds any two messages the same, and a complaint only where it reads "lists"."""
 
     async def word_logprobs(self, question, opening, words):
-        complains = opening == label_questions.ASKED_AGAIN.opening or "lists" in question + opening
+        complains = opening == label_judge.ASKED_AGAIN.opening or "lists" in question + opening
         return await Leaning(-1 if complains else 0).word_logprobs(question, opening, words)
 
 
@@ -113,7 +113,7 @@ def test_a_question_has_no_more_words_than_vllm_reports(question):
 
 def test_another_model_comes_with_a_warning():
     def on(model):
-        return caveat(Config(model={"name": model}, judge={"kind": "label"}))
+        return untested_model_warning(Config(model={"name": model}, judge={"kind": "label"}))
 
     assert not on("ibm-granite/granite-4.0-350m")
     assert "openclaw-rl judge" in on("Qwen/Qwen3-0.6B")

@@ -1,10 +1,14 @@
-"""The client of an external judge. It adapts to servers that support only part of OpenAI's API."""
+"""The models that judges call: `ServedModel` on one of our engines, and `ExternalModel` at a URL.
+
+Both turn every failure into a `JudgeError`.
+"""
 
 import asyncio
 import json
 import re
 import time
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import Any
@@ -13,27 +17,99 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from openclaw.config.learning import JudgeConfig
-from openclaw.records import Json
-from openclaw.scoring.judges.base import JudgeDown, JudgeError, JudgeMisconfigured, PromptRejected, backoff_s
+from openclaw.engine.client import EngineClient, EngineError, EngineInfo, EngineUnavailable
+from openclaw.model.codec import Codec
+from openclaw.records import Json, Sampling
+from openclaw.scoring.judges.base import (
+    JudgeDown,
+    JudgeError,
+    JudgeMisconfigured,
+    JudgeStarting,
+    PromptRejected,
+    backoff_s,
+)
 from openclaw.text.unicode import well_formed
 
+_SHORTEST_ANSWER = 256
+"""Tokens that a prompt must leave free for the reasoning."""
 _ATTEMPTS = 3
-"""Of one request. A brief failure then costs none of the votes that a turn already has."""
+"""Of one request to an external judge, so that a brief failure does not cost the votes so far."""
 _LONGEST_WAIT_S = 10.0
 """A longer `Retry-After` is left to the caller, who can tell the user."""
 _LONGEST_RETRY_AFTER_S = 3600.0
 _MISCONFIGURED_PAUSE_S = 10.0
 
 
+class ServedModel:
+    """The frozen base or a launched judge. `name` is the model to ask for, and None is the engine's own."""
+
+    def __init__(self, client: EngineClient, codec: Codec, config: JudgeConfig, name: str | None) -> None:
+        self._client = client
+        self._codec = codec
+        self._config = config
+        self._name = name
+        self._info: EngineInfo | None = None
+
+    async def word_logprobs(self, question: str, opening: str, words: Sequence[str]) -> list[float]:
+        """How likely each word is to come next in an answer that starts with `opening`. One forward pass."""
+        prompt = self._codec.encode_prompt([{"role": "user", "content": question}], prefill=opening)
+        position = len(self._codec.encode_text(opening))
+        first_ids = [self._codec.encode_text(f"{opening} {word}")[position] for word in words]
+        with self._as_judge_errors():
+            model, _ = await self._fit(prompt, spare=1)
+            return await self._client.next_logprobs(model, prompt, first_ids)
+
+    async def answers(self, question: str, count: int) -> list[str]:
+        """Sample `count` answers. One that reaches the length limit is returned empty."""
+        prompt = self._codec.encode_prompt([{"role": "user", "content": question}])
+        with self._as_judge_errors():
+            model, room = await self._fit(prompt, spare=min(_SHORTEST_ANSWER, self._config.max_tokens))
+            sampling = Sampling(min(room, self._config.max_tokens), self._config.temperature)
+            samples = [asyncio.create_task(self._answer(model, prompt, sampling)) for _ in range(count)]
+            try:
+                return await asyncio.gather(*samples)
+            finally:
+                for sample in samples:
+                    sample.cancel()
+
+    async def _answer(self, model: str, prompt: list[int], sampling: Sampling) -> str:
+        chunk = await self._client.generate(model, prompt, sampling, stop_ids=self._codec.stop_ids)
+        if chunk.finish_reason != "stop":
+            return ""
+        parser = self._codec.reply_parser(prompt)
+        parser.feed(chunk.ids)
+        parser.finish()
+        return parser.message["content"]
+
+    async def _fit(self, prompt: list[int], spare: int) -> tuple[str, int]:
+        """The model's name, and the tokens that its window has left after the prompt."""
+        self._info = self._info or await self._client.info()
+        if (room := self._info.max_context - len(prompt)) < spare:
+            raise PromptRejected("The judge's window is too small for its prompt. Raise model.max_context.")
+        return self._name or self._info.model, room
+
+    @contextmanager
+    def _as_judge_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except EngineUnavailable as error:
+            kind = JudgeDown if self._info else JudgeStarting
+            raise kind("The engine that the judge runs on does not answer.") from error
+        except EngineError as error:
+            raise JudgeError(f"The judge's engine failed ({error.status or error.drop}).") from error
+
+
 class _Busy(JudgeDown):
-    """Worth another attempt in a moment."""
+    """A failure that is worth retrying in a moment."""
 
 
 class _NotFound(JudgeMisconfigured):
-    pass
+    """No such route or model at this URL."""
 
 
 class _BadRequest(PromptRejected):
+    """A 4xx that may be about the prompt or about one of the options."""
+
     def __init__(self, status: int, detail: str) -> None:
         super().__init__(
             f"The judge rejected the request ({status}). If that goes on, check judge.model and its own log."
@@ -43,7 +119,7 @@ class _BadRequest(PromptRejected):
 
 
 class ExternalModel:
-    """Has one request in flight for each caller."""
+    """A model behind an OpenAI-compatible URL. It adapts to servers that support only part of that API."""
 
     def __init__(self, session: aiohttp.ClientSession, url: str, config: JudgeConfig) -> None:
         self._session = session
@@ -54,7 +130,7 @@ class ExternalModel:
         self.name = config.model
 
     async def answers(self, question: str, count: int) -> list[str]:
-        """A server that ignores `n` is asked again for the rest."""
+        """Sample `count` answers, one request at a time. A server that ignores `n` is asked again."""
         self.name = self.name or await self._first_model()
         answers: list[str] = []
         while len(answers) < count:
@@ -62,13 +138,13 @@ class ExternalModel:
         return answers[:count]
 
     async def _first_model(self) -> str:
-        """Some servers list nothing, and serve their one model under any name."""
+        """The first model that the server lists. Some list none, and accept any name."""
         with suppress(_NotFound, _BadRequest, LookupError, TypeError):
             return str((await self._call("GET", "/models"))["data"][0]["id"])
         return "default"
 
     async def _complete(self, question: str, count: int) -> Any:
-        """Leaves out each option that the server objects to, and from then on if that helped."""
+        """Request a completion. Options that the server rejects are dropped, for good if that helps."""
         body = {"model": self.name, "messages": [{"role": "user", "content": well_formed(question)}]}
         options: Json = {"temperature": self._config.temperature, "max_tokens": self._config.max_tokens}
         if count > 1:
@@ -90,7 +166,7 @@ class ExternalModel:
     async def _call(self, method: str, path: str, body: Json | None = None) -> Any:
         failures = 0
         while True:
-            await self._keep_off()
+            await self._wait_out_pause()
             try:
                 return await self._at_any_root(method, path, body)
             except _Busy as error:
@@ -100,8 +176,8 @@ class ExternalModel:
                 if failures == _ATTEMPTS or pause_s > _LONGEST_WAIT_S:
                     raise
 
-    async def _keep_off(self) -> None:
-        """A pause that one request was told to make holds for all of them."""
+    async def _wait_out_pause(self) -> None:
+        """Wait for the backoff or `Retry-After` of any earlier request. It applies to all of them."""
         while (wait_s := self._not_before - time.monotonic()) > 0:
             if wait_s > _LONGEST_WAIT_S:
                 raise JudgeDown(f"The judge asked for a pause of {wait_s:.0f} s.", retry_after_s=wait_s)
@@ -181,7 +257,7 @@ def retry_after_s(header: str) -> float:
 
 
 def _read_choices(completion: Any) -> list[str]:
-    """Only `content` is read. Reasoning in a field of its own is a draft, whatever it has in a box."""
+    """Each choice's `content`, empty if it was cut short. A separate reasoning field is ignored."""
     try:
         answers = [
             _text(choice["message"].get("content"))
