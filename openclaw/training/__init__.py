@@ -1,6 +1,7 @@
-"""The trainer: judged turns in, a version out.
+"""The trainer: judged turns in, a new version out.
 
-`loop` (online) and `replay` (offline, which also rebuilds after `forget`) are the sources of batches. Each
-hands a `batch.Batch` to the one `step`, and decides what becomes of its update. The step asks one of the
-`methods` what to train on and with which loss, and runs that on one of the `backends`.
+Read `loop` (the online source of batches), `batch`, `step`, `methods` and `backends`, in that order. `replay`
+is the offline source of batches, which also rebuilds after `forget`. Either source hands a `Batch` to the one
+`Step`, and decides what becomes of its `Update`. The step asks the method for samples and a loss, and runs
+them on a backend. `teacher` and `losses` serve the methods, and `memory` serves `doctor`.
 """

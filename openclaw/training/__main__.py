@@ -1,4 +1,4 @@
-"""The trainer stage."""
+"""The trainer stage's process: `python -m openclaw.training`."""
 
 import os
 

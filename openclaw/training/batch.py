@@ -1,4 +1,4 @@
-"""What a step trains on, and how a judged turn becomes a sample of it. Nothing here needs torch."""
+"""A batch, and how a judged turn becomes one of its samples. Nothing here needs torch."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ _AFTER_REQUEST = "Write a helpful answer that follows this instruction: {}"
 _AFTER_SYSTEM = "In every answer, do what this feedback from the user asks: {}"
 _SYSTEM = "You are a helpful assistant."
 _SHORT_PROMPT = 2048
-"""In a longer prompt, a hint near the start would leave the teachers of a batch no prefix to share."""
+"""Above this many tokens the hint goes late in the prompt, so that a batch's teachers share a prefix."""
 
 
 @dataclass(frozen=True)
 class Signal:
-    """What a method uses of a verdict. A reward of 0 means no reward term, and no hint no teacher term."""
+    """The part of a verdict that a method trains on. It is false if it has neither a reward nor a hint."""
 
     reward: float = 0.0
     hints: tuple[str, ...] = ()
@@ -40,16 +40,16 @@ class Batch:
     turns: list[JudgedTurn] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
     history: Callable[[int], list[JudgedTurn]] | None = None
-    """Where `recall` reads, if the source of the batch has a history."""
+    """Returns the turns for `recall`. None if the source has no earlier steps to look at, as in a replay."""
     recalled: list[JudgedTurn] = field(default_factory=list)
-    """All that `recall` has given out. Forgetting one of these voids the step, as it does for `turns`."""
+    """The turns that `recall` has returned. If one is forgotten during the step, nothing is published."""
 
     def add(self, judged: JudgedTurn, sample: Sample) -> None:
         self.turns.append(judged)
         self.samples.append(sample)
 
     def recall(self, limit: int) -> list[JudgedTurn]:
-        """The turns whose hints, given by the person, taught the version being trained. Latest first."""
+        """Up to `limit` turns whose corrections by the user trained the current version, latest first."""
         found = self.history(limit) if self.history else []
         self.recalled += found
         return found
@@ -58,7 +58,7 @@ class Batch:
 def to_sample(
     judged: JudgedTurn, signal: Signal, codec: Codec, config: Config, staleness: int
 ) -> Sample | Exclusion:
-    """The turn as a backend takes it, or the reason why it cannot be trained on."""
+    """Convert a turn to the sample that a backend takes, or return why it cannot be trained on."""
     turn = judged.turn
     if has_secret(turn.raw_reply):
         return Exclusion.SECRET
@@ -81,14 +81,14 @@ def to_sample(
 
 
 def is_stale(judged: JudgedTurn, staleness: int, limit: int) -> bool:
-    """What the person rated, or corrected in words, counts however late it comes."""
+    """Whether the turn was sampled too many versions ago. One that the user rated or corrected never is."""
     typed = judged.next_state is not None and judged.next_state.role == "user"
     from_the_person = judged.verdict.source is Source.FEEDBACK or (typed and bool(judged.verdict.hints))
     return staleness > limit and not from_the_person
 
 
 def hinted_prompt(codec: Codec, turn: Turn, hint: str, config: TeacherConfig) -> list[int]:
-    """What the teacher sees: the turn's own messages, with the hint added."""
+    """The teacher's prompt: the turn's own messages, with the hint added."""
     messages, hint = list(turn.messages), redact(hint)
     place = config.hint_in
     if place == "system" or (place == "auto" and len(turn.prompt_ids) <= _SHORT_PROMPT):

@@ -11,7 +11,7 @@ from typing import Literal, TypeVar
 
 from openclaw.config import Config
 from openclaw.config.train import TrainConfig
-from openclaw.engine.client import EngineError, EngineUnavailable
+from openclaw.engine.client import EngineError
 from openclaw.engine.router.client import replica_clients
 from openclaw.errors import UserError
 from openclaw.gate.checks import Gate
@@ -21,7 +21,7 @@ from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.health import Health
 from openclaw.training.batch import Batch, is_stale, to_sample
 from openclaw.training.methods import method_of
-from openclaw.training.step import NoUpdateError, Step, Update, load_version
+from openclaw.training.step import NoUpdateError, Step, Update, is_transient, load_version
 
 log = logging.getLogger(__name__)
 
@@ -32,41 +32,42 @@ _POLL_S = 0.25
 _RETRY_S = 2.0
 _STORE_RETRY_S = 30.0
 _REFUSALS = 3
-"""An engine that refuses a request this often is set up wrongly."""
+"""Training stops after a server has refused the same call this often, since its setup must be wrong."""
 _ATTEMPTS_BEFORE_ALERT = 15
 _REJECTIONS_BEFORE_ALERT = 3
 
 
 class Trainer:
-    """The caller holds the `trainer` lock of the store."""
+    """Trains on ready turns as they arrive, and publishes versions. The caller holds the `trainer` lock."""
 
     def __init__(self, config: Config, store: Store) -> None:
         self._config = config
         self._store = store
-        self._progress = Progress(store.health, config.train)
+        self._status = TrainerStatus(store.health, config.train)
         self._codec = Codec.load(config.model)
         self._gate = Gate(config, store, self._codec)
         self._step = Step(config, store, self._codec, self._retry, online=True)
 
     async def open(self) -> None:
+        """Remove any candidate that a crash left behind, and load the model."""
         self._store.versions.discard_candidate()
         # A version that does not fit the settings fails now, and not at the first step.
         load_version(self._store, self._store.versions.current(), self._config)
         await self._step.open()
-        self._progress.enter("idle")
+        self._status.enter("idle")
 
     async def close(self) -> None:
         await self._step.close()
 
     async def run(self) -> None:
-        """Train until cancelled. What only the user can fix stops training, and leaves the turns ready."""
+        """Train until cancelled. An error that only the user can fix halts it, and the turns stay ready."""
         while True:
             try:
                 if not await self.step():
                     await asyncio.sleep(_POLL_S)
             except UserError as error:
                 log.error("Training has stopped: %s", error)
-                self._progress.halt(str(error))
+                self._status.halt(str(error))
                 await self.close()
                 await asyncio.Event().wait()
             except STORE_ERRORS as error:
@@ -76,27 +77,27 @@ class Trainer:
                 await asyncio.sleep(_STORE_RETRY_S)
 
     async def step(self) -> bool:
-        """Consume the batch that is due. False if none is."""
+        """Train on the next batch and publish the result. Returns False if no batch is due."""
         if self._store.versions.is_paused():
             return False
         parent = self._store.versions.current()
         if (batch := self._next_batch(parent)) is None:
             return False
         try:
-            self._progress.enter("training")
+            self._status.enter("training")
             started = time.monotonic()
             update = await self._step.run(batch, load_version(self._store, parent, self._config))
-            self._progress.enter("publishing")
+            self._status.enter("publishing")
             await self._publish(parent, batch, update, train_s=time.monotonic() - started)
         except NoUpdateError as error:
             self._exclude(batch, error.reason, str(error))
         finally:
             self._store.versions.discard_candidate()
-            self._progress.enter("idle")
+            self._status.enter("idle")
         return True
 
     def _next_batch(self, parent: str) -> Batch | None:
-        """The batch that is due for training `parent`, if any. Turns that cannot be in one are excluded."""
+        """The batch that is due for training `parent`, if any. Excludes the ready turns that are unusable."""
         store, train = self._store, self._config.train
         while store.turns.batch_due(train.full_batch, train.quiet_s, train.eager):
             batch = Batch(history=partial(store.versions.hinted_turns, parent))
@@ -111,16 +112,19 @@ class Trainer:
         return None
 
     def _sample(self, judged: JudgedTurn, parent: str) -> Sample | Exclusion:
-        train, depth, sampler = self._config.train, self._store.versions.depth, judged.turn.policy_version
+        train, depth, sampled_by = self._config.train, self._store.versions.depth, judged.turn.policy_version
         # 0 only for the very version being trained, whose log-probabilities the trainer must reproduce.
-        staleness = 0 if sampler == parent else max(1, abs(depth(parent) - depth(sampler)))
+        staleness = 0 if sampled_by == parent else max(1, abs(depth(parent) - depth(sampled_by)))
         signal = method_of(train).signal(judged.verdict)
         if signal and is_stale(judged, staleness, train.max_staleness):
             return Exclusion.STALE
         return to_sample(judged, signal, self._codec, self._config, staleness)
 
     async def _publish(self, parent: str, batch: Batch, update: Update, train_s: float) -> None:
-        """Write the update as a candidate, and serve it unless the gate or the person has objected."""
+        """Write the update as a candidate, run the gate on it, and make it the serving version.
+
+        It is dropped if the gate rejects it, or if a rollback, a pause or `forget` came during the step.
+        """
         versions, started = self._store.versions, time.monotonic()
         with versions.write_candidate(parent) as (name, folder):
             update.save(folder)
@@ -138,13 +142,13 @@ class Trainer:
         )
         with self._store.ledger.transaction():
             if versions.is_overtaken(parent, batch.turns + batch.recalled):
-                self._progress.skipped("a rollback, a pause or `forget` came first, and its turns wait")
+                self._status.skipped("a rollback, a pause or `forget` came first, and its turns wait")
             elif version.objection:
                 versions.add(replace(version, standing=Standing.REJECTED, kept=False))
                 self._exclude(batch, Exclusion.REJECTED, version.objection)
             else:
                 versions.publish(version, batch.turns)
-                self._progress.published(version)
+                self._status.published(version)
         versions.prune(self._config.retention.versions)
 
     async def _examine(self, name: str) -> list[Check]:
@@ -155,18 +159,18 @@ class Trainer:
         with self._store.ledger.transaction():
             self._store.turns.exclude(batch.turns, reason)
             if reason is Exclusion.NO_SIGNAL:
-                self._progress.skipped(why)
+                self._status.skipped(why)
             else:
-                self._progress.rejected(why)
+                self._status.rejected(why)
 
     async def _retry(self, server: str, call: Callable[[], Awaitable[_T]]) -> _T:
-        """Wait out a server that is down, for as long as it takes, and say so in the status."""
+        """The loop's `Retry`: wait for a server that is down for as long as it takes, with an alert."""
         outages = refusals = 0
         while True:
             try:
                 result = await call()
             except EngineError as error:
-                if _may_pass(error):
+                if is_transient(error):
                     outages += 1
                 elif (refusals := refusals + 1) == _REFUSALS:
                     advice = ", and keep teacher.max_tokens within its window" * (server == "teacher")
@@ -182,8 +186,8 @@ class Trainer:
             await asyncio.sleep(_RETRY_S)
 
 
-class Progress:
-    """What the trainer tells the status and its log about itself."""
+class TrainerStatus:
+    """Records the trainer's phase, last step and alerts in the store, where `status` reads them."""
 
     def __init__(self, health: Health, config: TrainConfig) -> None:
         self._health = health
@@ -225,8 +229,3 @@ class Progress:
 
     def _set(self, **values: object) -> None:
         self._health.set_note("trainer", (self._health.note("trainer") or {}) | values)
-
-
-def _may_pass(error: EngineError) -> bool:
-    """Whether the server is down, busy or failing, as opposed to refusing what we ask."""
-    return isinstance(error, EngineUnavailable) or error.status in (408, 429) or (error.status or 0) >= 500

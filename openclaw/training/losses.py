@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class LossInputs:
+    """What a loss may read, for a slice of one reply's positions."""
+
     tokens_T: Tensor
     policy_TV: Tensor
     old_TV: Tensor
@@ -33,14 +35,17 @@ class LossInputs:
     teacher_TV: Tensor | None = None
     """None for a turn with no hint."""
     base_T: Tensor | None = None
-    """None unless the KL to the base has a weight."""
+    """The base model's log-probabilities of the tokens. None unless `train.loss.kl_weight` is set."""
 
     def sampled(self, logprobs_TV: Tensor) -> Tensor:
+        """Pick the log-probability of the sampled token at each position."""
         return logprobs_TV.gather(-1, self.tokens_T[:, None])[:, 0]
 
 
 @dataclass(frozen=True)
 class LossOutputs:
+    """A loss summed over positions, and its metrics."""
+
     loss: Tensor
     metrics: dict[str, float] = field(default_factory=dict)
     """Means over these positions."""
@@ -50,7 +55,7 @@ class LossOutputs:
 
 
 class TeacherInputs(Protocol):
-    """What a method chooses among a sample's teachers by. Each result is computed when it is asked for."""
+    """The log-probabilities by which a method rates a sample's teachers. Each is computed on demand."""
 
     def old(self, at: slice) -> Tensor:
         """The policy before this step."""
@@ -71,12 +76,15 @@ def kl(p_TV: Tensor, q_TV: Tensor) -> Tensor:
 
 
 def top_tokens(logprobs_TV: Tensor, k: int) -> Tensor:
-    """The K likeliest at each position. At least one token is left over."""
+    """The ids of the K likeliest tokens at each position. At least one token is always left out."""
     return logprobs_TV.topk(min(k, logprobs_TV.shape[-1] - 1)).indices
 
 
 def ppo_on_sampled(advantage_T: Tensor | float, x: LossInputs, config: LossConfig) -> LossOutputs:
-    """Only these terms depend on which token was drawn, so only these take an importance weight."""
+    """The PPO loss on the sampled tokens, with truncated importance weights for an older sampler.
+
+    Losses over many tokens need no such weight, since they do not depend on which token was drawn.
+    """
     from verl.trainer.ppo.rollout_corr_helper import compute_rollout_correction_weights
 
     policy_1T, old_1T = x.sampled(x.policy_TV)[None], x.sampled(x.old_TV)[None]

@@ -17,6 +17,7 @@ from typing import Protocol, TypeVar
 import torch
 
 from openclaw.config import Config
+from openclaw.engine.client import EngineError, EngineUnavailable
 from openclaw.engine.router.client import engine_asleep
 from openclaw.errors import UserError
 from openclaw.gate.probe import Probe, ProbeScores, max_gap
@@ -33,7 +34,7 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True)
 class Update:
-    """What a step made. `save` writes the files of a version."""
+    """A step's result: the new checkpoint, its scores for the gate's probe, and the metrics."""
 
     state: Checkpoint
     probe: ProbeScores
@@ -45,7 +46,7 @@ class Update:
 
 
 class NoUpdateError(Exception):
-    """A step made nothing of its batch. The message is a clause that says why."""
+    """The batch gave no update. `reason` is its turns' exclusion, and the message a clause for the user."""
 
     def __init__(self, reason: Exclusion, why: str) -> None:
         super().__init__(why)
@@ -53,16 +54,21 @@ class NoUpdateError(Exception):
 
 
 class Retry(Protocol):
-    """How a source of batches waits for the `engine` or the `teacher` when a call to it fails."""
+    """Runs a call to the `engine` or the `teacher`. Each source of batches decides how long to retry it."""
 
     async def __call__(self, server: str, call: Callable[[], Awaitable[_T]], /) -> _T: ...
 
 
-class Step:
-    """Holds the backend, which works on a thread of its own.
+def is_transient(error: EngineError) -> bool:
+    """Whether the server is down, busy or failing, as opposed to refusing the request."""
+    return isinstance(error, EngineUnavailable) or error.status in (408, 429) or (error.status or 0) >= 500
 
-    If `online`, the loop's engine is running: the teacher can write, and the engine may share our GPU.
-    `store` is where the engines are announced.
+
+class Step:
+    """Runs training steps. It owns the teacher, and the backend, which works on a thread of its own.
+
+    `online` says that the loop's engine is running, so the teacher can generate and the GPU may be shared.
+    The engines' addresses are looked up in `store`.
     """
 
     def __init__(self, config: Config, store: Store, codec: Codec, retry: Retry, *, online: bool) -> None:
@@ -70,7 +76,7 @@ class Step:
         self._store = store
         self._retry = retry
         self._method = method_of(config.train)
-        self._teacher = Teacher(config, store, codec, can_write=online)
+        self._teacher = Teacher(config, store, codec, can_generate=online)
         self._probe = Probe.build(codec)
         self._shares_gpu = online and config.engine.sleep
         self._thread = ThreadPoolExecutor(1, "backend")
@@ -106,9 +112,10 @@ class Step:
         )
 
     async def check_base(self, turns: Sequence[Turn]) -> float:
-        """The mean gap between the frozen base's log-probabilities and those stored with turns that it wrote.
+        """Check that our base model sampled these turns. Returns the mean gap in log-probabilities.
 
-        `run` checks only turns that the very version being trained wrote, and a replay has none of those.
+        A replay needs this: `run` checks only turns sampled by the version being trained, and a replay has
+        none.
         """
         gap, config = await self._with_gpu(lambda backend: _base_gap(backend, turns)), self._config
         if gap <= max_gap(config):
@@ -132,7 +139,7 @@ class Step:
         return Update(backend.state(), ProbeScores(scores, self._base_scores, max_gap(self._config)), metrics)
 
     async def _with_gpu(self, work: Callable[[Backend], _T]) -> _T:
-        """On a shared GPU: put the engine to sleep, work, free the memory, wake it."""
+        """Run `work` on the backend. If the GPU is shared, the engine sleeps meanwhile."""
 
         async def attempt() -> _T:
             async with engine_asleep(self._store) if self._shares_gpu else nullcontext():
@@ -161,6 +168,7 @@ class Step:
 
 
 def open_backend(config: Config) -> Backend:
+    """Load the model into the configured backend. Only that backend is imported."""
     if config.train.backend == "verl":
         from openclaw.training.backends.verl.driver import VerlBackend
 
@@ -171,7 +179,7 @@ def open_backend(config: Config) -> Backend:
 
 
 def load_version(store: Store, name: str, config: Config) -> Checkpoint | None:
-    """The `start` of a step that goes on from that version, whose files must be whole."""
+    """Load a version's checkpoint, after verifying its files. None for the base, which has no adapter."""
     if name == BASE:
         return None
     store.versions.require(name)
@@ -179,7 +187,10 @@ def load_version(store: Store, name: str, config: Config) -> Checkpoint | None:
 
 
 def optimize(backend: Backend, samples: Sequence[Sample], passes: int) -> dict[str, float]:
-    """Returns the first pass's metrics, and the last pass's clip fractions: the first never clips."""
+    """Make `passes` optimizer updates on the samples.
+
+    Returns the first pass's metrics, but the last pass's clip fractions, since the first never clips.
+    """
     backend.begin(samples)
     results = []
     for _ in range(passes):
@@ -190,7 +201,7 @@ def optimize(backend: Backend, samples: Sequence[Sample], passes: int) -> dict[s
 
 
 def _check_sampler(gap: float, config: Config) -> None:
-    """Ratios against log-probabilities that the trainer cannot reproduce would train on noise."""
+    """Stop if the trainer cannot reproduce the engine's log-probabilities: its ratios would be noise."""
     if gap > max_gap(config):
         raise UserError(
             f"The trainer's log-probabilities differ from the engine's by {gap:.4f} on average, and the "

@@ -20,11 +20,14 @@ from openclaw.training.batch import hinted_prompt, teacher_limit
 
 
 class Teacher:
-    """What a step asks of the teacher before it trains. The frozen base's scores are left to the backend."""
+    """The client of the teacher's engine, which generates replies and, for a served teacher, scores them.
 
-    def __init__(self, config: Config, store: Store, codec: Codec, *, can_write: bool) -> None:
-        self.can_write = can_write
-        """Whether `write` may be called."""
+    When the teacher is the frozen base, the backend computes its scores itself.
+    """
+
+    def __init__(self, config: Config, store: Store, codec: Codec, *, can_generate: bool) -> None:
+        self.can_generate = can_generate
+        """Whether `generate` may be called."""
         self._config = config
         self._settings = settings = config.teacher
         self._codec = codec
@@ -47,26 +50,27 @@ class Teacher:
         if not await self._shares_tokenizer():
             raise UserError(
                 f"The teacher {self._model} has another tokenizer than the served model. "
-                "Choose one of its family."
+                "Choose one from the same model series."
             )
 
     async def close(self) -> None:
         await self._engine.close()
 
     def prompt(self, turn: Turn, hint: str) -> list[int]:
+        """The teacher's prompt for this turn under `hint`."""
         return hinted_prompt(self._codec, turn, hint, self._settings)
 
     async def window(self) -> int:
-        """The most tokens of prompt and reply that it can both write and score."""
+        """The most tokens of prompt and reply that the teacher can both generate and score."""
         return min((await self._engine.info()).max_context - 1, teacher_limit(self._config))
 
-    async def write(self, prompt_ids: list[int], sampling: Sampling) -> Chunk | None:
-        """A reply of the teacher's own. None if it holds a secret, which must not be trained on."""
+    async def generate(self, prompt_ids: list[int], sampling: Sampling) -> Chunk | None:
+        """Sample a reply from the teacher. None if it holds a secret, which must not be trained on."""
         reply = await self._engine.generate(self._model, prompt_ids, sampling, stop_ids=self._codec.stop_ids)
         return None if has_secret(self._codec.decode(reply.ids)) else reply
 
     async def annotate(self, samples: list[Sample]) -> list[Sample]:
-        """The samples with a served teacher's scores of their replies, under each hint."""
+        """Add a served teacher's scores of each reply, under each hint. Without one, change nothing."""
         if not self._settings.served:
             return samples
 
@@ -84,7 +88,10 @@ class Teacher:
         return ServedTeacher([score.logprob for score in scores], [score.top for score in scores])
 
     async def _shares_tokenizer(self) -> bool:
-        """Another vocabulary would score the ids all the same. At a URL, see how it spells its own ids."""
+        """Whether the teacher has our vocabulary. With another it would score our ids and raise no error.
+
+        A teacher at a URL is tested by whether its generated ids decode, with our tokenizer, to its own text.
+        """
         if self._launched_fingerprint:
             return self._launched_fingerprint == self._codec.fingerprint
         body = {

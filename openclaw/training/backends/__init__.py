@@ -1,5 +1,5 @@
-"""Where a step's arithmetic runs: `local` on one device, or `verl` in FSDP2 workers on Ray.
+"""The backends, which hold the model and compute a step: `local` on one device, `verl` with FSDP2 on Ray.
 
-Both implement `base.Backend`, and both compute the same thing: a `workload` of `prefix_groups`, in which each
-sample has an `objective` on the `policy`.
+Read `base` (the interface) and `local` first. Both backends then run the same code: `workload` turns a batch
+into losses, `policy` is the model's forward pass, and `prefix_groups` computes a shared prompt prefix once.
 """

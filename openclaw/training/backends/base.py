@@ -1,4 +1,4 @@
-"""What a step needs from a backend, and the records that pass between them."""
+"""The interface of a backend, and the checkpoint and metrics that cross it."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -23,12 +23,12 @@ class Checkpoint:
 
     adapter_config: Json
     adapter: dict[str, Tensor]
-    """By PEFT's names."""
+    """The LoRA weights, under PEFT's names."""
     optimizer: dict[str, Tensor]
     """AdamW's `step`, `exp_avg` and `exp_avg_sq`, each as `<parameter>/<name>`. Empty before any step."""
 
     def save(self, folder: Path) -> None:
-        """The folder is then an adapter that PEFT and vLLM load as it is."""
+        """Write the files. PEFT and vLLM load the folder as an adapter, unchanged."""
         (folder / "adapter_config.json").write_text(json.dumps(self.adapter_config, indent=2, default=sorted))
         try:
             save_file(self.adapter, folder / "adapter_model.safetensors", {"format": "pt"})
@@ -38,6 +38,7 @@ class Checkpoint:
 
     @classmethod
     def load(cls, folder: Path, lora: LoraConfig) -> "Checkpoint":
+        """Read a saved checkpoint. One that is unreadable or does not match `lora` is a `UserError`."""
         try:
             config = json.loads((folder / "adapter_config.json").read_text())
             loaded = cls(
@@ -62,7 +63,7 @@ class Backend(Protocol):
     """Holds the model and the optimizer. Every call blocks."""
 
     def state(self) -> Checkpoint:
-        """A copy, on the CPU."""
+        """A copy of the adapter and the optimizer state, on the CPU."""
 
     def restore(self, state: Checkpoint) -> None: ...
 
@@ -76,7 +77,7 @@ class Backend(Protocol):
         """The log-probability of each token of a reply, under the adapter or the frozen base."""
 
     def acquire_gpu(self) -> None:
-        """Move the model onto the GPU, which the engine has left."""
+        """Move the model onto the GPU, once the engine that shares it is asleep."""
 
     def release_gpu(self) -> None:
         """Move the model off the GPU, for the engine that shares it."""

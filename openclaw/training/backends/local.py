@@ -1,7 +1,6 @@
 """The `local` backend: one process, one device."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 
 import torch
 
@@ -14,6 +13,8 @@ from openclaw.training.backends.workload import RankGroup, Workload
 
 
 class LocalBackend:
+    """A `Backend` that trains in this process with plain AdamW."""
+
     def __init__(self, config: Config) -> None:
         self._config = config.train
         self._device = config.model.device
@@ -25,25 +26,10 @@ class LocalBackend:
         self._work: Workload | None = None
 
     def state(self) -> Checkpoint:
-        return Checkpoint(
-            self._policy.adapter_config(),
-            {name: parameter.detach().to("cpu", copy=True) for name, parameter in self._adapter.items()},
-            {
-                f"{name}/{moment}": value.to("cpu", copy=True)
-                for name, parameter in self._adapter.items()
-                for moment, value in self._optimizer.state[parameter].items()
-            },
-        )
+        return self._policy.checkpoint(self._optimizer)
 
-    @torch.no_grad()
     def restore(self, state: Checkpoint) -> None:
-        for name, parameter in self._adapter.items():
-            parameter.copy_(state.adapter[name])
-        self._optimizer.state.clear()
-        for key, value in state.optimizer.items():
-            name, moment = key.split("/")
-            device = "cpu" if moment == "step" else self._device
-            self._optimizer.state[self._adapter[name]][moment] = value.to(device, copy=True)
+        self._policy.restore(state, self._optimizer)
 
     def begin(self, samples: Sequence[Sample]) -> None:
         self._weight = 1 / len(samples)
@@ -60,8 +46,7 @@ class LocalBackend:
         return means.result() | {"grad_norm": norm.item()}
 
     def score(self, prompt_ids: list[int], reply_ids: list[int], *, frozen: bool = False) -> list[float]:
-        with self._policy.frozen() if frozen else nullcontext():
-            return self._policy.score(prompt_ids, reply_ids)
+        return self._policy.score(prompt_ids, reply_ids, frozen=frozen)
 
     def acquire_gpu(self) -> None:
         self._policy.to(self._device)

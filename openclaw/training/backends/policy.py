@@ -1,30 +1,33 @@
-"""The one forward pass: a frozen model under a LoRA adapter, with logits for reply positions only."""
+"""The model that both backends train: a frozen base with a LoRA adapter."""
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import cast
 
 import torch
 from peft import LoraConfig, PeftModel, get_peft_model
 from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
+from torch.distributed.tensor import DTensor
+from torch.optim import Optimizer
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from openclaw.config import Config
 from openclaw.model.cpu_linear import frozen_linear
 from openclaw.model.loading import load_model
-from openclaw.records import Json
+from openclaw.training.backends.base import Checkpoint
 from openclaw.training.backends.prefix_groups import Prefix, enable_sharing
 
 log = logging.getLogger(__name__)
 
 
 class Policy(nn.Module):
-    """The model's output head is taken out and applied apart, a few positions at a time.
+    """The model being trained. Its forward pass returns hidden states, and `logprobs` applies the head.
 
-    A reply is then held as hidden states, which are a hundredth of the size of its logits. That goes for the
-    old policy and the teacher too, since the head is frozen and so the same for all three.
+    The head is applied to a few positions at a time, so a reply is held as hidden states, which are a
+    hundredth of the size of its logits. The old policy and the teacher are held the same way, since the head
+    is frozen and so the same for all three.
     """
 
     def __init__(self, config: Config) -> None:
@@ -67,18 +70,43 @@ class Policy(nn.Module):
             name.replace(".default", ""): p for name, p in self.model.named_parameters() if "lora_" in name
         }
 
-    def adapter_config(self) -> Json:
-        saved: Json = self.model.peft_config["default"].to_dict()
-        return saved | {"base_model_name_or_path": self._name, "inference_mode": True}
+    def checkpoint(self, optimizer: Optimizer) -> Checkpoint:
+        """A copy of the adapter and of its optimizer state, on the CPU. Under FSDP, of this rank's shard."""
+        adapter, config = self.adapter(), self.model.peft_config["default"].to_dict()
+        return Checkpoint(
+            config | {"base_model_name_or_path": self._name, "inference_mode": True},
+            {name: _shard(parameter).to("cpu", copy=True) for name, parameter in adapter.items()},
+            {
+                f"{name}/{moment}": _shard(value).to("cpu", copy=True)
+                for name, parameter in adapter.items()
+                for moment, value in optimizer.state[parameter].items()
+            },
+        )
+
+    def restore(self, state: Checkpoint, optimizer: Optimizer) -> None:
+        """Load what `checkpoint` returned into the adapter and the optimizer."""
+        adapter = self.adapter()
+        for name, parameter in adapter.items():
+            _shard(parameter).copy_(state.adapter[name])
+        optimizer.state.clear()
+        for key, value in state.optimizer.items():
+            name, moment = key.split("/")
+            held = torch.empty_like(adapter[name] if value.ndim else value)  # AdamW's step stays on the CPU
+            _shard(held).copy_(value)
+            optimizer.state[adapter[name]][moment] = held
 
     def forward(self, prompt_ids: list[int], reply_ids: list[int], prefix: Prefix | None = None) -> Tensor:
-        """The hidden states that predict each token of the reply. `prefix` stands for the prompt's start."""
+        """The hidden states that predict each token of the reply.
+
+        With a `prefix`, the tokens that it covers are not computed again.
+        """
         ids = prompt_ids + reply_ids[:-1]
         if prefix is None:
             return self._run(ids, 0, len(reply_ids))
         return self._run(ids, prefix.length, len(reply_ids), attend=prefix.attend)
 
     def shares(self, prefix_ids: list[int]) -> bool:
+        """Whether this prefix gets a forward pass of its own, for several turns to share."""
         return self._can_share and bool(prefix_ids)
 
     def compute_prefix(self, prefix_ids: list[int], *, sharded: bool = False) -> Prefix | None:
@@ -101,7 +129,7 @@ class Policy(nn.Module):
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        """Be the base model: the same weights with the adapter off, and no gradient."""
+        """Run as the base model inside the block: the adapter is off, and no gradient is kept."""
         layers = [layer for layer in self.model.modules() if isinstance(layer, LoraLayer)]
         # PEFT's own switch also flips `requires_grad`, which sharded parameters must keep.
         for layer in layers:
@@ -114,12 +142,13 @@ class Policy(nn.Module):
                 layer._disable_adapters = False
 
     def chunks(self, positions: int) -> list[slice]:
+        """Split a reply's positions into slices of at most `train.logit_chunk`."""
         return [
             slice(start, min(start + self._chunk, positions)) for start in range(0, positions, self._chunk)
         ]
 
     def logprobs(self, hidden_TD: Tensor) -> Tensor:
-        """Over the whole vocabulary, so call it on one chunk at a time."""
+        """Log-probabilities over the whole vocabulary. They are large, so pass one chunk at a time."""
         logits_TV = frozen_linear(hidden_TD, self.head.weight, self.head.bias).float()
         if logits_TV.requires_grad and logits_TV.is_cpu:
             logits_TV.register_hook(_without_denormals)  # type: ignore[no-untyped-call]
@@ -127,15 +156,24 @@ class Policy(nn.Module):
 
     @torch.no_grad()
     def token_logprobs(self, hidden_TD: Tensor, reply_ids: list[int]) -> Tensor:
+        """The log-probability of each of the reply's tokens, from its hidden states."""
         tokens_T1 = torch.tensor(reply_ids, device=self.device)[:, None]
         parts = [self.logprobs(hidden_TD[at]).gather(-1, tokens_T1[at]) for at in self.chunks(len(reply_ids))]
         return torch.cat(parts)[:, 0]
 
     @torch.no_grad()
-    def score(self, prompt_ids: list[int], reply_ids: list[int]) -> list[float]:
-        return self.token_logprobs(self(prompt_ids, reply_ids), reply_ids).tolist()
+    def score(self, prompt_ids: list[int], reply_ids: list[int], *, frozen: bool = False) -> list[float]:
+        """Score a reply token by token, with the adapter or, if `frozen`, with the base alone."""
+        with self.frozen() if frozen else nullcontext():
+            return self.token_logprobs(self(prompt_ids, reply_ids), reply_ids).tolist()
+
+
+def _shard(tensor: Tensor) -> Tensor:
+    """A view of the part that this rank holds, which without FSDP is the whole tensor."""
+    tensor = tensor.detach()
+    return tensor.to_local() if isinstance(tensor, DTensor) else tensor
 
 
 def _without_denormals(gradient_TV: Tensor) -> Tensor:
-    """Most tokens are all but impossible, and Intel's cores multiply such small numbers many times slower."""
+    """Round tiny gradients to 0. Intel's cores multiply denormal numbers many times slower."""
     return nn.functional.hardshrink(gradient_TV, 1e-25)

@@ -18,7 +18,7 @@ from transformers import AttentionInterface, PreTrainedModel
 from openclaw.model.loading import attention
 
 _PASS_COST = 64
-"""What a further pass through the model costs, in tokens, before it has any to work on."""
+"""The fixed cost of one more pass through the model, in tokens."""
 _ATTENTION = "openclaw_shared"
 _FEW_ROWS = 768
 """Below this many positions, the CPU's attention kernel works in small blocks."""
@@ -44,13 +44,17 @@ _T = TypeVar("_T", bound=_Prompted)
 
 @dataclass(frozen=True)
 class PrefixGroup(Generic[_T]):
+    """Samples or teacher passes, and the token ids that all their prompts start with."""
+
     members: list[_T]
     prefix: list[int] = field(default_factory=list)
-    """What all their prompts start with."""
 
 
 def prefix_groups(work: Sequence[_T]) -> list[PrefixGroup[_T]]:
-    """The groups that save the most work. Those that share too little make a last one, with no prefix."""
+    """Split `work` into the groups that save the most computation.
+
+    Members that share too little with any other go in a last group, whose prefix is empty.
+    """
     groups = _best_groups(sorted(work, key=lambda one: one.prompt_ids))[1] if work else []
     shared = [PrefixGroup(group, _common(group)) for group in groups if len(group) > 1]
     alone = [group[0] for group in groups if len(group) == 1]
@@ -58,7 +62,10 @@ def prefix_groups(work: Sequence[_T]) -> list[PrefixGroup[_T]]:
 
 
 def _best_groups(ordered: list[_T]) -> tuple[int, list[list[_T]]]:
-    """The most tokens that can be saved, and how: as one group, or cut where neighbours share least."""
+    """The most tokens that grouping these sorted prompts can save, and the groups that save them.
+
+    They either stay one group, or are split where neighbours share least, and each part is solved in turn.
+    """
     if len(ordered) == 1:
         return 0, [ordered]
     shared = [len(_common(pair)) for pair in pairwise(ordered)]
@@ -72,7 +79,7 @@ def _best_groups(ordered: list[_T]) -> tuple[int, list[list[_T]]]:
 
 
 def _common(ordered: Sequence[_Prompted]) -> list[int]:
-    """Each prompt keeps its last token, whose hidden state predicts the reply's first."""
+    """The common prefix of sorted prompts. Each keeps its last token, which predicts the reply's first."""
     first, last = ordered[0].prompt_ids, ordered[-1].prompt_ids
     limit = min(len(one.prompt_ids) for one in ordered) - 1
     return first[: next((at for at in range(limit) if first[at] != last[at]), limit)]
@@ -91,7 +98,7 @@ class Prefix:
         """Kept under FSDP, which gathers a layer's weights only for a gradient through its output."""
 
     def record(self, module: Any, query: Tensor, key: Tensor, value: Tensor, scaling: float) -> Tensor:
-        """The attention of the prefix's own pass, and of its recomputation."""
+        """The attention function of the prefix's own pass. It saves each layer's keys and values."""
         layer = module.layer_idx
         if self._unrecorded:  # a recomputation's keys would keep its activations alive
             self._unrecorded -= 1
@@ -102,7 +109,7 @@ class Prefix:
         return _causal(query, key, value, scaling)
 
     def attend(self, module: Any, query: Tensor, key: Tensor, value: Tensor, scaling: float) -> Tensor:
-        """The attention of the tokens that follow the prefix."""
+        """The attention function of the tokens after the prefix, which also see its saved keys and values."""
         own = query.shape[2]
         keys, values = (
             torch.cat(pair, 2) for pair in zip(self._copies[module.layer_idx], (key, value), strict=True)
@@ -110,7 +117,7 @@ class Prefix:
         if own > self.length:  # the causal kernel skips more work than these idle rows add
             padded = pad(query, (0, 0, self.length, 0))
             return _causal(padded, keys, values, scaling)[:, self.length :]
-        # Heads that share keys pose as further positions of one head, which fills the kernel's blocks.
+        # Heads that share keys are reshaped into more positions of one head, which fills the kernel's blocks.
         fold = query.shape[1] // key.shape[1] if own < _FEW_ROWS else 1
         if self._mask.shape[-2:] != (fold * own, self.length + own):
             mask = query.new_full((own, self.length + own), -torch.inf).triu_(self.length + 1)
@@ -120,7 +127,10 @@ class Prefix:
         return output.reshape(query.shape).transpose(1, 2).contiguous()
 
     def loss(self) -> Tensor:
-        """Once the turns are done: a scalar whose gradient is what they owe to the prefix."""
+        """A scalar whose backward pass sends the turns' summed gradients through the prefix.
+
+        Call it once, after the backward pass of every turn of the group.
+        """
         terms = [
             (computed * copy.grad).sum()
             for layer, pair in self._computed.items()
@@ -135,7 +145,10 @@ class Prefix:
 
 
 def enable_sharing(model: PreTrainedModel) -> bool:
-    """False for an architecture in which a prefix is more than each layer's keys and values."""
+    """Install the attention function that shares prefixes, and return whether the model supports it.
+
+    It does if a prefix's only effect on later tokens is through each layer's keys and values.
+    """
     config = model.config
     plain = (
         config.model_type in _ARCHITECTURES

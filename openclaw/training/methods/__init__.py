@@ -1,7 +1,9 @@
-"""The training methods. Each is one file here, which defines a `Method` and names an instance `METHOD`.
+"""The training methods. Each is one file here, which subclasses `Method` and names an instance `METHOD`.
 
-`train.method` is the file's name, and nothing lists them. Reading the settings loads the chosen file in every
-process, for its defaults, so a method imports torch and the engine's client only as types or in a function.
+Read `rl`, the shortest, then `opd`, `combine`, `topk_select` and `distill`, the default.
+
+`train.method` is the file's name, so there is no registry. Every process loads the chosen file for its
+defaults, so a method imports torch and the engine's client only for types or inside a function.
 """
 
 from __future__ import annotations
@@ -22,45 +24,46 @@ if TYPE_CHECKING:
 
 
 class Method(ABC):
-    """A method must give `signal` and `loss`. The rest has defaults."""
+    """Which turns to train on, and with which loss. A subclass must define `signal` and `loss`."""
 
     defaults: ClassVar[Mapping[str, float]] = {}
     """Its values for `train.*` settings that the user leaves unset."""
     uses_hints: ClassVar[bool] = True
-    """If not, the judge is not asked for any."""
+    """Whether it trains on hints. If not, the judge is not asked for any."""
     needs_hints: ClassVar[bool] = False
-    """If so, rewards alone teach it nothing, and a batch with no hint makes no update."""
+    """Whether it learns nothing from rewards alone, so that a batch with no hint makes no update."""
 
     @abstractmethod
     def signal(self, verdict: Verdict) -> Signal:
-        """What it takes of a verdict. A turn of which it takes nothing is excluded."""
+        """The reward and hints to train on. A turn whose signal is empty is excluded."""
 
     async def prepare(self, batch: Batch, teacher: Teacher, config: TrainConfig) -> list[Sample]:
-        """The samples to train on. It may change the batch's, and add others."""
+        """Return the samples to train on. A method may change the batch's samples, and add others."""
         return batch.samples
 
     def rate_teachers(self, x: TeacherInputs, at: slice, config: LossConfig) -> list[Tensor]:
-        """For a sample with several teachers: a rating of each at these positions, the turn's own first."""
+        """Rate each of a sample's several teachers at these positions. The turn's own hints come first."""
         raise NotImplementedError("A method that gives a sample several teachers must rate them.")
 
     def choose_teachers(self, ratings_HT: Tensor, config: LossConfig) -> Tensor:
-        """The teacher that each position of the whole reply follows. A tie goes to the first."""
+        """The index of the teacher that each position of the reply follows. A tie goes to the first."""
         return ratings_HT.argmax(0)
 
     @abstractmethod
     def loss(self, x: LossInputs, config: LossConfig) -> LossOutputs:
-        """Summed over the positions of `x`."""
+        """The loss, summed over the positions of `x`."""
 
 
 def method_of(config: TrainConfig) -> Method:
+    """The method that `train.method` names."""
     return cast(Method, config.traits)
 
 
 def shortest_first(verdict: Verdict) -> tuple[str, ...]:
-    """Its different hints."""
+    """The verdict's distinct hints, shortest first."""
     return tuple(sorted(dict.fromkeys(verdict.hints), key=len))
 
 
 def longest_hint(verdict: Verdict) -> tuple[str, ...]:
-    """One hint, or none."""
+    """The verdict's longest hint as a tuple of one, or an empty tuple."""
     return shortest_first(verdict)[-1:]

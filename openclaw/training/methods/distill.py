@@ -53,7 +53,7 @@ class Distill(Method):
         return samples + await _fresh_samples(samples, teacher, config)
 
     def rate_teachers(self, x: TeacherInputs, at: slice, config: LossConfig) -> list[Tensor]:
-        """How much each hint matters."""
+        """Rate each hint by how much probability it moves at each position."""
         base_TV = x.base(at)
         (new_TV,) = x.own(at, base_TV)
         earlier = (_lasting_effect(base_TV, alone_TV, followed_TV) for alone_TV, followed_TV in x.earlier(at))
@@ -67,7 +67,7 @@ class Distill(Method):
 
 
 def earlier_hints(batch: Batch, limit: int) -> list[str]:
-    """What the person said to teach the version being trained, latest first."""
+    """The user's distinct corrections that trained the current version, latest first."""
     corrections = batch.recall(_SEARCHED) if limit else []
     hints = (hint for judged in corrections for hint in longest_hint(judged.verdict))
     return list(dict.fromkeys(hints))[:limit]
@@ -76,7 +76,7 @@ def earlier_hints(batch: Batch, limit: int) -> list[str]:
 def _with_earlier_hints(
     sample: Sample, judged: JudgedTurn, hints: list[str], teacher: Teacher, config: TrainConfig
 ) -> Sample:
-    """The sample with the teacher's prompts for each of `hints`, if it has a hint of its own."""
+    """Add two teacher prompts for each earlier hint: with it alone, and with the later hints after it."""
     if not (said := list(longest_hint(judged.verdict))):
         return sample
     pairs = []
@@ -90,9 +90,9 @@ def _with_earlier_hints(
 
 
 async def _fresh_samples(samples: list[Sample], teacher: Teacher, config: TrainConfig) -> list[Sample]:
-    """Hinted samples with a reply of the teacher's in place of their own. The loss never asks who drew it."""
+    """Copies of the hinted samples, with a reply that the teacher generates in place of the stored one."""
     hinted = [sample for sample in samples if sample.teacher_prompts]
-    if not (teacher.can_write and config.fresh_tokens and hinted):
+    if not (teacher.can_generate and config.fresh_tokens and hinted):
         return []
     limit = min(await teacher.window(), config.max_tokens)
 
@@ -103,7 +103,7 @@ async def _fresh_samples(samples: list[Sample], teacher: Teacher, config: TrainC
         if (room := min(config.fresh_tokens, limit - longest_prompt)) < 1:
             return None
         sampling = Sampling(room, _FRESH_TEMPERATURE, seed=zlib.crc32(repr((number, prompt)).encode()))
-        if (reply := await teacher.write(prompt, sampling)) is None:
+        if (reply := await teacher.generate(prompt, sampling)) is None:
             return None
         return replace(sample, response_ids=reply.ids, sampler_logprobs=reply.logprobs, fresh=True)
 
@@ -117,7 +117,7 @@ def _effect(base_TV: Tensor, hinted_TV: Tensor) -> Tensor:
 
 
 def _lasting_effect(base_TV: Tensor, alone_TV: Tensor, followed_TV: Tensor) -> Tensor:
-    """An earlier hint's effect, unless the hints after it have taken it back."""
+    """An earlier hint's effect, reduced where the later hints cancel it."""
     surviving_T = _effect(base_TV, alone_TV.minimum(followed_TV))
     return _effect(base_TV, alone_TV).minimum(surviving_T / _SURVIVING)
 

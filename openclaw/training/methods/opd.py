@@ -31,6 +31,7 @@ class Opd(Method):
 
 
 def _bucketed(logprobs_TV: Tensor, top_TK: Tensor) -> Tensor:
+    """The log-probabilities of the top K tokens, and of all the others as one."""
     import torch
 
     tail_T1 = logprobs_TV.scatter(-1, top_TK, -torch.inf).logsumexp(-1, keepdim=True)

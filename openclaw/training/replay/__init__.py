@@ -1,1 +1,4 @@
-"""Offline replay: the training step on batches from shards alone, ending in a candidate version."""
+"""Offline replay: run the training step on turns from shards, and store the result as a candidate version.
+
+Read `hosting` (the lock, the selection and the engines), `plan` (turns into batches) and `run` (the steps).
+"""

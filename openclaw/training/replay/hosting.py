@@ -1,4 +1,4 @@
-"""What surrounds a replay's jobs: its lock, its plan, and the engines that its judge and teacher need."""
+"""Set a replay up: take its lock, select its turns, and start the engines that its judge and teacher need."""
 
 import threading
 import time
@@ -23,7 +23,7 @@ from openclaw.training.replay.plan import make_plan
 
 @contextmanager
 def replaying(config: Config) -> Iterator[None]:
-    """Be the only replay on `data_dir`. The work files outlast the block only if it is cut short."""
+    """Hold the replay lock of `data_dir`. The work folder is deleted, unless a failed run can be resumed."""
     work = ReplayWork(config)
     with Store(config.data_dir).runtime.hold("replay", wait_s=GRACE_S):
         try:
@@ -36,9 +36,9 @@ def replaying(config: Config) -> Iterator[None]:
 
 
 def select(config: Config) -> Json:
-    """Choose the turns, and find what is wrong before a model loads.
+    """Choose the turns and save the plan. Bad settings fail here, before a model loads.
 
-    An interrupted replay with these settings goes on instead, unless something was rolled back since.
+    An interrupted replay with the same settings is resumed instead, unless something was rolled back since.
     """
     store, work = Store(config.data_dir), ReplayWork(config)
     if config.engine.sleep and store.runtime.find(ROUTER):
@@ -46,7 +46,7 @@ def select(config: Config) -> Json:
             "The running loop's engine is on the GPU that the replay would train on. "
             "Stop the loop, or give the replay another GPU with train.gpus."
         )
-    finish_interrupted(store)  # or we would learn what is half forgotten
+    finish_interrupted(store)  # or the replay could train on half-forgotten turns
     withdrawals = store.versions.withdrawals()
     if not (resumed := work.can_resume() and work.plan().withdrawals == withdrawals):
         if config.replay.start != BASE:
@@ -61,13 +61,13 @@ def select(config: Config) -> Json:
 
 
 def needs_judging(config: Config) -> bool:
-    """Once training has begun, a further verdict would change what the earlier batches should have been."""
+    """Whether to run the judge: only before the first commit, since new verdicts would change the batches."""
     return config.replay.rejudge and ReplayWork(config).last_commit() is None
 
 
 @contextmanager
 def judge_engine(config: Config) -> Iterator[Path]:
-    """The `data_dir` in which the judge's engine is announced: the running loop's, or else one of our own."""
+    """Start the judge's engine unless one is running. Yields the `data_dir` that holds its address."""
     if config.judge.launch:
         with _launched(config, "judge-engine") as data_dir:
             yield data_dir
@@ -79,7 +79,7 @@ def judge_engine(config: Config) -> Iterator[Path]:
 
 
 def teacher_engine(config: Config) -> AbstractContextManager[Path]:
-    """The same for the teacher."""
+    """Start the teacher's engine if it needs one. Yields the `data_dir` that holds its address."""
     return _launched(config, "teacher-engine") if config.teacher.launch else nullcontext(config.data_dir)
 
 
@@ -100,4 +100,5 @@ def _launched(config: Config, name: str) -> Iterator[Path]:
 
 
 def _apart(config: Config) -> Config:
+    """Settings for engines of our own, with a `data_dir` inside the work folder."""
     return apart(config, ReplayWork(config).folder / "engines")

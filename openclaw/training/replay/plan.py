@@ -23,12 +23,12 @@ from openclaw.training.batch import Batch, to_sample
 from openclaw.training.methods import method_of
 
 _NAMED = 3
-"""Files or models that one message lists."""
+"""The most files or models that one message lists."""
 _WITHDRAWN_ADVICE = (
     " To train on feedback that was rolled back, rejected or recovered, set replay.include_withdrawn=true."
 )
 _STALENESS = 1
-"""Above 0, which would claim that the weights being trained are those that sampled the turn."""
+"""Given to every sample. 0 would mean that the weights being trained are the ones that sampled it."""
 
 
 class LeftOut(StrEnum):
@@ -44,6 +44,7 @@ class LeftOut(StrEnum):
 
 
 def make_plan(config: Config, scan: Scan, withdrawals: int) -> Plan:
+    """Choose the turns by the shards' index alone, and count the others by reason."""
     turns = scan.turns().with_columns(reason=_reason(config.replay))
     chosen = turns.filter(pl.col("reason").is_null())
     ids, reasons, samplers = pl.collect_all(
@@ -62,6 +63,7 @@ def make_plan(config: Config, scan: Scan, withdrawals: int) -> Plan:
 
 
 def nothing_to_train_on(scan: Scan, left_out: Mapping[str, int]) -> UserError:
+    """The error for a replay with no usable turn. It says why each was left out."""
     where = ", ".join(map(str, scan.sources[:_NAMED]))
     reasons = ", ".join(f"{reason} {count}" for reason, count in sorted(left_out.items()))
     found = f"every turn in {where} was left out ({reasons})" if left_out else f"{where} holds no turns"
@@ -71,7 +73,7 @@ def nothing_to_train_on(scan: Scan, left_out: Mapping[str, int]) -> UserError:
 
 
 def _reason(settings: ReplayConfig) -> pl.Expr:
-    """The first reason to leave a turn out, or null. The rest show only when its row is loaded."""
+    """The first reason to leave a turn out, or null. Other reasons are found only when its row is loaded."""
     created_at, reward = pl.col("created_at"), pl.col("reward")
     tests: list[tuple[StrEnum, pl.Expr]] = []
     if settings.since:
@@ -89,7 +91,7 @@ def _reason(settings: ReplayConfig) -> pl.Expr:
 
 
 def _refuse_other_tokenizers(samplers: pl.DataFrame, config: Config) -> None:
-    """Another vocabulary's ids would train without complaint."""
+    """Refuse turns from another tokenizer, whose ids would otherwise train without an error."""
     foreign = samplers.filter(pl.col("tokenizer") != Codec.load(config.model).fingerprint).head(_NAMED)
     if not foreign.is_empty():
         named = "".join(
@@ -103,7 +105,7 @@ def _refuse_other_tokenizers(samplers: pl.DataFrame, config: Config) -> None:
 
 @dataclass
 class Stretch:
-    """A run of one epoch's turns, which fills one batch. Turns are named by their place in the plan."""
+    """Consecutive turns of an epoch: one batch, and those skipped among them, as indices into the plan."""
 
     batch: Batch = field(default_factory=Batch)
     batched: list[int] = field(default_factory=list)
@@ -126,7 +128,7 @@ class PlanReader:
         self._turn_ids = turn_ids
 
     def stretches(self, done: int) -> Iterator[Stretch]:
-        """Those that are left after `done` turns. Each has a full batch, except the last of an epoch."""
+        """Yield the stretches after the first `done` turns. Only the last of an epoch has a short batch."""
         first_epoch, start = divmod(done, len(self._turn_ids))
         for epoch in range(first_epoch, self._config.replay.epochs):
             order = self._order(epoch)
@@ -136,7 +138,7 @@ class PlanReader:
             start = 0
 
     def _order(self, epoch: int) -> list[int]:
-        """By a hash rather than a generator, whose sequence may differ between releases of Python."""
+        """The epoch's order. It shuffles by a hash, since `random` may differ between releases of Python."""
         order = list(range(len(self._turn_ids)))
         if self._config.replay.shuffle:
             salt = f"{self._config.train.seed} {epoch} "

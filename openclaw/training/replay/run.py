@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from openclaw.config import Config
-from openclaw.engine.client import EngineError, EngineUnavailable
+from openclaw.engine.client import EngineError
 from openclaw.errors import UserError
 from openclaw.gate.probe import ProbeScores
 from openclaw.model.codec import Codec
@@ -20,11 +20,11 @@ from openclaw.store.scan import Scan
 from openclaw.training.backends.base import Checkpoint, Means
 from openclaw.training.batch import Batch
 from openclaw.training.replay.plan import PlanReader, nothing_to_train_on
-from openclaw.training.step import NoUpdateError, Step, Update, load_version
+from openclaw.training.step import NoUpdateError, Step, Update, is_transient, load_version
 
 _T = TypeVar("_T")
 _COMMIT_SHARE = 0.1
-"""The most of its time that a replay spends on commits. A quick step does not wait for the disk each time."""
+"""The largest share of its time that a replay spends on commits, so quick steps do not each commit."""
 _ATTEMPTS = 30
 _RETRY_S = 2.0
 _POSITION_FILE = "position.json"
@@ -38,7 +38,7 @@ async def train(
     engines: Path | None = None,
     flow_run: str | None = None,
 ) -> Json:
-    """Returns the report. Safe to call again after any interruption, and after success."""
+    """Run the planned replay and return its report. Safe to call again after an interruption or a success."""
     store, work = Store(config.data_dir), ReplayWork(config)
     with work.in_use():
         replay = Replay(config, store, work)
@@ -59,14 +59,16 @@ class Position:
     """Turns dealt with, over all epochs."""
     steps: int = 0
     means: Means = field(default_factory=Means)
-    """Of the latest epoch."""
+    """The steps' metrics over the latest epoch."""
     agreement: Means = field(default_factory=Means)
+    """The gap between the base's log-probabilities and the stored ones."""
     corrupt: dict[str, str] = field(default_factory=dict)
+    """Why each unreadable shard could not be read."""
     version: str | None = None
     """The result's name. It is committed before the version is written, so a retry makes no second one."""
 
     def mark(self, turn: int, outcome: str) -> None:
-        """A turn that any epoch trained on is in the weights, whatever the others make of it."""
+        """Record a turn's outcome. Once any epoch has trained on it, it stays `trained`."""
         if self.outcomes[turn] != _TRAINED:
             self.outcomes[turn] = outcome
 
@@ -86,7 +88,10 @@ class Position:
 
 
 class Replay:
-    """A step follows from its batch and the state before it, so every commit leads to the same result."""
+    """One replay, resumed from its last commit if it has one.
+
+    A step depends only on its batch and the checkpoint before it, so resuming does not change the result.
+    """
 
     def __init__(self, config: Config, store: Store, work: ReplayWork) -> None:
         self._config = config
@@ -107,10 +112,11 @@ class Replay:
         self._start = self._update.state if self._update else load_version(store, config.replay.start, config)
 
     def is_recorded(self) -> bool:
+        """Whether an earlier attempt already stored the result."""
         return bool(self._position.version and self._store.versions.get(self._position.version))
 
     async def train(self, engines: Store, progress: Callable[[Json], None]) -> None:
-        """Go on from the last commit to the end of the plan. `engines` announces a launched teacher."""
+        """Train from the last commit to the end of the plan. `engines` holds a launched teacher's address."""
         position, codec = self._position, Codec.load(self._config.model)
         reader = PlanReader(self._config, codec, self._scan, self._work, self._plan.turn_ids)
         step = Step(self._config, engines, codec, _retry, online=False)
@@ -169,7 +175,7 @@ class Replay:
         versions.prune(self._config.retention.versions)
 
     def report(self) -> Json:
-        """Every stored turn is counted once, as trained or by the reason why not. Fails if none trained."""
+        """The `--json` report, which counts every stored turn once. Raises if no turn was trained on."""
         config, plan, position = self._config, self._plan, self._position
         if not position.steps:
             self._work.discard()
@@ -195,7 +201,7 @@ class Replay:
         }
 
     async def _train_on(self, step: Step, batch: Batch) -> str:
-        """Returns the outcome of the batch's turns."""
+        """Run one step. Returns `trained`, or the reason why the batch gave no update."""
         position = self._position
         from_base = [judged.turn for judged in batch.turns if judged.turn.policy_version == BASE]
         if from_base and position.done < len(self._plan.turn_ids):  # once, in the first epoch
@@ -211,7 +217,7 @@ class Replay:
         return _TRAINED
 
     def _require_valid_plan(self) -> None:
-        """The weights so far may hold what the person has since forgotten or rolled back."""
+        """Stop if the user has forgotten or rolled back anything: the weights so far may hold it."""
         self._work.require()
         if self._store.versions.withdrawals() != self._plan.withdrawals:
             raise UserError(
@@ -237,13 +243,13 @@ class Replay:
 
 
 async def _retry(server: str, call: Callable[[], Awaitable[_T]]) -> _T:
-    """Wait about a minute for a server that is down. Unlike the loop, a replay can be run again later."""
+    """The replay's `Retry`: give up on a server after about a minute, since a replay can be run again."""
     attempts = 0
     while True:
         try:
             return await call()
         except EngineError as error:
             attempts += 1
-            if attempts == _ATTEMPTS or not isinstance(error, EngineUnavailable):
+            if attempts == _ATTEMPTS or not is_transient(error):
                 raise UserError(f"The {server} failed: {error} Run the replay again to go on.") from error
             await asyncio.sleep(_RETRY_S)

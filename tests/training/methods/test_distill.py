@@ -6,7 +6,7 @@ import torch
 
 from openclaw.config.train import TrainConfig
 from openclaw.records import Sample
-from openclaw.training.backends.objective import Teachers
+from openclaw.training.backends.workload import Teachers
 
 PLAIN, GREETS, LISTS = [0.9, 0.05, 0.05], [0.05, 0.9, 0.05], [0.05, 0.05, 0.9]
 """What a teacher says at one position. The base says the first."""

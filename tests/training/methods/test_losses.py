@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from openclaw.config.train import LossConfig, TrainConfig
-from openclaw.training.backends.objective import total_loss
+from openclaw.training.backends.workload import total_loss
 from openclaw.training.losses import LossInputs
 from openclaw.training.methods.topk_select import TopkSelect
 

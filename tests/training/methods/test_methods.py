@@ -75,6 +75,15 @@ def test_no_other_file_of_the_trainer_or_the_scorer_names_a_method():
         assert not constants & set(METHODS), path
 
 
+def test_nothing_outside_the_methods_compares_with_a_methods_name():
+    files = {path for folder in ("openclaw", "tasks", "flows") for path in (ROOT / folder).rglob("*.py")}
+    for path in files - set((ROOT / "openclaw/training/methods").iterdir()):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Compare | ast.MatchValue):
+                compared = {part.value for part in ast.walk(node) if type(part) is ast.Constant}
+                assert not compared & set(METHODS), f"{path}:{node.lineno}"
+
+
 NEW_METHOD = """
 from openclaw.training.batch import Signal
 from openclaw.training.losses import LossOutputs

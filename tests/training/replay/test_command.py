@@ -30,12 +30,12 @@ def test_a_replay_that_is_killed_goes_on_to_the_same_adapter(tmp_path):
         with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as first:
             eventually(lambda: first.poll() is not None or list(data_dir.glob("replay/*/commit-*")))
             assert first.poll() is None, first.stderr.read()
-            family = psutil.Process(first.pid).children(recursive=True)
-            [trainer] = [each for each in family if "openclaw.training.replay" in each.cmdline()]
+            processes = psutil.Process(first.pid).children(recursive=True)
+            [trainer] = [each for each in processes if "openclaw.training.replay" in each.cmdline()]
             trainer.send_signal(signal.SIGSTOP)  # so that it cannot finish first
             first.kill()
             trainer.kill()
-        eventually(lambda: not alive(family))
+        eventually(lambda: not alive(processes))
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
     async def with_a_judge():

@@ -6,6 +6,7 @@ from math import nan
 import pytest
 
 from openclaw.config.train import METHODS
+from openclaw.engine.client import EngineError
 from openclaw.errors import UserError
 from openclaw.gate.probe import ProbeScores
 from openclaw.records import BASE, MALFORMED_CALL, Exclusion, Source, Standing, Verdict, Version
@@ -234,6 +235,24 @@ def test_a_rollback_stops_a_replay_and_the_next_starts_afresh(store, when):
     seen = []
     assert replay(config, seen.append)["turns"]["left_out"] == {"withdrawn": 1}
     assert seen[0]["done"] == 0
+
+
+@pytest.mark.parametrize(("status", "is_retried"), [(408, True), (429, True), (500, True), (400, False)])
+def test_a_teacher_that_is_busy_or_failing_is_asked_again(monkeypatch, status, is_retried):
+    monkeypatch.setattr(run, "_RETRY_S", 0)
+    errors = [EngineError("No.", status=status)] * 2
+
+    async def score():
+        if errors:
+            raise errors.pop()
+        return "scores"
+
+    if is_retried:
+        assert asyncio.run(run._retry("teacher", score)) == "scores"
+    else:
+        with pytest.raises(UserError, match="The teacher failed"):
+            asyncio.run(run._retry("teacher", score))
+        assert len(errors) == 1
 
 
 def test_another_judge_decides_but_not_over_the_person_or_the_parser(store, tmp_path, monkeypatch):

@@ -1,20 +1,25 @@
-"""Start a Ray that talks to nobody else, and connect to it or to the user's."""
+"""Start a private Ray cluster that sends nothing off this machine, or connect to the user's.
+
+`own_cluster` runs this file as the cluster's head process.
+"""
 
 import json
 import logging
 import os
 import secrets
+import shutil
 import site
 import socket
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, chdir, contextmanager
+from contextlib import ExitStack, chdir, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import psutil
 import ray
 from huggingface_hub import constants as hub
 from ray import _raylet
@@ -37,6 +42,8 @@ _DRIVER_CONSTANTS = {
 
 @dataclass(frozen=True)
 class OwnCluster:
+    """A running Ray cluster that we started."""
+
     address: str
     folder: Path
     """Private, and removed with the cluster."""
@@ -59,7 +66,7 @@ def own_cluster(cpus: int, gpus: int = 0) -> Iterator[OwnCluster]:
         "logging_level": logging.ERROR,
     }
     with subprocess.Popen(
-        [sys.executable, "-P", "-m", "openclaw.training.backends.verl.head", folder, json.dumps(options)],
+        [sys.executable, "-P", "-m", __name__, folder, json.dumps(options)],
         env=node_environment(folder) | credentials,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -73,7 +80,7 @@ def own_cluster(cpus: int, gpus: int = 0) -> Iterator[OwnCluster]:
 
 
 def node_environment(home: Path) -> dict[str, str]:
-    """For a node of our own. It inherits no `RAY_` variable: those describe somebody else's cluster."""
+    """The environment of a node that we start, without the `RAY_` variables of any other cluster."""
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     return {name: value for name, value in os.environ.items() if not name.startswith("RAY_")} | {
         "HOME": str(home),
@@ -96,8 +103,8 @@ def node_environment(home: Path) -> dict[str, str]:
 
 @contextmanager
 def connection(address: str, credentials: Mapping[str, str], runtime_env: dict[str, Any]) -> Iterator[None]:
-    """Be a driver of that cluster. Leaving ends our workers and nothing else there."""
-    _knock(address)
+    """Connect to that cluster as a Ray driver. Leaving the block ends our workers and nothing else there."""
+    _require_listening(address)
     with ExitStack() as stack:
         stack.enter_context(_overridden(vars(ray_constants), _DRIVER_CONSTANTS))
         stack.enter_context(_overridden(os.environ, {"RAY_USAGE_STATS_ENABLED": "0", **credentials}))
@@ -122,8 +129,8 @@ def connection(address: str, credentials: Mapping[str, str], runtime_env: dict[s
         yield
 
 
-def _knock(address: str) -> None:
-    """Ray itself is slow to give up on an address where nothing listens."""
+def _require_listening(address: str) -> None:
+    """Fail quickly if nothing listens at the address. Ray itself is slow to give up."""
     host, _, port = address.rpartition(":")
     try:
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
@@ -135,6 +142,7 @@ def _knock(address: str) -> None:
 
 @contextmanager
 def _overridden(values: Any, changes: Mapping[str, object]) -> Iterator[None]:
+    """Change entries of a mapping for the length of the block."""
     before = {name: values[name] for name in changes if name in values}
     values.update(changes)
     try:
@@ -143,3 +151,34 @@ def _overridden(values: Any, changes: Mapping[str, object]) -> Iterator[None]:
         for name in changes.keys() - before.keys():
             del values[name]
         values.update(before)
+
+
+def _run_head(folder: str, options: str) -> None:
+    """Start Ray, print its address, and stop it when standard input closes, as it does if the trainer dies.
+
+    Only `own_cluster` may run this, since its environment is what keeps Ray off the network.
+    """
+    to_trainer = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # Ray's processes must neither write to that pipe nor hold it open
+    try:
+        context: Any = ray.init("local", include_dashboard=False, _temp_dir=folder, **json.loads(options))
+        with suppress(BrokenPipeError), to_trainer:
+            print(context.address_info["gcs_address"], file=to_trainer)
+        sys.stdin.read()
+    finally:
+        _kill_descendants()
+        shutil.rmtree(folder, ignore_errors=True)
+    os._exit(0)  # Ray's own exit would wait for the processes that are gone
+
+
+def _kill_descendants() -> None:
+    """Nothing in the cluster is worth saving, and Ray's own shutdown lets its agents and workers linger."""
+    descendants = psutil.Process().children(recursive=True)
+    for process in descendants:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    psutil.wait_procs(descendants, timeout=5)
+
+
+if __name__ == "__main__":
+    _run_head(*sys.argv[1:])

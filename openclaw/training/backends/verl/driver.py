@@ -1,4 +1,4 @@
-"""The `verl` backend as the trainer sees it. It holds enough to rebuild the workers at any moment."""
+"""The `verl` backend's side in the trainer process. It can replace failed workers at any point of a step."""
 
 import copy
 import logging
@@ -11,19 +11,18 @@ import torch
 from ray.exceptions import RayError
 
 from openclaw.config import Config
-from openclaw.config.train import TrainConfig
 from openclaw.errors import UserError
 from openclaw.records import Sample
 from openclaw.training.backends.base import Checkpoint, Means
 from openclaw.training.backends.verl import hooks
 from openclaw.training.backends.verl.cluster import connection, own_cluster
-from openclaw.training.backends.verl.rank_batches import (
-    RankBatch,
+from openclaw.training.backends.verl.worker import RankBatch
+from openclaw.training.backends.verl.worker_group import (
+    WorkerGroup,
     join_checkpoint,
     split_batch,
     split_checkpoint,
 )
-from openclaw.training.backends.verl.worker_group import WorkerGroup
 
 ATTEMPTS = 3
 """A call raises once it has failed on this many groups in a row."""
@@ -33,10 +32,10 @@ _T = TypeVar("_T")
 
 
 class VerlBackend:
-    """The workers' state is always `_committed` plus `_passes` updates on `_batches`.
+    """A `Backend` that forwards each call to a group of Ray workers, and retries it if one fails.
 
-    A group in which anything fails is thrown away whole, and a new one is brought to that state. So whatever
-    the failed call had done is lost, and nothing is applied twice.
+    The workers' state is always `_committed` plus `_passes` updates on `_batches`. After any failure the
+    whole group is stopped and a new one is brought to that state, so no update is applied twice.
     """
 
     def __init__(self, config: Config) -> None:
@@ -63,11 +62,10 @@ class VerlBackend:
         self._committed, self._passes = copy.deepcopy(state), 0
         self._if_alive(lambda group: group.scatter("restore", split_checkpoint(state, self._ranks)))
 
-    def begin(self, samples: Sequence[Sample], train: TrainConfig | None = None) -> None:
-        """`train` gives this batch another method and loss than the configured ones."""
+    def begin(self, samples: Sequence[Sample]) -> None:
         self._commit()
         self._batches = []
-        batches = split_batch(samples, self._ranks, train or self._config.train)
+        batches = split_batch(samples, self._ranks, self._config.train)
         self._run(lambda group: group.scatter("begin", batches))
         self._batches = batches
 
@@ -97,11 +95,13 @@ class VerlBackend:
         self._open.close()
 
     def _commit(self) -> Checkpoint:
+        """Fetch the workers' state if it has changed, and make it the one that a new group starts from."""
         if self._committed is None or self._passes:
             self._committed, self._passes = join_checkpoint(self._run(lambda group: group.call("state"))), 0
         return self._committed
 
     def _run(self, work: Callable[[WorkerGroup], _T], attempts: int = ATTEMPTS) -> _T:
+        """Run `work` on the group, and again on a new group if Ray fails."""
         try:
             return work(self._group or self._rebuild())
         except UserError:
@@ -115,7 +115,7 @@ class VerlBackend:
         return self._run(work, attempts - 1)
 
     def _if_alive(self, work: Callable[[WorkerGroup], object]) -> None:
-        """For calls that may come while the engine has the GPU, when no new group can start."""
+        """Run `work` only if a group exists: the engine may have the GPU, so that none could start."""
         try:
             if self._group:
                 work(self._group)
@@ -168,7 +168,7 @@ def _check(config: Config) -> None:
 
 
 def _enter_cluster(stack: ExitStack, config: Config) -> Path | None:
-    """Returns a folder that every worker sees, if the cluster is our own."""
+    """Connect to the user's Ray or start our own. For our own, returns a folder that every worker sees."""
     cuda, ranks = config.model.device == "cuda", config.ray.workers
     hook = hooks.on_cuda if cuda else hooks.on_cpu
     variables = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}  # `PolicyWorker` chooses its GPU itself

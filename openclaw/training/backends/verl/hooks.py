@@ -37,11 +37,13 @@ class CpuPlatform(PlatformCUDA):  # type: ignore[misc]
 
 
 def on_cpu() -> None:
+    """Prepare a worker process that trains on the CPU."""
     set_platform(CpuPlatform())
     _register_engine("cpu")
 
 
 def on_cuda() -> None:
+    """Prepare a worker process that trains on a GPU."""
     _register_engine("cuda")
 
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +9,6 @@ import ray
 import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
-from torch.distributed.tensor import DTensor
 from verl.base_config import BaseConfig
 from verl.utils import tensordict_utils
 from verl.utils.device import get_device_id, get_torch_device
@@ -21,18 +19,28 @@ from verl.workers.engine import FSDPEngine
 from verl.workers.engine_workers import TrainingWorker
 
 from openclaw.config import Config
+from openclaw.config.train import TrainConfig
 from openclaw.training.backends.base import ADAM_BETAS, Checkpoint, Means
 from openclaw.training.backends.policy import Policy
-from openclaw.training.backends.verl.rank_batches import RankBatch
-from openclaw.training.backends.workload import Workload
+from openclaw.training.backends.workload import RankGroup, Workload
 
 MODEL_TYPE = "openclaw_policy"
 """The name under which verl's `TrainingWorker` finds the engine."""
 
 
+@dataclass(frozen=True)
+class RankBatch:
+    """One rank's part of a batch."""
+
+    groups: list[RankGroup]
+    config: TrainConfig
+    weight: float
+    """The weight of each turn's loss, which turns FSDP's mean over ranks into the mean over turns."""
+
+
 @dataclass
 class PolicyConfig(BaseConfig):  # type: ignore[misc]
-    """In place of verl's `HFModelConfig`, which describes a model for verl to build."""
+    """Replaces verl's `HFModelConfig`, since we build the model and verl does not."""
 
     _mutable_fields = frozenset({"model_type"})
 
@@ -40,7 +48,7 @@ class PolicyConfig(BaseConfig):  # type: ignore[misc]
     model_type: str = ""
     use_remove_padding: bool = False
     lora_rank: int = 0
-    """So that verl adds no adapter: `Policy` comes with its own."""
+    """Always 0, so that verl adds no adapter: `Policy` has its own."""
 
 
 class PolicyEngine(FSDPEngine):  # type: ignore[misc]
@@ -49,19 +57,19 @@ class PolicyEngine(FSDPEngine):  # type: ignore[misc]
     policy: Policy
 
     def initialize(self) -> None:
-        """Without verl's checkpoint manager, which needs a shared disk."""
+        """Build the model and optimizer, but not verl's checkpoint manager, which needs a shared disk."""
         self._build_model_optimizer()
         self.to(self.model_config.config.model.device)
 
     def _build_module(self) -> nn.Module:
-        """On the CPU, so that no GPU ever holds the whole model. Every rank builds the same one."""
+        """Load the model on the CPU, so that no GPU ever holds all of it. Every rank builds the same one."""
         config: Config = self.model_config.config
         on_cpu = config.model.model_copy(update={"device": "cpu"})
         self.policy = Policy(config.model_copy(update={"model": on_cpu}))
         return self.policy.model
 
     def _build_fsdp_module(self, module: nn.Module) -> nn.Module:
-        """With no mixed precision, which would round the float32 adapter to the precision of the base."""
+        """Shard without mixed precision, which would round the float32 adapter to the base's precision."""
         whole = set(self.policy.head.parameters())  # used outside the module, and perhaps also its embedding
         if self.device_mesh.size() == 1:  # gathering from one rank only copies the model for every pass
             whole |= {parameter for parameter in module.parameters() if not parameter.requires_grad}
@@ -75,7 +83,7 @@ class PolicyEngine(FSDPEngine):  # type: ignore[misc]
     def forward_step(
         self, micro_batch: TensorDict, loss_function: Callable[[], Tensor], forward_only: bool
     ) -> tuple[Tensor, dict[str, Any]]:
-        """A micro-batch only counts off the next of a `Workload`'s losses, which runs the policy itself."""
+        """Return the `Workload`'s next loss. It runs the policy itself, so `micro_batch` is a placeholder."""
         self.policy.eval()  # verl's train mode would turn dropout on
         loss = loss_function()
         return loss, {"loss": loss.item()}
@@ -89,7 +97,10 @@ class PolicyEngine(FSDPEngine):  # type: ignore[misc]
 
 
 class PolicyWorker(TrainingWorker):  # type: ignore[misc]
-    """`reset` loads the model. `state` and `restore` deal in this rank's shard, and need no GPU."""
+    """The Ray actor of one rank. Its methods mirror `Backend`, and verl's `reset` loads the model.
+
+    `state` and `restore` handle this rank's shard only, and need no GPU.
+    """
 
     def __init__(self, config: Config) -> None:
         if config.model.device == "cpu":  # verl's default would name the CPU twice
@@ -100,7 +111,7 @@ class PolicyWorker(TrainingWorker):  # type: ignore[misc]
     def _setup_env_cuda_visible_devices(self) -> None:
         """Choose the GPU that Ray gave us, by its place among those that this process sees.
 
-        Ray would hide the other cards only after the setup hook, whose imports have started CUDA by then.
+        Ray would hide the other GPUs only after the setup hook, whose imports have started CUDA by then.
         So it is told to hide none, and verl's own choice would then ignore the node's `CUDA_VISIBLE_DEVICES`.
         """
         if gpus := ray.get_runtime_context().get_accelerator_ids().get("GPU"):
@@ -115,26 +126,10 @@ class PolicyWorker(TrainingWorker):  # type: ignore[misc]
         return policy
 
     def state(self) -> Checkpoint:
-        adapter = self._policy.adapter()
-        return Checkpoint(
-            self._policy.adapter_config(),
-            {name: _shard(parameter).to("cpu", copy=True) for name, parameter in adapter.items()},
-            {
-                f"{name}/{moment}": _shard(value).to("cpu", copy=True)
-                for name, parameter in adapter.items()
-                for moment, value in self.engine.optimizer.state[parameter].items()
-            },
-        )
+        return self._policy.checkpoint(self.engine.optimizer)
 
     def restore(self, state: Checkpoint) -> None:
-        adapter, moments = self._policy.adapter(), self.engine.optimizer.state
-        for name, parameter in adapter.items():
-            _shard(parameter).copy_(state.adapter[name])
-        moments.clear()
-        for key, value in state.optimizer.items():
-            name, moment = key.split("/")
-            held = moments[adapter[name]][moment] = torch.empty_like(adapter[name] if value.ndim else value)
-            _shard(held).copy_(value)
+        self._policy.restore(state, self.engine.optimizer)
 
     def begin(self, batch: RankBatch) -> None:
         self._weight = batch.weight
@@ -150,8 +145,7 @@ class PolicyWorker(TrainingWorker):  # type: ignore[misc]
         return means, tensordict_utils.get(output, "metrics")["grad_norm"]
 
     def score(self, prompt_ids: list[int], reply_ids: list[int], frozen: bool) -> list[float]:
-        with self._policy.frozen() if frozen else nullcontext():
-            return self._policy.score(prompt_ids, reply_ids)
+        return self._policy.score(prompt_ids, reply_ids, frozen=frozen)
 
     def acquire_gpu(self) -> None:
         self.to("device")
@@ -173,9 +167,3 @@ def _worker_config(config: Config) -> TrainingWorkerConfig:
             lr=train.lr, betas=ADAM_BETAS, weight_decay=train.weight_decay, clip_grad=train.grad_clip
         ),
     )
-
-
-def _shard(tensor: Tensor) -> Tensor:
-    """A view of the part that this rank holds."""
-    tensor = tensor.detach()
-    return tensor.to_local() if isinstance(tensor, DTensor) else tensor

@@ -1,25 +1,35 @@
-"""The ranks as one thing to start, call and stop."""
+"""Start, call and stop all ranks together, and divide batches and checkpoints among them."""
 
+import math
 import uuid
 from collections.abc import Sequence
+from dataclasses import replace
+from operator import sub
 from pathlib import Path
 from typing import Any
 
 import ray
+import torch
 from ray.exceptions import RayTaskError
 from ray.util.placement_group import placement_group, remove_placement_group
+from torch import Tensor
 from verl.single_controller.ray.base import RayClassWithInitArgs, RayWorkerGroup, SubRayResourcePool
 
 from openclaw.config import Config
+from openclaw.config.train import TrainConfig
 from openclaw.errors import UserError
-from openclaw.training.backends.verl.worker import PolicyWorker
+from openclaw.records import Sample
+from openclaw.training.backends.base import Checkpoint
+from openclaw.training.backends.prefix_groups import PrefixGroup, prefix_groups
+from openclaw.training.backends.verl.worker import PolicyWorker, RankBatch
+from openclaw.training.backends.workload import RankGroup, teacher_passes
 
 
 class WorkerGroup:
-    """A `RayWorkerGroup` in a placement group of our own: verl's waits for room for ever."""
+    """A `RayWorkerGroup` in our own placement group, because verl's would wait for resources for ever."""
 
     def __init__(self, config: Config) -> None:
-        if not ray.is_initialized():  # Ray would start a head by itself, and not a quiet one
+        if not ray.is_initialized():  # Ray would start a head by itself, without our private settings
             raise RuntimeError("The backend is closed.")
         self._config = config
         self._cuda = config.model.device == "cuda"
@@ -27,15 +37,15 @@ class WorkerGroup:
         self._placement = placement_group([bundle] * config.ray.workers, strategy="PACK")
 
     def start(self, local_folder: Path | None) -> None:
-        """Given a folder that they all see, the ranks find each other there, and so open no port for it."""
+        """Start the ranks and load the model. With `local_folder` they rendezvous there, not on a port."""
         self._wait_for_room()
         ranks = self._config.ray.workers
         pool = SubRayResourcePool(
             [self._placement], 0, ranks, process_on_nodes=[ranks], use_gpu=self._cuda, max_colocate_count=1
         )
-        meeting: dict[str, Any] = {}
+        rendezvous: dict[str, Any] = {}
         if local_folder:
-            meeting = {
+            rendezvous = {
                 "worker_env": {"DIST_INIT_METHOD": (local_folder / f"ranks-{uuid.uuid4().hex}").as_uri()},
                 "master_addr": "127.0.0.1",  # unused, but verl would start a process to choose them
                 "master_port": "0",
@@ -46,11 +56,12 @@ class WorkerGroup:
             RayClassWithInitArgs(ray.remote(PolicyWorker), keyless),
             name_prefix=f"openclaw-{uuid.uuid4().hex[:8]}-",
             device_name=self._config.model.device,
-            **meeting,
+            **rendezvous,
         ).workers
         self.call("reset")
 
     def call(self, method: str, *arguments: object) -> list[Any]:
+        """Call a method on every rank with the same arguments. Returns the results by rank."""
         return _results([getattr(worker, method).remote(*arguments) for worker in self._workers])
 
     def scatter(self, method: str, parts: Sequence[object]) -> None:
@@ -75,7 +86,7 @@ class WorkerGroup:
 
 
 def _results(calls: list[Any]) -> list[Any]:
-    """Raises as soon as one rank fails, since the others may be waiting for it."""
+    """Wait for the ranks' results. Raise as soon as one fails, since the others may be waiting for it."""
     results, pending = {}, calls
     while pending:
         [done], pending = ray.wait(pending)
@@ -86,3 +97,69 @@ def _results(calls: list[Any]) -> list[Any]:
                 raise error.cause from None
             raise
     return [results[call] for call in calls]
+
+
+def split_batch(samples: Sequence[Sample], ranks: int, config: TrainConfig) -> list[RankBatch]:
+    """Give each rank its part of the batch.
+
+    Every rank computes a group's prefix, so only a group with more turns than ranks keeps one.
+    """
+    found = prefix_groups(samples)
+    kept = [group for group in found if len(group.members) > ranks]
+    if alone := [sample for group in found if len(group.members) <= ranks for sample in group.members]:
+        kept.append(PrefixGroup(alone))
+    by_rank = zip(*(_divide(group, ranks, config) for group in kept), strict=True)
+    return [RankBatch(list(groups), config, ranks / len(samples)) for groups in by_rank]
+
+
+def _divide(group: PrefixGroup[Sample], ranks: int, config: TrainConfig) -> list[RankGroup]:
+    """Deal out a group in order of length, so that turns which run side by side take about as long."""
+    ordered = sorted(group.members, key=lambda sample: len(sample.prompt_ids) + len(sample.response_ids))
+    by_rank = [ordered[rank::ranks] for rank in range(ranks)]
+    passes = [_count_passes(samples, config) for samples in by_rank]
+    most = [max(counts) for counts in zip(*passes, strict=True)]
+    return [
+        RankGroup(replace(group, members=samples), *map(sub, most, own))
+        for samples, own in zip(by_rank, passes, strict=True)
+    ]
+
+
+def _count_passes(samples: list[Sample], config: TrainConfig) -> tuple[int, int, int]:
+    """How many turns, teacher passes and prefixes of teacher passes a rank runs for these samples."""
+    passes = [each for sample in samples for each in teacher_passes(sample, config)]
+    return len(samples), len(passes), sum(bool(group.prefix) for group in prefix_groups(passes))
+
+
+def split_checkpoint(state: Checkpoint, ranks: int) -> list[Checkpoint]:
+    """Each rank's rows of every tensor, as FSDP2 shards them: the last ranks may get fewer, or none."""
+
+    def rows(tensors: dict[str, Tensor], rank: int) -> dict[str, Tensor]:
+        return {name: _rows(tensor, rank, ranks).clone() for name, tensor in tensors.items()}
+
+    return [
+        Checkpoint(state.adapter_config, rows(state.adapter, rank), rows(state.optimizer, rank))
+        for rank in range(ranks)
+    ]
+
+
+def join_checkpoint(shards: Sequence[Checkpoint]) -> Checkpoint:
+    """The inverse of `split_checkpoint`."""
+
+    def whole(parts: list[dict[str, Tensor]]) -> dict[str, Tensor]:
+        return {
+            name: torch.cat([part[name] for part in parts]) if first.ndim else first
+            for name, first in parts[0].items()
+        }
+
+    return Checkpoint(
+        shards[0].adapter_config,
+        whole([shard.adapter for shard in shards]),
+        whole([shard.optimizer for shard in shards]),
+    )
+
+
+def _rows(tensor: Tensor, rank: int, ranks: int) -> Tensor:
+    if not tensor.ndim:  # AdamW's step, which every rank holds
+        return tensor
+    size = math.ceil(len(tensor) / ranks)
+    return tensor[rank * size : (rank + 1) * size]

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass, replace
+from unittest.mock import patch
 
 import torch
 
@@ -109,6 +110,12 @@ def moved(state):
     return replace(state, adapter=adapter, optimizer={})
 
 
+def begin_with(verl, train, samples):
+    """Begin a batch under other `train` settings than the backend's, which saves starting new workers."""
+    with patch.object(verl, "_config", verl._config.model_copy(update={"train": train})):
+        verl.begin(samples)
+
+
 def compare(verl, config, case):
     method, loss, samples = CASES[case]
     train = config.train.model_copy(update={"method": method, "loss": LossConfig(**loss)})
@@ -117,7 +124,7 @@ def compare(verl, config, case):
     local.restore(start)
     local.begin(samples)
     verl.restore(start)
-    verl.begin(samples, train)
+    begin_with(verl, train, samples)
     expected, expected_gradient = _two_passes(local, train)
     found, gradient = _two_passes(verl, train)
     assert found.keys() == expected.keys()

@@ -92,7 +92,8 @@ def test_scores_are_those_of_local(verl, local):
 
 
 def test_training_goes_on_after_a_step_that_is_not_finite(config, verl, local):
-    verl.begin([parity.make_sample(4, 2, float("nan"))], config.train.model_copy(update={"method": "rl"}))
+    rl = config.train.model_copy(update={"method": "rl"})
+    parity.begin_with(verl, rl, [parity.make_sample(4, 2, float("nan"))])
     assert math.isnan(verl.train_pass()["grad_norm"])
     verl.restore(local.state())
     for backend in (verl, local):
@@ -120,7 +121,7 @@ def test_a_worker_killed_in_a_pass_costs_no_update_and_repeats_none(config, verl
 def test_the_logs_hold_no_turn(verl):
     sample = parity.MIXED[0]
     optimize(verl, [sample], 1)
-    [head] = descendants(title="backends.verl.head")
+    [head] = descendants(title="backends.verl.cluster")
     logs = [path for path in Path(head.environ()["HOME"]).glob("session_latest/logs/**/*") if path.is_file()]
     assert any(path.name.startswith("worker-") for path in logs)
     for ids in (sample.prompt_ids, sample.response_ids):
