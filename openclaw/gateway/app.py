@@ -1,9 +1,10 @@
 """The gateway's HTTP application: the routes that clients call, behind the guards."""
 
+import asyncio
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from fastapi import FastAPI
 from pydantic import Field
@@ -35,6 +36,9 @@ from openclaw.gateway.wire.base import Shape, validated
 from openclaw.records import BASE, Drop, Json
 from openclaw.store import STORE_ERRORS
 
+_T = TypeVar("_T")
+_CLIENT_LEFT = 499
+
 
 def create_app(services: Services) -> ASGIApp:
     routes = _Routes(services)
@@ -64,9 +68,9 @@ class _Routes:
     async def generate(self, http: Request) -> Response:
         api, data = APIS[http.scope["path"]], await http.body()
         try:
-            generation = await self._workers.run(len(data), partial(self._prepare, api, http.headers, data))
-        except ApiError:
-            self._recorder.drop(Drop.REFUSED)
+            generation = await self._off_loop(http, data, partial(self._prepare, api, http.headers, data))
+        except ApiError as error:
+            self._recorder.drop(Drop.DISCONNECTED if error.status == _CLIENT_LEFT else Drop.REFUSED)
             raise
         return ReplyResponse(api, generation, self._settings.keepalive_s)
 
@@ -94,7 +98,7 @@ class _Routes:
                 return overflow.tokens
 
         data = await http.body()
-        return json_response({"input_tokens": await self._workers.run(len(data), count)})
+        return json_response({"input_tokens": await self._off_loop(http, data, count)})
 
     async def feedback(self, http: Request) -> Response:
         return json_response(await give_feedback(self._recorder, await self._body(http)))
@@ -124,7 +128,19 @@ class _Routes:
 
     async def _body(self, http: Request) -> Json:
         data = await http.body()
-        return await self._workers.run(len(data), partial(parse_body, data))
+        return await self._off_loop(http, data, partial(parse_body, data))
+
+    async def _off_loop(self, http: Request, data: bytes, work: Callable[[], _T]) -> _T:
+        """Run `work` on a worker's thread. If it is still queued when its client leaves, it is dropped."""
+        job = self._workers.submit(len(data), work)
+        result, leaving = asyncio.wrap_future(job), asyncio.ensure_future(http.receive())
+        try:
+            await asyncio.wait([result, leaving], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            leaving.cancel()
+        if job.cancel():
+            raise ApiError(_CLIENT_LEFT, "The client closed the connection.")
+        return await result
 
     def _version(self, request: ChatRequest) -> str:
         """The version that serves this request. It is read once, so one reply has one version."""

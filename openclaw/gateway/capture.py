@@ -2,18 +2,21 @@
 
 import asyncio
 import logging
+import sqlite3
+import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from openclaw.gateway.linking import Control, Placement, place, unlinked
 from openclaw.gateway.transcript import STEP_BYTES, HeldReply
 from openclaw.observe.status import status
 from openclaw.records import Drop, Exclusion, Json, Turn, Verdict
 from openclaw.store import STORE_ERRORS, Store, serial
+from openclaw.store.ledger import is_locked
 from openclaw.store.lineage import Lineage
 from openclaw.store.replies import Mark
 
@@ -21,6 +24,9 @@ TIMEOUT_S = 15.0
 """How long a reply waits for the ledger."""
 SHORT_TIMEOUT_S = 1.0
 """The same, once the ledger has failed, and for the status."""
+_MOST_WAITING = 512
+_LONGEST_LOCK_S = 600.0
+"""While the ledger is locked, as by `forget`, this many writes wait for this long after their replies."""
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -45,6 +51,8 @@ class Recorder:
         self._store = store
         self._ledger_thread = ThreadPoolExecutor(1, "ledger")
         self._shard_thread = ThreadPoolExecutor(1, "shards")
+        self._waiting: set[Future[Any]] = set()
+        self._closing = False
         self._version = store.versions.current()
         self._forget_count = store.sessions.forget_count()
         self._status = status(store)
@@ -108,7 +116,7 @@ class Recorder:
 
         def work() -> Captured:
             with self._store.ledger.transaction():
-                follows = placement.follows or self._follows(mark.trail)  # `receive` may have failed
+                follows = self._follows(mark.trail) if placement.failed else placement.follows
                 key = placement.shared_key
                 session_id = sessions.under_key(key, turn) if key else turn.session_id
                 if sessions.forgotten_since(forget_count, turn, follows):
@@ -179,6 +187,7 @@ class Recorder:
             self.alert("sealing", None)
 
     def close(self) -> None:
+        self._closing = True
         self._ledger_thread.shutdown()
         self._shard_thread.shutdown()
 
@@ -192,20 +201,41 @@ class Recorder:
     async def _write(
         self, work: Callable[[], T], settle: Callable[[Future[T]], None] | None = None
     ) -> T | None:
-        """The result of `work`, or None and an alert if the ledger fails or keeps a reply waiting."""
-        job = self._ledger_thread.submit(work)
+        """The result of `work`, or None and an alert if the ledger fails or keeps a reply waiting.
+
+        In the second case the write stays queued, and is made once the ledger is free.
+        """
+        job = self._ledger_thread.submit(self._once_unlocked, work, time.monotonic() + _LONGEST_LOCK_S)
+        self._waiting.add(job)
+        job.add_done_callback(self._waiting.discard)
         if settle:
             job.add_done_callback(settle)
         try:
             return await _within(SHORT_TIMEOUT_S if self._alerts.get("store") else TIMEOUT_S, job)
         except STORE_ERRORS as error:
-            self._store_failed(error)
+            if not job.done() and len(self._waiting) <= _MOST_WAITING:
+                self.alert(
+                    "store", "The ledger is locked or slow. Chat goes on, and its turns wait to be stored."
+                )
+            else:
+                job.cancel()
+                self._store_failed(error)
             return None
 
+    def _once_unlocked(self, work: Callable[[], T], deadline: float) -> T:
+        while True:
+            try:
+                return work()
+            except sqlite3.OperationalError as error:  # SQLite has waited for some seconds by itself
+                if not is_locked(error) or self._closing or time.monotonic() > deadline:
+                    raise
+
     async def _save(self) -> bool:
+        job = self._ledger_thread.submit(self._copy_to_ledger)
         try:
-            await _within(SHORT_TIMEOUT_S, self._ledger_thread.submit(self._copy_to_ledger))
+            await _within(SHORT_TIMEOUT_S, job)
         except STORE_ERRORS:
+            job.cancel()
             return False
         return True
 
@@ -223,11 +253,10 @@ class Recorder:
 
 
 async def _within(seconds: float, job: Future[T]) -> T:
-    """Await a thread's job, or raise `TimeoutError`. A job that has not started by then is cancelled."""
+    """Await a thread's job, or raise `TimeoutError`. The job goes on either way."""
     result = asyncio.wrap_future(job)
     result.add_done_callback(lambda done: done.cancelled() or done.exception())  # nobody may be left to ask
     await asyncio.wait([result], timeout=seconds)
     if not result.done():
-        job.cancel()
         raise TimeoutError("the ledger is locked or slow")
     return result.result()

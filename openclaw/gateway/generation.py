@@ -120,9 +120,7 @@ class Generation:
         if self._control.side or request.prefill:
             self._drop = Drop.SIDE_TURN if self._control.side else Drop.PREFILLED
             return
-        if (placement := await placing).failed:  # the ledger may be back, and a correction must not be lost
-            self._linking = None
-            placement = await self._placement()
+        placement = await placing
         turn = self._turn(placement, prompt_ids, sampling, parser)
         self._warn_of(turn)
         self._drop = None

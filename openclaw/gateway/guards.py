@@ -172,6 +172,11 @@ def _has_key(headers: Headers, key: bytes) -> bool:
 
 def _is_local(headers: Headers) -> bool:
     """A foreign Host is DNS rebinding. A page on another port of this machine is a foreign Origin too."""
+    if (
+        headers.get("sec-fetch-site") in ("cross-site", "same-site")
+        and headers.get("sec-fetch-dest") != "document"
+    ):
+        return False  # an image or a script in another site's page, which sends no Origin
     try:
         host = urlsplit(f"//{headers.get('host', '')}")
         origin = urlsplit(headers["origin"]) if "origin" in headers else host

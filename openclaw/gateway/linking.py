@@ -119,7 +119,7 @@ class Placement:
     shared_key: str | None = None
     """The cache key under which it opens a chat. Its session is then settled when it is captured."""
     failed: bool = False
-    """The ledger did not answer, so nothing was looked for."""
+    """The ledger did not answer, so nothing is known of what it continues."""
 
 
 def unlinked(named: NamedSession | None, link: Link | None = None) -> Placement:

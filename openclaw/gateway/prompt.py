@@ -1,11 +1,8 @@
 """Turn a request into its prompt's ids, within a budget of time and memory."""
 
-import asyncio
-import itertools
-import time
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from queue import PriorityQueue
 from typing import Any, TypeVar
 
 from openclaw.gateway.request import ApiError, ChatRequest, ContextOverflowError, unsupported
@@ -15,8 +12,6 @@ from openclaw.store.serial import dumps
 LARGE_BYTES = 2**20
 """A request with a larger body is large: far more than agents usually send."""
 _SMALL_BYTES = 2**17
-_YIELDS_S_A_BYTE = 10 / 2**20
-"""A waiting request lets smaller ones pass, for up to 10 s for each MiB by which it is larger."""
 
 _ALWAYS_COUNTED_BYTES = 2**19
 _ALWAYS_COUNTED_TOKENS = 2**18
@@ -30,7 +25,8 @@ def encode(codec: Codec, request: ChatRequest, window: int | None) -> list[int]:
     """The prompt's token ids, or an `ApiError`. `window` is None until the engine has told it."""
     if request.tools and not codec.supports_tools:
         raise unsupported("tools", "this model's chat template has no known tool format")
-    size = len(dumps([request.messages, request.tools, request.template_args, request.prefill]))
+    visible = [{**each, "reasoning_content": ""} for each in request.messages]  # templates drop old reasoning
+    size = len(dumps([visible, request.tools, request.template_args, request.prefill]))
     estimate = size // _USUAL_BYTES_A_TOKEN
     if window and size > max(window * _MOST_BYTES_A_TOKEN, _ALWAYS_COUNTED_BYTES):
         raise ContextOverflowError(window, estimate)
@@ -64,28 +60,33 @@ class Workers:
     def __init__(self) -> None:
         self._small, self._middling, self._large = _Lane(4), _Lane(1), _Lane(1)
 
-    async def run(self, size: int, work: Callable[[], _T]) -> _T:
-        """The result of `work`, which is for a request of `size` bytes."""
+    def submit(self, size: int, work: Callable[[], _T]) -> Future[_T]:
+        """Queue `work`, which is for a request of `size` bytes."""
         lane = self._small if size <= _SMALL_BYTES else self._middling if size <= LARGE_BYTES else self._large
-        return await asyncio.wrap_future(lane.submit(time.monotonic() + size * _YIELDS_S_A_BYTE, work))
+        return lane.submit(size, work)
 
 
 class _Lane:
-    """A thread pool that starts the job with the lowest rank first."""
+    """A thread pool that takes the smallest job and the oldest in turn, so that neither kind starves."""
 
     def __init__(self, threads: int) -> None:
         self._threads = ThreadPoolExecutor(threads, "request")
-        self._waiting: PriorityQueue[tuple[float, int, Future[Any], Callable[[], Any]]] = PriorityQueue()
-        self._arrivals = itertools.count()
+        self._waiting: dict[Future[Any], tuple[int, Callable[[], Any]]] = {}
+        self._lock = threading.Lock()
+        self._smallest_next = False
 
-    def submit(self, rank: float, work: Callable[[], _T]) -> Future[_T]:
+    def submit(self, size: int, work: Callable[[], _T]) -> Future[_T]:
         job: Future[_T] = Future()
-        self._waiting.put((rank, next(self._arrivals), job, work))
+        with self._lock:
+            self._waiting[job] = size, work
         self._threads.submit(self._run_next)
         return job
 
     def _run_next(self) -> None:
-        _, _, job, work = self._waiting.get()
+        with self._lock:
+            self._smallest_next = not self._smallest_next
+            job = min(self._waiting, key=lambda job: self._waiting[job][0] if self._smallest_next else 0)
+            _, work = self._waiting.pop(job)
         if job.set_running_or_notify_cancel():
             try:
                 job.set_result(work())

@@ -21,7 +21,7 @@ from openclaw.store.clock import Clock
 from openclaw.store.feedback import FeedbackLog
 from openclaw.store.files import full_disk
 from openclaw.store.health import Health
-from openclaw.store.ledger import Ledger, LedgerLost, is_damage
+from openclaw.store.ledger import Ledger, LedgerLost, is_damage, is_locked
 from openclaw.store.locks import Runtime
 from openclaw.store.migration import migrate
 from openclaw.store.reading import Reader
@@ -55,7 +55,7 @@ class Store:
                 self._open(Ledger(path, durable=durable))
                 migrate(self)
         except STORE_ERRORS as error:
-            if "locked" in str(error):
+            if is_locked(error):
                 raise
             raise UserError(full_disk(data_dir) or _why_unusable(path, error)) from error
 

@@ -39,9 +39,8 @@ def unlearned(history: Sequence[Feedback], consumed: int = 0, withdrawn: Contain
     hints that the judge had drawn until then: it is how a person says that the judge misread them.
     """
     verdict = total(history)
-    since = len(history) - 1
-    while since and _reward(history[:since]) == verdict.reward:
-        since -= 1
+    rewards = list(_rewards(history))
+    since = max((at + 1 for at, reward in enumerate(rewards) if reward != verdict.reward), default=0)
     trained_reward = _reward([each for each in history if each.revision < consumed])
     if verdict.reward == trained_reward or history[since].revision in withdrawn:
         verdict = replace(verdict, reward=0.0)
@@ -70,13 +69,27 @@ def _thumb(history: Sequence[Feedback]) -> float:
     return next((score for score in scores if score is not None), 0.0)
 
 
+def _rewards(history: Sequence[Feedback]) -> Iterator[float]:
+    """The reward as it stood after each entry."""
+    thumb = judged = 0.0
+    for each in history:
+        if each.is_verdict:
+            judged = each.score or 0.0
+        elif each.source is Source.FEEDBACK and each.score is not None:
+            thumb = each.score
+        yield thumb or judged
+
+
 def _reward(history: Sequence[Feedback]) -> float:
-    return _thumb(history) or next((each.score or 0.0 for each in reversed(history) if each.is_verdict), 0.0)
+    return [0.0, *_rewards(history)][-1]
 
 
 def _instructions(history: Sequence[Feedback]) -> list[Feedback]:
-    """Words are praise if they came with a positive score, or if the judge read them as such."""
-    praise = {each.about for each in history if (each.score or 0) > 0}
+    """Words are praise if they came with a positive score, or if the judge read them as such.
+
+    A thumbs down outranks the judge's reading.
+    """
+    praise = {each.about for each in history if (each.score or 0) > 0} if _thumb(history) >= 0 else set()
     return [
         each
         for each in history
@@ -120,7 +133,10 @@ class FeedbackLog:
         if not (own := [each for each in history if each.source is Source.FEEDBACK]):
             return False
         if not text:
-            return score == _thumb(history)
+            overrules = (score or 0) > 0 and any(
+                each.hints for each in history if each.revision > own[-1].revision
+            )
+            return score == _thumb(history) and not overrules
         return (own[-1].score, own[-1].text) == (score, text) and own[-1].revision not in self.withdrawn(
             [turn_id]
         )[turn_id]

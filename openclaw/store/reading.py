@@ -38,6 +38,7 @@ _WORD_COLUMNS = (
     *("turn_id", "turn_index", "request", "request_index", "reply", "finish_reason"),
     *("next_role", "next_state", "reward", "votes", "hints", "verdict_source"),
 )
+_WITHOUT_PROMPT = "json_remove(CAST(turn AS TEXT), '$.prompt_ids', '$.messages', '$.tools')"
 _KEPT = "turn_id NOT IN pending_deletion"
 
 _Rows = dict[str, "RecordBatch"]
@@ -136,22 +137,26 @@ class Reader:
 
     def words(self, turn_ids: Sequence[str]) -> Iterator[Words]:
         """For lists and searches, which touch many shards: it unpacks no prompt, and waits for no writer."""
-        for row, sealed in self._read(turn_ids, _WORDS_AT_ONCE, self._skimmed):
+        for row, sealed in self._read(turn_ids, _WORDS_AT_ONCE, self._skimmed, _WITHOUT_PROMPT):
             yield _words(row, sealed, with_answers=False)
 
     def _read(
-        self, turn_ids: Sequence[str], at_once: int, unpack: Callable[[str, Collection[str]], _Rows]
+        self,
+        turn_ids: Sequence[str],
+        at_once: int,
+        unpack: Callable[[str, Collection[str]], _Rows],
+        content: str = "turn",
     ) -> Iterator[tuple[sqlite3.Row, "RecordBatch | None"]]:
         """Each turn's row in the ledger, and its row in a shard unless the ledger has its content."""
         for start in range(0, len(turn_ids), at_once):
             batch = turn_ids[start : start + at_once]
-            rows, sealed = self._locate(batch, unpack)
+            rows, sealed = self._locate(batch, unpack, content)
             for turn_id in filter(rows.__contains__, batch):
                 yield rows[turn_id], sealed.get(turn_id)
             del rows, sealed  # before the next batch is read
 
     def _locate(
-        self, turn_ids: Sequence[str], unpack: Callable[[str, Collection[str]], _Rows]
+        self, turn_ids: Sequence[str], unpack: Callable[[str, Collection[str]], _Rows], content: str = "turn"
     ) -> tuple[dict[str, sqlite3.Row], _Rows]:
         """A shard may be replaced at any time, so it asks the ledger again until that names no new one."""
         found: dict[str, sqlite3.Row] = {}
@@ -160,7 +165,8 @@ class Reader:
         while missing := [turn_id for turn_id in turn_ids if turn_id not in found]:
             by_shard: dict[str, dict[str, sqlite3.Row]] = defaultdict(dict)
             for row in self._ledger.execute(
-                f"SELECT * FROM turns LEFT JOIN unsealed USING (turn_id) WHERE turn_id {AMONG} AND {_KEPT}",
+                f"SELECT turns.*, next_state, verdict, {content} AS turn FROM turns"
+                f" LEFT JOIN unsealed USING (turn_id) WHERE turn_id {AMONG} AND {_KEPT}",
                 serial.array(missing),
             ):
                 if row["turn"] is not None:

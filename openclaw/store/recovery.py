@@ -211,6 +211,8 @@ def _catch_up(store: Store, digests: Digests) -> Recovered:
         with store.shards.unchanging():
             wanted = [judged for judged in turns if _is_missed(store, judged)]
             ids = [judged.turn.turn_id for judged in wanted]
+            outdated = f"SELECT turn_id FROM turns WHERE turn_id {AMONG} AND shard IS NOT NULL"
+            store.shards.erase([turn_id for (turn_id,) in store.ledger.execute(outdated, serial.array(ids))])
             with store.shards.swapping(encode([to_batch(wanted)]), ids) as shard:
                 for judged in wanted:
                     _take_back(store, _Entry.of(judged, shard, digests))
@@ -219,6 +221,10 @@ def _catch_up(store: Store, digests: Digests) -> Recovered:
             file.with_suffix(".corrupt").unlink(missing_ok=True)
     with store.ledger.transaction():
         _recover_versions(store, found)
+    if not store.ledger.value("SELECT 1 FROM turns WHERE shard IS NULL AND state IN ('excluded', 'trained')"):
+        for placeholder in store.shards.folder.glob("*/*.corrupt"):  # of a shard that was only merged away
+            if not placeholder.stat().st_size:
+                placeholder.unlink()
     found.unreadable = {path: why for path, why in found.unreadable.items() if Path(path).exists()}
     store.shards.review_alert()
     return found
@@ -229,7 +235,7 @@ def _is_missed(store: Store, judged: JudgedTurn) -> bool:
     return not store.ledger.value(
         "SELECT 1 FROM forgotten_turns WHERE turn_id = ?1 UNION ALL"
         " SELECT 1 FROM turns LEFT JOIN unsealed USING (turn_id) WHERE turn_id = ?1"
-        " AND (shard IS NOT NULL OR (turn IS NOT NULL AND revision > ?2))",
+        " AND ((shard IS NOT NULL AND revision >= ?2) OR (turn IS NOT NULL AND revision > ?2))",
         judged.turn.turn_id,
         judged.revision,
     )

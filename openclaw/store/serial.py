@@ -12,7 +12,7 @@ import orjson
 from openclaw.records import Feedback, Json, Link, NextState, Sampling, Source, Turn, Verdict
 from openclaw.text.unicode import well_formed
 
-_DIGEST_BYTES = 12
+DIGEST_BYTES = 12
 
 
 def dumps(value: Any) -> bytes:
@@ -34,12 +34,12 @@ def array(values: Iterable[str]) -> str:
 
 def digest(value: Any) -> bytes:
     content = value if isinstance(value, bytes) else dumps(value)
-    return hashlib.blake2b(content, digest_size=_DIGEST_BYTES).digest()
+    return hashlib.blake2b(content, digest_size=DIGEST_BYTES).digest()
 
 
 def prefix_digests(content: bytes, step: int) -> list[bytes]:
     """The `digest` of its first `step` bytes, of its first 2 × `step`, and so on, in linear time."""
-    running, digests = hashlib.blake2b(digest_size=_DIGEST_BYTES), []
+    running, digests = hashlib.blake2b(digest_size=DIGEST_BYTES), []
     for start in range(0, len(content), step):
         running.update(content[start : start + step])
         digests.append(running.digest())

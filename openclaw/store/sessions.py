@@ -36,8 +36,14 @@ class Sessions:
 
     def first_reached(self, conversations: Iterable[bytes]) -> bytes | None:
         """The first of these digests that a stored turn `reaches`."""
-        query = "SELECT 1 FROM turns WHERE reaches = ?"
-        return next((digest for digest in conversations if self._ledger.value(query, digest)), None)
+        found: bytes | None = self._ledger.value(  # one query, however long the conversation is
+            "WITH RECURSIVE at (start) AS"
+            " (SELECT 1 UNION ALL SELECT start + ?2 FROM at WHERE start + ?2 <= length(?1))"
+            " SELECT reaches FROM at CROSS JOIN turns ON reaches = substr(?1, start, ?2) LIMIT 1",
+            b"".join(conversations),
+            serial.DIGEST_BYTES,
+        )
+        return found
 
     def forget_count(self) -> int:
         """How often `forget` has erased something."""

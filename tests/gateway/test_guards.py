@@ -125,3 +125,9 @@ def test_the_limits_on_size_and_on_requests_in_flight(start, engine):
     assert status["dropped"] == {"refused": 3}
     assert slow.result().is_success
     assert gateway.post(ASK).is_success
+
+
+@pytest.mark.parametrize(("use", "status"), [("image", 403), ("script", 403), ("document", 200)])
+def test_another_sites_page_may_link_to_the_gateway_and_not_load_from_it(shared, use, status):
+    headers = {"sec-fetch-site": "cross-site", "sec-fetch-dest": use}
+    assert shared.http.get("/ui", headers=headers).status_code == status

@@ -9,11 +9,12 @@ from contextlib import ExitStack
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
+import httpx
 import pytest
 from starlette.responses import StreamingResponse
 
 from openclaw.engine import http_server
-from openclaw.gateway import body, guards
+from openclaw.gateway import app, body, guards
 from openclaw.gateway.body import MAX_MESSAGES, MAX_TOOLS, MAX_VALUES
 from openclaw.gateway.prompt import LARGE_BYTES, Workers
 from tests.gateway.harness import assistant, user
@@ -101,18 +102,18 @@ def test_a_request_waits_for_no_much_larger_one_and_the_smaller_go_first():
         workers = Workers()
 
         def begin(size, work):
-            return asyncio.create_task(workers.run(size, work))
+            return asyncio.wrap_future(workers.submit(size, work))
 
         holding = [begin(size, gate.wait) for size in (LARGE_BYTES, 2 * LARGE_BYTES)]
-        waiting = [begin(n * LARGE_BYTES, lambda n=n: order.append(n)) for n in (7, 3, 5)]
+        waiting = [begin(n * LARGE_BYTES, lambda n=n: order.append(n)) for n in (7, 5, 6, 3)]
         try:
-            assert await workers.run(1000, lambda: "small") == "small" and not order
+            assert await begin(1000, lambda: "small") == "small" and not order
         finally:
             gate.set()
         await asyncio.gather(*holding, *waiting)
 
     asyncio.run(run())
-    assert order == [3, 5, 7]
+    assert order == [7, 3, 5, 6]  # the oldest and the smallest in turn
 
 
 def test_large_requests_in_flight_leave_room_for_others(start, engine, monkeypatch):
@@ -206,3 +207,29 @@ def test_a_stream_that_nobody_reads_is_ended(connect, monkeypatch):
     with in_background(http_server.serve(StreamingResponse(endless()), sock)):
         connect(server, head(0))
         assert ended.wait(30)
+
+
+def test_old_reasoning_that_the_template_drops_does_not_fill_the_window(shared):
+    thought = {"role": "assistant", "content": "r", "reasoning_content": "Hm. " * 5000}
+    assert shared.post([user("q"), thought] * 70 + [user("q")]).status_code == 200
+
+
+def test_the_queued_request_of_a_client_that_has_left_is_dropped(gateway, monkeypatch):
+    release, parsed = threading.Event(), []
+
+    def slowly(data):
+        parsed.append(release.wait(30))
+        return json.loads(data)
+
+    monkeypatch.setattr(app, "parse_body", slowly)
+    for _ in range(3):  # of a size that has one thread
+        with pytest.raises(httpx.TimeoutException):
+            gateway.http.post("/v1/chat/completions", json={"messages": [user("q " * 2**17)]}, timeout=0.5)
+    eventually(lambda: gateway.status()["dropped"] == {"disconnected": 2})
+    release.set()
+    eventually(lambda: sum(gateway.status()["dropped"].values()) == 3)
+    assert len(parsed) == 1
+
+
+def test_a_model_name_has_a_limit(shared):
+    assert "model" in shared.post([user("q")], model="m" * 513).json()["error"]["message"]

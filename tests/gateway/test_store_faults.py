@@ -78,19 +78,17 @@ def test_chat_goes_on_while_the_ledger_fails_and_the_loss_is_counted(gateway, mo
     assert gateway.store.health.counts("drop") == {"store_error": 1}
 
 
-def test_chat_goes_on_while_the_ledger_stays_locked(gateway, monkeypatch):
+def test_chat_goes_on_while_the_ledger_stays_locked_and_is_stored_afterwards(gateway, monkeypatch):
+    first = gateway.chat(ASK, "r")
     monkeypatch.setattr(capture, "TIMEOUT_S", 0.05)
     monkeypatch.setattr(capture, "SHORT_TIMEOUT_S", 0.05)
     with gateway.store.ledger.transaction():
-        for _ in range(3):
-            gateway.chat(ASK)
+        for messages in (ASK, ASK, [*ASK, assistant("r"), user("No.")]):
+            gateway.chat(messages)
         assert "locked" in gateway.status()["alerts"]["store"]
 
-    def accounted():
-        status = gateway.status()
-        return status["turns"]["captured"] + status["dropped"].get("store_error", 0)
-
-    eventually(lambda: accounted() == 3)
+    eventually(lambda: gateway.status()["turns"]["captured"] == 4)
+    assert (gateway.feedback(), gateway.status()["dropped"]) == ({first: "No."}, {})
 
 
 def test_a_full_disk_delays_sealing_and_loses_nothing(gateway, monkeypatch):

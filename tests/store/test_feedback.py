@@ -208,3 +208,18 @@ def test_a_candidate_cannot_bring_back_what_was_rolled_back_while_it_waited(stor
     store.versions.rollback()
     with pytest.raises(UserError, match="since been rolled back"):
         store.versions.require_nothing_withdrawn("v1-0a")
+
+
+def test_a_thumb_outranks_the_judge_whichever_came_first(store):
+    for first, reading, last, hints in (
+        ({"score": 1}, -1.0, 1, ()),
+        ({"text": "Great, lists."}, 1.0, -1, ("Great, lists.",)),
+    ):
+        store.turns.capture(turn := make_turn())
+        give(store, turn, **first)
+        if "score" in first:
+            store.turns.attach_next_state(turn.turn_id, NextState("user", "Misread."))
+        (waiting,) = store.turns.awaiting_verdict(9)
+        store.turns.record_verdict(turn.turn_id, Verdict(reading, hints=("Misread.",)), waiting.about)
+        give(store, turn, score=last)
+        assert replayed(store, turn) == hints

@@ -123,3 +123,24 @@ def test_what_is_newer_than_a_ledger_from_a_backup_is_recovered_and_waits(tmp_pa
     store = Store(store.data_dir)
     assert (found.turns, found.versions, store.turns.counts().excluded) == (2, ["v1-0a"], {"recovered": 2})
     assert store.feedback.give(rated.turn_id, score=-1).hints == ("In metric.",)
+
+
+@pytest.mark.parametrize("with_its_shard", [False, True])
+def test_a_backup_that_is_copied_over_the_store_loses_no_later_correction(tmp_path, with_its_shard):
+    store = Store(tmp_path / "data")
+    turn = add_judged(store)
+    store.ledger.execute("VACUUM INTO ?", str(tmp_path / "backup"))
+    old = {path: path.read_bytes() for path in store.shards.folder.glob("*/*.arrow") if with_its_shard}
+    store.feedback.give(turn.turn_id, score=-1, text="No lists.")
+    store.shards.seal()
+    store.ledger.close()
+    (tmp_path / "backup").replace(store.ledger.path)
+    for path, content in old.items():
+        path.write_bytes(content)
+
+    assert recover(store.data_dir) == recovery.Recovered(rebuilt=False, turns=1)
+
+    store = Store(store.data_dir)
+    scan = Scan(store, withdrawn=True)
+    assert scan.load([turn.turn_id])[turn.turn_id].verdict.hints == ("No lists.",)
+    assert (scan.copies, store.health.alerts()) == (1, {})

@@ -116,7 +116,7 @@ Penalty = Annotated[float, Field(ge=-2, le=2)]
 
 
 class Common(Shape):
-    model: str = MODEL
+    model: str = Field(MODEL, max_length=512)
     stream: bool = False
     temperature: Annotated[float, Field(ge=0, le=2)] | None = None
     top_p: Annotated[float, Field(ge=0, le=1)] | None = None
