@@ -9,6 +9,7 @@ Neither trains the adapter that is being served.
 from prefect import flow
 from prefect.client.schemas import State
 from prefect.states import Cancelled
+from pydantic import StrictInt
 
 from openclaw.config import Config, load_config
 from openclaw.evaluation.compare_methods import MethodComparison
@@ -26,7 +27,7 @@ def nightly(
     version: str | None = None,
     methods: list[str] | None = None,
     personas: list[str] | None = None,
-    seeds: list[int] | None = None,
+    seeds: list[StrictInt] | None = None,
 ) -> Json | State[None]:
     """Compare the live version with the base and the previous one, or compare methods from a fresh adapter.
 

@@ -5,14 +5,15 @@
 It takes no lock of the online loop's, so it runs beside one.
 """
 
-from datetime import datetime
 from typing import Literal
 
 from prefect import flow
 from prefect.client.schemas import State
 from prefect.states import Cancelled
+from pydantic import StrictInt
 
 from openclaw.config import load_config
+from openclaw.config.learning import Moment
 from openclaw.config.train import Method
 from openclaw.records import Json
 from openclaw.runtime.environment import flow_arguments
@@ -28,9 +29,9 @@ def offline(
     shards: list[str] | None = None,
     method: Method | None = None,
     backend: Literal["local", "verl"] | None = None,
-    epochs: int | None = None,
-    since: datetime | None = None,
-    until: datetime | None = None,
+    epochs: StrictInt | None = None,
+    since: Moment | None = None,
+    until: Moment | None = None,
     rejudge: bool | None = None,
 ) -> Json | State[None]:
     """Train a candidate version on stored turns. A run that was interrupted goes on if it is run again.

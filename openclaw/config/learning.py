@@ -73,7 +73,7 @@ def _moment(value: Any) -> datetime:
         raise ValueError("expected a date or a time such as 2026-03-01 or 2026-03-01T14:30Z") from None
 
 
-_Moment = Annotated[datetime, BeforeValidator(_moment), PlainSerializer(datetime.isoformat)]
+Moment = Annotated[datetime, BeforeValidator(_moment), PlainSerializer(datetime.isoformat)]
 _Source = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
 
@@ -82,9 +82,9 @@ class ReplayConfig(Section):
 
     shards: Annotated[tuple[_Source, ...], OneOrMore] = ()
     """Shard files, or folders of them. Unset, `<data_dir>/shards`."""
-    since: _Moment | None = None
+    since: Moment | None = None
     """Only turns from this date or time on. ISO 8601, in local time unless it names a zone."""
-    until: _Moment | None = None
+    until: Moment | None = None
     """Only turns before this date or time."""
     sessions: Annotated[tuple[str, ...], OneOrMore] = ()
     """Only turns of these sessions."""

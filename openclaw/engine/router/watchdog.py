@@ -10,7 +10,10 @@ SILENCE_S = 45.0
 """How long an engine with requests may generate no token, unless their prefill needs longer."""
 CPU_TOKENS_PER_S = 10
 GPU_TOKENS_PER_S = 200
-"""The slowest prefill that is allowed for. An external engine is assumed to be on a CPU."""
+"""The slowest prefill that is allowed for. An external engine counts as a CPU until it has been timed."""
+_TIMED_TOKENS = 512
+_MARGIN = 4
+"""Prompts of this many tokens are timed, and a later one may be this many times slower than any."""
 _BUILTIN_TOKENS = 1024
 """The most prefill allowed for on the built-in engine, which answers probes between a prompt's chunks."""
 _GRACE_S = 5.0
@@ -27,6 +30,8 @@ class Watchdog:
         on_gpu = not config.engine.url and config.model.device == "cuda"
         self._tokens_per_s = GPU_TOKENS_PER_S if on_gpu else CPU_TOKENS_PER_S
         self._builtin = config.engine.kind == "builtin"
+        self._external = bool(config.engine.url)
+        self._slowest_s_per_token: float | None = None
         self._probed = True
         self.last_token = 0.0
         self._requests = 0
@@ -44,7 +49,9 @@ class Watchdog:
         """Track a request while it is in flight. Yields a function to call at each of its tokens."""
 
         def got_token() -> None:
-            self._prefilling.pop(got_token, None)
+            if self._prefilling.pop(got_token, 0) >= _TIMED_TOKENS and self._external:
+                taken = (time.monotonic() - now) / prompt_tokens
+                self._slowest_s_per_token = max(taken, self._slowest_s_per_token or 0.0)
             self._reset()
 
         now = time.monotonic()
@@ -86,4 +93,6 @@ class Watchdog:
         tokens = sum(self._prefilling.values())
         if self._builtin and self._probed:
             tokens = min(tokens, _BUILTIN_TOKENS)
+        if self._slowest_s_per_token is not None:
+            return tokens * min(_MARGIN * self._slowest_s_per_token, 1 / self._tokens_per_s)
         return tokens / self._tokens_per_s

@@ -94,3 +94,15 @@ def test_an_idle_or_sleeping_engine_owes_nothing(new_engine):
         assert not engine.stalled_after(499)
     engine.expect_no_probes()
     assert not engine.stalled_after(3600)
+
+
+@pytest.mark.parametrize(("took_s", "allowed_s"), [(2, 45), (100, 400), (900, 1000)])
+def test_an_external_engine_is_held_to_the_speed_that_it_has_shown(new_engine, took_s, allowed_s):
+    engine = new_engine()
+    for seconds in (took_s, 0.1):  # the second from its cache, which says nothing of a new prompt
+        with engine.request(10_000) as got_token:
+            engine.stalled_after(seconds)
+            got_token()
+    engine.ask(10_000)
+    assert not engine.stalled_after(allowed_s - 1)
+    assert engine.stalled_after(2)
