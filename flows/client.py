@@ -32,9 +32,9 @@ def wait_for_server(config: Config) -> None:
     if not os.environ.pop(SHARED_VARIABLE, None):
         _check_own_server()
         return
-    runtime = Store(config.data_dir).runtime
-    while not runtime.is_held(READY):
-        if not runtime.is_held(LAUNCHER):
+    processes = Store(config.data_dir).processes
+    while not processes.is_held(READY):
+        if not processes.is_held(LAUNCHER):
             raise startup_error(config)
         time.sleep(POLL_S)
 

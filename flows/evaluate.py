@@ -52,7 +52,7 @@ def nightly(
 def _compare_versions(config: Config) -> Json:
     comparison = VersionComparison(config)
     with live_gateway(config) as gateway:
-        marks = {each.version: examine(comparison, gateway, each.version) for each in comparison.entrants}
+        marks = {each.version: examine(comparison, gateway, each.version) for each in comparison.versions}
     return comparison.conclude(marks)
 
 

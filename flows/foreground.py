@@ -44,7 +44,7 @@ def run(config: Config, entry_point: str, parameters: Json, lock: str | None = N
 
     with ExitStack() as stack:
         if lock:
-            stack.enter_context(Store(config.data_dir).runtime.hold(lock))
+            stack.enter_context(Store(config.data_dir).processes.hold(lock))
         flow = pkgutil.resolve_name(entry_point)
         flow.on_running(watch_for_cancel)
         wait_for_server(config)

@@ -56,7 +56,7 @@ class _Server(uvicorn.Server):
     def __init__(self, config: Config, *, is_first: bool) -> None:
         app = same_origin_only(create_app())
         super().__init__(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=1))
-        self._runtime = Store(config.data_dir).runtime
+        self._processes = Store(config.data_dir).processes
         self._is_first = is_first
         self._has_started_once = home_of(config) / "started-once"
         if not self._has_started_once.exists():  # a first start that was cut short leaves half a schema
@@ -69,13 +69,15 @@ class _Server(uvicorn.Server):
         if self._is_first:  # nobody has used this server yet
             with suppress(httpx.HTTPError):
                 await asyncio.to_thread(close_dead_runs)
-        with self._runtime.hold(READY):
+        with self._processes.hold(READY):
             await super().main_loop()
-        if self._runtime.is_held(LAUNCHER):  # otherwise the runs live on, and a successor waits for the port
+        if self._processes.is_held(
+            LAUNCHER
+        ):  # otherwise the runs live on, and a successor waits for the port
             with suppress(httpx.HTTPError):
                 await asyncio.to_thread(wait_until_recorded)
 
 
 if __name__ == "__main__":
-    with supervised() as config, Store(config.data_dir).runtime.hold("prefect-server", wait_s=2 * GRACE_S):
+    with supervised() as config, Store(config.data_dir).processes.hold("prefect-server", wait_s=2 * GRACE_S):
         _Server(config, is_first=sys.argv[2] == "first").run([socket.socket(fileno=int(sys.argv[1]))])

@@ -45,8 +45,8 @@ _POLLS_PER_HEARTBEAT = 10
 def run(config: Config, api_url: str, arguments: list[str]) -> None:
     """Register the deployments, with `arguments` as their default, and work until a signal arrives."""
     os.chdir(ROOT)  # Prefect imports from the working directory, and the user's may hold a `tasks.py`
-    runtime = Store(config.data_dir).runtime
-    with runtime.hold("worker"):
+    processes = Store(config.data_dir).processes
+    with processes.hold("worker"):
         wait_for_server(config)
         try:
             with get_client(sync_client=True) as client:
@@ -55,7 +55,7 @@ def run(config: Config, api_url: str, arguments: list[str]) -> None:
                 _skip_missed_runs(client)
         except httpx.HTTPError as error:
             raise UserError(f"Prefect at {api_url} refuses the deployments: {error}") from None
-        with runtime.announce("worker", Address(api_url)):
+        with processes.announce("worker", Address(api_url)):
             asyncio.run(_work())
 
 

@@ -6,11 +6,11 @@ from prefect import task
 from prefect.artifacts import create_table_artifact
 
 from openclaw.config import Config
-from openclaw.evaluation.chat import Server
 from openclaw.evaluation.compare_methods import MethodComparison
 from openclaw.evaluation.compare_versions import Marks, VersionComparison
 from openclaw.evaluation.plot import plot
 from openclaw.evaluation.reports import Archive, table_of
+from openclaw.evaluation.servers import Server
 from openclaw.records import Json
 from openclaw.runtime.stage_process import tell_command
 

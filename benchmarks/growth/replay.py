@@ -70,7 +70,7 @@ def _read(config: Config) -> Reading:
     scan = Scan(Store(config.data_dir))
     turn_ids = make_plan(config, scan, withdrawals=0).turn_ids
     planned = time.process_time()
-    stretches = PlanReader(config, codec, scan, ReplayWork(config), turn_ids).stretches(0)
+    stretches = PlanReader(config, codec, scan, ReplayWork(config), turn_ids).batches(0)
     loaded = sum(
         len(each.batched) for each in islice(stretches, len(turn_ids) // READ // config.train.full_batch)
     )

@@ -6,12 +6,11 @@ from dataclasses import replace
 
 from benchmarks.learning import plan, tool_use
 from openclaw.config import load_config
-from openclaw.evaluation.chat import connect
 from openclaw.evaluation.compare_methods import MethodComparison
 from openclaw.evaluation.personas import everyday_questions, load_persona
 from openclaw.evaluation.problems import load_problems
 from openclaw.evaluation.scenario import Scenario, has_adapted
-from openclaw.evaluation.servers import scratch_gateway
+from openclaw.evaluation.servers import connect, scratch_gateway
 from openclaw.evaluation.subjects import LearningLoop
 from openclaw.runtime.stages import LOOP
 from tests.support.models import CACHE, GRANITE

@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-from openclaw.evaluation.chat import Chat
+from openclaw.evaluation.servers import Chat
 
 REQUESTS = {
     ("read_file", "path", "Read a file from disk."): {

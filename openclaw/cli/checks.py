@@ -134,7 +134,7 @@ def vllm(config: Config) -> Iterator[Finding]:
 
 def port(config: Config) -> Iterator[Finding]:
     store = existing_store(config)
-    if store and (gateway := store.runtime.find("gateway")):
+    if store and (gateway := store.processes.find("gateway")):
         yield Finding("ok", f"This data_dir's gateway is running at {gateway.url}.")
     else:
         check_port(config.gateway)

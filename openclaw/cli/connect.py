@@ -85,7 +85,7 @@ def _find_endpoint(config: "Config") -> Endpoint:
     from openclaw.runtime.stages import local_url
 
     store = existing_store(config)
-    if store and (gateway := store.runtime.find("gateway")):
+    if store and (gateway := store.processes.find("gateway")):
         parts = urlsplit(gateway.url)
         url = local_url(parts.hostname or config.gateway.host, parts.port or config.gateway.port)
         has_key, window = gateway.key is not None, store.health.note("max_context")

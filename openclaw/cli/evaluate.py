@@ -137,7 +137,7 @@ def evaluate(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
         runs = counted(len(MethodComparison(arguments).trials), "run")
         console.print(f"Comparing methods on {config.model.name}, in {runs}.", markup=False)
     else:
-        versions = ", ".join(each.version for each in VersionComparison(config).entrants)
+        versions = ", ".join(each.version for each in VersionComparison(config).versions)
         console.print(f"Evaluating {versions}. Nothing that is asked here is trained on.", markup=False)
     try:
         report = finite_flow("flows.evaluate:nightly", arguments, config, _show_progress)
@@ -222,7 +222,7 @@ def judge(file: CaseFile, arguments: Arguments = None, as_json: JsonFlag = False
 def _judge_engine(config: "Config") -> Iterator[tuple["Store", Callable[[], None]]]:
     """Find or start the judge's engine. Yields the store with its address, and a check that it lives."""
     from openclaw.cli.launch import stages
-    from openclaw.runtime.supervisor import apart
+    from openclaw.runtime.supervisor import isolated_config
     from openclaw.store import Store
 
     if store := _running_loop(config):
@@ -232,7 +232,7 @@ def _judge_engine(config: "Config") -> Iterator[tuple["Store", Callable[[], None
         if config.judge.url is not None:
             yield Store(Path(folder)), lambda: None
             return
-        own = apart(config, Path(folder))
+        own = isolated_config(config, Path(folder))
         with stages(own, ["engine", "gateway", "judge-engine"]) as running:  # the last only if it is launched
             yield Store(own.data_dir), running.check
 
@@ -242,8 +242,10 @@ def _running_loop(config: "Config") -> "Store | None":
     if config.judge.url is not None or (store := existing_store(config)) is None:
         return None
     if config.judge.launch:
-        return store if store.runtime.find("judge-engine") else None
-    return store if store.runtime.find("router") and store.health.note("model") == config.model.name else None
+        return store if store.processes.find("judge-engine") else None
+    return (
+        store if store.processes.find("router") and store.health.note("model") == config.model.name else None
+    )
 
 
 def _has_stopped() -> None:

@@ -63,7 +63,7 @@ class Running:
 @contextmanager
 def online_flow(arguments: list[str], config: Config) -> Iterator[Running]:
     """Run the flow `openclaw-rl`, which loads `config` again from `arguments`. Enters once chat is served."""
-    with _starting(config) as store, store.runtime.hold("openclaw-rl"):
+    with _starting(config) as store, store.processes.hold("openclaw-rl"):
         wait_until_gone(store, ["flow"], FLOW_GRACE_S)
         wait_until_gone(store, ["supervisor"], 0)
         prepare(config, store, stages_for(config, LOOP))
@@ -86,7 +86,7 @@ def online_flow(arguments: list[str], config: Config) -> Iterator[Running]:
 @contextmanager
 def worker(arguments: list[str], config: Config) -> Iterator[Running]:
     """Register the deployments and run a worker for them. Enters once they can be run."""
-    with _starting(config) as store, store.runtime.hold("deploy"):
+    with _starting(config) as store, store.processes.hold("deploy"):
         wait_until_gone(store, ["worker"], FLOW_GRACE_S)
         shown, hidden = hide(arguments)
         with (
@@ -96,7 +96,7 @@ def worker(arguments: list[str], config: Config) -> Iterator[Running]:
             ) as check,
         ):
             console.print(f"Registering. Logs are in {config.data_dir / 'logs'}.", markup=False)
-            while not store.runtime.find("worker"):
+            while not store.processes.find("worker"):
                 check()
                 time.sleep(POLL_S)
             yield Running(prefect.api_url, prefect, check, _event_printer(store))
@@ -128,7 +128,7 @@ def finite_flow(
 @contextmanager
 def stages(config: Config, names: Sequence[str]) -> Iterator[Running]:
     """Run these stages and the engines that they need, without Prefect. Enters once chat is served."""
-    with _starting(config) as store, store.runtime.hold("openclaw-rl"):
+    with _starting(config) as store, store.processes.hold("openclaw-rl"):
         wait_until_gone(store, ["supervisor"], 0)
         prepare(config, store, stages_for(config, names))
         print_events = _announce_start(config, store)

@@ -29,7 +29,7 @@ def status(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
 
 def _from_gateway(store: "Store") -> Json | None:
     """The running gateway's status, if there is one. It also has what could not be written to the store."""
-    if (gateway := store.runtime.find("gateway")) is None:
+    if (gateway := store.processes.find("gateway")) is None:
         return None
     import httpx
 

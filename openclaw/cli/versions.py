@@ -64,7 +64,7 @@ def promote(
     as_json: JsonFlag = False,
 ) -> None:
     """Serve a version, and train on from it. A replay's candidate must first pass the gate."""
-    from openclaw.gate.import_export import adopt
+    from openclaw.gate.promote import adopt
 
     store = open_store(arguments)
     is_folder = not _NAME.fullmatch(version) and Path(version).is_dir()
@@ -105,13 +105,13 @@ def export_adapter(
 ) -> None:
     """Write a version as a PEFT adapter, which Transformers and vLLM load."""
     from openclaw.config.loading import is_override
-    from openclaw.gate import import_export
+    from openclaw.gate.promote import export_adapter as write_adapter
 
     if is_override(str(folder)):
         raise UserError("Name the folder first: openclaw-rl export adapter FOLDER [KEY=VALUE]...")
     store = open_store(arguments)
     name = store.versions.full_name(version) if version else store.versions.current()
-    import_export.export_adapter(store, name, folder)
+    write_adapter(store, name, folder)
     _report({"version": name, "path": folder.absolute()}, f"Wrote {name} to {folder}.", as_json)
 
 
@@ -142,9 +142,9 @@ def _promote_through_gate(config: "Config", store: "Store", name: str) -> None:
     from openclaw.model.codec import Codec
     from openclaw.runtime.stages import CHAT
 
-    if store.runtime.find("gateway") and (served := store.health.note("model")) != config.model.name:
+    if store.processes.find("gateway") and (served := store.health.note("model")) != config.model.name:
         raise UserError(f"The loop serves {served}. Give this command the same settings as the loop.")
-    with nullcontext() if store.runtime.find("gateway") else stages(config, CHAT):
+    with nullcontext() if store.processes.find("gateway") else stages(config, CHAT):
         console.print(f"The gate is examining {name}.")
         asyncio.run(promote(store, Codec.load(config.model), config, name))
 

@@ -23,8 +23,7 @@ from openclaw.config.hardware import find_gpus, settle
 from openclaw.config.root import Config
 from openclaw.config.section import Section, as_list
 from openclaw.errors import UserError
-from openclaw.text.files import BadLine
-from openclaw.text.yaml_files import NullWord, parse_yaml, read_yaml
+from openclaw.text.files import BadLine, NullWord, parse_yaml, read_yaml
 
 KEY_VARIABLES = {
     "gateway.api_key": "OPENCLAW_RL_API_KEY",

@@ -36,8 +36,8 @@ async def run_engine(config: Config, role: str | None = None) -> None:
     """Serve the model of `role` until cancelled. The policy waits for a training step to free the GPU."""
     plan = make_plan(config, role)
     store = Store(config.data_dir)
-    with store.runtime.hold(plan.name):
-        while plan.serves_policy and store.runtime.is_held(GPU_LOCK):
+    with store.processes.hold(plan.name):
+        while plan.serves_policy and store.processes.is_held(GPU_LOCK):
             await asyncio.sleep(_POLL_S)
         log.info("Starting %s with %s.", plan.model.name, "vLLM" if plan.vllm else "the built-in engine")
         address, serving = await (_start_vllm if plan.vllm else _start_builtin)(config, plan)
@@ -48,7 +48,7 @@ async def run_engine(config: Config, role: str | None = None) -> None:
                 if plan.serves_policy:
                     with suppress(*STORE_ERRORS):  # an earlier engine may have had the same port
                         store.health.set_note(HUNG, None)
-                with store.runtime.announce(plan.name, address):
+                with store.processes.announce(plan.name, address):
                     log.info("The engine is ready at %s.", address.url)
                     if plan.serves_policy:
                         hang = _wait_for_reported_hang(store, address)

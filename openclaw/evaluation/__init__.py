@@ -2,5 +2,5 @@
 
 Read `personas` (what a person wants, and asks from `problems`), `subjects` (what they talk to) and `scenario`
 (the conversations). `demo`, `compare_versions` and `compare_methods` are built from scenarios, and the last
-two end in `reports` and a `plot`. `chat` is the HTTP client, and `servers` finds or starts what it calls.
+two end in `reports` and a `plot`. `servers` finds or starts what they talk to.
 """

@@ -19,12 +19,11 @@ from typing import Any
 
 from openclaw.config import Config, load_config
 from openclaw.errors import UserError
-from openclaw.evaluation.chat import Server, connect
 from openclaw.evaluation.personas import load_personas
 from openclaw.evaluation.problems import Problem, load_problems
 from openclaw.evaluation.reports import Archive, mean_interval, rate_interval
 from openclaw.evaluation.scenario import ADAPTED_AFTER, Conversation, Scenario, Simulator, has_adapted
-from openclaw.evaluation.servers import scratch_gateway, simulator_server
+from openclaw.evaluation.servers import Server, connect, scratch_gateway, simulator_server
 from openclaw.evaluation.subjects import LearningLoop, PromptMemory, Subject
 from openclaw.records import BASE, Exclusion, Json
 from openclaw.runtime.environment import hide
@@ -169,11 +168,11 @@ class MethodComparison:
     def open(self) -> Iterator[Server | None]:
         """Lock and empty the scratch folder. Yields the simulator's server, if a trial will need one."""
         store = Store(self._config.data_dir)
-        if store.runtime.is_held("comparison"):
+        if store.processes.is_held("comparison"):
             raise UserError(
                 f"Another comparison of methods is running on {store.data_dir}. Set another data_dir."
             )
-        with store.runtime.hold("comparison"):
+        with store.processes.hold("comparison"):
             shutil.rmtree(self._archive.scratch, ignore_errors=True)  # what a failure or a kill left
             is_done = all(self._archive.load_run(trial.key) for trial in self.trials.values())
             with (

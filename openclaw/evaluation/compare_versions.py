@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from openclaw.config import Config
 from openclaw.errors import UserError
-from openclaw.evaluation.chat import Server, connect
 from openclaw.evaluation.personas import EVERYDAY_TOKENS, everyday_questions, load_personas
 from openclaw.evaluation.problems import load_problems
 from openclaw.evaluation.reports import is_clearly_worse, rate_interval, title_of
 from openclaw.evaluation.scenario import Scenario
+from openclaw.evaluation.servers import Server, connect
 from openclaw.evaluation.subjects import Subject
 from openclaw.records import BASE, Json
 from openclaw.store import Store
@@ -43,7 +43,7 @@ class VersionComparison:
             )
             for persona in load_personas(settings.personas)
         ]
-        self.entrants = _choose_versions(config)
+        self.versions = _choose_versions(config)
         """The version under test, then those that it is compared with."""
 
     async def examine(self, gateway: Server, version: str, say: Callable[[Json], None]) -> Marks:
@@ -68,14 +68,14 @@ class VersionComparison:
 
     def conclude(self, marks: dict[str, Marks]) -> Json:
         """The report, from each version's marks. For the live version, it also sets or clears the alert."""
-        tested, *references = self.entrants
+        tested, *references = self.versions
         worse = [
             {"measure": measure, "than": reference.version}
             for measure, own in marks[tested.version].items()
             for reference in references
             if is_clearly_worse(own, marks[reference.version][measure])
         ]
-        store, verdict = Store(self._config.data_dir), _verdict(self.entrants, worse, marks)
+        store, verdict = Store(self._config.data_dir), _verdict(self.versions, worse, marks)
         if tested.role == "live" and worse:
             store.health.alert(
                 EVALUATION_ALERT,
@@ -95,7 +95,7 @@ class VersionComparison:
                     "role": compared.role,
                     "measures": {name: rate_interval(each) for name, each in marks[compared.version].items()},
                 }
-                for compared in self.entrants
+                for compared in self.versions
             ],
         }
 

@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from openclaw.config import Config
-from openclaw.evaluation.chat import Server, connect
 from openclaw.evaluation.personas import load_persona
 from openclaw.evaluation.problems import load_problems
 from openclaw.evaluation.scenario import Conversation, Exchange, Scenario
+from openclaw.evaluation.servers import Server, connect
 from openclaw.evaluation.subjects import LearningLoop
 from openclaw.records import Json
 

@@ -14,9 +14,9 @@ from typing import Annotated, Any, Literal, Protocol, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from openclaw.errors import UserError
-from openclaw.evaluation.chat import Reply
 from openclaw.evaluation.problems import REPLY_TOKENS, Problem, Problems
-from openclaw.text.yaml_files import NullWord, Regex, read_yaml
+from openclaw.evaluation.servers import Reply
+from openclaw.text.files import NullWord, Regex, read_yaml
 
 
 class Question(Protocol):

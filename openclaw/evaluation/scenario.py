@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from textwrap import shorten
 
 from openclaw.errors import UserError
-from openclaw.evaluation.chat import Chat, Refused, Reply
 from openclaw.evaluation.personas import Persona, Question, Questions
+from openclaw.evaluation.servers import Chat, Refused, Reply
 from openclaw.evaluation.subjects import Subject, user
 from openclaw.records import Json, Message
 

@@ -6,8 +6,8 @@ import time
 from collections.abc import Sequence
 
 from openclaw.errors import UserError
-from openclaw.evaluation.chat import Chat, Reply
 from openclaw.evaluation.problems import REPLY_TOKENS, Problem
+from openclaw.evaluation.servers import Chat, Reply
 from openclaw.records import BASE, Json, Message
 from openclaw.store.health import EVALUATION_ALERT
 

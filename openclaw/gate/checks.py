@@ -17,7 +17,7 @@ from openclaw.engine.client import Chunk, EngineClient, EngineError
 from openclaw.gate.probe import Probe, ProbeScores, max_gap
 from openclaw.model.codec import Codec
 from openclaw.records import BASE, Check, Json, Message, Sampling
-from openclaw.runtime.concurrency import together
+from openclaw.runtime.concurrency import gather_all
 from openclaw.store import Store
 
 OPEN_QUESTIONS = (
@@ -177,7 +177,7 @@ class Gate:
     async def _drift(self, engine: EngineClient, version: str) -> Check:
         """KL(base ‖ version), estimated on the base's own replies."""
         (base,) = await self._base_rounds(engine, 1)
-        scored = await together(
+        scored = await gather_all(
             engine.score(version, prompt + reply, len(prompt))
             for prompt, reply in zip(self._questions[:_DRIFT_QUESTIONS], base.ids, strict=False)
         )
@@ -202,7 +202,7 @@ class Gate:
     async def _round(self, engine: EngineClient, version: str, seed: int) -> Round:
         asked: list[tuple[list[int], list[Json]]] = [(prompt, []) for prompt in self._questions]
         asked += [(prompt, [TOOL]) for prompt in self._requests]
-        samples = await together(
+        samples = await gather_all(
             self._sample(engine, version, prompt, tools, seed * len(asked) + number)
             for number, (prompt, tools) in enumerate(asked)
         )

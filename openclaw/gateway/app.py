@@ -4,7 +4,7 @@ import asyncio
 import uuid
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from fastapi import FastAPI
 from pydantic import Field
@@ -134,8 +134,9 @@ class _Routes:
         """Run `work` on a worker's thread. If it is still queued when its client leaves, it is dropped."""
         job = self._workers.submit(len(data), work)
         result, leaving = asyncio.wrap_future(job), asyncio.ensure_future(http.receive())
+        either: list[asyncio.Future[Any]] = [result, leaving]
         try:
-            await asyncio.wait([result, leaving], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
         finally:
             leaving.cancel()
         if job.cancel():

@@ -8,7 +8,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from openclaw.errors import UserError
-from openclaw.text.yaml_files import Regex, read_yaml
+from openclaw.text.files import Regex, read_yaml
 
 BUILT_IN = Path(__file__).with_name("client_rules.yaml")
 

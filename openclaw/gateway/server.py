@@ -27,7 +27,7 @@ UPKEEP_RETRY_S = 30.0
 async def run_gateway(config: Config) -> None:
     rules = ClientRules.load(config.session.client_profiles)
     store = Store(config.data_dir, durable=False)
-    with store.runtime.hold("gateway"):
+    with store.processes.hold("gateway"):
         codec = await asyncio.to_thread(Codec.load, config.model)
         with suppress(*STORE_ERRORS):  # chat can start on a full disk, and every seal reconciles too
             await asyncio.to_thread(store.shards.reconcile)
@@ -40,7 +40,7 @@ async def run_gateway(config: Config) -> None:
                     tasks.create_task(_sync_forever(recorder))
                     tasks.create_task(export_forever(config, store))
                     tasks.create_task(_learn_window(recorder, router))
-                    with store.runtime.announce("gateway", Address(url, plain(config.gateway.api_key))):
+                    with store.processes.announce("gateway", Address(url, plain(config.gateway.api_key))):
                         await serve(
                             create_app(Services(config, codec, router, recorder, rules, Metrics(store))), sock
                         )

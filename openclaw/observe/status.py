@@ -20,7 +20,7 @@ def status(store: Store) -> Json:
     """Read the status document from the store."""
     counts, dropped = store.turns.counts(), store.health.counts("drop")
     version, paused = store.versions.current(), store.versions.is_paused()
-    running = [stage for stage in STAGES if store.runtime.is_held(stage)]
+    running = [stage for stage in STAGES if store.processes.is_held(stage)]
     trainer = _trainer(store, "trainer" in running, paused)
     return {
         "model": store.health.note("model"),

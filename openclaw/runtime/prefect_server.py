@@ -82,13 +82,15 @@ def prefect_server(config: Config) -> Iterator[PrefectServer]:
         ui_url = os.getenv("PREFECT_UI_URL") or shown.removesuffix("/api")
         yield PrefectServer(shown, ui_url, {"PREFECT_HOME": str(home_of(config))} | _flows_environment())
         return
-    runtime = Store(config.data_dir).runtime
+    processes = Store(config.data_dir).processes
     try:
         with _users_lock(config) as users:
             with _launch_lock(config):
                 is_first = not _is_in_use(config)
                 fcntl.flock(users, fcntl.LOCK_SH)
-                ui_url = (runtime.find(LAUNCHER) or _start_launcher(config, _listen(), is_first=is_first)).url
+                ui_url = (
+                    processes.find(LAUNCHER) or _start_launcher(config, _listen(), is_first=is_first)
+                ).url
             environment = _client_environment(config, ui_url) | {SHARED_VARIABLE: "1"}
             restart = _restarter(config, ui_url)
             yield PrefectServer(
@@ -96,7 +98,7 @@ def prefect_server(config: Config) -> Iterator[PrefectServer]:
             )
     finally:
         with uninterrupted():
-            while runtime.is_held(LAUNCHER) and not _is_in_use(config):
+            while processes.is_held(LAUNCHER) and not _is_in_use(config):
                 time.sleep(POLL_S)
 
 
@@ -174,15 +176,15 @@ def _listen() -> socket.socket:
 
 
 def _restarter(config: Config, ui_url: str) -> Callable[[], None]:
-    runtime = Store(config.data_dir).runtime
+    processes = Store(config.data_dir).processes
     not_before = 0.0
 
     def restart_if_killed() -> None:
         nonlocal not_before
-        if time.monotonic() < not_before or runtime.find(LAUNCHER):
+        if time.monotonic() < not_before or processes.find(LAUNCHER):
             return
         with suppress(UserError, OSError), _launch_lock(config):  # chat does not need it
-            if not runtime.find(LAUNCHER):
+            if not processes.find(LAUNCHER):
                 listener = socket.create_server(("127.0.0.1", urlsplit(ui_url).port))  # the same address
                 not_before = time.monotonic() + _RESTART_EVERY_S
                 _start_launcher(config, listener, is_first=False)
@@ -207,8 +209,8 @@ def _start_launcher(config: Config, listener: socket.socket, *, is_first: bool) 
     assert process.stdin
     with suppress(BrokenPipeError), process.stdin:
         process.stdin.write(encode_config(Config(data_dir=config.data_dir)))
-    runtime = Store(config.data_dir).runtime
-    while not (address := runtime.find(LAUNCHER)):
+    processes = Store(config.data_dir).processes
+    while not (address := processes.find(LAUNCHER)):
         if process.poll() is not None:
             raise startup_error(config)
         time.sleep(POLL_S / 4)
@@ -244,9 +246,9 @@ def _run_launcher(listener: socket.socket, first_or_again: str) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):  # the flows need the server to report their end
         signal.signal(number, lambda *_: None)
     config = Config.model_validate_json(sys.stdin.buffer.readline())
-    runtime = Store(config.data_dir).runtime
-    with ExitStack() as released_last, runtime.hold(LAUNCHER), listener, ExitStack() as running:
-        running.enter_context(runtime.announce(LAUNCHER, Address(_url_of(listener))))
+    processes = Store(config.data_dir).processes
+    with ExitStack() as released_last, processes.hold(LAUNCHER), listener, ExitStack() as running:
+        running.enter_context(processes.announce(LAUNCHER, Address(_url_of(listener))))
         server, started_at, has_answered = (
             _start_server(config, listener, first_or_again),
             time.monotonic(),
@@ -258,7 +260,7 @@ def _run_launcher(listener: socket.socket, first_or_again: str) -> None:
                 if not _is_in_use(config):
                     released_last.enter_context(_launch_lock(config))
                     return
-            has_answered = has_answered or runtime.is_held(READY)
+            has_answered = has_answered or processes.is_held(READY)
             if (status := server.poll()) is not None:
                 if not has_answered:
                     raise SystemExit(f"The server {describe_exit(status)}.")

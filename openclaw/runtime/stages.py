@@ -61,7 +61,7 @@ def local_url(host: str, port: int) -> str:
 
 def is_serving(config: Config, store: Store) -> bool:
     """Whether this `data_dir`'s gateway would serve a request."""
-    if store.runtime.find("gateway") is None:
+    if store.processes.find("gateway") is None:
         return False
     url = f"{local_url(config.gateway.host, config.gateway.port)}/healthz"
     try:  # plain HTTP, so there are no certificates to load at each call
@@ -92,7 +92,7 @@ def prepare(config: Config, store: Store, names: Sequence[str]) -> None:
 def wait_until_gone(store: Store, names: Iterable[str], wait_s: float = 2 * GRACE_S) -> None:
     """Wait until these processes have released their locks, as those of a killed supervisor soon do."""
     for name in names:
-        with store.runtime.hold(name, wait_s=wait_s):
+        with store.processes.hold(name, wait_s=wait_s):
             pass
 
 

@@ -164,7 +164,7 @@ class Supervisor:
 def supervise(config: Config, names: Sequence[str]) -> Iterator[Supervisor]:
     """Lock `data_dir`, prepare it for these stages, and yield a supervisor. No process outlives it."""
     store = Store(config.data_dir)
-    with store.runtime.hold("supervisor"):
+    with store.processes.hold("supervisor"):
         prepare(config, store, stages_for(config, names))
         supervisor = Supervisor(config, store)
         try:
@@ -200,7 +200,7 @@ def wait_until_serving(config: Config, check: Callable[[], None], meanwhile: Cal
     return local_url(config.gateway.host, config.gateway.port)
 
 
-def apart(config: Config, data_dir: Path) -> Config:
+def isolated_config(config: Config, data_dir: Path) -> Config:
     """Settings for stages that run beside a live loop: in another `data_dir`, on a free loopback port."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         gateway = config.gateway.model_copy(update={"host": "127.0.0.1", "port": probe.getsockname()[1]})

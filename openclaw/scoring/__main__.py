@@ -15,7 +15,7 @@ async def main(config: Config) -> None:
         logging.warning(warning)
     store = Store(config.data_dir)
     to_batch([])  # Arrow imports pandas on first use, which would hold up the first seal
-    with store.runtime.hold("scorer"):
+    with store.processes.hold("scorer"):
         async with open_judge(config, store, hints=config.train.traits.uses_hints) as judge:
             await Worker(store, judge, config.judge.concurrency).run()
 

@@ -22,7 +22,7 @@ from openclaw.store.feedback import FeedbackLog
 from openclaw.store.files import full_disk
 from openclaw.store.health import Health
 from openclaw.store.ledger import Ledger, LedgerLost, is_damage, is_locked
-from openclaw.store.locks import Runtime
+from openclaw.store.locks import Processes
 from openclaw.store.migration import migrate
 from openclaw.store.reading import Reader
 from openclaw.store.sessions import Sessions
@@ -62,7 +62,7 @@ class Store:
     def _open(self, ledger: Ledger) -> None:
         folder = self.data_dir
         self.ledger = ledger
-        self.runtime = Runtime(folder / "run")
+        self.processes = Processes(folder / "run")
         self.health = Health(ledger)
         self.clock = Clock(ledger, self.health)
         self.shards = Shards(folder / "shards", ledger, self.health, folder / "run" / "shards.lock")

@@ -18,7 +18,7 @@ class Address:
     key: str | None = field(default=None, repr=False)
 
 
-class Runtime:
+class Processes:
     """Locks and addresses. The kernel drops a lock when its holder dies, so none is ever stale."""
 
     def __init__(self, folder: Path) -> None:

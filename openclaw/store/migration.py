@@ -32,7 +32,7 @@ def migrate(store: "Store") -> None:
             f"{ledger.path} has format {found}, from a newer release, and this one knows format {FORMAT}. "
             "Upgrade openclaw-rl."
         )
-    if found and (running := store.runtime.writers()):
+    if found and (running := store.processes.writers()):
         raise UserError(
             f"An earlier release is still running on {store.data_dir} ({', '.join(running)}). "
             "Stop it, and this one will upgrade the ledger."

@@ -40,7 +40,7 @@ class Outbox:
 
     def due(self, limit: int) -> list[str]:
         """The ended sessions that have turns to send and every verdict in, oldest first."""
-        training = self._store.runtime.is_held("trainer") and not self._store.versions.is_paused()
+        training = self._store.processes.is_held("trainer") and not self._store.versions.is_paused()
         rows = self._ledger.execute(
             "SELECT session_id FROM turns INDEXED BY turns_unpushed JOIN sessions USING (session_id)"
             " WHERE NOT pushed AND turns.created_at >= ? AND closed_at IS NOT NULL"

@@ -19,7 +19,7 @@ from openclaw.store.feedback import as_feedback
 from openclaw.store.files import checksum_of, commit_path
 from openclaw.store.ledger import AMONG, Ledger
 from openclaw.store.lineage import asked
-from openclaw.store.locks import Runtime
+from openclaw.store.locks import Processes
 from openclaw.store.shard_format import CorruptShardError, encode, read_shard, to_batch
 from openclaw.store.untracked_shards import untracked_files
 from openclaw.store.version_files import VERSION_NAME, damage, read_manifest
@@ -60,7 +60,7 @@ def recover(data_dir: Path, digests: Digests) -> Recovered:
     path = Store.ledger_path(data_dir)
     if not Store.has_lost_ledger(data_dir) and Ledger(path).is_whole():
         return _catch_up(Store(data_dir), digests)
-    if running := Runtime(data_dir / "run").writers():
+    if running := Processes(data_dir / "run").writers():
         raise UserError(f"Stop what is running on {data_dir} first ({', '.join(running)}).")
 
     (data_dir / "run").mkdir(mode=0o700, exist_ok=True)

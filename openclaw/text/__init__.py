@@ -1,5 +1,5 @@
 """Reading and cleaning the text that users give us.
 
-`files` decodes a file, and `yaml_files` and `tables` parse it. `unicode` repairs text that UTF-8 cannot hold,
+`files` reads text and YAML, and `tables` reads records. `unicode` repairs text that UTF-8 cannot hold,
 and `secrets` finds and redacts keys and passwords.
 """

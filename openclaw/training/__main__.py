@@ -13,7 +13,7 @@ async def main(config: Config) -> None:
     from openclaw.training.loop import Trainer
 
     store = Store(config.data_dir)
-    with store.runtime.hold("trainer"):
+    with store.processes.hold("trainer"):
         trainer = Trainer(config, store)
         try:
             await trainer.open()

@@ -12,7 +12,7 @@ from openclaw.engine.router.client import router_client
 from openclaw.errors import UserError
 from openclaw.model.codec import Codec
 from openclaw.records import BASE, Sample, Sampling, ServedTeacher, Turn
-from openclaw.runtime.concurrency import together
+from openclaw.runtime.concurrency import gather_all
 from openclaw.store import Store
 from openclaw.store.locks import Address
 from openclaw.text.secrets import has_secret
@@ -34,7 +34,7 @@ class Teacher:
         if settings.url:
             self._engine = EngineClient(Address(settings.url, plain(settings.api_key)))
         elif settings.launch:
-            self._engine = EngineClient(lambda: store.runtime.find("teacher-engine"))
+            self._engine = EngineClient(lambda: store.processes.find("teacher-engine"))
         else:
             self._engine = router_client(store)
         self._model = BASE
@@ -76,9 +76,9 @@ class Teacher:
 
         async def annotated(sample: Sample) -> Sample:
             scores = (self._score(prompt, sample.response_ids) for prompt in sample.teacher_prompts)
-            return replace(sample, served_teachers=tuple(await together(scores)))
+            return replace(sample, served_teachers=tuple(await gather_all(scores)))
 
-        return await together(map(annotated, samples))
+        return await gather_all(map(annotated, samples))
 
     async def _score(self, prompt_ids: list[int], reply_ids: list[int]) -> ServedTeacher:
         async with self._slots:

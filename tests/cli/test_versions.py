@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 
 from openclaw.cli import app
 from openclaw.errors import UserError
-from openclaw.gate.import_export import adopt
 from openclaw.gate.probe import ProbeScores
+from openclaw.gate.promote import adopt
 from openclaw.records import BASE, Check, Standing, Version
 from openclaw.store import Store
 from tests.support.turns import add_judged

@@ -94,7 +94,7 @@ async def test_however_the_stage_ends_nothing_of_vllm_is_left(stand_in, store, e
         }[ending]()
         assert stage.wait(120) == status, engine_log(config)
     await until(lambda: not alive(processes))
-    assert store.runtime.find(ENGINE) is None and not private.exists()
+    assert store.processes.find(ENGINE) is None and not private.exists()
     assert "Traceback" not in engine_log(config)
 
 
@@ -121,7 +121,7 @@ async def test_a_judge_is_launched_with_its_own_model_and_name(stand_in, store, 
     with engine_stage(config, "judge") as stage:
         async with EngineClient(announced(config, stage, "judge-engine")) as client:
             assert (await client.info()).model == str(tmp_path)
-        assert store.runtime.is_held("judge-engine") and not store.runtime.is_held(ENGINE)
+        assert store.processes.is_held("judge-engine") and not store.processes.is_held(ENGINE)
 
 
 def test_what_vllm_is_told_on_gpus(tmp_path, monkeypatch):

@@ -7,9 +7,9 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from openclaw.engine.http_server import LOOPBACK, bind, serve, url_of
-from openclaw.evaluation.chat import Server
 from openclaw.evaluation.personas import everyday_questions
 from openclaw.evaluation.problems import load_problems
+from openclaw.evaluation.servers import Server
 from openclaw.store.locks import Address
 from tests.support.background import in_background
 

@@ -21,7 +21,7 @@ def compare(data_dir, *overrides):
     with live_gateway(config) as server:
         marks = {
             each.version: asyncio.run(comparison.examine(server, each.version, print))
-            for each in comparison.entrants
+            for each in comparison.versions
         }
     return comparison.conclude(marks)
 
@@ -66,7 +66,7 @@ def test_a_worse_live_version_raises_an_alert_that_a_better_one_clears(tmp_path,
 
 
 def test_planning_creates_no_data_dir(tmp_path):
-    assert VersionComparison(load_config([f"data_dir={tmp_path}/new"])).entrants == [
+    assert VersionComparison(load_config([f"data_dir={tmp_path}/new"])).versions == [
         ComparedVersion("base", "live")
     ]
     assert not any(tmp_path.iterdir())

@@ -1,9 +1,9 @@
 import pytest
 
 from openclaw.errors import UserError
-from openclaw.evaluation.chat import Reply
 from openclaw.evaluation.personas import everyday_questions, load_persona, load_personas
 from openclaw.evaluation.problems import load_problems
+from openclaw.evaluation.servers import Reply
 
 LIST = "To boil an egg:\n\n1. **Heat** the water.\n2. Wait nine minutes."
 METRIC = """\

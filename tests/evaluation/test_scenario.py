@@ -6,12 +6,11 @@ from starlette.responses import Response
 
 from openclaw.config import load_config
 from openclaw.errors import UserError
-from openclaw.evaluation import chat, subjects
-from openclaw.evaluation.chat import connect
+from openclaw.evaluation import servers, subjects
 from openclaw.evaluation.demo import Demo
 from openclaw.evaluation.personas import everyday_questions, load_persona
 from openclaw.evaluation.scenario import PRAISE, Scenario, Simulator, has_adapted
-from openclaw.evaluation.servers import simulator_server
+from openclaw.evaluation.servers import connect, simulator_server
 from openclaw.evaluation.subjects import LearningLoop, PromptMemory
 from tests.evaluation.scripted_gateway import REFUSAL, ScriptedGateway, bold, plain
 
@@ -27,7 +26,7 @@ def _served():
 
 @pytest.fixture
 def gateway(_served, monkeypatch):
-    monkeypatch.setattr(chat, "RETRY_DELAYS_S", (0, 0))
+    monkeypatch.setattr(servers, "RETRY_DELAYS_S", (0, 0))
     _served.__init__()
     return _served
 

@@ -56,7 +56,7 @@ def gateway_config(data_dir, model, engine_url, **sections):
 def running(config, engine=None, *, wait=True):
     store = Store(config.data_dir, durable=False)
     with in_background(run_gateway(config)) as task:
-        address = eventually(lambda: task.result() if task.done() else store.runtime.find("gateway"))
+        address = eventually(lambda: task.result() if task.done() else store.processes.find("gateway"))
         with httpx.Client(base_url=address.url, timeout=60, trust_env=False) as http:
             if wait:
                 eventually(lambda: http.get("/healthz").is_success)

@@ -25,7 +25,7 @@ def test_the_stage_captures_exactly_what_a_real_engine_sampled(tmp_path, tiny_mo
         with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log) as process:
             process.stdin.write(encode_config(config))
             process.stdin.flush()
-            url = eventually(lambda: store.runtime.find("gateway")).url
+            url = eventually(lambda: store.processes.find("gateway")).url
             with httpx.Client(base_url=url, timeout=120, trust_env=False) as http:
                 gateway = Gateway(url, http, store, None)
                 first = gateway.post([user("Hello")], max_tokens=24, seed=1).json()
@@ -41,7 +41,7 @@ def test_the_stage_captures_exactly_what_a_real_engine_sampled(tmp_path, tiny_mo
                 streamed = [(chunk.id, chunk.choices[0].delta.content or "") for chunk in chunks]
 
     assert process.returncode == 0
-    assert store.runtime.find("gateway") is None
+    assert store.processes.find("gateway") is None
     assert store.turns.counts().excluded == {"unjudged": 1}  # sealed on the way out
     assert gateway.feedback() == {first["id"]: "What?"}
     imported = {line.split("|")[-1].strip() for line in imports.read_text().splitlines()}

@@ -170,7 +170,7 @@ def test_a_session_is_due_once_it_has_ended_and_its_verdicts_are_in(store, box, 
     store.turns.record_verdict(turn.turn_id, Verdict(-1.0))
     store.shards.seal()
     assert box.due(9) == ["s"]
-    with store.runtime.hold("trainer"):
+    with store.processes.hold("trainer"):
         assert box.due(9) == []
         monkeypatch.setattr(outbox, "TRAINING_PATIENCE_S", -1)
         assert box.due(9) == ["s"]

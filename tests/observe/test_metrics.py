@@ -29,7 +29,7 @@ def test_the_ledgers_figures_are_read_at_each_scrape(store):
     store.health.alert("judge", "The judge is down.")
     note = {"phase": "training", "batch_size": 4, "quiet_s": 20, "rejected_in_a_row": 1}
     store.health.set_note("trainer", note | {"metrics": {"loss": 0.5, "grad_norm": float("nan")}})
-    with store.runtime.hold("trainer"):
+    with store.processes.hold("trainer"):
         found = scrape(metrics, status(store))
     expected = {
         ("turns", "ready"): 1,

@@ -61,7 +61,7 @@ def test_the_summary_says_what_the_next_update_waits_for(store):
     says("Nothing to learn yet: 1 turn left out (no feedback")
     judged(store, [1], seal=True)
     says("1 turn ready, but no trainer is running.")
-    with store.runtime.hold("trainer"):
+    with store.processes.hold("trainer"):
         says("1 turn ready, and the trainer is starting.")
         store.health.set_note("trainer", note)
         says("2 more turns until the next update, or 10 minutes of quiet.")

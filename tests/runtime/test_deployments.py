@@ -68,7 +68,7 @@ def test_all_three_deployments_run_and_cancelling_stops_the_loop(tmp_path):
         online = start("openclaw-rl/online", "--param", "method=combine")
         loop.while_running(lambda: prefect.state(online) not in ("SCHEDULED", "PENDING"))
         assert prefect.state(online) == "RUNNING", loop.report()
-        loop.while_running(lambda: store.runtime.find("router") and store.runtime.find("gateway"))
+        loop.while_running(lambda: store.processes.find("router") and store.processes.find("gateway"))
         loop.wait_for(lambda status: status["running"] == STAGES)
         loop.chat([{"role": "user", "content": WORDS}], session_id="chat")
         feedback = {"session_id": "chat", "score": -1, "text": "Answer in one word."}
@@ -95,7 +95,7 @@ def test_all_three_deployments_run_and_cancelling_stops_the_loop(tmp_path):
         loop.while_running(
             lambda: not any("prefect.engine" in command_line(each) for each in loop.processes())
         )
-        assert not [stage for stage in STAGES if store.runtime.is_held(stage)]
+        assert not [stage for stage in STAGES if store.processes.is_held(stage)]
         socket.create_server(("127.0.0.1", int(loop.url.rpartition(":")[2]))).close()
 
         # The file as it is shipped, and then a stop of the worker in the middle of a run.

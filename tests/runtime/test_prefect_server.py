@@ -49,14 +49,14 @@ def test_flows_share_a_server_that_outlives_its_starter_and_leaves_with_the_last
             for _ in range(2):
                 flows.append(pool.submit(run, "waits", store.data_dir, started.put, until=tmp_path / "end"))
                 ids.append(started.get(timeout=PATIENCE_S)["run"])
-            Prefect(store.runtime.find("prefect").url, store.data_dir).cancel(ids[0])
+            Prefect(store.processes.find("prefect").url, store.data_dir).cancel(ids[0])
             with pytest.raises(UserError, match="stopped from outside"):
                 flows[0].result(PATIENCE_S)
         finally:
             (tmp_path / "end").touch()
         assert flows[1].result() == {"key": KEY}
 
-    assert not store.runtime.is_held("prefect") and not store.runtime.is_held("prefect-server")
+    assert not store.processes.is_held("prefect") and not store.processes.is_held("prefect-server")
     assert recorded(store.data_dir, "flow_run") == ["CANCELLED", "COMPLETED"]
     assert key_of(store.data_dir).startswith("openclaw:")
     assert not any(KEY.encode() in path.read_bytes() for path in store.data_dir.glob("prefect/prefect.db*"))
@@ -66,7 +66,7 @@ def test_flows_share_a_server_that_outlives_its_starter_and_leaves_with_the_last
 def server(tmp_path_factory):
     config = load_config([f"data_dir={tmp_path_factory.mktemp('server')}"])
     with prefect_server(config) as found:
-        eventually(lambda: Store(config.data_dir).runtime.is_held("prefect-ready"))
+        eventually(lambda: Store(config.data_dir).processes.is_held("prefect-ready"))
         with httpx.Client(base_url=found.api_url, trust_env=False, timeout=PATIENCE_S) as http:
             key = key_of(config.data_dir)
             yield SimpleNamespace(

@@ -23,14 +23,14 @@ def test_a_ledger_from_a_newer_release_is_refused(store):
 
 
 def test_one_trainer_at_a_time(store):
-    with store.runtime.hold("trainer"):
-        assert store.runtime.is_held("trainer")
+    with store.processes.hold("trainer"):
+        assert store.processes.is_held("trainer")
         with (
             pytest.raises(UserError, match="Another trainer"),
-            Store(store.data_dir).runtime.hold("trainer", wait_s=0),
+            Store(store.data_dir).processes.hold("trainer", wait_s=0),
         ):
             pass
-    assert not store.runtime.is_held("trainer")
+    assert not store.processes.is_held("trainer")
 
 
 def test_the_folders_made_on_the_way_to_a_data_dir_are_private_too(tmp_path):

@@ -18,7 +18,7 @@ from openclaw.observe.status import status
 from openclaw.records import BASE, Exclusion, Verdict
 from openclaw.store import Store, upkeep
 from openclaw.store.forgetting import forget
-from openclaw.store.locks import Runtime
+from openclaw.store.locks import Processes
 from openclaw.store.scan import Scan
 from tests.gateway.harness import history
 from tests.support.traces import traces
@@ -139,7 +139,7 @@ def test_a_migration_that_is_killed_changes_nothing_and_the_next_completes(relea
 def test_the_ledger_is_not_changed_under_a_release_that_is_running(released):
     data_dir, _ = released
     (data_dir / "run").mkdir()
-    with Runtime(data_dir / "run").hold("gateway"), pytest.raises(UserError, match="still running"):
+    with Processes(data_dir / "run").hold("gateway"), pytest.raises(UserError, match="still running"):
         Store(data_dir)
     assert dump(Store.ledger_path(data_dir))[0] == 1
 

@@ -71,8 +71,8 @@ def engine_log(config: Config) -> str:
 
 def announced(config: Config, process: subprocess.Popen, name: str = "engine") -> Address:
     """Wait until the stage is ready."""
-    runtime = Store(config.data_dir).runtime
-    while (address := runtime.find(name)) is None:
+    processes = Store(config.data_dir).processes
+    while (address := processes.find(name)) is None:
         assert process.poll() is None, engine_log(config)[-4000:]
         time.sleep(0.1)
     return address

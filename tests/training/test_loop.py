@@ -60,7 +60,7 @@ def store(loop):
 @contextmanager
 def trainer(loop, store, *overrides):
     """Yields the trainer, and a function that runs one of its coroutines."""
-    with asyncio.Runner() as runner, store.runtime.hold("trainer"):
+    with asyncio.Runner() as runner, store.processes.hold("trainer"):
         made = Trainer(load_config([*loop.arguments, *SETTINGS, *overrides]), store)
         runner.run(made.open())
         try:

@@ -44,7 +44,7 @@ async def engine_asleep(store: Store) -> AsyncIterator[None]:
     async with router_client(store) as router:
         await router.info()  # an engine that is starting needs the GPU, so wait for it first
         try:
-            with store.runtime.hold(GPU_LOCK):
+            with store.processes.hold(GPU_LOCK):
                 await router.sleep()
                 yield
         finally:
@@ -54,7 +54,7 @@ async def engine_asleep(store: Store) -> AsyncIterator[None]:
 
 def _client(store: Store, path: str) -> EngineClient:
     def find() -> Address | None:
-        router = store.runtime.find(ROUTER)
+        router = store.processes.find(ROUTER)
         return router and replace(router, url=router.url + path)
 
     return EngineClient(find, read_timeout_s=None)  # the router applies the timeouts

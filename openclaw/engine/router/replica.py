@@ -262,7 +262,7 @@ class Replica:
             return False  # it has no sleep routes
 
     def _gpu_is_taken(self) -> bool:
-        return self._store.runtime.is_held(GPU_LOCK)
+        return self._store.processes.is_held(GPU_LOCK)
 
     def _go_down(self, error: EngineError) -> None:
         if self.is_live:

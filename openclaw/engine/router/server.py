@@ -56,7 +56,7 @@ class Router:
             for replica in self._replicas:
                 await stack.enter_async_context(replica.client)
             stack.push_async_callback(self._stop_tasks)
-            stack.enter_context(self._store.runtime.announce(ROUTER, address))
+            stack.enter_context(self._store.processes.announce(ROUTER, address))
             self._start(serve(json_app(_routes(self._replicas, self._dispatcher), address.key), sock))
             self._clear_earlier_alerts()
             for number, replica in enumerate(self._replicas, 1):
@@ -114,7 +114,7 @@ class Router:
 
 def _address_finders(config: Config, store: Store) -> list[Callable[[], Address | None]]:
     if not config.engine.url:
-        return [partial(store.runtime.find, ENGINE)]
+        return [partial(store.processes.find, ENGINE)]
     return [partial(Address, url, plain(config.engine.api_key)) for url in config.engine.url]
 
 
@@ -213,7 +213,7 @@ async def _keep_reporting(replica: Replica, store: Store, alert: str, launched: 
     shown: str | None = ""  # equal to no result, so the first round clears an earlier run's alert
     while True:
         seen = seen or replica.address is not None
-        starting = not seen and (time.monotonic() - began < _LAUNCH_S or store.runtime.is_held(ENGINE))
+        starting = not seen and (time.monotonic() - began < _LAUNCH_S or store.processes.is_held(ENGINE))
         text = None if starting else _alert_text(replica, launched)
         with suppress(*STORE_ERRORS):  # chat goes on, and the next round tries again
             if text != shown:

@@ -35,7 +35,7 @@ async def open_judge(config: Config, store: Store, *, hints: bool) -> AsyncItera
 
     if settings.launch and settings.model:
         launched = ModelConfig.model_validate({"name": settings.model})
-        client = EngineClient(lambda: store.runtime.find("judge-engine"))
+        client = EngineClient(lambda: store.processes.find("judge-engine"))
         model = ServedModel(client, Codec.load(launched), settings, name=None)
     else:
         client = router_client(store)

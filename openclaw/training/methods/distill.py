@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from openclaw.config.train import LossConfig, TrainConfig
 from openclaw.records import JudgedTurn, Sample, Sampling, Verdict
-from openclaw.runtime.concurrency import together
+from openclaw.runtime.concurrency import gather_all
 from openclaw.training.batch import Batch, Signal
 from openclaw.training.losses import LossInputs, LossOutputs, TeacherInputs, kl
 from openclaw.training.methods import Method, longest_hint
@@ -107,7 +107,7 @@ async def _fresh_samples(samples: list[Sample], teacher: Teacher, config: TrainC
             return None
         return replace(sample, response_ids=reply.ids, sampler_logprobs=reply.logprobs, fresh=True)
 
-    drawn = await together(map(draw, range(max(len(hinted), config.fresh_samples))))
+    drawn = await gather_all(map(draw, range(max(len(hinted), config.fresh_samples))))
     return [sample for sample in drawn if sample]
 
 

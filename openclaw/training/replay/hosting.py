@@ -13,7 +13,7 @@ from openclaw.model.hub import model_folder
 from openclaw.records import BASE, Json
 from openclaw.runtime.processes import POLL_S
 from openclaw.runtime.stage_process import GRACE_S
-from openclaw.runtime.supervisor import apart, serving, supervise
+from openclaw.runtime.supervisor import isolated_config, serving, supervise
 from openclaw.store import Store
 from openclaw.store.forgetting import finish_interrupted
 from openclaw.store.replay_work import ReplayWork
@@ -25,7 +25,7 @@ from openclaw.training.replay.plan import make_plan
 def replaying(config: Config) -> Iterator[None]:
     """Hold the replay lock of `data_dir`. The work folder is deleted, unless a failed run can be resumed."""
     work = ReplayWork(config)
-    with Store(config.data_dir).runtime.hold("replay", wait_s=GRACE_S):
+    with Store(config.data_dir).processes.hold("replay", wait_s=GRACE_S):
         try:
             yield
         except BaseException:
@@ -41,7 +41,7 @@ def select(config: Config) -> Json:
     An interrupted replay with the same settings is resumed instead, unless something was rolled back since.
     """
     store, work = Store(config.data_dir), ReplayWork(config)
-    if config.engine.sleep and store.runtime.find(ROUTER):
+    if config.engine.sleep and store.processes.find(ROUTER):
         raise UserError(
             "The running loop's engine is on the GPU that the replay would train on. "
             "Stop the loop, or give the replay another GPU with train.gpus."
@@ -71,7 +71,7 @@ def judge_engine(config: Config) -> Iterator[Path]:
     if config.judge.launch:
         with _launched(config, "judge-engine") as data_dir:
             yield data_dir
-    elif config.judge.url or Store(config.data_dir).runtime.find(ROUTER):
+    elif config.judge.url or Store(config.data_dir).processes.find(ROUTER):
         yield config.data_dir
     else:
         with serving(own := _apart(config), ["engine", "gateway"], ReplayWork(config).require):
@@ -85,14 +85,14 @@ def teacher_engine(config: Config) -> AbstractContextManager[Path]:
 
 @contextmanager
 def _launched(config: Config, name: str) -> Iterator[Path]:
-    if Store(config.data_dir).runtime.find(name):
+    if Store(config.data_dir).processes.find(name):
         yield config.data_dir
         return
     own = _apart(config)
     with supervise(own, [name]) as supervisor:
         threading.Thread(target=supervisor.keep_running, args=(name,), daemon=True).start()
-        runtime = Store(own.data_dir).runtime
-        while not runtime.find(name):
+        processes = Store(own.data_dir).processes
+        while not processes.find(name):
             ReplayWork(config).require()
             supervisor.check()
             time.sleep(POLL_S)
@@ -101,4 +101,4 @@ def _launched(config: Config, name: str) -> Iterator[Path]:
 
 def _apart(config: Config) -> Config:
     """Settings for engines of our own, with a `data_dir` inside the work folder."""
-    return apart(config, ReplayWork(config).folder / "engines")
+    return isolated_config(config, ReplayWork(config).folder / "engines")

@@ -104,7 +104,7 @@ def _refuse_other_tokenizers(samplers: pl.DataFrame, config: Config) -> None:
 
 
 @dataclass
-class Stretch:
+class PlannedBatch:
     """Consecutive turns of an epoch: one batch, and those skipped among them, as indices into the plan."""
 
     batch: Batch = field(default_factory=Batch)
@@ -127,14 +127,14 @@ class PlanReader:
         self._work = work
         self._turn_ids = turn_ids
 
-    def stretches(self, done: int) -> Iterator[Stretch]:
+    def batches(self, done: int) -> Iterator[PlannedBatch]:
         """Yield the stretches after the first `done` turns. Only the last of an epoch has a short batch."""
         first_epoch, start = divmod(done, len(self._turn_ids))
         for epoch in range(first_epoch, self._config.replay.epochs):
             order = self._order(epoch)
             while start < len(order):
-                yield (stretch := self._stretch(order, start))
-                start += len(stretch)
+                yield (planned := self._planned(order, start))
+                start += len(planned)
             start = 0
 
     def _order(self, epoch: int) -> list[int]:
@@ -145,20 +145,20 @@ class PlanReader:
             order.sort(key=lambda turn: hashlib.sha256((salt + self._turn_ids[turn]).encode()).digest())
         return order
 
-    def _stretch(self, order: list[int], start: int) -> Stretch:
-        stretch, size = Stretch(), self._config.train.full_batch
-        while turns := order[start + len(stretch) : start + len(stretch.left_out) + size]:
+    def _planned(self, order: list[int], start: int) -> PlannedBatch:
+        planned, size = PlannedBatch(), self._config.train.full_batch
+        while turns := order[start + len(planned) : start + len(planned.left_out) + size]:
             loaded = self._scan.load([self._turn_ids[turn] for turn in turns])
             for turn in turns:
                 judged = loaded.get(self._turn_ids[turn], LeftOut.GONE)
                 if not isinstance(judged, JudgedTurn):
-                    stretch.left_out[turn] = judged
+                    planned.left_out[turn] = judged
                 elif isinstance(sample := self._sample(judged), Sample):
-                    stretch.batched.append(turn)
-                    stretch.batch.add(judged, sample)
+                    planned.batched.append(turn)
+                    planned.batch.add(judged, sample)
                 else:
-                    stretch.left_out[turn] = sample
-        return stretch
+                    planned.left_out[turn] = sample
+        return planned
 
     def _sample(self, judged: JudgedTurn) -> Sample | Exclusion | LeftOut:
         settings, turn = self._config.replay, judged.turn

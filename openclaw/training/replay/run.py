@@ -123,17 +123,17 @@ class Replay:
         try:
             await step.open()
             progress(self._progress())
-            for stretch in reader.stretches(position.done):
+            for planned in reader.batches(position.done):
                 self._require_valid_plan()
                 if position.done % len(self._plan.turn_ids) == 0:
                     position.means = Means()
-                for turn, reason in stretch.left_out.items():
+                for turn, reason in planned.left_out.items():
                     position.mark(turn, reason)
-                if stretch.batched:
-                    outcome = await self._train_on(step, stretch.batch)
-                    for turn in stretch.batched:
+                if planned.batched:
+                    outcome = await self._train_on(step, planned.batch)
+                    for turn in planned.batched:
                         position.mark(turn, outcome)
-                position.done += len(stretch)
+                position.done += len(planned)
                 if time.monotonic() >= self._commit_at:
                     self._commit()
                 progress(self._progress())

@@ -144,10 +144,10 @@ async def test_a_launched_engine_is_found_in_the_store_and_its_hang_is_reported(
     async with Router(engine_config(store.data_dir, "base", timeout_s=0.5), store) as router:
         await asyncio.sleep(0.1)
         assert not router.healthy and not store.health.alerts()  # it is still starting
-        with store.runtime.announce(ENGINE, Address(server.url, "secret")):
+        with store.processes.announce(ENGINE, Address(server.url, "secret")):
             await until(lambda: store.health.note(HUNG) == server.url)
         successor = new_server(key="another")
-        with store.runtime.announce(ENGINE, Address(successor.url, "another")):
+        with store.processes.announce(ENGINE, Address(successor.url, "another")):
             await ask(router)
 
 

@@ -143,7 +143,7 @@ async def test_a_new_router_leaves_the_engine_asleep_until_the_step_ends(store, 
     async with EngineClient(Address(server.url)) as earlier_router:
         await earlier_router.sleep()
     with ExitStack() as step:
-        step.enter_context(store.runtime.hold(GPU_LOCK))
+        step.enter_context(store.processes.hold(GPU_LOCK))
         async with router_to(store, server) as router:
             held = asyncio.create_task(ask(router))
             await until(lambda: router.healthy)
@@ -167,7 +167,7 @@ async def test_without_a_gateway_the_other_stages_are_told_to_retry(store):
         with pytest.raises(EngineUnavailable):
             async with block(store):
                 pass
-    assert not store.runtime.is_held(GPU_LOCK)
+    assert not store.processes.is_held(GPU_LOCK)
 
 
 async def test_three_routes_serve_the_base_and_a_version_is_never_faked(store, new_server, small_adapters):
@@ -237,7 +237,7 @@ async def test_a_version_is_served_only_by_replicas_that_have_loaded_it(store, n
 
 
 async def test_the_router_refuses_a_caller_without_its_key(store, server):
-    async with router_to(store, server), EngineClient(Address(store.runtime.find(ROUTER).url)) as stranger:
+    async with router_to(store, server), EngineClient(Address(store.processes.find(ROUTER).url)) as stranger:
         with pytest.raises(EngineError) as refusal:
             await stranger.sleep()
     assert refusal.value.status == 401

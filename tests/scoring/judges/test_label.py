@@ -87,7 +87,7 @@ def test_on_granite_a_repeat_is_a_hint_only_if_it_holds_an_instruction(store):
             cases = [Case(request, "", NextState("user", said)) for request, said, _ in FOLLOW_UPS]
             return await asyncio.gather(*map(judge, cases))
 
-    with builtin_engine(GRANITE) as url, store.runtime.announce("judge-engine", Address(url)):
+    with builtin_engine(GRANITE) as url, store.processes.announce("judge-engine", Address(url)):
         repeats = asyncio.run(verdicts())
     assert repeats == [Verdict(-1, (-1,), (said,) * is_hint) for _, said, is_hint in FOLLOW_UPS]
 

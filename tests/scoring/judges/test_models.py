@@ -148,7 +148,7 @@ def test_both_judges_run_on_a_launched_engine(store, tiny_model):
         async with open_judge(Config(judge=settings), store, hints=True) as judge:
             return await judge(CASE)
 
-    with builtin_engine(tiny_model) as url, store.runtime.announce("judge-engine", Address(url)):
+    with builtin_engine(tiny_model) as url, store.processes.announce("judge-engine", Address(url)):
         assert len(asyncio.run(verdict("label")).votes) == 1
         with pytest.raises(JudgeError, match="no readable verdict"):  # the model is random
             asyncio.run(verdict("reasoning"))

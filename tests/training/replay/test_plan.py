@@ -132,7 +132,7 @@ def test_a_gpu_that_a_live_engine_holds_is_refused(store):
     write(store.shards.folder, [judged(0)])
     config = settings(store.data_dir, "engine.sleep=true")
     with (
-        store.runtime.announce("router", Address("http://127.0.0.1:1")),
+        store.processes.announce("router", Address("http://127.0.0.1:1")),
         pytest.raises(UserError, match="another GPU"),
     ):
         hosting.select(config)
@@ -143,7 +143,7 @@ def test_the_judge_of_a_live_loop_is_used_and_an_external_one_needs_no_engine(st
     with hosting.judge_engine(settings(store.data_dir, "judge.url=http://127.0.0.1:1/v1")) as found:
         assert found == store.data_dir
     with (
-        store.runtime.announce("router", Address("http://127.0.0.1:1")),
+        store.processes.announce("router", Address("http://127.0.0.1:1")),
         hosting.judge_engine(settings(store.data_dir)) as found,
     ):
         assert found == store.data_dir

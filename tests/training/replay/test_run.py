@@ -77,7 +77,7 @@ def test_an_interrupted_replay_goes_on_to_the_same_adapter(reference, tmp_path, 
 def test_the_result_is_one_candidate_however_often_the_end_is_retried(store, monkeypatch):
     ids = [add_judged(store, judged(n).turn, hints=["Be brief."]).turn_id for n in range(3)]
     config, before = settings(store.data_dir), store.turns.counts()
-    with store.runtime.hold("trainer"):
+    with store.processes.hold("trainer"):
         hosting.select(config)
         with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
             patch.setattr(type(store.versions), "add", lambda *_: 1 / 0)
