@@ -41,7 +41,7 @@ class TurnState(StrEnum):
     JUDGING = "judging"
     """Has a next state and waits for a verdict."""
     SEALING = "sealing"
-    """Has a final verdict and waits to be written to a shard."""
+    """Has a verdict and waits to be written to a shard."""
     READY = "ready"
     TRAINED = "trained"
     EXCLUDED = "excluded"
@@ -61,7 +61,7 @@ class Exclusion(StrEnum):
     TOO_LONG = "too_long"
     """Longer than `train.max_tokens`. A prompt is never cut."""
     STALE = "stale"
-    """Sampled more than `train.max_staleness` versions ago."""
+    """Sampled more than `train.max_staleness` versions ago, and neither rated nor corrected."""
     NON_FINITE = "non_finite"
     """Its step gave a loss or gradient that is not finite."""
     REJECTED = "rejected"
@@ -206,7 +206,7 @@ class Feedback:
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """What a judge says of a turn, and also the sum of all its feedback."""
+    """What a judge says of a turn, and also what follows from all its feedback together."""
 
     reward: float
     votes: tuple[int, ...] = ()

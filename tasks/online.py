@@ -48,7 +48,7 @@ teacher_engine = _stage("teacher-engine", "Serves the teacher's model.")
 
 
 @task(task_run_name="{version.standing} {version.name}", persist_result=False)
-def update(version: Version) -> None:
+def report_version(version: Version) -> None:
     """Records a step that the trainer has committed. Running it again trains nothing."""
     # It returns None: Prefect holds on to a record of any other result until the flow ends.
     log = get_run_logger()

@@ -47,7 +47,9 @@ def _scenario(run):
     }
     layers = [f"eval.{name}={json.dumps(value)}" for name, value in settings.items()]
     comparison = MethodComparison([*COMMON, *layers])
-    record = comparison.run(next(iter(comparison.trials.values())), None, lambda news: _say(news["line"]))
+    record = comparison.run(
+        next(iter(comparison.trials.values())), None, lambda progress: _say(progress["line"])
+    )
     tallies = {
         when: {name: sum(marks) for name, marks in record[when].items() if name != "replies"}
         | {"of": len(record[when]["held_out"])}

@@ -133,7 +133,7 @@ class Gate:
         self._questions = [self._prompt(question, []) for question in QUESTIONS]
         requests = TOOL_REQUESTS if codec.supports_tools else ()
         self._requests = [self._prompt(request, [TOOL]) for request in requests]
-        setting = (config.model.name, config.model.dtype, self._questions, self._requests)
+        setting = (config.model.name, config.model.dtype, self._questions, self._requests, [*Symptom])
         self._base_key = hashlib.sha256(repr(setting).encode()).hexdigest()
 
     async def examine(self, replicas: Sequence[EngineClient], version: str) -> list[Check]:

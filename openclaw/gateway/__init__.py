@@ -5,9 +5,9 @@ A request passes through these modules in order:
     guards       the key or origin, the upload, and the load
     app          the routes. `body` and `wire` parse the request, and `prompt` encodes it
     transcript   what the person said, and to which reply, with the help of `client_rules`
-    linking      the session, and the stored reply that gets the feedback
-    generation   the call to the engine, whose tokens `responding` sends on
-    capture      the commit of the turn
+    generation   runs the request: it calls the engine, whose tokens `responding` sends on
+    capture      its two writes: the feedback on arrival, and the turn at the end
+    linking      which stored reply gets that feedback
 
 `server` starts all that, and `admin` has the routes behind the dashboard.
 """

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import sqlite3
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -74,7 +73,7 @@ class Recorder:
         self._alerts[name] = message
 
     def current_version(self) -> str:
-        """The version to serve, or the last one known. This and the next two read the ledger, and block."""
+        """The version to serve, or the last one known. It reads the ledger, and blocks."""
         version = self._version
         with suppress(*STORE_ERRORS):
             version = self._version = self._store.versions.current()
@@ -226,7 +225,7 @@ class Recorder:
         while True:
             try:
                 return work()
-            except sqlite3.OperationalError as error:  # SQLite has waited for some seconds by itself
+            except STORE_ERRORS as error:  # SQLite has waited for some seconds by itself
                 if not is_locked(error) or self._closing or time.monotonic() > deadline:
                     raise
 

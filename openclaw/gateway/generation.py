@@ -45,7 +45,7 @@ class Generation:
         reply: Reply,
         prompt: list[int] | ApiError,
     ) -> None:
-        """`prompt` is the refusal if it cannot be encoded: the request's feedback counts all the same."""
+        """`prompt` is an error if it could not be encoded. It is raised once feedback is stored."""
         self.reply = reply
         self._services = services
         self._request = reply.request

@@ -115,7 +115,7 @@ class Placement:
     link: Link
     parent_id: str | None = None
     follows: bytes | None = None
-    """Its `Lineage.follows` when the request came."""
+    """A digest of its history up to the last stored reply, taken when the request came."""
     shared_key: str | None = None
     """The cache key under which it opens a chat. Its session is then settled when it is captured."""
     failed: bool = False
@@ -144,7 +144,7 @@ def place(replies: Replies, named: NamedSession | None, held: HeldReply | None) 
         return own if own or one_chat else replies.like(held.mark, None, ended=ended)
 
     # A live session comes before one that has ended, but a whole history before one that was edited.
-    # The id of an ended session vouches for less, since most of its replies are no longer there to compare.
+    # An ended session keeps few of its replies, so its id alone does not identify one.
     tries = (
         fit(served(ended), held, one_chat and not ended)
         for fit in (_unedited, _edited)

@@ -1,7 +1,8 @@
 """Read a request's messages as a conversation: what the person said, and which reply they said it to.
 
-Clients rewrite history, so a step is digested without what they are known to change: white space, reasoning,
-the spelling of tool arguments, their own additions, and the breaks between neighbouring messages.
+A *step* is one reply, or all the messages between two. A *trail* is the steps' digests, end to end. Clients
+rewrite history, so a digest leaves out what they are known to change: white space, reasoning, the spelling
+of tool arguments, their own additions, and the breaks between neighbouring messages.
 """
 
 import hashlib
@@ -24,7 +25,7 @@ _THOUGHT = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
 
 @dataclass(frozen=True, slots=True)
 class HeldReply:
-    """The last reply in a history, and what came after it."""
+    """The last assistant message in a request's history, and what came after it."""
 
     mark: Mark
     length: int

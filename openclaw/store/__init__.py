@@ -7,6 +7,7 @@ shards, shard_format           the Arrow files into which judged turns are seale
 reading                        the one way to read a turn, in either place
 versions, promotions           adapters, and which of them serves
 forgetting, upkeep, recovery   erasing, retention and compaction, and a lost ledger
+health                         alerts, counters, and named values such as the pause
 scan, replay_work              what a replay reads and keeps
 """
 

@@ -1,7 +1,7 @@
-"""All that was said of a turn: thumbs, words and verdicts. Nothing here is ever changed, only added to.
+"""A turn's history of feedback (scores, words and judges' verdicts), and the verdict that follows from it.
 
-A turn's verdict is the sum of its feedback. What a step may learn from is that sum, less what has been
-trained on already and what the person or the gate has withdrawn.
+The reward is the person's latest score, or the judge's if that is 0 or absent. Hints accumulate. A step
+learns only the part that was neither trained on nor withdrawn. An entry is never edited.
 """
 
 import time
@@ -32,11 +32,13 @@ def total(history: Sequence[Feedback]) -> Verdict:
 
 
 def unlearned(history: Sequence[Feedback], consumed: int = 0, withdrawn: Container[int] = ()) -> Verdict:
-    """The total without the revisions below `consumed` and those in `withdrawn`.
+    """The part of the verdict that is still to be learned.
 
-    One judge's hints are wordings of one thing, of which a method picks some. Corrections that came apart are
-    different things, so they are joined into one hint, and none is passed over. A thumbs up overrules the
-    hints that the judge had drawn until then: it is how a person says that the judge misread them.
+    Entries are numbered by `revision`. Those below `consumed` have been through a step, and those in
+    `withdrawn` were rolled back or rejected. The reward is 0 unless it has changed since that step.
+
+    One judge's hints are wordings of one thing, of which a method picks some. Separate corrections are joined
+    into one hint, so that none is passed over. A thumbs up drops the hints that the judge had drawn by then.
     """
     verdict = total(history)
     rewards = list(_rewards(history))
@@ -129,7 +131,7 @@ class FeedbackLog:
             return total(self.history([turn_id])[turn_id])
 
     def _is_repeated(self, turn_id: str, history: list[Feedback], score: float | None, text: str) -> bool:
-        """Words that were rolled back or rejected are said anew."""
+        """Whether this repeats the person's last feedback. Words that were withdrawn count as new."""
         if not (own := [each for each in history if each.source is Source.FEEDBACK]):
             return False
         if not text:
@@ -182,7 +184,8 @@ class FeedbackLog:
     def insert(self, turn_id: str, feedback: Feedback) -> None:
         """Write an entry as it is, for a turn whose verdict already holds it."""
         self._ledger.execute(
-            "INSERT INTO feedback VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO feedback (turn_id, revision, source, at, score, text, hints, votes, about)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             turn_id,
             *serial.from_feedback(feedback),
         )

@@ -21,6 +21,7 @@ from openclaw.store.ledger import AMONG, Ledger
 from openclaw.store.lineage import asked
 from openclaw.store.locks import Processes
 from openclaw.store.shard_format import CorruptShardError, encode, read_shard, to_batch
+from openclaw.store.shards import INSERT_SHARD
 from openclaw.store.untracked_shards import untracked_files
 from openclaw.store.version_files import VERSION_NAME, damage, read_manifest
 from openclaw.text.secrets import has_secret
@@ -171,7 +172,7 @@ def _recover_turns(store: Store, digests: Digests, found: Recovered) -> None:
             entries |= {each.row["turn_id"]: each for each in shards[path]}
             file = store.shards.folder / path
             shard = path, checksum_of(file.read_bytes()), len(shards[path]), file.stat().st_mtime
-            store.ledger.execute("INSERT INTO shards VALUES (?, 'live', ?, ?, ?)", *shard)
+            store.ledger.execute(INSERT_SHARD, "live", *shard)
     for entry in sorted(entries.values(), key=lambda entry: entry.row["created_at"]):
         entry.enter(store)
     found.turns = len(entries)

@@ -1,4 +1,4 @@
-"""The shard: a zstd-compressed Arrow IPC file with one row for each turn whose verdict is final."""
+"""The shard: a zstd-compressed Arrow IPC file with one row for each turn that has a verdict."""
 
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager

@@ -21,11 +21,12 @@ from openclaw.store.health import Health
 from openclaw.store.ledger import AMONG, Ledger
 
 CORRUPT_ALERT = "corrupt_shard"
+INSERT_SHARD = "INSERT INTO shards (state, path, checksum, turns, written_at) VALUES (?, ?, ?, ?, ?)"
 STAY_TRAINED = (
     "UPDATE turns SET state = 'trained', reason = ''"
     " WHERE turn_id = ? AND state = 'excluded' AND reason = 'no_signal' AND version IS NOT NULL"
 )
-"""Feedback that has nothing more to teach leaves a turn that a version has learned from as trained."""
+"""Restores `trained` for a turn whose later feedback had nothing to teach."""
 _SEALED_AT_ONCE = 128
 
 
@@ -45,7 +46,7 @@ class Shards:
             yield
 
     def seal(self) -> int:
-        """Move the turns whose verdict is final into shards, and return how many. Any stage may call it."""
+        """Move the turns that have a verdict into shards, and return how many. Any stage may call it."""
         sealed = 0
         while self._ledger.value("SELECT 1 FROM turns WHERE state = 'sealing'"):
             with self.unchanging():
@@ -123,7 +124,7 @@ class Shards:
             self.reconcile()
             if turn_ids:
                 entry = path, checksum_of(content), len(turn_ids), time.time()
-                self._ledger.execute("INSERT INTO shards VALUES (?, 'writing', ?, ?, ?)", *entry)
+                self._ledger.execute(INSERT_SHARD, "writing", *entry)
                 write_whole(self.folder / path, content)
             with self._ledger.transaction():
                 self._ledger.execute("UPDATE shards SET state = 'live' WHERE path = ?", path)

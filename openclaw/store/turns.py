@@ -30,7 +30,7 @@ LONGEST_DEFERRAL_S = 900.0
 """A turn that is due for the judge any later than this was queued before the clock was set back."""
 
 _TRAINABLE = "state = 'ready' AND turn_id NOT IN (SELECT turn_id FROM judge_queue WHERE about IS NOT NULL)"
-"""Words that the judge has yet to read may be praise."""
+"""Ready, and with no text of a person's still waiting for the judge, which may find it to be praise."""
 _PAGE = 256
 
 
@@ -100,7 +100,7 @@ class Turns:
     def attach_next_state(self, turn_id: str, next_state: NextState) -> bool:
         """Hand what came after a reply to the judge, however late.
 
-        False if the turn has a next state, unless the person adds to it, as after a stopped reply.
+        False if the turn has a next state, unless the new one extends it, as after a stopped reply.
         """
         if not self._takes(turn_id, next_state):
             return False

@@ -206,7 +206,7 @@ class Versions:
                 ],
             )
 
-    def is_overtaken(self, parent: str, turns: Sequence[JudgedTurn]) -> bool:
+    def step_is_void(self, parent: str, turns: Sequence[JudgedTurn]) -> bool:
         """Whether a step is void, because a rollback, a pause or `forget` has come since it began."""
         query = "SELECT 1 FROM turns WHERE turn_id = ? AND turn_id NOT IN pending_deletion"
         whole = all(self._ledger.value(query, judged.turn.turn_id) for judged in turns)

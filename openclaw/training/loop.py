@@ -141,7 +141,7 @@ class Trainer:
             flow_run=self._store.health.note("flow_run"),
         )
         with self._store.ledger.transaction():
-            if versions.is_overtaken(parent, batch.turns + batch.recalled):
+            if versions.step_is_void(parent, batch.turns + batch.recalled):
                 self._status.skipped("a rollback, a pause or `forget` came first, and its turns wait")
             elif version.objection:
                 versions.add(replace(version, standing=Standing.REJECTED, kept=False))

@@ -64,13 +64,13 @@ def test_a_step_knows_when_it_was_overtaken(store, command, meanwhile):
     parent, _ = train(store)
     add_judged(store)
     turns = store.turns.ready(1)
-    assert not store.versions.is_overtaken(parent, turns)
+    assert not store.versions.step_is_void(parent, turns)
     if meanwhile == "half a forget":
         store.ledger.execute("INSERT INTO pending_deletion VALUES (?)", turns[0].turn.turn_id)
         assert not store.turns.batch_due(1, 0)
     else:
         command(*meanwhile.split())
-    assert store.versions.is_overtaken(parent, turns)
+    assert store.versions.step_is_void(parent, turns)
 
 
 def test_a_rejected_version_cannot_be_promoted_and_says_why(store, command):

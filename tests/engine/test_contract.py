@@ -15,7 +15,7 @@ from openclaw.engine.protocol import completion_body, read_adapters
 from openclaw.records import Sampling
 from tests.engine.reference import logprob_rows, prompt, reply_logprobs
 from tests.support.engines import launched_stage, vllm_python
-from tests.support.ports import WEB_PAGE, family, listening
+from tests.support.ports import WEB_PAGE, listening, process_tree
 
 pytestmark = [pytest.mark.anyio, pytest.mark.timeout(2400)]  # the first test may have to install vLLM
 
@@ -63,7 +63,7 @@ async def test_it_names_its_model_and_window(client, base):
 
 async def test_no_port_of_a_launched_engine_serves_a_stranger_or_a_web_page(stage, client, base):
     process, address = stage
-    ports = listening(family(process.pid))
+    ports = listening(process_tree(process.pid))
     assert all(port.is_loopback for port in ports)
     routes = [
         ("GET", "/health"),
@@ -74,7 +74,7 @@ async def test_no_port_of_a_launched_engine_serves_a_stranger_or_a_web_page(stag
     if address.url.startswith(UNIX):  # what is left is PyTorch's, and speaks no HTTP
         asking = [asyncio.to_thread(port.status, "POST", "/sleep", WEB_PAGE) for port in ports]
         assert not any(await asyncio.gather(*asking))
-        sockets = [each.laddr for one in family(process.pid) for each in one.net_connections("unix")]
+        sockets = [each.laddr for one in process_tree(process.pid) for each in one.net_connections("unix")]
         assert {Path(path).parent.stat().st_mode & 0o777 for path in sockets if path} == {0o700}
     else:
         [port] = ports

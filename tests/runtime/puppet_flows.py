@@ -20,7 +20,7 @@ from openclaw.runtime.environment import reveal
 from openclaw.runtime.processes import StageFailed, run_to_end
 from openclaw.runtime.stage_process import tell_command
 from openclaw.store import Store
-from tasks.online import gateway, scorer, trainer, update
+from tasks.online import gateway, report_version, scorer, trainer
 from tests.support.loop import alive
 from tests.support.waiting import eventually
 
@@ -82,7 +82,7 @@ def reports_updates(arguments: list[str] | None = None, count: int = 0):
     def objects_after(updates):
         for n in range(updates):
             verdict = (Standing.REJECTED, refuses) if n == 0 else ()
-            update(
+            report_version(
                 Version(f"v{n}", BASE, n, time.time(), "rl", 4, {"loss": 0.5}, *verdict), return_state=True
             )
         EventsWorker.instance().wait_until_empty()

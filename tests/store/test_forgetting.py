@@ -144,7 +144,7 @@ def test_those_who_hold_a_turn_in_memory_cannot_write_it_back(store):
 
     assert not store.turns.record_verdict(judging.turn_id, Verdict(-1.0, hints=(WORDS,)))
     assert not store.feedback.give(rated.turn_id, score=-1.0, text=WORDS)
-    assert store.versions.is_overtaken("base", in_training)
+    assert store.versions.step_is_void("base", in_training)
     store.shards.seal()
     assert (traces(store.data_dir, WORDS, IDS), store.turns.counts().captured) == ([], 0)
 

@@ -42,6 +42,6 @@ def listening(processes):
     return sorted(ports, key=lambda port: port.number)
 
 
-def family(pid):
+def process_tree(pid):
     parent = psutil.Process(pid)
     return [parent, *parent.children(recursive=True)]

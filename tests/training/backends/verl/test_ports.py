@@ -6,7 +6,7 @@ import grpc
 import pytest
 
 from openclaw.training.backends.verl.cluster import own_cluster
-from tests.support.ports import WEB_PAGE, family, listening
+from tests.support.ports import WEB_PAGE, listening, process_tree
 
 QUESTIONS = [
     "NodeInfoGcsService/GetAllNodeInfo",
@@ -26,9 +26,9 @@ def grpc_answers(port):
 
 @pytest.mark.slow
 def test_every_port_is_on_loopback_and_asks_for_the_token():
-    before = set(family(os.getpid()))
+    before = set(process_tree(os.getpid()))
     with own_cluster(cpus=1) as cluster:
-        ports = listening(set(family(os.getpid())) - before)
+        ports = listening(set(process_tree(os.getpid())) - before)
         assert int(cluster.address.rpartition(":")[2]) in [port.number for port in ports]
         for port in ports:
             assert port.is_loopback, port
