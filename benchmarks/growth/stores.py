@@ -60,6 +60,8 @@ def fill(data_dir: Path, turns: int) -> Store:
                 _enter(store, chunk)
             with store.shards.swapping(encode([to_batch(chunk)]), [judged.turn.turn_id for judged in chunk]):
                 _train(store, chunk, parent)
+    with store.versions.write(store.versions.current(), parent):  # the one that serves must have a folder
+        pass
     return store
 
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, fields, replace
+from itertools import islice
 from pathlib import Path
 
 from openclaw.errors import UserError
@@ -23,6 +24,8 @@ from openclaw.store.version_files import damage, write_manifest
 
 _CANDIDATE = "candidate_version"
 _PAUSED = "paused"
+_FALLBACKS = 100
+"""How many earlier versions are tried, for one to name in place of a damaged one."""
 _ANCESTORS = 1000
 """How far back a lineage is searched."""
 
@@ -269,7 +272,8 @@ class Versions:
         message = f"Version {name} is damaged: {problem}. Put {self.folder(name)} back from a backup"
         if name not in (self.current(), self.previous()):
             return f"{message}, or choose another version."
-        earlier = (other for other in self._promotions.earlier() if not damage(self.folder(other)))
+        recent = islice(self._promotions.earlier(), _FALLBACKS)
+        earlier = (other for other in recent if not damage(self.folder(other)))
         return f"{message}, or run `openclaw-rl rollback {next(earlier, BASE)}`."
 
     def prune(self, keep: int) -> None:
