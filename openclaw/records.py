@@ -303,3 +303,54 @@ class Version:
     def objection(self) -> str:
         """Why the gate rejected it."""
         return "; ".join(check.detail for check in self.checks if not check.passed)
+
+
+class LessonKind(StrEnum):
+    WISH = "wish"
+    """How to answer, always or where its `when` says."""
+    FACT = "fact"
+    """Something to know. It is noted and never trained, since a small model garbles facts in its weights."""
+    RETRY = "retry"
+    """A tool call that worked after one that failed. It is trained and never noted."""
+
+
+class LessonState(StrEnum):
+    SUGGESTED = "suggested"
+    """It may be meant to last. It does nothing until it is accepted, or said in another conversation."""
+    NOTED = "noted"
+    """In force: the gateway puts it in the prompt of each request that it fits."""
+    LEARNED = "learned"
+    """The serving version does it without the note, so the note is left out."""
+    DROPPED = "dropped"
+    """Out of the prompt at once, and out of the weights by the next version."""
+
+
+@dataclass(frozen=True, slots=True)
+class Findings:
+    """How well a lesson took, as the trainer last found."""
+
+    detail: str
+    """A clause for people, such as "it was obeyed in 5 of 6 held-back requests"."""
+    given_up: bool = False
+    """The weights cannot hold it, so it stays a note and the trainer tries no more."""
+    attempts: int = 0
+    obeyed: int = 0
+    asked: int = 0
+    request: str = ""
+    """A held-back request, to which `before` and `after` are the replies without the lesson and with it."""
+    before: str = ""
+    after: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Lesson:
+    """What a person wants from now on, and where."""
+
+    id: str
+    text: str
+    when: str | None = None
+    """The requests that it applies to, in the person's words. None for all."""
+    kind: LessonKind = LessonKind.WISH
+    state: LessonState = LessonState.NOTED
+    created_at: float = 0.0
+    findings: Findings | None = None

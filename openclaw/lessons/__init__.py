@@ -1,0 +1,6 @@
+"""Lessons: what a person wants from now on, and where.
+
+drawing      reads a person's words as a lesson, or as none
+scope        chooses the lessons that fit a request
+notes        puts them in its prompt
+"""
