@@ -27,6 +27,7 @@ class MethodTraits(Protocol):
     defaults: Mapping[str, float]
     uses_hints: bool
     needs_hints: bool
+    learns_lessons: bool
 
 
 def _load_method(name: str) -> MethodTraits:

@@ -32,6 +32,8 @@ class Method(ABC):
     """Whether it trains on hints. If not, the judge is not asked for any."""
     needs_hints: ClassVar[bool] = False
     """Whether it learns nothing from rewards alone, so that a batch with no hint makes no update."""
+    learns_lessons: ClassVar[bool] = False
+    """Whether lessons are drawn from what people say, and trained in place of the turns themselves."""
 
     @abstractmethod
     def signal(self, verdict: Verdict) -> Signal:

@@ -38,6 +38,7 @@ _SURVIVING = 1 / 3
 
 class Distill(Method):
     defaults: ClassVar = {"lr": 1e-4, "passes": 2}
+    learns_lessons = True
     needs_hints = True  # approved turns only hold it in place: alone, Adam would amplify their noise
 
     def signal(self, verdict: Verdict) -> Signal:
