@@ -354,3 +354,17 @@ class Lesson:
     state: LessonState = LessonState.NOTED
     created_at: float = 0.0
     findings: Findings | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """A lesson as it was drawn from a person's words, before the store has it."""
+
+    text: str
+    when: str | None = None
+    kind: LessonKind = LessonKind.WISH
+    state: LessonState = LessonState.NOTED
+    """`NOTED` or `SUGGESTED`."""
+    lasting: bool = True
+    """False for a wish with an end ("until Friday"). Saying it again does not put it in force, and it is
+    never trained."""
