@@ -4,9 +4,11 @@ import signal
 import pytest
 from hypothesis import settings
 
+from openclaw.config.learning import LessonsConfig
 from openclaw.config.loading import KEY_VARIABLES
 from openclaw.config.serving import ModelConfig
 from openclaw.model.codec import Codec
+from openclaw.model.embedding import Embedder
 from openclaw.store import Store
 from tests.support import models
 
@@ -35,6 +37,12 @@ def store(tmp_path):
 @pytest.fixture(scope="session")
 def tiny_model():
     return models.tiny_model()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def embedder():
+    """The default embedder. It is downloaded before any test, so that the stages that tests start find it."""
+    return Embedder.load(LessonsConfig().embedder)
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""The checks of `doctor`: this machine, the model, and the servers that the user configured.
+"""The checks of `doctor`: this machine, the model, embedder, and the servers that the user configured.
 
 A check yields findings, or raises a `UserError` that says what to fix. Its function's name is shown in the
 report. A server is checked by asking it to do its job once.
@@ -35,6 +35,7 @@ from openclaw.engine.client import EngineClient, EngineError
 from openclaw.engine.plan import context_window
 from openclaw.errors import UserError
 from openclaw.model.codec import Codec, TemplateError
+from openclaw.model.embedding import Embedder
 from openclaw.model.hub import model_folder, model_shape
 from openclaw.observe.status import status
 from openclaw.records import Sampling
@@ -213,6 +214,11 @@ def model(config: Config) -> Iterator[Finding]:
             "Its template has no tool calls, so a request with tools gets 400. "
             "For an agent, set another model.name or a model.chat_template.",
         )
+
+
+def embedder(config: Config) -> Iterator[Finding]:
+    Embedder.load(config.lessons.embedder)
+    yield Finding("ok", f"{config.lessons.embedder} matches lessons to requests.")
 
 
 def prompts(config: Config) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""Settings of the stages around the trainer: the judge, the gate, replay, Ray, evaluation and the demo."""
+"""Settings of the stages around the trainer: the judge, lessons, the gate, replay, Ray, evaluation and the demo."""
 
 import re
 from datetime import datetime
@@ -54,6 +54,13 @@ class JudgeConfig(Section):
         if self.url and self.api_key and "@" in urlsplit(self.url).netloc:
             raise ValueError("judge.api_key cannot go with a user name in judge.url")
         return self
+
+
+class LessonsConfig(Section):
+    """How lessons are drawn from a person's words, and matched to requests."""
+
+    embedder: str = Field(default="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", min_length=1)
+    """Hub name or folder of a BERT sentence encoder. It runs on the CPU. Thresholds suit the default one."""
 
 
 class GateConfig(Section):

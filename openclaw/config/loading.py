@@ -34,6 +34,7 @@ KEY_VARIABLES = {
 }
 _NAME_OR_PATH = {
     "model.name",
+    "lessons.embedder",
     "engine.python",
     "engine.versions_path",
     "judge.model",

@@ -5,7 +5,15 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from openclaw.config.learning import DemoConfig, EvalConfig, GateConfig, JudgeConfig, RayConfig, ReplayConfig
+from openclaw.config.learning import (
+    DemoConfig,
+    EvalConfig,
+    GateConfig,
+    JudgeConfig,
+    LessonsConfig,
+    RayConfig,
+    ReplayConfig,
+)
 from openclaw.config.section import Section
 from openclaw.config.serving import (
     EngineConfig,
@@ -34,6 +42,7 @@ class Config(Section):
     session: SessionConfig = SessionConfig()
     engine: EngineConfig = EngineConfig()
     judge: JudgeConfig = JudgeConfig()
+    lessons: LessonsConfig = LessonsConfig()
     teacher: TeacherConfig = TeacherConfig()
     train: TrainConfig = TrainConfig()
     gate: GateConfig = GateConfig()

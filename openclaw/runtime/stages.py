@@ -9,6 +9,7 @@ import httpx
 from openclaw.config import Config
 from openclaw.config.serving import GatewayConfig
 from openclaw.errors import UserError
+from openclaw.model.embedding import Embedder
 from openclaw.model.hub import model_folder
 from openclaw.runtime.stage_process import GRACE_S, expand_home
 from openclaw.store import Store
@@ -87,6 +88,8 @@ def prepare(config: Config, store: Store, names: Sequence[str]) -> None:
         store.health.clear(failure_alert(name))
     for model, weights in _models_for(config, names).items():
         model_folder(model, weights=weights)
+    if {*names} - {*ENGINES}:
+        Embedder.load(config.lessons.embedder)
 
 
 def wait_until_gone(store: Store, names: Iterable[str], wait_s: float = 2 * GRACE_S) -> None:
