@@ -18,8 +18,9 @@ from openclaw.gateway.body import parse_body
 from openclaw.gateway.capture import Recorder
 from openclaw.gateway.generation import Generation, Services
 from openclaw.gateway.guards import Guards
-from openclaw.gateway.linking import read_control
-from openclaw.gateway.prompt import Workers, encode
+from openclaw.gateway.linking import Control, read_control
+from openclaw.gateway.notes import takes_notes
+from openclaw.gateway.prompt import Prompt, Workers, encode
 from openclaw.gateway.request import (
     MODEL,
     SIDE_MODEL,
@@ -30,7 +31,7 @@ from openclaw.gateway.request import (
     invalid,
 )
 from openclaw.gateway.responding import ReplyResponse, error_response, json_response
-from openclaw.gateway.transcript import read_transcript
+from openclaw.gateway.transcript import Transcript, read_transcript
 from openclaw.gateway.wire import APIS, MESSAGES, Api, api_of
 from openclaw.gateway.wire.base import Shape, validated
 from openclaw.records import BASE, Drop, Json
@@ -76,26 +77,37 @@ class _Routes:
 
     def _prepare(self, api: Api, headers: Mapping[str, str], data: bytes) -> Generation:
         """All the work that grows with the request, in one trip off the event loop."""
-        rules, body = self._services.rules, parse_body(data)
-        request = api.parse(body)
-        transcript = read_transcript(request.messages, rules)
-        control = read_control(headers, body, request, transcript, rules)
+        request, transcript, control = self._read(api, headers, data)
         reply = Reply(api.id_prefix + uuid.uuid4().hex, request, self._version(request))
-        prompt: list[int] | ApiError
+        prompt: Prompt | ApiError
         try:
-            prompt = encode(self._services.codec, request, self._recorder.window)
+            prompt = self._encode(request, transcript, control, reply.version)
         except ApiError as refusal:
             prompt = refusal.without_frames()
         return Generation(self._services, transcript, control, reply, prompt)
 
+    def _read(
+        self, api: Api, headers: Mapping[str, str], data: bytes
+    ) -> tuple[ChatRequest, Transcript, Control]:
+        rules, body = self._services.rules, parse_body(data)
+        request = api.parse(body)
+        transcript = read_transcript(request.messages, rules)
+        return request, transcript, read_control(headers, body, request, transcript, rules)
+
+    def _encode(self, request: ChatRequest, transcript: Transcript, control: Control, version: str) -> Prompt:
+        """The notes are those that `version` lacks, whichever version has become current meanwhile."""
+        services = self._services
+        notes = services.notes.fitting(transcript.request, version) if takes_notes(request, control) else []
+        return encode(services.codec, request, self._recorder.window, notes, transcript.request_index)
+
     async def count_tokens(self, http: Request) -> Response:
         def count() -> int:
+            request, transcript, control = self._read(MESSAGES, http.headers, data)
             try:
-                return len(
-                    encode(self._services.codec, MESSAGES.parse(parse_body(data)), self._recorder.window)
-                )
+                prompt = self._encode(request, transcript, control, self._recorder.current_version())
             except ContextOverflowError as overflow:
                 return overflow.tokens
+            return len(prompt.within(self._recorder.window, request.max_tokens).ids)
 
         data = await http.body()
         return json_response({"input_tokens": await self._off_loop(http, data, count)})

@@ -105,11 +105,18 @@ class Recorder:
         return await self._write(work) or replace(unlinked(control.session), failed=True)
 
     async def capture(
-        self, turn: Turn, placement: Placement, mark: Mark, exclusion: Exclusion | None, forget_count: int
+        self,
+        turn: Turn,
+        placement: Placement,
+        mark: Mark,
+        exclusion: Exclusion | None,
+        forget_count: int,
+        notes: tuple[str, ...] = (),
     ) -> Captured:
         """Commit a turn, or count its loss. Once begun it goes on even if the caller is cancelled.
 
         `forget_count` is from when the request came, and what `placement` found may be forgotten since.
+        `notes` are the ids of the lessons that its prompt shows.
         """
         loop, sessions = asyncio.get_running_loop(), self._store.sessions
 
@@ -123,6 +130,7 @@ class Recorder:
                 placed = replace(turn, session_id=session_id, turn_index=sessions.next_index(session_id))
                 lineage = Lineage(follows, serial.digest(mark.trail + mark.digest))
                 self._store.turns.capture(placed, exclusion, lineage)
+                self._store.shown.record(turn.turn_id, notes)
                 sessions.replies.remember(placed, placement.scope, mark)
             return Captured(session_id)
 

@@ -12,6 +12,8 @@ from openclaw.engine.router.server import Router
 from openclaw.gateway.capture import Captured, Recorder
 from openclaw.gateway.client_rules import ClientRules
 from openclaw.gateway.linking import Control, Placement
+from openclaw.gateway.notes import Notes
+from openclaw.gateway.prompt import Prompt
 from openclaw.gateway.request import ApiError, ContextOverflowError, Reply
 from openclaw.gateway.transcript import Transcript, mark_of
 from openclaw.model.codec import Codec
@@ -32,6 +34,7 @@ class Services:
     recorder: Recorder
     rules: ClientRules
     metrics: Metrics
+    notes: Notes
 
 
 class Generation:
@@ -43,7 +46,7 @@ class Generation:
         transcript: Transcript,
         control: Control,
         reply: Reply,
-        prompt: list[int] | ApiError,
+        prompt: Prompt | ApiError,
     ) -> None:
         """`prompt` is an error if it could not be encoded. It is raised once feedback is stored."""
         self.reply = reply
@@ -108,10 +111,12 @@ class Generation:
     async def _serve(self, emit: Emit) -> None:
         if isinstance(self._prompt, ApiError):
             raise self._prompt
-        services, request, reply, prompt_ids = self._services, self._request, self.reply, self._prompt
-        reply.prompt_tokens = len(prompt_ids)
+        services, request, reply = self._services, self._request, self.reply
         placing = self._placement()
         window = services.recorder.window = await services.router.max_context()
+        prompt = self._prompt.within(window, request.max_tokens)
+        prompt_ids = prompt.ids
+        reply.prompt_tokens = len(prompt_ids)
         if len(prompt_ids) >= window:
             raise ContextOverflowError(window, len(prompt_ids))
         sampling = self._sampling(room=window - len(prompt_ids))
@@ -126,7 +131,9 @@ class Generation:
         self._drop = None
         exclusion = Exclusion.NO_ROOM if request.max_tokens == 1 else None
         mark = mark_of(reply.message, self._transcript.trail)
-        self._captured = await services.recorder.capture(turn, placement, mark, exclusion, self._forget_count)
+        self._captured = await services.recorder.capture(
+            turn, placement, mark, exclusion, self._forget_count, prompt.notes
+        )
 
     def _sampling(self, room: int) -> Sampling:
         request = self._request

@@ -37,6 +37,8 @@ class Control:
     session: NamedSession | None
     side: bool
     done: bool
+    background: bool
+    """It was recognised as one of the client's own calls, such as for a title."""
 
 
 def read_control(
@@ -49,7 +51,7 @@ def read_control(
     background = transcript.background or bool(session and matches(rules.side_session, session.session_id))
     side = request.names_side_model or (turn_type == "side" if turn_type else background)
     done = _field(headers, body, "session_done").strip().lower() in ("1", "true", "yes", "on")
-    return Control(session, side, done)
+    return Control(session, side, done, background and turn_type != "main")
 
 
 def _named_session(

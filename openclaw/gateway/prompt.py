@@ -1,12 +1,16 @@
-"""Turn a request into its prompt's ids, within a budget of time and memory."""
+"""Turn a request and its notes into the prompt's ids, within a budget of time and memory."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from openclaw.gateway.request import ApiError, ChatRequest, ContextOverflowError, unsupported
+from openclaw.lessons.notes import with_notes
 from openclaw.model.codec import MAX_UNBROKEN_BYTES, Codec, TemplateError, TooManyTokens, UnbrokenText
+from openclaw.records import Lesson
 from openclaw.store.serial import dumps
 
 LARGE_BYTES = 2**20
@@ -21,8 +25,40 @@ _MOST_BYTES_A_TOKEN = 32
 _T = TypeVar("_T")
 
 
-def encode(codec: Codec, request: ChatRequest, window: int | None) -> list[int]:
-    """The prompt's token ids, or an `ApiError`. `window` is None until the engine has told it."""
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """The token ids that the engine is sent."""
+
+    ids: list[int]
+    notes: tuple[str, ...] = ()
+    """The ids of the lessons that it shows."""
+    plain: "Prompt | None" = None
+    """The same without them."""
+
+    def within(self, window: int | None, max_tokens: int | None) -> "Prompt":
+        """Leave the notes out if they would cut the reply short by half or more of the room that it had."""
+        if self.plain is None or window is None:
+            return self
+        room, cost = window - len(self.ids), len(self.ids) - len(self.plain.ids)
+        return self if room >= min(max_tokens or window, cost + 1) else self.plain
+
+
+def encode(
+    codec: Codec, request: ChatRequest, window: int | None, notes: Sequence[Lesson], index: int | None
+) -> Prompt:
+    """The prompt with the notes on the message at `index`, or an `ApiError` that is never due to them.
+
+    `window` is None until the engine has told it.
+    """
+    plain = Prompt(_ids(codec, request, window))
+    if notes:
+        noted = replace(request, messages=with_notes(request.messages, index, notes))
+        with suppress(ApiError):
+            return Prompt(_ids(codec, noted, window), tuple(lesson.id for lesson in notes), plain)
+    return plain
+
+
+def _ids(codec: Codec, request: ChatRequest, window: int | None) -> list[int]:
     if request.tools and not codec.supports_tools:
         raise unsupported("tools", "this model's chat template has no known tool format")
     visible = [{**each, "reasoning_content": ""} for each in request.messages]  # templates drop old reasoning

@@ -12,6 +12,7 @@ from openclaw.gateway.app import create_app
 from openclaw.gateway.capture import Recorder
 from openclaw.gateway.client_rules import ClientRules
 from openclaw.gateway.generation import Services
+from openclaw.gateway.notes import Notes
 from openclaw.model.codec import Codec
 from openclaw.observe.export import export_forever
 from openclaw.observe.metrics import Metrics
@@ -40,10 +41,10 @@ async def run_gateway(config: Config) -> None:
                     tasks.create_task(_sync_forever(recorder))
                     tasks.create_task(export_forever(config, store))
                     tasks.create_task(_learn_window(recorder, router))
+                    notes = Notes(config, store, recorder)
+                    services = Services(config, codec, router, recorder, rules, Metrics(store), notes)
                     with store.processes.announce("gateway", Address(url, plain(config.gateway.api_key))):
-                        await serve(
-                            create_app(Services(config, codec, router, recorder, rules, Metrics(store))), sock
-                        )
+                        await serve(create_app(services), sock)
             finally:
                 await recorder.tidy(config.session.idle_s)
 

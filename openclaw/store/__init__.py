@@ -7,6 +7,7 @@ shards, shard_format           the Arrow files into which judged turns are seale
 reading                        the one way to read a turn, in either place
 versions, promotions           adapters, and which of them serves
 forgetting, upkeep, recovery   erasing, retention and compaction, and a lost ledger
+shown                          which lessons each turn's prompt showed as notes
 health                         alerts, counters, and named values such as the pause
 scan, replay_work              what a replay reads and keeps
 """
@@ -28,6 +29,7 @@ from openclaw.store.migration import migrate
 from openclaw.store.reading import Reader
 from openclaw.store.sessions import Sessions
 from openclaw.store.shards import Shards
+from openclaw.store.shown import Shown
 from openclaw.store.turns import Turns
 from openclaw.store.versions import Versions
 
@@ -67,6 +69,7 @@ class Store:
         self.health = Health(ledger)
         self.clock = Clock(ledger, self.health)
         self.shards = Shards(folder / "shards", ledger, self.health, folder / "run" / "shards.lock")
+        self.shown = Shown(ledger)
         self.reader = Reader(ledger, self.shards)
         self.feedback = FeedbackLog(ledger, self.shards, self.reader)
         self.turns = Turns(ledger, self.reader, self.feedback)
