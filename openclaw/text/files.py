@@ -1,7 +1,7 @@
 """Read the text and YAML files that people give us, however they were saved."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -93,10 +93,19 @@ _Loader.add_constructor("tag:yaml.org,2002:map", _Loader.mapping)
 
 def parse_yaml(text: str) -> list[Any]:
     """The non-empty documents in `text`. Raises `BadLine`, which quotes no value: it may be a key."""
+    return [each for each in _documents(text, yaml.load_all) if not isinstance(each, NullWord)]
+
+
+def compose_yaml(text: str) -> list[yaml.Node]:
+    """Like `parse_yaml`, but as nodes, which know their lines."""
+    return [node for node in _documents(text, yaml.compose_all) if node.value != ""]
+
+
+def _documents(text: str, read: Callable[[str, type[_Loader]], Iterator[Any]]) -> list[Any]:
     # Text that was copied from a web page is indented with no-break spaces.
     text = re.sub(r"(?m)(?:^|(?<=[:-]))[ \xa0]+", lambda spaces: " " * len(spaces[0]), text)
     try:
-        return [each for each in yaml.load_all(text, _Loader) if not isinstance(each, NullWord)]
+        return list(read(text, _Loader))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         problem = re.sub(r"\b(alias|tag|handle) '.*", r"\1", str(error.problem))

@@ -62,9 +62,13 @@ class Columns:
 
 def read_rows(text: str, columns: Columns) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each record, with the line on which it starts. Tells the format from the content. Raises `BadLine`."""
-    is_json = text.startswith("{", _skip_filler(text, 0))
-    for line, values in _json_rows(text) if is_json else _table_rows(text, columns):
+    for line, values in _json_rows(text) if json_opening(text) == "{" else table_rows(text, columns):
         yield line, columns.pick(line, values)
+
+
+def json_opening(text: str) -> str:
+    """The character that the first value would start with, if `text` is JSON."""
+    return text[_skip_filler(text, 0) :][:1]
 
 
 def _skip_filler(text: str, position: int) -> int:
@@ -73,21 +77,27 @@ def _skip_filler(text: str, position: int) -> int:
 
 
 def _json_rows(text: str) -> Iterator[_Row]:
-    """Read consecutive JSON objects, which covers JSON Lines, an array and indented objects."""
+    for line, value in json_values(text):
+        if not isinstance(value, dict):
+            raise BadLine(line, "expected a JSON object.")
+        yield line, value.items()
+
+
+def json_values(text: str, position: int = 0) -> Iterator[tuple[int, Any]]:
+    """Consecutive JSON values with their lines, which covers JSON Lines, an array and indented objects."""
     decoder = json.JSONDecoder(strict=False)
-    line, start, end = 1, 0, 0
+    line, start, end = 1, 0, position
     while (end := _skip_filler(text, end)) < len(text):
         line, start = line + text.count("\n", start, end), end
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
             raise BadLine(line, f"this is not JSON ({error.msg}: line {error.lineno}).") from None
-        if not isinstance(value, dict):
-            raise BadLine(line, "expected a JSON object.")
-        yield line, value.items()
+        yield line, value
 
 
-def _table_rows(text: str, columns: Columns) -> Iterator[_Row]:
+def table_rows(text: str, columns: Columns) -> Iterator[_Row]:
+    """The rows under the header of a CSV file, with any usual delimiter."""
     if not text.strip():
         return
     lines = io.StringIO(text).readlines()
