@@ -1,4 +1,4 @@
-"""The checks of `doctor`: this machine, the model, embedder, and the servers that the user configured.
+"""The checks of `doctor`: this machine, the models, and the servers that the user configured.
 
 A check yields findings, or raises a `UserError` that says what to fix. Its function's name is shown in the
 report. A server is checked by asking it to do its job once.
@@ -65,7 +65,7 @@ def run_checks(config: Config) -> Iterator[tuple[str, Finding]]:
     """Each finding, with the name of its check. A check that raises has failed, and the others still run."""
     this_machine = (hardware, packages, vllm, port, data_dir, storage)
     servers = (engine, judge, teacher, ray)
-    for check in (*this_machine, model, *servers, prompts, memory, alerts):
+    for check in (*this_machine, model, embedder, *servers, prompts, memory, alerts):
         try:
             for finding in check(config):
                 yield check.__name__, finding

@@ -64,8 +64,7 @@ def settle(config: Config, gpus: Sequence[Gpu]) -> Config:
     model = _fill_auto(
         model, name=CUDA_MODEL if cuda else CPU_MODEL, dtype="bfloat16" if has_bfloat16 else "float32"
     )
-    if (folder := Path(model.name).expanduser()).is_dir():
-        model = model.model_copy(update={"name": str(folder.resolve())})
+    model = model.model_copy(update={"name": _absolute_if_folder(model.name)})
     if model.chat_template:
         model = model.model_copy(update={"chat_template": model.chat_template.expanduser().absolute()})
 
@@ -82,7 +81,15 @@ def settle(config: Config, gpus: Sequence[Gpu]) -> Config:
 
     can_reason = cuda or config.judge.url is not None or config.judge.launch
     judge = _fill_auto(config.judge, kind="reasoning" if can_reason else "label")
-    return config.model_copy(update={"model": model, "engine": engine, "judge": judge, "train": train})
+    lessons = config.lessons.model_copy(update={"embedder": _absolute_if_folder(config.lessons.embedder)})
+    return config.model_copy(
+        update={"model": model, "engine": engine, "judge": judge, "lessons": lessons, "train": train}
+    )
+
+
+def _absolute_if_folder(name: str) -> str:
+    folder = Path(name).expanduser()
+    return str(folder.resolve()) if folder.is_dir() else name
 
 
 def _fill_auto(section: _S, **choices: Any) -> _S:

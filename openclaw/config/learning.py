@@ -1,4 +1,4 @@
-"""Settings of the stages around the trainer: the judge, lessons, the gate, replay, Ray, evaluation and the demo."""
+"""Settings around the trainer: the judge, lessons, the gate, replay, Ray, evaluation and the demo."""
 
 import re
 from datetime import datetime

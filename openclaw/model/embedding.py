@@ -45,8 +45,8 @@ class Embedder:
     def load(name: str) -> "Embedder":
         """The embedder with this hub name or in this folder. A process holds one copy of each."""
         try:
-            return Embedder(model_folder(str(Path(name).expanduser()), weights=True))
-        except (UserError, OSError, RuntimeError, ValueError, SafetensorError) as error:
+            return Embedder(model_folder(name, weights=True))
+        except (UserError, OSError, ValueError, SafetensorError) as error:
             raise UserError(f"lessons.embedder={name} cannot be used: {error}") from error
 
     def __call__(self, texts: Sequence[str]) -> Vectors:

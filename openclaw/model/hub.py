@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from openclaw.errors import UserError
@@ -18,12 +19,13 @@ def model_folder(name: str, *, weights: bool) -> Path:
     from huggingface_hub import snapshot_download
 
     patterns = [*_TEXT_FILES, "*.safetensors"] if weights else _TEXT_FILES
+    snapshot = partial(snapshot_download, name, allow_patterns=patterns, ignore_patterns=["*/*"])
     with suppress(OSError, ValueError):
-        folder = Path(snapshot_download(name, allow_patterns=patterns, local_files_only=True))
+        folder = Path(snapshot(local_files_only=True))
         if _is_complete(folder, weights):
             return folder
     try:
-        return Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns=["*/*"]))
+        return Path(snapshot())
     except (OSError, ValueError, httpx.HTTPError) as error:
         raise UserError(
             f"The model {name} is not a folder, and it cannot be downloaded: {str(error).splitlines()[0]}"

@@ -3,9 +3,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from huggingface_hub import HfApi
 
+from openclaw.config.learning import LessonsConfig
 from openclaw.errors import UserError
 from openclaw.model.embedding import MAX_TOKENS, Embedder, unit
+from openclaw.model.hub import model_folder
 
 TEXTS = [
     "How long do I boil an egg?",
@@ -43,6 +46,12 @@ def test_any_text_can_be_embedded(embedder):
     assert embedder([]).shape == (0, 384)
     vectors = embedder(["half a pair \ud83d", "\0", "word " * 2_000_000])
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, atol=1e-5)
+
+
+def test_a_cached_model_is_found_without_the_network(embedder, monkeypatch):
+    """This one has subfolders, which are never downloaded and must not be missed."""
+    monkeypatch.setattr(HfApi, "repo_info", lambda *_, **__: pytest.fail("The hub was asked."))
+    assert model_folder(LessonsConfig().embedder, weights=True) == embedder.folder
 
 
 def test_a_model_of_another_kind_is_refused(tiny_model):
