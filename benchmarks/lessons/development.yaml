@@ -111,7 +111,7 @@ wishes:
       How can I pay off credit card debt faster?: interest|payment|budget|balance
       What is an index fund?: market|stock|invest
       How do I improve my credit score?: pay|bills|utiliz
-      Should I rent or buy a home on a small salary?: mortgage|cost|afford|financ|budget
+      Should I rent or buy a home on a small salary?: mortgage|cost|afford|income|budget
       How does compound interest work on savings?: principal|earn|grow
       When should I start saving for retirement?: early|soon|20s|young|age
     near:
