@@ -62,13 +62,9 @@ class Columns:
 
 def read_rows(text: str, columns: Columns) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each record, with the line on which it starts. Tells the format from the content. Raises `BadLine`."""
-    for line, values in _json_rows(text) if json_opening(text) == "{" else table_rows(text, columns):
+    is_json = text.startswith("{", _skip_filler(text, 0))
+    for line, values in _json_rows(text) if is_json else table_rows(text, columns):
         yield line, columns.pick(line, values)
-
-
-def json_opening(text: str) -> str:
-    """The character that the first value would start with, if `text` is JSON."""
-    return text[_skip_filler(text, 0) :][:1]
 
 
 def _skip_filler(text: str, position: int) -> int:
