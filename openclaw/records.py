@@ -72,6 +72,8 @@ class Exclusion(StrEnum):
     """It was found in a shard after the ledger was lost, so nobody knows whether it had been taken back."""
     WITHDRAWN = "withdrawn"
     """Its feedback was rolled back, rejected or recovered."""
+    BACKGROUND = "background"
+    """It turned out to be a client's background call, after it had been captured."""
 
 
 class Drop(StrEnum):
@@ -354,6 +356,10 @@ class Lesson:
     state: LessonState = LessonState.NOTED
     created_at: float = 0.0
     findings: Findings | None = None
+    lasting: bool = True
+    """False for one with an end date, which is noted once accepted and never trained."""
+    replaced_by: str | None = None
+    """The later lesson that says the opposite, if that is why it is dropped."""
 
 
 @dataclass(frozen=True, slots=True)

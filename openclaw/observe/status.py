@@ -132,13 +132,14 @@ WHY: dict[str, str] = {
     Exclusion.CORRUPT: "the shard cannot be read",
     Exclusion.RECOVERED: "recovered after the ledger was lost",
     Exclusion.WITHDRAWN: "its feedback was taken back",
+    Exclusion.BACKGROUND: "it turned out to be the client's background call",
     "waiting_for_next_state": "waiting for what you say next",
     "waiting_for_verdict": "waiting for the judge",
     "ready": "ready for the next update",
 }
 """Each reason for which a turn is dropped, excluded or waiting, in words for the user."""
 
-_EXCLUDED_BEFORE_JUDGING = (Exclusion.UNJUDGED, Exclusion.NO_ROOM, Exclusion.SECRET)
+_EXCLUDED_BEFORE_JUDGING = (Exclusion.UNJUDGED, Exclusion.NO_ROOM, Exclusion.SECRET, Exclusion.BACKGROUND)
 
 
 def funnel(counts: TurnCounts, dropped: Mapping[str, int]) -> list[Json]:

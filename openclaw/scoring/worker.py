@@ -105,7 +105,7 @@ class Worker:
         else:
             self._outage = None
             await asyncio.to_thread(
-                self._store.turns.record_verdict, waiting.turn.turn_id, verdict, waiting.about
+                self._store.turns.record_verdict, waiting.turn.turn_id, verdict, waiting.about, waiting.job
             )
             await asyncio.to_thread(self._store.health.clear, ALERT)
 

@@ -6,6 +6,8 @@ turns, feedback                a turn's state, and all that was said of it
 shards, shard_format           the Arrow files into which judged turns are sealed
 reading                        the one way to read a turn, in either place
 versions, promotions           adapters, and which of them serves
+lessons, evidence              what a person wants from now on, and where they said so
+lesson_queue                   the words that lessons have yet to be drawn from
 forgetting, upkeep, recovery   erasing, retention and compaction, and a lost ledger
 shown                          which lessons each turn's prompt showed as notes
 health                         alerts, counters, and named values such as the pause
@@ -20,10 +22,13 @@ from filelock import FileLock
 
 from openclaw.errors import UserError
 from openclaw.store.clock import Clock
+from openclaw.store.evidence import Evidence
 from openclaw.store.feedback import FeedbackLog
 from openclaw.store.files import full_disk
 from openclaw.store.health import Health
 from openclaw.store.ledger import Ledger, LedgerLost, is_damage, is_locked
+from openclaw.store.lesson_queue import LessonQueue
+from openclaw.store.lessons import Lessons
 from openclaw.store.locks import Processes
 from openclaw.store.migration import migrate
 from openclaw.store.reading import Reader
@@ -71,11 +76,14 @@ class Store:
         self.shards = Shards(folder / "shards", ledger, self.health, folder / "run" / "shards.lock")
         self.shown = Shown(ledger)
         self.reader = Reader(ledger, self.shards)
-        self.feedback = FeedbackLog(ledger, self.shards, self.reader)
-        self.turns = Turns(ledger, self.reader, self.feedback)
+        self.lessons = Lessons(ledger)
+        self.evidence = Evidence(ledger, self.lessons)
+        self.lesson_queue = LessonQueue(ledger, self.reader)
+        self.feedback = FeedbackLog(ledger, self.shards, self.reader, self.lesson_queue)
+        self.turns = Turns(ledger, self.reader, self.feedback, self.lesson_queue, self.evidence)
         self.sessions = Sessions(ledger, self.turns)
         self.versions = Versions(
-            folder / "versions", ledger, self.health, self.reader, self.turns, self.feedback
+            folder / "versions", ledger, self.health, self.reader, self.turns, self.feedback, self.lessons
         )
 
     @staticmethod

@@ -13,10 +13,11 @@ from dataclasses import replace
 from openclaw.records import Exclusion, Feedback, JudgedTurn, Source, Standing, Verdict
 from openclaw.store import serial
 from openclaw.store.ledger import AMONG, Ledger
+from openclaw.store.lesson_queue import LessonQueue, Said
 from openclaw.store.reading import Reader
 from openclaw.store.shards import Shards
 
-_FINAL = (Exclusion.NO_ROOM, Exclusion.SECRET)
+_FINAL = (Exclusion.NO_ROOM, Exclusion.SECRET, Exclusion.BACKGROUND)
 """No feedback makes such a turn fit to train on."""
 _UNTIL_NEW_FEEDBACK = (Exclusion.REJECTED, Exclusion.RECOVERED)
 
@@ -102,16 +103,21 @@ def _instructions(history: Sequence[Feedback]) -> list[Feedback]:
 class FeedbackLog:
     """The table of feedback, and the verdict that follows from it for each turn."""
 
-    def __init__(self, ledger: Ledger, shards: Shards, reader: Reader) -> None:
+    def __init__(self, ledger: Ledger, shards: Shards, reader: Reader, queue: LessonQueue) -> None:
+        self._queue = queue
         self._reader = reader
         self._ledger = ledger
         self._shards = shards
 
     def history(self, turn_ids: Collection[str]) -> dict[str, list[Feedback]]:
-        """Of each of these turns, oldest first."""
+        """Of each of these turns, oldest first, without a judge's verdicts on a withdrawn next state."""
         found: dict[str, list[Feedback]] = {turn_id: [] for turn_id in turn_ids}
         for row in self._ledger.execute(
-            f"SELECT * FROM feedback WHERE turn_id {AMONG} ORDER BY turn_id, revision", serial.array(turn_ids)
+            f"SELECT feedback.* FROM feedback JOIN turns USING (turn_id) WHERE turn_id {AMONG}"
+            " AND NOT (source = ? AND about IS NULL AND feedback.revision < voided)"
+            " ORDER BY turn_id, feedback.revision",
+            serial.array(turn_ids),
+            Source.JUDGE,
         ):
             found[row["turn_id"]].append(serial.to_feedback(row))
         return found
@@ -126,6 +132,7 @@ class FeedbackLog:
             if not self._is_repeated(turn_id, history, score, text):
                 entry = Feedback(Source.FEEDBACK, time.time(), score, text)
                 revision = self.add(turn_id, entry)
+                self._queue.put(turn_id, Said.WITH_APPROVAL if (score or 0) > 0 else Said.FEEDBACK, text)
                 if text and not score and _thumb([*history, entry]) >= 0:  # the words may be praise
                     self.ask_judge(turn_id, about=revision)
             return total(self.history([turn_id])[turn_id])

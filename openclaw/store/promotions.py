@@ -76,6 +76,10 @@ class Promotions:
         else:
             self._go_back(name, at, undoable=False)
 
+    def retreat(self, name: str, at: float) -> None:
+        """Go back to an ancestor for good, so that no rollback returns to what came after it."""
+        self._go_back(name, at, undoable=False)
+
     def _go_back(self, name: str, at: float, undoable: bool) -> None:
         earlier = list(self.earlier())
         passed = takewhile(name.__ne__, earlier) if name in earlier else ()

@@ -19,8 +19,10 @@ from openclaw.records import (
     Verdict,
 )
 from openclaw.store import serial
+from openclaw.store.evidence import Evidence
 from openclaw.store.feedback import FeedbackLog, unlearned
 from openclaw.store.ledger import AMONG, Ledger
+from openclaw.store.lesson_queue import LessonQueue, Said
 from openclaw.store.lineage import UNKNOWN, Lineage, asked
 from openclaw.store.reading import Reader
 from openclaw.store.shards import STAY_TRAINED
@@ -63,12 +65,17 @@ class AwaitingVerdict:
     attempts: int
     about: int | None = None
     """The revision of those words."""
+    job: int | None = None
 
 
 class Turns:
     """Moves turns from state to state, and hands them to the judge and the trainer."""
 
-    def __init__(self, ledger: Ledger, reader: Reader, feedback: FeedbackLog) -> None:
+    def __init__(
+        self, ledger: Ledger, reader: Reader, feedback: FeedbackLog, queue: LessonQueue, evidence: Evidence
+    ) -> None:
+        self._queue = queue
+        self._evidence = evidence
         self._feedback = feedback
         self._ledger = ledger
         self._reader = reader
@@ -96,17 +103,20 @@ class Turns:
             self._ledger.execute(
                 "INSERT INTO unsealed (turn_id, turn) VALUES (?, ?)", turn.turn_id, serial.dumps(turn)
             )
+            self._queue.put_request(turn)
 
     def attach_next_state(self, turn_id: str, next_state: NextState) -> bool:
         """Hand what came after a reply to the judge, however late.
 
         False if the turn has a next state, unless the new one extends it, as after a stopped reply.
         """
-        if not self._takes(turn_id, next_state):
+        if self._new_words(turn_id, next_state) is None:
             return False
         with self._feedback.amending(turn_id) as found:
-            if not (found and self._takes(turn_id, next_state)):
+            if not found or (words := self._new_words(turn_id, next_state)) is None:
                 return False
+            if next_state.role == "user":
+                self._queue.put(turn_id, Said.NEXT_STATE, words)
             self._ledger.execute(
                 "UPDATE turns SET next_role = ?, revision = revision + (state != 'open'), state = 'judging',"
                 " reward = NULL, reason = iif(reason = ?, '', reason) WHERE turn_id = ?",
@@ -126,19 +136,73 @@ class Turns:
                 self._feedback.ask_judge(turn_id)
         return True
 
-    def _takes(self, turn_id: str, said: NextState) -> bool:
-        if self._ledger.value("SELECT 1 FROM turns WHERE turn_id = ? AND next_role IS NULL", turn_id):
-            return True
-        earlier = (words.next_state for words in self._reader.words([turn_id]))
-        return said.role == "user" and any(
-            each and said.text.startswith(f"{each.text}\n\n") for each in earlier
+    def _new_words(self, turn_id: str, said: NextState) -> str | None:
+        """What this adds to the turn's next state, or None if the turn does not take it."""
+        query = "SELECT 1 FROM turns WHERE turn_id = ? AND next_role IS NULL AND reason != ?"
+        if self._ledger.value(query, turn_id, Exclusion.BACKGROUND):
+            return said.text
+        for words in self._reader.words([turn_id]):
+            earlier = words.next_state and f"{words.next_state.text}\n\n"
+            if said.role == "user" and earlier and said.text.startswith(earlier):
+                return said.text.removeprefix(earlier)
+        return None
+
+    def withdraw_next_state(self, turn_id: str) -> None:
+        """Its next state was not the person's after all, so another may be attached.
+
+        The judge's verdict on it stops counting, and what it did to the lessons is undone. The person's own
+        feedback stays, and so does the record of what was trained. Call it outside a transaction.
+        """
+        with self._feedback.amending(turn_id) as found:
+            if found and self._ledger.value("SELECT next_role FROM turns WHERE turn_id = ?", turn_id):
+                self._void_next_state(turn_id)
+
+    def make_side(self, turn_id: str) -> None:
+        """The turn was a client's background call: exclude it, and undo what its request did to the lessons.
+
+        It takes no next state any more. Call it outside a transaction.
+        """
+        with self._feedback.amending(turn_id) as found:
+            query = "UPDATE turns SET reason = ?1 WHERE turn_id = ?2 AND reason != ?1"
+            if found and self._ledger.execute(query, Exclusion.BACKGROUND, turn_id).rowcount:
+                self._void_next_state(turn_id)
+                self._unsay(turn_id, Said.REQUEST)
+
+    def _void_next_state(self, turn_id: str) -> None:
+        self._unsay(turn_id, Said.NEXT_STATE)
+        self._ledger.execute("DELETE FROM judge_queue WHERE turn_id = ? AND about IS NULL", turn_id)
+        self._ledger.execute(
+            "UPDATE unsealed SET next_state = NULL, verdict = NULL WHERE turn_id = ?", turn_id
         )
+        self._ledger.execute(
+            "UPDATE turns SET next_role = NULL, voided = revision + 1, revision = revision + 1,"
+            " state = 'open', reward = NULL, has_user_hint = 0, reason = iif(reason = ?, '', reason)"
+            " WHERE turn_id = ?",
+            Exclusion.NO_SIGNAL,
+            turn_id,
+        )
+        row = self._ledger.execute(
+            "SELECT shard, version, reason, closed_at FROM turns LEFT JOIN sessions USING (session_id)"
+            " WHERE turn_id = ?",
+            turn_id,
+        ).fetchone()
+        if self._feedback.history([turn_id])[turn_id]:
+            self._feedback.settle(turn_id)
+        elif any(row):  # its shard must lose the verdict, or nothing is left to wait for
+            if row["version"] and not row["reason"]:  # it stays trained
+                query = "UPDATE turns SET reason = ? WHERE turn_id = ?"
+                self._ledger.execute(query, Exclusion.NO_SIGNAL, turn_id)
+            self.end_unanswered(turn_id, UNJUDGED)
+
+    def _unsay(self, turn_id: str, where: Said) -> None:
+        self._queue.cancel(turn_id, where)
+        self._evidence.withdraw(turn_id, where)
 
     def awaiting_verdict(self, limit: int, skip: Collection[str] = ()) -> list[AwaitingVerdict]:
         """What is due for the judge, longest due first, and one thing for each turn."""
         now = time.time()
         rows = self._ledger.execute(
-            "SELECT turn_id, about, attempts,"
+            "SELECT seq, turn_id, about, attempts,"
             " (SELECT text FROM feedback WHERE turn_id = queued.turn_id AND revision = queued.about)"
             " FROM judge_queue AS queued"
             f" WHERE due_at NOT BETWEEN ? AND ? AND turn_id NOT {AMONG} AND turn_id NOT IN pending_deletion"
@@ -151,11 +215,11 @@ class Turns:
         first = {row["turn_id"]: row for row in rows}
         stored = {each.turn.turn_id: each for each in self._reader.turns(list(first))}
         waiting = []
-        for turn_id, (_, about, attempts, words) in first.items():
+        for turn_id, (job, _, about, attempts, words) in first.items():
             if (each := stored.get(turn_id)) and (
                 said := NextState("user", words) if about else each.next_state
             ):
-                waiting.append(AwaitingVerdict(each.turn, said, attempts, about))
+                waiting.append(AwaitingVerdict(each.turn, said, attempts, about, job))
             else:  # its shard is damaged
                 self._ledger.execute("DELETE FROM judge_queue WHERE turn_id = ?", turn_id)
         return waiting
@@ -168,14 +232,17 @@ class Turns:
             turn_id,
         )
 
-    def record_verdict(self, turn_id: str, verdict: Verdict, about: int | None = None) -> bool:
-        """Add the answer to an `AwaitingVerdict`. False if it has one already, or the turn is gone."""
+    def record_verdict(
+        self, turn_id: str, verdict: Verdict, about: int | None = None, job: int | None = None
+    ) -> bool:
+        """Add the answer to an `AwaitingVerdict`. False if it has one already, or is no longer wanted."""
         with self._feedback.amending(turn_id) as found:
             query = (
                 "DELETE FROM judge_queue WHERE seq = "
-                "(SELECT min(seq) FROM judge_queue WHERE turn_id = ? AND about IS ?)"
+                "(SELECT min(seq) FROM judge_queue WHERE turn_id = ? AND about IS ?"
+                " AND seq = coalesce(?, seq))"
             )
-            if not (self._ledger.execute(query, turn_id, about).rowcount and found):
+            if not (self._ledger.execute(query, turn_id, about, job).rowcount and found):
                 return False
             hints = () if about else verdict.hints  # a person's words are their own hint
             feedback = Feedback(verdict.source, time.time(), verdict.reward, "", hints, verdict.votes, about)
@@ -233,10 +300,12 @@ class Turns:
     def any_teaches(self, *, by_reward: bool) -> bool:
         """Whether a rebuild could find something to learn, also in what another method had no use for."""
         rows = self._ledger.execute(
-            "SELECT turn_id FROM turns WHERE shard IS NOT NULL AND reason NOT IN (?, ?, ?) ORDER BY seq DESC",
+            "SELECT turn_id FROM turns WHERE shard IS NOT NULL AND reason NOT IN (?, ?, ?, ?)"
+            " ORDER BY seq DESC",
             Exclusion.UNJUDGED,
             Exclusion.NO_ROOM,
             Exclusion.SECRET,
+            Exclusion.BACKGROUND,
         )
         while page := [turn_id for (turn_id,) in rows.fetchmany(_PAGE)]:
             withdrawn = self._feedback.withdrawn(page)
@@ -253,6 +322,22 @@ class Turns:
                 query = "UPDATE turns SET version = ?, consumed = ? WHERE turn_id = ?"
                 self._ledger.execute(query, version, judged.revision + 1, judged.turn.turn_id)
                 self._leave_ready(judged, TurnState.TRAINED, "")
+
+    def mark_evidence_trained(self, turn_ids: Collection[str], version: str) -> None:
+        """Record that `version` learned a lesson that was said in these turns.
+
+        One that is on its way to a shard counts as trained once it is there. An open one stays open.
+        """
+        self._ledger.execute(
+            "UPDATE turns SET version = ?, consumed = revision + 1,"
+            " state = iif(state IN ('ready', 'excluded'), 'trained', state),"
+            " reason = iif(state IN ('sealing', 'judging'), ?, '')"
+            f" WHERE turn_id {AMONG} AND state != 'open' AND reason IN ('', ?)",
+            version,
+            Exclusion.NO_SIGNAL,
+            serial.array(turn_ids),
+            Exclusion.NO_SIGNAL,
+        )
 
     def exclude(self, turns: Sequence[JudgedTurn], reason: Exclusion) -> None:
         """Take these turns out of the ready ones, for this reason."""

@@ -11,12 +11,13 @@ from itertools import islice
 from pathlib import Path
 
 from openclaw.errors import UserError
-from openclaw.records import BASE, Check, JudgedTurn, Standing, Version
+from openclaw.records import BASE, Check, JudgedTurn, LessonState, Standing, Version
 from openclaw.store import serial
 from openclaw.store.feedback import FeedbackLog, unlearned
 from openclaw.store.files import commit_path
 from openclaw.store.health import EVALUATION_ALERT, Health
 from openclaw.store.ledger import AMONG, Ledger
+from openclaw.store.lessons import Lessons
 from openclaw.store.promotions import Promotions
 from openclaw.store.reading import Reader
 from openclaw.store.turns import Turns
@@ -41,7 +42,9 @@ class Versions:
         reader: Reader,
         turns: Turns,
         feedback: FeedbackLog,
+        lessons: Lessons,
     ) -> None:
+        self._lessons = lessons
         self._reader = reader
         self._feedback = feedback
         self._promotions = Promotions(ledger)
@@ -103,11 +106,14 @@ class Versions:
         )
 
     def taught_by(self, turn_ids: Sequence[str]) -> list[str]:
-        """The versions that were trained on any of these turns, and all that descend from them."""
+        """The versions that were trained on any of these turns, and all that build on them.
+
+        A version of lessons builds on its root alone, since it records the turns of all that it holds.
+        """
         rows = self._ledger.execute(
             "WITH RECURSIVE taught (name) AS ("
             f" SELECT version FROM version_turns WHERE turn_id {AMONG}"
-            " UNION SELECT versions.name FROM versions JOIN taught ON versions.parent = taught.name"
+            " UNION SELECT versions.name FROM versions JOIN taught ON coalesce(root, parent) = taught.name"
             ") SELECT name FROM versions WHERE name IN taught AND standing != 'rejected' ORDER BY rowid",
             serial.array(turn_ids),
         )
@@ -194,9 +200,19 @@ class Versions:
             self.remove_files(name)
             self._health.set_note(_CANDIDATE, None)
 
-    def add(self, version: Version, turn_ids: Collection[str] = ()) -> None:
-        """Record a version, and the turns that a replay made it from. That alone does not serve it."""
-        row = asdict(version) | {"taken_back": None}
+    def add(
+        self,
+        version: Version,
+        turn_ids: Collection[str] = (),
+        *,
+        lessons: Collection[str] | None = None,
+        root: str = BASE,
+    ) -> None:
+        """Record a version, and the turns that a replay made it from. That alone does not serve it.
+
+        A version that was trained on `lessons` names all that it holds, and the `root` beneath them.
+        """
+        row = asdict(version) | {"taken_back": None, "root": None if lessons is None else root}
         row |= {name: serial.dumps(row[name]).decode() for name in ("metrics", "checks")}
         with self._ledger.transaction():
             self._ledger.insert("versions", row)
@@ -208,25 +224,63 @@ class Versions:
                     for turn_id, withdrawn in self._feedback.withdrawn(turn_ids).items()
                 ],
             )
+            for lesson_id in set(lessons or ()):
+                self._ledger.insert("version_lessons", {"version": version.name, "lesson_id": lesson_id})
+                self._ledger.execute_many(  # with an empty range of revisions: no verdict was trained on
+                    "INSERT OR IGNORE INTO version_turns (turn_id, version, revision) VALUES (?, ?, -1)",
+                    [(turn_id, version.name) for turn_id in self._lessons.evidence(lesson_id)],
+                )
 
-    def step_is_void(self, parent: str, turns: Sequence[JudgedTurn]) -> bool:
-        """Whether a step is void, because a rollback, a pause or `forget` has come since it began."""
-        query = "SELECT 1 FROM turns WHERE turn_id = ? AND turn_id NOT IN pending_deletion"
-        whole = all(self._ledger.value(query, judged.turn.turn_id) for judged in turns)
-        return not whole or self.is_paused() or self.current() != parent
+    def step_is_void(self, parent: str, turns: Sequence[JudgedTurn], lessons: Collection[str] = ()) -> bool:
+        """Whether a rollback, a pause, `forget` or the loss of a lesson has come since a step began."""
+        query = "SELECT 1 FROM turns WHERE turn_id = ? AND voided <= ? AND turn_id NOT IN pending_deletion"
+        whole = all(self._ledger.value(query, judged.turn.turn_id, judged.revision) for judged in turns)
+        wanted = self._lessons.in_force_among(lessons) == set(lessons)
+        return not (whole and wanted) or self.is_paused() or self.current() != parent
 
-    def publish(self, version: Version, turns: Sequence[JudgedTurn]) -> None:
-        """The commit point of a step: the version, the pointer and the data position move together."""
+    def publish(
+        self,
+        version: Version,
+        turns: Sequence[JudgedTurn],
+        *,
+        lessons: Collection[str] | None = None,
+        root: str | None = None,
+    ) -> None:
+        """The commit point of a step: the version, the pointer and the data position move together.
+
+        A step on `lessons` names all that the version holds. Its `root` is by default that of its parent.
+        """
         with self._ledger.transaction():
-            self.add(version)
+            new = set(lessons or ()) & {
+                each.id for each in self._lessons.in_force() if each.state is LessonState.NOTED
+            }
+            said_in = {turn_id for lesson_id in new for turn_id in self._lessons.evidence(lesson_id)}
+            self.add(version, lessons=lessons, root=root or self._lessons.root_of(version.parent))
+            revisions = dict.fromkeys(said_in) | {judged.turn.turn_id: judged.revision for judged in turns}
             self._ledger.execute_many(
-                "INSERT INTO version_turns (turn_id, version, since, revision)"
-                " SELECT turn_id, ?, consumed, ? FROM turns WHERE turn_id = ?",
-                [(version.name, judged.revision, judged.turn.turn_id) for judged in turns],
+                "REPLACE INTO version_turns (turn_id, version, since, revision)"
+                " SELECT turn_id, ?, consumed, coalesce(?, revision) FROM turns WHERE turn_id = ?",
+                [(version.name, revision, turn_id) for turn_id, revision in revisions.items()],
             )
             self._turns.mark_trained(turns, version.name)
+            self._turns.mark_evidence_trained(said_in, version.name)
+            self._lessons.mark_trained(new)
             self._promotions.advance(version.name, time.time())
             self._health.set_note(_CANDIDATE, None)
+
+    def return_to_root(self) -> str:
+        """For the trainer, when no lesson is left to hold: serve the root again, and return its name.
+
+        Unlike a rollback, it takes back no lesson and no feedback.
+        """
+        with self._ledger.transaction():
+            if (root := self._lessons.root_of(self.current())) != self.current():
+                if root != BASE:
+                    self.require(root)
+                before = self._ledger.value("SELECT max(seq) FROM promotions")
+                self._promotions.retreat(root, time.time())
+                self._ledger.execute("UPDATE versions SET blameless = 1 WHERE taken_back > ?", before)
+        return root
 
     def record_checks(self, name: str, checks: Sequence[Check]) -> None:
         standing = Standing.ACCEPTED if all(check.passed for check in checks) else Standing.REJECTED
@@ -277,15 +331,19 @@ class Versions:
         return f"{message}, or run `openclaw-rl rollback {next(earlier, BASE)}`."
 
     def prune(self, keep: int) -> None:
-        """Remove the files of all but the newest `keep` of each standing, the current and the previous."""
+        """Remove the files of all but the newest `keep` of each standing, the current and the previous.
+
+        The root of each that is left stays too, since dropping one of its lessons starts from there.
+        """
         rows = self._ledger.execute(
             "SELECT name FROM ("
             " SELECT name, row_number() OVER (PARTITION BY standing ORDER BY rowid DESC) AS age"
             " FROM versions WHERE kept) WHERE age > ?",
             keep,
         )
-        previous = self.previous()
-        self.remove([name for (name,) in rows if name != previous])
+        old = {name for (name,) in rows} - {self.current(), self.previous()}
+        kept = self._ledger.execute("SELECT name, root FROM versions WHERE kept AND standing != 'rejected'")
+        self.remove(list(old - {root for name, root in kept if name not in old}))
 
     def remove(self, names: Sequence[str]) -> None:
         """Remove these versions' files, though never those of the one that serves. Their records stay."""
@@ -314,7 +372,7 @@ class Versions:
                 raise UserError(f"The gate rejected {name}: {version.objection or 'it is unchecked'}.")
             if name != self.current():
                 self._health.clear(EVALUATION_ALERT)  # it spoke of the version that the user now leaves
-            before = self._ledger.value("SELECT max(seq) FROM promotions")
+            before, leaving = self._ledger.value("SELECT max(seq) FROM promotions"), self.current()
             yield
             self._ledger.execute(
                 f"UPDATE versions SET blameless = ? OR name {AMONG} WHERE taken_back > ?",
@@ -322,6 +380,8 @@ class Versions:
                 serial.array(damaged),
                 before,
             )
+            if name != leaving:
+                self._lessons.follow_switch(leaving, name, taken_back=leaving not in damaged)
 
     def _draft(self, name: str) -> Path:
         return self._folder / f".{name}.tmp"

@@ -3,7 +3,7 @@
 import uuid
 from dataclasses import replace
 
-from openclaw.records import BASE, NextState, Sampling, Turn, Verdict
+from openclaw.records import BASE, NextState, Sampling, Turn, Verdict, Version
 
 
 def make_turn(**changes):
@@ -38,3 +38,13 @@ def add_judged(store, turn=None, *, reward=-1.0, hints=(), role="user", seal=Tru
     if seal:
         store.shards.seal()
     return turn
+
+
+def publish_lessons(store, *held, **changes):
+    """Publish a child of the serving version that holds these lessons, and return its name."""
+    parent = store.versions.current()
+    with store.versions.write_candidate(parent) as (name, _):
+        pass
+    version = Version(name, parent, store.versions.depth(parent) + 1, 0.0, "distill", 0, {})
+    store.versions.publish(version, [], **{"lessons": [lesson.id for lesson in held]} | changes)
+    return name

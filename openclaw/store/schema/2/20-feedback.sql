@@ -19,7 +19,7 @@ END;
 
 -- What the judge has yet to read. A turn may be sealed, and even trained on, meanwhile.
 CREATE TABLE judge_queue (
-    seq INTEGER PRIMARY KEY,
+    seq INTEGER PRIMARY KEY AUTOINCREMENT,
     turn_id TEXT NOT NULL,
     about INTEGER,                       -- as in `feedback`
     due_at REAL NOT NULL,
@@ -43,6 +43,8 @@ ALTER TABLE turns ADD next_role TEXT;
 ALTER TABLE turns ADD consumed INTEGER NOT NULL DEFAULT 0;
 -- The revisions below this one were rejected by the gate, or recovered from a shard with their fate unknown.
 ALTER TABLE turns ADD withdrawn INTEGER NOT NULL DEFAULT 0;
+-- A judge's verdicts below this revision were on a next state that has been withdrawn, and do not count.
+ALTER TABLE turns ADD voided INTEGER NOT NULL DEFAULT 0;
 UPDATE turns SET consumed = revision + 1 WHERE state = 'trained';
 UPDATE turns SET consumed = revision + 1, withdrawn = revision + 1 WHERE reason = 'rejected';
 
