@@ -7,6 +7,7 @@ from hypothesis import settings
 from openclaw.config.learning import LessonsConfig
 from openclaw.config.loading import KEY_VARIABLES
 from openclaw.config.serving import ModelConfig
+from openclaw.lessons.bank import Bank
 from openclaw.model.codec import Codec
 from openclaw.model.embedding import Embedder
 from openclaw.store import Store
@@ -41,8 +42,10 @@ def tiny_model():
 
 @pytest.fixture(scope="session", autouse=True)
 def embedder():
-    """The default embedder. It is downloaded before any test, so that the stages that tests start find it."""
-    return Embedder.load(LessonsConfig().embedder)
+    """The default embedder. It and the bank's vectors are cached first, for the stages that tests start."""
+    embedder = Embedder.load(LessonsConfig().embedder)
+    Bank.load(embedder)
+    return embedder
 
 
 @pytest.fixture(scope="session")
