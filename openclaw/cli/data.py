@@ -16,7 +16,7 @@ import typer
 from openclaw.bundle import CONFIGS
 from openclaw.cli.common import Arguments, JsonFlag, console, counted, open_store, print_json
 from openclaw.errors import UserError
-from openclaw.records import BASE
+from openclaw.records import BASE, LessonKind
 from openclaw.text.unicode import well_formed
 
 if TYPE_CHECKING:
@@ -60,12 +60,27 @@ def forget(
     if shown is None:
         console.print(*_erased_lines(forgotten), sep="", end="", markup=False)
     rebuilt = _rebuild(store, arguments or []) if rebuild else None
-    if not rebuild and store.versions.current() in forgotten.versions:
+    if not rebuild and _retrains_by_itself(store, forgotten, arguments or []):
+        console.print("The trainer retrains it without those lessons, while the loop runs and is not paused.")
+    elif not rebuild and store.versions.current() in forgotten.versions:
         console.print(
             f"For an adapter without them, run: {_command('replay', arguments or [])}", markup=False
         )
     if as_json:
         print_json(forgotten.amounts() | {"rebuilt": rebuilt})
+
+
+def _retrains_by_itself(store: "Store", forgotten: "Forgotten", arguments: list[str]) -> bool:
+    """Whether the serving version holds an erased lesson, on a root that learned nothing from the turns."""
+    from openclaw.config import load_config
+
+    serving = store.versions.current()
+    return (
+        serving in forgotten.versions
+        and bool(store.lessons.stale_in(serving))
+        and store.lessons.root_of(serving) not in forgotten.versions
+        and load_config(arguments).train.traits.learns_lessons
+    )
 
 
 def _confirm(what: str, planned: "Forgotten") -> str:
@@ -82,9 +97,9 @@ def _erased_lines(forgotten: "Forgotten") -> list[str]:
     sessions = [
         f"  {each['session_id']!r}: {counted(each['turns'], 'turn')}\n" for each in forgotten.conversations
     ]
-    return sessions + [
-        f"  {path!r}: a damaged file, which may hold any turn\n" for path in forgotten.damaged_files
-    ]
+    lessons = [f"  {each['text']!r}: a lesson that came from them\n" for each in forgotten.lessons]
+    files = [f"  {path!r}: a damaged file, which may hold any turn\n" for path in forgotten.damaged_files]
+    return sessions + lessons + files
 
 
 def _affected_versions(store: "Store", forgotten: "Forgotten") -> str:
@@ -106,8 +121,12 @@ def _rebuild(store: "Store", arguments: list[str]) -> str:
     from openclaw.store.untracked_shards import untracked_turns
 
     to_base = _command("promote", [BASE, *arguments])
-    by_reward = not load_config(arguments).train.traits.needs_hints
-    if not store.turns.any_teaches(by_reward=by_reward) and not untracked_turns(store):
+    traits = load_config(arguments).train.traits
+    if traits.learns_lessons:
+        teaches = any(each.lasting and each.kind is not LessonKind.FACT for each in store.lessons.in_force())
+    else:
+        teaches = store.turns.any_teaches(by_reward=not traits.needs_hints)
+    if not teaches and not untracked_turns(store):
         console.print(
             f"Nothing is left to train on. To serve the model as it came, run: {to_base}", markup=False
         )
@@ -246,12 +265,14 @@ def recover(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
         print_json(asdict(found) | {"not_recovered": lost})
         return
 
-    amount = f"{counted(found.turns, 'turn')} and {counted(len(found.versions), 'version')}"
+    lessons = f", {counted(found.lessons, 'lesson')}" if found.lessons else ""
+    amount = f"{counted(found.turns, 'turn')}{lessons} and {counted(len(found.versions), 'version')}"
     lines = [f"Recovered {amount}. " + ("These are lost:" if lost else "The ledger was whole.")]
     lines += [f"  {what}" for what in lost]
-    if found.turns or found.versions:
+    if found.turns or found.versions or found.lessons:
         lines += [
             "What the ledger did not know may have been taken back, so it waits until you choose:",
+            "  openclaw-rl lessons accept ID                     puts a suggested lesson in force again",
             "  openclaw-rl promote NAME                          serves one that `versions` lists",
             "  openclaw-rl replay replay.include_withdrawn=true  trains on the turns again",
         ]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from enum import StrEnum
 from itertools import groupby
 
 from prometheus_client import (
@@ -16,7 +17,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from openclaw.observe.status import STAGES
-from openclaw.records import Drop, Exclusion, Json, Link, Standing
+from openclaw.records import Drop, Exclusion, Json, LessonState, Link, Standing
 from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.outbox import Outbox
 
@@ -90,6 +91,10 @@ class _LedgerCollector(Collector):
         yield _gauges(
             "turns_excluded", "Excluded turns.", "reason", _with_zeros(Exclusion, turns["excluded"])
         )
+        lessons = status["lessons"]
+        yield _gauges("lessons", "Lessons by state.", "state", _with_zeros(LessonState, lessons))
+        waiting = {what: lessons[f"waiting_to_be_{what}"] for what in ("drawn", "trained", "removed")}
+        yield _gauges("lessons_waiting", "Words and lessons that wait.", "to_be", waiting)
         yield _counters(
             "drops", "Requests that left no turn.", "reason", _with_zeros(Drop, status["dropped"])
         )
@@ -132,7 +137,7 @@ class _LedgerCollector(Collector):
             yield family
 
 
-def _with_zeros(names: type[Drop | Exclusion | Link | Standing], counts: Mapping[str, int]) -> dict[str, int]:
+def _with_zeros(names: type[StrEnum], counts: Mapping[str, int]) -> dict[str, int]:
     """A count for every name, since Prometheus's `increase` misses the first event of a new series."""
     return {name.value: counts.get(name, 0) for name in names}
 

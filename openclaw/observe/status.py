@@ -11,9 +11,12 @@ from openclaw.records import BASE, Drop, Exclusion, Json
 from openclaw.store import Store
 from openclaw.store.browse import Approval, approval_by_ancestor, approval_by_version
 from openclaw.store.files import full_disk
+from openclaw.store.lessons import MOST_IN_FORCE
 from openclaw.store.turns import TurnCounts
 
 STAGES = ("engine", "gateway", "scorer", "trainer")
+_LESSONS_WAITING = ("waiting_to_be_drawn", "waiting_to_be_trained", "waiting_to_be_removed")
+_NO_TURNS = "No turn has been captured yet. `openclaw-rl connect` prints the settings for your client."
 
 
 def status(store: Store) -> Json:
@@ -21,12 +24,13 @@ def status(store: Store) -> Json:
     counts, dropped = store.turns.counts(), store.health.counts("drop")
     version, paused = store.versions.current(), store.versions.is_paused()
     running = [stage for stage in STAGES if store.processes.is_held(stage)]
-    trainer = _trainer(store, "trainer" in running, paused)
+    lessons = _lessons(store, version)
+    trainer = _trainer(store, "trainer" in running, paused, lessons)
     return {
         "model": store.health.note("model"),
         "version": version,
         "paused": paused,
-        "summary": _summary(counts, trainer, paused, running),
+        "summary": _summary(counts, lessons, trainer, paused, running),
         "trend": trend(store, version),
         "turns": {
             "captured": counts.captured,
@@ -37,6 +41,7 @@ def status(store: Store) -> Json:
             "trained": counts.trained,
             "excluded": counts.excluded,
         },
+        "lessons": lessons,
         "funnel": funnel(counts, dropped),
         "dropped": dropped,
         "links": store.health.counts("link"),
@@ -53,27 +58,53 @@ def _damage(store: Store, version: str) -> dict[str, str]:
     return {name: sentence for name, sentence in found.items() if sentence}
 
 
-def _trainer(store: Store, running: bool, paused: bool) -> Json:
+def _lessons(store: Store, version: str) -> Json:
+    """How many lessons are in each state, and what waits. Words become lessons, so they are read first."""
+    waiting = {
+        "waiting_to_be_drawn": store.lesson_queue.waiting(),
+        "waiting_to_be_trained": len(store.lessons.untrained()),
+        "waiting_to_be_removed": len(store.lessons.stale_in(version)),
+    }
+    return store.lessons.counts() | waiting | {"limit": MOST_IN_FORCE}
+
+
+def _trainer(store: Store, running: bool, paused: bool, lessons: Json) -> Json:
     """The trainer's last report, with its phase and whether a step is running or due."""
     note = store.health.note("trainer") or {}
     phase = note.get("phase", "starting") if running else "off"
-    due = (
-        phase in ("starting", "idle")
-        and "batch_size" in note
-        and store.turns.batch_due(note["batch_size"], note["quiet_s"], note.get("eager", False))
+    lessons_wait = bool(note.get("learns_lessons")) and any(lessons[what] for what in _LESSONS_WAITING)
+    due = phase in ("starting", "idle") and (
+        lessons_wait
+        or (
+            "batch_size" in note
+            and store.turns.batch_due(note["batch_size"], note["quiet_s"], note.get("eager", False))
+        )
     )
     busy = not paused and (due or phase in ("training", "publishing"))
     return {"last_step": None} | note | {"phase": phase, "busy": busy}
 
 
-def _summary(counts: TurnCounts, trainer: Json, paused: bool, running: list[str]) -> str:
-    """Answers "why has it not trained?" in a sentence."""
+def _summary(counts: TurnCounts, lessons: Json, trainer: Json, paused: bool, running: list[str]) -> str:
+    """Answers "why has it not trained?" in a sentence, and adds what to know of the lessons."""
+    sentences = [_progress(counts, lessons, trainer, paused, running)]
+    if stale := lessons["waiting_to_be_removed"]:
+        sentences.append(f"The serving version still holds {_counted(stale, 'lesson')} no longer in force.")
+    if lessons["noted"] + lessons["learned"] >= lessons["limit"]:
+        sentences.append("The lessons in force are at their limit, so new ones are only suggested.")
+    return " ".join(sentences)
+
+
+def _progress(counts: TurnCounts, lessons: Json, trainer: Json, paused: bool, running: list[str]) -> str:
     if trainer["phase"] == "halted":
         return "Training has stopped: see the alert. Chat and capture go on."
+    if paused and trainer.get("learns_lessons"):
+        return "Training is paused, and lessons are still noted. `openclaw-rl resume` continues it."
     if paused:
         return f"Learning is paused, with {_turns(counts.ready)} ready. `openclaw-rl resume` continues it."
     if trainer["phase"] == "publishing":
         return "An update is being checked before it serves."
+    if trainer.get("learns_lessons") and trainer["phase"] != "training":
+        return _while_no_lesson_trains(lessons, trainer, running, counts.captured)
     if trainer["busy"] and trainer["phase"] != "starting":
         return "An update is being trained."
     if counts.ready:
@@ -82,7 +113,7 @@ def _summary(counts: TurnCounts, trainer: Json, paused: bool, running: list[str]
         absent = "" if "scorer" in running else ", which is not running"
         return f"{_turns(counts.waiting_for_verdict)} waiting for the judge{absent}."
     if not counts.captured:
-        return "No turn has been captured yet. `openclaw-rl connect` prints the settings for your client."
+        return _NO_TURNS
     if trainer.get("rejected_in_a_row"):
         return "The last update was rejected, and the next one waits for new feedback."
     lost = {reason: n for reason, n in counts.excluded.items() if reason != Exclusion.UNJUDGED}
@@ -90,6 +121,22 @@ def _summary(counts: TurnCounts, trainer: Json, paused: bool, running: list[str]
         reason = max(lost, key=lost.__getitem__)
         return f"Nothing to learn yet: {_turns(lost[reason])} left out ({WHY.get(reason, reason)})."
     return "Waiting for feedback: a reply is judged by what you or a tool say next."
+
+
+def _while_no_lesson_trains(lessons: Json, trainer: Json, running: list[str], captured: int) -> str:
+    if changes := lessons["waiting_to_be_trained"] + lessons["waiting_to_be_removed"]:
+        waiting = f"{_counted(changes, 'lesson')} waiting for the next update"
+        if trainer["phase"] == "off":
+            return f"{waiting}, but no trainer is running. `openclaw-rl up` starts it."
+        return f"{waiting}, and the trainer is starting."
+    if words := lessons["waiting_to_be_drawn"]:
+        absent = "" if "scorer" in running else ", which is not running"
+        return f"{_counted(words, 'message')} waiting to be read for lessons by the scorer{absent}."
+    if suggested := lessons["suggested"]:
+        return f"Nothing to train. `openclaw-rl lessons` has {_counted(suggested, 'suggestion')} for you."
+    if not (captured or lessons["noted"] or lessons["learned"]):
+        return _NO_TURNS
+    return "Nothing to train: say what you want from now on, or use `openclaw-rl teach`."
 
 
 def _while_ready(ready: int, trainer: Json) -> str:
@@ -108,7 +155,11 @@ def _duration(seconds: float) -> str:
 
 
 def _turns(n: int, kind: str = "") -> str:
-    return f"{n:,} {kind}turn{'s' * (n != 1)}"
+    return _counted(n, f"{kind}turn")
+
+
+def _counted(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'s' * (n != 1)}"
 
 
 WHY: dict[str, str] = {

@@ -7,7 +7,7 @@ shards, shard_format           the Arrow files into which judged turns are seale
 reading                        the one way to read a turn, in either place
 versions, promotions           adapters, and which of them serves
 lessons, evidence              what a person wants from now on, and where they said so
-lesson_queue                   the words that lessons have yet to be drawn from
+lesson_queue, lesson_copy      the words that lessons have yet to be drawn from, and a copy for a recovery
 forgetting, upkeep, recovery   erasing, retention and compaction, and a lost ledger
 shown                          which lessons each turn's prompt showed as notes
 health                         alerts, counters, and named values such as the pause
@@ -27,6 +27,7 @@ from openclaw.store.feedback import FeedbackLog
 from openclaw.store.files import full_disk
 from openclaw.store.health import Health
 from openclaw.store.ledger import Ledger, LedgerLost, is_damage, is_locked
+from openclaw.store.lesson_copy import copy_path
 from openclaw.store.lesson_queue import LessonQueue
 from openclaw.store.lessons import Lessons
 from openclaw.store.locks import Processes
@@ -55,7 +56,8 @@ class Store:
         path = ledger or self.ledger_path(data_dir)
         if not ledger and self.has_lost_ledger(data_dir):
             raise UserError(
-                f"{path} is missing or empty, though turns or versions are stored beside it. {_WAY_BACK}"
+                f"{path} is missing or empty, though turns, lessons or versions are stored beside it. "
+                f"{_WAY_BACK}"
             )
         try:
             _create_folders(data_dir)
@@ -97,7 +99,7 @@ class Store:
 
     @classmethod
     def has_lost_ledger(cls, data_dir: Path) -> bool:
-        """Whether turns or versions are there without their ledger.
+        """Whether turns, lessons or versions are there without their ledger.
 
         Shards alone, in a folder where nothing has ever run, were copied there to be replayed.
         """
@@ -105,9 +107,8 @@ class Store:
         if path.is_file() and path.stat().st_size:
             return False
         has_run = path.exists() or (data_dir / "run").exists()
-        return any(data_dir.glob("versions/*/version.json")) or (
-            has_run and any(data_dir.glob("shards/**/*.arrow"))
-        )
+        learned = copy_path(data_dir).exists() or any(data_dir.glob("versions/*/version.json"))
+        return learned or (has_run and any(data_dir.glob("shards/**/*.arrow")))
 
     def check_model(self, name: str) -> None:
         """Refuse another model than the one whose token ids and adapters are stored here."""

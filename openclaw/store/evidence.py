@@ -42,26 +42,28 @@ class Evidence:
         )
         return any(saying.reply or retried for (retried,) in earlier)
 
-    def add(self, saying: Saying, draft: Draft, same: Lesson | None, against: Collection[str]) -> Lesson:
+    def add(
+        self, saying: Saying, draft: Draft, same: Lesson | None, against: Collection[str], *, confirms: bool
+    ) -> None:
         """Record a lesson that was drawn from these words: a new one, or more evidence for the `same`.
 
-        At the limit of lessons in force it stays a suggestion.
+        With `confirms`, a suggestion from another conversation comes into force. A lesson that has an end
+        stays a suggestion, and so does any at the limit of lessons in force.
         """
         same = same and self._lessons.get(same.id)
         if same is None or same.state is LessonState.DROPPED:
             same = self._lessons.require(self._lessons.suggest(draft))
         self._lessons.oppose(same.id, against)
-        again = self._was_said_elsewhere(same.id, saying.turn_id)
+        again = confirms and self._was_said_elsewhere(same.id, saying.turn_id)
         meant = draft.state is LessonState.NOTED or again
         was = None
-        if meant and same.lasting and saying.where is not Said.BEFORE_UPGRADE:
+        if meant and same.lasting:
             with suppress(TooManyLessons):
                 self._lessons.enforce(same)
                 was = same.state if same.state is LessonState.SUGGESTED else None
         if saying.where in (Said.NEXT_STATE, Said.FEEDBACK):
             self._try_again(same, saying.turn_id)
         self._record(same.id, saying, was)
-        return self._lessons.require(same.id)
 
     def retract(self, saying: Saying, lesson_id: str) -> None:
         """Drop a lesson because these words take it back."""

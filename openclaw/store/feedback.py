@@ -259,8 +259,13 @@ class FeedbackLog:
         consumed = {} if again else dict(self._ledger.execute(query, serial.array(ids)).fetchall())
         query = f"SELECT turn_id, about FROM judge_queue WHERE turn_id {AMONG}"
         waiting = self._ledger.execute(query, serial.array(ids)).fetchall()
+        query = f"SELECT turn_id FROM turns WHERE turn_id {AMONG} AND reason = ?"
+        background = {row[0] for row in self._ledger.execute(query, serial.array(ids), Exclusion.BACKGROUND)}
         found: list[JudgedTurn | Exclusion] = []
         for turn_id, judged in zip(ids, turns, strict=True):
+            if turn_id in background:
+                found.append(Exclusion.BACKGROUND)
+                continue
             skipped = set() if withdrawn else lost[turn_id]
             unread = {about for queued, about in waiting if queued == turn_id}
             if history := [each for each in histories[turn_id] if each.revision <= judged.revision]:

@@ -15,8 +15,9 @@ from dataclasses import dataclass, field
 from filelock import FileLock, Timeout
 
 from openclaw.errors import UserError
-from openclaw.records import Json
+from openclaw.records import Json, Lesson
 from openclaw.store import Store, serial
+from openclaw.store.lesson_copy import copy_path, save_copy
 from openclaw.store.migration import erase_from_backups
 from openclaw.store.untracked_shards import damaged_files, erase_from_untracked, untracked_turns
 from openclaw.text.unicode import well_formed
@@ -34,13 +35,15 @@ class Forgotten:
     """Those that lost a turn."""
     turns: int
     versions: list[str]
-    """Those that learned from the turns, and their descendants."""
+    """Those that learned from the turns or hold their lessons, and those that build on them."""
     conversations: list[Json] = field(default_factory=list)
     """Each session that loses turns, as its `session_id` and how many `turns`."""
+    lessons: list[Json] = field(default_factory=list)
+    """Each lesson that came from those turns alone, as its `id`, `text` and `when`."""
     damaged_files: list[str] = field(default_factory=list)
     """Under `data_dir`. They go whole, since nobody can tell what they hold."""
     token: str = ""
-    """Stands for exactly these turns and files."""
+    """Stands for exactly these turns, lessons and files."""
 
     def amounts(self) -> Json:
         """What the command and the route answer once it is done."""
@@ -54,6 +57,7 @@ class PreviewOutdated(UserError):
 def preview(store: Store, *, session_id: str | None = None, before: float | None = None) -> Forgotten:
     """What `forget` would erase."""
     choice = _Choice(store, session_id, before)
+    choice.find_lessons()
     choice.require_session()
     return choice.outcome()
 
@@ -70,6 +74,7 @@ def forget(
         choice = _Choice(store, session_id, before)
         with store.ledger.durably(), store.ledger.transaction():
             choice.catch_up()
+            choice.find_lessons()
             choice.require_session()
             if expect not in (None, choice.token()):
                 raise PreviewOutdated(
@@ -81,6 +86,12 @@ def forget(
         outcome = choice.outcome()
         store.ledger.execute("DELETE FROM unreported WHERE request = ?", choice.request)
     return outcome
+
+
+def copy_lessons(store: Store) -> None:
+    """Bring the copy of the lessons up to date, unless a `forget` is under way, which does so itself."""
+    with suppress(Timeout), _lock(store).acquire(blocking=False):
+        save_copy(store)
 
 
 def finish_interrupted(store: Store) -> bool:
@@ -112,6 +123,8 @@ class _Choice:
         for copied in untracked_turns(store):
             if self._is_named(copied) or copied["parent_id"] in self.turns:
                 self.turns[copied["turn_id"]] = copied["session_id"]
+        self._lessons: list[Lesson] = []
+        self._holders: set[str] = set()
         store.shards.verify_turns(self.turns)  # so that a damaged one is shown, and not found on the way
         self._damaged = [str(path.relative_to(store.data_dir)) for path in damaged_files(store)]
 
@@ -132,6 +145,11 @@ class _Choice:
                 (self._erased if chosen else self._kept).add(row["reaches"])
         self._add_answered(set(parents) - self.turns.keys() - {None})
 
+    def find_lessons(self) -> None:
+        """Look up the lessons that go with the turns, and the versions that hold them."""
+        self._lessons = self._store.evidence.only_in(self.turns)
+        self._holders = self._store.lessons.holders([lesson.id for lesson in self._lessons])
+
     def require_session(self) -> None:
         """One that an interrupted `forget` has half erased may be asked for again."""
         if self._session_id is not None and not self.turns and not self._unreported():
@@ -142,16 +160,17 @@ class _Choice:
         return Forgotten(
             sessions=len(set(turns.values())),
             turns=len(turns),
-            versions=self._store.versions.taught_by(list(turns)),
+            versions=self._store.versions.taught_by(list(turns), also=self._holders),
             conversations=[
                 {"session_id": id_, "turns": n} for id_, n in Counter(self.turns.values()).items()
             ],
+            lessons=[{"id": each.id, "text": each.text, "when": each.when} for each in self._lessons],
             damaged_files=self._damaged if self.turns else [],
             token=self.token(),
         )
 
     def token(self) -> str:
-        return serial.digest([sorted(self.turns), self._damaged]).hex()
+        return serial.digest([sorted(self.turns), [each.id for each in self._lessons], self._damaged]).hex()
 
     def _unreported(self) -> dict[str, bytes]:
         query = "SELECT turn_id, session FROM unreported WHERE request = ?"
@@ -191,6 +210,7 @@ def _mark_for_deletion(store: Store, choice: _Choice) -> None:
         "INSERT OR IGNORE INTO pending_deletion SELECT value FROM json_each(?)", serial.array(turns)
     )
     ledger.execute("INSERT OR IGNORE INTO forgotten_turns SELECT turn_id FROM pending_deletion")
+    store.evidence.forget(turns)
     number = store.sessions.forget_count() + 1
     ledger.execute("DELETE FROM forgotten WHERE at < ?", store.clock.now() - _LONGEST_REPLY_S)
     ledger.execute_many(
@@ -204,6 +224,7 @@ def _finish(store: Store) -> None:
     if not store.health.note(_UNFINISHED):
         return
     if pending := {turn_id for (turn_id,) in store.ledger.execute("SELECT turn_id FROM pending_deletion")}:
+        copy_path(store.data_dir).unlink(missing_ok=True)
         store.shards.erase(pending)
         erase_from_backups(store.data_dir, list(pending), scrub=True)
         erase_from_untracked(store, pending)
@@ -211,8 +232,10 @@ def _finish(store: Store) -> None:
         _empty_logs(store)
         with store.ledger.transaction():
             store.ledger.execute("DELETE FROM insight_series")  # their labels name sessions
+            store.evidence.forget(pending)  # a step that was under way may have recorded findings since
             store.ledger.execute("DELETE FROM pending_deletion")
     store.ledger.scrub(_READER_TIMEOUT_S)
+    save_copy(store)
     store.health.set_note(_UNFINISHED, False)
 
 

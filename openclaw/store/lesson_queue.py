@@ -19,8 +19,6 @@ class Said(StrEnum):
     """The text of `/v1/feedback`."""
     WITH_APPROVAL = "with_approval"
     """The same, beside a positive score."""
-    BEFORE_UPGRADE = "before_upgrade"
-    """A correction that the first release trained on."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +36,12 @@ class Saying:
     def digest(self) -> bytes:
         """The same when a client sends this part of the conversation again."""
         return serial.digest([self.words.split(), self.reply.split()])
+
+    @property
+    def is_echo(self) -> bool:
+        """The message only repeats a part of the reply, which may itself repeat a note."""
+        in_chat = self.where in (Said.REQUEST, Said.NEXT_STATE)
+        return in_chat and " ".join(self.words.split()) in " ".join(self.reply.split())
 
 
 class LessonQueue:
@@ -88,10 +92,9 @@ class LessonQueue:
         self._ledger.execute("DELETE FROM lesson_queue WHERE turn_id = ? AND said = ?", turn_id, where)
 
     def clear(self) -> None:
-        """For a method that draws no lessons. What an upgrade has offered waits for one that does."""
-        query = "FROM lesson_queue WHERE said != ?"
-        if self._ledger.value(f"SELECT 1 {query}", Said.BEFORE_UPGRADE):
-            self._ledger.execute(f"DELETE {query}", Said.BEFORE_UPGRADE)
+        """For a method that draws no lessons."""
+        if self.waiting():
+            self._ledger.execute("DELETE FROM lesson_queue")
 
     def _before_request(self, turn_id: str, parent_id: str | None, words: str) -> tuple[str, str] | None:
         """The request and the reply that it follows, or None if it is drawn as that reply's next state."""

@@ -185,6 +185,11 @@ class Lessons:
         rows = self._ledger.execute("SELECT lesson_id FROM version_lessons WHERE version = ?", version)
         return {lesson_id for (lesson_id,) in rows}
 
+    def holders(self, lesson_ids: Collection[str]) -> set[str]:
+        """The versions that hold any of these."""
+        query = f"SELECT version FROM version_lessons WHERE lesson_id {AMONG}"
+        return {version for (version,) in self._ledger.execute(query, serial.array(lesson_ids))}
+
     def stale_in(self, version: str) -> set[str]:
         """The ids of the lessons that a version holds, and that are no longer in force."""
         held = self.held_by(version)

@@ -8,11 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from openclaw.errors import UserError
-from openclaw.records import Json, Source, Verdict
+from openclaw.records import Draft, Json, LessonState, Source, Verdict
 from openclaw.store import serial
 from openclaw.store.feedback import as_feedback
 from openclaw.store.files import checksum_of, commit_path, temporary_path
 from openclaw.store.ledger import AMONG, is_damage
+from openclaw.store.lessons import MOST_SUGGESTED, LessonRefused
 from openclaw.store.promotions import Promotions
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ def migrate(store: "Store") -> None:
         if found == 1:
             _start_histories(store)
             _stack_promotions(store)
+            _suggest_hints(store)
         store.clock.start()
 
 
@@ -135,3 +137,22 @@ def _stack_promotions(store: "Store") -> None:
             promotions.advance(name, at)
         else:
             promotions.promote(name, at, undoable=False)
+
+
+def _suggest_hints(store: "Store") -> None:
+    """Offer as lessons the corrections that the serving version learned, in the person's own words."""
+    rows = store.ledger.execute(
+        "WITH RECURSIVE line (name) AS (SELECT ? UNION SELECT parent FROM versions JOIN line USING (name))"
+        " SELECT turn_id FROM turns WHERE has_user_hint"
+        " AND turn_id IN (SELECT turn_id FROM version_turns WHERE version IN line) ORDER BY seq DESC LIMIT ?",
+        store.versions.current(),
+        MOST_SUGGESTED,
+    ).fetchall()
+    for words in store.reader.words([turn_id for (turn_id,) in reversed(rows)]):
+        verdict, said = words.verdict, words.next_state
+        if verdict and verdict.source is Source.FEEDBACK and verdict.hints:
+            text = " ".join(verdict.hints) if verdict.reward <= 0 else ""
+        else:
+            text = said.text if said and said.role == "user" else ""
+        with suppress(LessonRefused):  # it is empty or too long, or holds a secret
+            store.lessons.add(Draft(text, state=LessonState.SUGGESTED), words.turn_id)

@@ -1,7 +1,7 @@
 """Rebuild a lost ledger from the shards and the versions, or take back a shard that was restored.
 
 Neither says what was rolled back or rejected. So recovered turns are excluded, recovered versions are
-candidates, and the base serves, until the person chooses otherwise.
+candidates, recovered lessons are suggestions, and the base serves, until the person chooses otherwise.
 """
 
 import re
@@ -18,6 +18,7 @@ from openclaw.store import Store, serial
 from openclaw.store.feedback import as_feedback
 from openclaw.store.files import checksum_of, commit_path
 from openclaw.store.ledger import AMONG, Ledger
+from openclaw.store.lesson_copy import copy_path, restore_copy
 from openclaw.store.lineage import asked
 from openclaw.store.locks import Processes
 from openclaw.store.shard_format import CorruptShardError, encode, read_shard, to_batch
@@ -30,6 +31,7 @@ NOT_RECOVERABLE = (
     "turns that were still waiting for feedback or a verdict",
     "which version served, and which were rolled back",
     "which turns were trained on or rejected",
+    "which lessons were in force, and how well they took",
     "the history behind each verdict",
     "the gate's findings and the training metrics",
 )
@@ -50,6 +52,7 @@ class Recovered:
     """The ledger was lost. Otherwise only what it does not know was looked for."""
     turns: int = 0
     versions: list[str] = field(default_factory=list)
+    lessons: int = 0
     unreadable: dict[str, str] = field(default_factory=dict)
     """Why each of these files or folders was passed over."""
 
@@ -73,6 +76,7 @@ def recover(data_dir: Path, digests: Digests) -> Recovered:
         with store.ledger.transaction():
             _recover_turns(store, digests, found)
             _recover_versions(store, found)
+            _recover_lessons(store, found)
             store.clock.start()
         store.ledger.close()
         _set_aside(path)
@@ -203,6 +207,13 @@ def _recover_versions(store: Store, found: Recovered) -> None:
     )
 
 
+def _recover_lessons(store: Store, found: Recovered) -> None:
+    try:
+        found.lessons = restore_copy(store, found.versions)
+    except ValueError as error:
+        found.unreadable[str(copy_path(store.data_dir))] = str(error)
+
+
 def _catch_up(store: Store, digests: Digests) -> Recovered:
     """For a ledger that is whole: take in a shard that was put back, and all that is newer than it."""
     found = Recovered(rebuilt=False)
@@ -222,6 +233,7 @@ def _catch_up(store: Store, digests: Digests) -> Recovered:
             file.with_suffix(".corrupt").unlink(missing_ok=True)
     with store.ledger.transaction():
         _recover_versions(store, found)
+        _recover_lessons(store, found)
     if not store.ledger.value("SELECT 1 FROM turns WHERE shard IS NULL AND state IN ('excluded', 'trained')"):
         for placeholder in store.shards.folder.glob("*/*.corrupt"):  # of a shard that was only merged away
             if not placeholder.stat().st_size:

@@ -1,10 +1,10 @@
-"""The store's slow chores, in steps of bounded size: finish a `forget`, retention, compaction, checksums."""
+"""The store's chores, in bounded steps: `forget`, retention, compaction, checksums, the lessons' copy."""
 
 import time
 from itertools import takewhile
 
 from openclaw.store import Store
-from openclaw.store.forgetting import finish_interrupted
+from openclaw.store.forgetting import copy_lessons, finish_interrupted
 from openclaw.store.migration import erase_from_backups
 
 FULL = 128
@@ -33,6 +33,7 @@ class Upkeep:
         aged = self._apply_retention()
         self._verify_shards()
         self._store.shards.review_alert()
+        copy_lessons(self._store)
         return compact(self._store) or aged or finished
 
     def _apply_retention(self) -> bool:

@@ -105,17 +105,19 @@ class Versions:
             version is not None and version.kept and version.standing != Standing.REJECTED
         )
 
-    def taught_by(self, turn_ids: Sequence[str]) -> list[str]:
-        """The versions that were trained on any of these turns, and all that build on them.
+    def taught_by(self, turn_ids: Sequence[str], also: Collection[str] = ()) -> list[str]:
+        """The versions that were trained on any of these turns or are named `also`, and all built on them.
 
         A version of lessons builds on its root alone, since it records the turns of all that it holds.
         """
         rows = self._ledger.execute(
             "WITH RECURSIVE taught (name) AS ("
             f" SELECT version FROM version_turns WHERE turn_id {AMONG}"
+            " UNION SELECT value FROM json_each(?)"
             " UNION SELECT versions.name FROM versions JOIN taught ON coalesce(root, parent) = taught.name"
             ") SELECT name FROM versions WHERE name IN taught AND standing != 'rejected' ORDER BY rowid",
             serial.array(turn_ids),
+            serial.array(also),
         )
         return [name for (name,) in rows]
 

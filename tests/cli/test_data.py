@@ -6,9 +6,9 @@ import pytest
 
 from openclaw.cli.data import parse_date
 from openclaw.errors import UserError
-from openclaw.records import Version
+from openclaw.records import Draft, Version
 from tests.support.loop import free_port
-from tests.support.turns import add_judged, make_turn
+from tests.support.turns import add_judged, make_turn, publish_lessons
 
 NOW = datetime(2026, 3, 31, 12)
 CALL = {"id": "c1", "type": "function", "function": {"name": "read", "arguments": {"path": "é\n"}}}
@@ -103,7 +103,11 @@ def test_forget_erases_nothing_when_in_doubt(run, store, where, flags, message):
     assert store.turns.counts().captured == 2
 
 
-def test_rebuilding_replays_what_is_left_from_the_base(run, store, where, monkeypatch):
+@pytest.mark.parametrize("method", ["distill", "opd"])
+def test_rebuilding_replays_what_is_left_from_the_base(run, store, where, monkeypatch, method):
+    store.lessons.add(Draft("No lists."), store.sessions.latest_turn("new"))
+    settings = where, f"train.method={method}"
+
     def run_replay(arguments):
         assert (arguments[-3:], store.turns.counts().captured) == (
             ["replay.start=base", "replay.shards=[]", "replay.include_withdrawn=false"],
@@ -112,8 +116,15 @@ def test_rebuilding_replays_what_is_left_from_the_base(run, store, where, monkey
         return {"version": "v1-b"}
 
     monkeypatch.setattr("openclaw.cli.versions.run_replay", run_replay)
-    assert f"openclaw-rl promote v1-b {where}" in run("forget", "--session", "old", "--rebuild", where).out
-    assert f"openclaw-rl promote base {where}" in run("forget", "--session", "new", "--rebuild", where).out
+    for session, left in (("old", "v1-b"), ("new", "base")):
+        out = run("forget", "--session", session, "--rebuild", *settings).out
+        assert f"openclaw-rl promote {left} {where}" in out
+
+
+def test_forget_lists_the_lessons_that_go_and_leaves_their_removal_to_the_trainer(run, store, where):
+    publish_lessons(store, store.lessons.add(Draft("No lists."), store.sessions.latest_turn("new")))
+    out = run("forget", "--session", "new", where).out
+    assert "'No lists.': a lesson" in out and "The trainer retrains it" in out and "replay" not in out
 
 
 def test_a_suggested_command_keeps_the_data_dir_and_shows_no_secret(run, where):

@@ -3,10 +3,10 @@ from itertools import pairwise
 import pytest
 
 from openclaw.observe.status import WHY, status
-from openclaw.records import Drop, Exclusion
+from openclaw.records import Draft, Drop, Exclusion
 from openclaw.store import Store
 from tests.observe.stores import judged, serve
-from tests.support.turns import make_turn
+from tests.support.turns import make_turn, publish_lessons
 
 
 @pytest.fixture
@@ -95,3 +95,29 @@ def test_the_funnel_adds_up_and_has_words_for_every_reason(store):
             each["count"] for each in stage["lost"] + stage["waiting"]
         )
     assert {each["reason"] for stage in stages for each in stage["lost"]} == {*Drop, *Exclusion} <= WHY.keys()
+
+
+def test_the_trainer_is_busy_from_the_words_until_their_lesson_is_trained_or_removed(store):
+    def says(words, busy):
+        now = status(store)
+        assert words in now["summary"] and now["trainer"]["busy"] is busy
+
+    store.health.set_note("trainer", {"phase": "idle", "learns_lessons": True})
+    store.turns.capture(make_turn())
+    says("1 message waiting to be read for lessons", busy=False)
+    with store.processes.hold("trainer"):
+        says("by the scorer, which is not running", busy=True)
+        store.lesson_queue.clear()
+        says("Nothing to train", busy=False)
+        lesson = store.lessons.add(Draft("No lists."))
+        says("1 lesson waiting for the next update", busy=True)
+        publish_lessons(store, lesson)
+        says("Nothing to train", busy=False)
+        store.lessons.drop(lesson.id)
+        says("still holds 1 lesson no longer in force", busy=True)
+        store.versions.set_paused(True)
+        says("paused, and lessons are still noted", busy=False)
+        store.versions.set_paused(False)
+        store.health.set_note("trainer", {"phase": "idle", "learns_lessons": False})
+        says("still holds 1 lesson", busy=False)
+    assert status(store)["lessons"].items() >= {"dropped": 1, "waiting_to_be_removed": 1}.items()

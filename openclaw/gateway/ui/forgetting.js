@@ -46,7 +46,7 @@ export function confirmForgetting(id, done, hasChanged = false) {
   act(Symbol("preview"), preview);
 }
 
-function inventory({ turns, conversations, damaged_files, versions }) {
+function inventory({ turns, conversations, lessons, damaged_files, versions }) {
   const item = (name, what) => h("li", h("span.text", { dir: "auto" }, name), h("span.muted", what));
   const why = conversations.length > 1 ? `, in ${conversations.length} conversations that repeat each other's words` : "";
   return [
@@ -54,6 +54,7 @@ function inventory({ turns, conversations, damaged_files, versions }) {
     h(
       "ul",
       conversations.map(({ session_id, title, turns }) => item(title || session_id, count(turns, "turn"))),
+      lessons.map(({ text }) => item(text, "a lesson that came from it")),
       damaged_files.map((path) => item(path, "a damaged file")),
     ),
     versions.length > 0 && learners(versions),
