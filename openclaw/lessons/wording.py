@@ -1,0 +1,226 @@
+"""Cut a message into the person's own sentences, and a sentence into its wish and its condition.
+
+Every result is a stretch of the input, word for word. The phrases here only place the cuts, and serve the
+classifier as cues. They never decide that something is a lesson.
+"""
+
+import re
+from dataclasses import dataclass
+
+_READ_CHARS = 100_000
+_LONGEST_SENTENCE = 400
+_AT_EACH_END = 6
+"""How many sentences are read at the start of a long message, and how many at its end."""
+
+
+def any_of(phrases: str, unspaced: str = "(?!)") -> str:
+    """A pattern for whole `phrases`, or for `unspaced` ones, whose script marks no word boundaries."""
+    return rf"(?:(?<!\w)(?:{phrases})(?!\w)|{unspaced})"
+
+
+FROM_NOW_ON = any_of(
+    r"from (?:now|here|today|this point) ?(?:on(?:wards?| out)?|forward)?|(?:going|moving) forwards?"
+    r"|(?:in|for) (?:the )?future(?! \w+s\b)(?: reference)?|henceforth|starting (?:now|today)|as a rule"
+    r"|(?:à|a) partir d(?:e maintenant|'aujourd'hui|e ahora|e agora|e hoy)|désormais|dorénavant|à l'avenir"
+    r"|ab (?:jetzt|sofort|heute)|in zukunft|(?:zu)?künftig|von (?:nun|jetzt) an|de ahora en adelante"
+    r"|d'ora in (?:poi|avanti)|da ora in poi|(?:de agora em|daqui (?:pra|para|em)) (?:diante|frente)"
+    r"|voortaan|vanaf nu|od teraz|från och med nu|bundan (?:sonra|böyle)|mulai sekarang"
+    r"|с этого момента|отныне|впредь|в дальнейшем|відтепер|من الآن(?: فصاعدا?ً?)?",
+    "从现在(?:开始|起)|以后|今后|今後は?|これからは?|앞으로는?|이제부터|अब से",
+)
+ALWAYS = any_of(
+    r"always|never|ever|every|whenever|any ?more|no more|by default|toujours|jamais|immer|nie(?:mals)?"
+    r"|siempre|nunca|sempre|mai|altijd|nooit|zawsze|nigdy|alltid|aldrig|her zaman|asla|selalu"
+    r"|всегда|никогда|завжди|دائما?ً?",
+    "总是|永远|始终|每次|一律|いつも|常に|必ず|항상|절대|हमेशा",
+)
+BY_THE_WAY = any_of(
+    r"btw|by the way|fyi|for (?:the record|reference|your information)|just so you know|so you know"
+    r"|(?:please )?(?:remember|note|keep in mind|bear in mind|don'?t forget)(?: that(?= \w)|(?=[,:]| (?:i|my|we"
+    r"|our)\b))|remember to|au fait|pour info|übrigens|por cierto|a proposito|a propósito|aliás|trouwens"
+    r"|кстати|запомни|merk dir|recuerda que|retiens que|ricorda che|lembre-se de que",
+    "顺便说一下|记住|ちなみに|참고로",
+)
+_DAY = r"(?:mon|tues|wednes|thurs|fri|satur|sun)day"
+AN_END = any_of(
+    r"(?:until|till|til)(?! (?:i|you) (?:say|tell|ask)| further| asked| told)|for (?:now|the (?:moment|time"
+    r" being|day|week(?:end)?))|(?<!from )(?<!starting )(?<!of )today(?!'s)|tonight|temporarily"
+    rf"|through {_DAY}|this (?:week(?:end)?|month|morning|afternoon|evening|chat|conversation|session|thread)"
+    r"|for the (?:next|rest of)|for (?:a|an|one|two|three|a few|\d+) (?:hour|day|week|month|while|bit)s?"
+    r"|jusqu'(?:à|au)|(?<!d')aujourd'hui|cette semaine|pour l'instant|(?<!ab )heute|diese woche|vorerst"
+    r"|bis (?:zum|morgen|ende|\w+tag|mittwoch)|hasta (?:el|mañana)|(?<!de )hoy|esta semana|por ahora|fino a"
+    r"|oggi|questa settimana|até|hoje|vandaag|deze week|dzisiaj|сегодня|до (?:завтра|конца|пятницы)",
+    "今天|这周|暂时|为止|今日は|今日だけ|今週|曜日まで|오늘|이번 주",
+)
+_FILLER = any_of(
+    r"no+|nope|nah|yes|yeah|ok(?:ay)?|oh|ugh|hey|hi|hello|hmm+|well|wait|look|listen|sorry|seriously|again"
+    r"|honestly|great|good|nice|cool|perfect|thanks|thank you|thx|wrong|one (?:more )?thing|new rule"
+    r"|in general|non|nein|merci|danke|gracias|grazie|obrigad[oa]|não|nee|нет|спасибо",
+    "不对|谢谢|いいえ|ありがとう",
+)
+_OPENING = re.compile(
+    rf"(?:[\s,:;!.，、：—–-]|{_FILLER}(?= ?[,:;!，、—–]| - | (?:but|and)\b)|{FROM_NOW_ON}|{BY_THE_WAY}"
+    rf"|{any_of('and|but|also|so|oh|ok|okay|actually|p[.]?s')})*",
+    re.I,
+)
+_CLOSING = re.compile(
+    rf"(?:[\s,;，]+(?:{FROM_NOW_ON}|{BY_THE_WAY}|{any_of('thanks|thank you|thx|though|ok|okay')}))+[\s.!?]*$",
+    re.I,
+)
+
+QUOTED = re.compile(
+    r"\"[^\"]*\"|“[^”]*”|„[^“”]*[“”]|«[^»]*»|「[^」]*」|`[^`\n]*`|(?<!\w)['‘][^\n]{1,200}?['’](?!\w)"
+)
+_BLOCK = re.compile(
+    r"(```|~~~|\"\"\"|''').*?(?:\1|\Z)|<!--.*?(?:-->|\Z)|<<<.*?(?:<<<END[^\n]*|\Z)"
+    r"|^[ \t]*<([A-Za-z][\w:-]{0,60})[^<>]{0,500}>.*?(?:</\2>|\Z)|<([A-Za-z][\w:-]{0,60})[^<>]{0,500}>.{0,2000}?</\3>"
+    r"|^\[([A-Za-z][\w -]{0,60})[^\]\n]{0,200}\](?:.{0,2000}?\[/\4\]|[ \t]*\n.*)|^(?:-{3,}|={3,})[^\n]*\n.*"
+    r"|^[ \t]*[\"“«][^\"“”«»]{40,}[\"”»][ \t]*$",
+    re.S | re.M,
+)
+_NOT_PROSE = re.compile(
+    r"^(?:\s*(?:>|#|//|/\*|\$ |[A-Z]{4,}\b[:\]]|\[?\d{2,4}[-:/]\d\d)|\t| {4}(?! *[-*•]))|[{};]\s*$|\w ?[=!]= ?\w| = "
+)
+_BULLET = re.compile(r"\s*(?:[-*•]|\d{1,2}[.)])\s+")
+_SENTENCE_END = re.compile(
+    r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<!\b[DM]r)(?<!\bM[sr]s)(?<!\bMs)(?<!\bSt)(?<!\bProf)(?<!\b[A-Z])"
+    r"[.!?؟।]++(?=\s)|[。！？]++"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Prose:
+    """What a person typed in a message, without what was pasted into it."""
+
+    sentences: list[str]
+    """In order. An empty one stands where code, a quotation or a client's block was, or a part left unread."""
+    has_material: bool
+
+
+def read_prose(words: str) -> Prose:
+    """Split a message. The work is bounded whatever its length."""
+    found: list[str] = []
+    for line in _BLOCK.sub("\n\0\n", words[:_READ_CHARS]).splitlines():
+        if line == "\0" or len(line) > 10 * _LONGEST_SENTENCE or _NOT_PROSE.search(line):
+            parts = [""]
+        else:
+            parts = _split(line[bullet.end() :] if (bullet := _BULLET.match(line)) else line)
+        for part in parts:
+            if part or found[-1:] != [""]:
+                found.append(part)
+    if len(found) > 2 * _AT_EACH_END or len(words) > _READ_CHARS:
+        # The end of a long message is the person's own only if no colon in the unread part began a paste.
+        rest = found[_AT_EACH_END:]
+        is_own = len(words) <= _READ_CHARS and not any(s.endswith(":") for s in rest[:-_AT_EACH_END])
+        return Prose([*found[:_AT_EACH_END], *(rest[-_AT_EACH_END:] if is_own else [])], True)
+    return Prose(found, "" in found)
+
+
+def _split(line: str) -> list[str]:
+    ends = [end.end() for end in _SENTENCE_END.finditer(_blanked(line))]
+    parts = (line[start:end].strip() for start, end in zip([0, *ends], [*ends, len(line)], strict=True))
+    return [part if len(part) <= _LONGEST_SENTENCE else "" for part in parts if any(map(str.isalpha, part))]
+
+
+def _blanked(text: str) -> str:
+    """The text at the same length, with nothing to match inside its quotations."""
+    return QUOTED.sub(lambda quote: "_" * len(quote[0]), text).replace("’", "'")
+
+
+def has(pattern: str, text: str) -> bool:
+    """Whether the pattern occurs outside the text's quotations."""
+    return bool(re.search(pattern, _blanked(text), re.I))
+
+
+def without(pattern: str, text: str) -> str:
+    return re.sub(pattern, "", text, flags=re.I)
+
+
+def clause_breaks(sentence: str) -> list[tuple[int, int]]:
+    """The start and end of each gap between clauses."""
+    gaps = re.finditer(r"[,;:] +|[，；]| +[-–—]+ +|—| (?:but|so|and) (?=\w)", _blanked(sentence))
+    return [gap.span() for gap in gaps]
+
+
+def trimmed(sentence: str) -> str:
+    """Without "No,", "by the way", "from now on" and the like at either end."""
+    opening = _OPENING.match(_blanked(sentence))
+    text = sentence[opening.end() if opening else 0 :]
+    closing = _CLOSING.search(_blanked(text))
+    return text[: closing.start() if closing else None].strip() or sentence
+
+
+_WHEN = (
+    r"when(?:ever)?|if|any ?time|(?:every|each) time|while|quand|lorsqu(?:e|'\w+)|si|chaque fois que"
+    r"|(?:immer )?wenn|falls|cuando|(?:siempre|sempre|cada vez|toda vez) que|quando|se|ogni volta che|als"
+    r"|wanneer|kiedy|gdy|jeśli|när|kalau|jika|когда|если|коли|عندما|إذا|जब"
+)
+_FOR = (
+    r"for|in|on|with|about|regarding|as for|during|any(?:thing)?|pour|dans|bei|für|para|en|per|nelle|nei|em"
+    r"|voor|bij|przy|w|для|в|на"
+)
+_REQUESTS = (
+    r"questions?|requests?|topics?|quer(?:y|ies)|problems|tasks|matters|stuff|advice|recipes?|e-?mails?|code"
+    r"|scripts|snippets|poems|stories|essays|letters|summaries|translations|reviews|commit messages|reports"
+    r"|itineraries|posts|homework|\w+-related|recettes|\w*fragen|rezepten?|preguntas|recetas|domande|ricette"
+    r"|perguntas|receitas"
+)
+_ORDER = (
+    r"always|never|please|just|only|don'?t|do not|give|use|list|answer|reply|respond|start|begin|end|finish"
+    r"|add|include|keep|show|put|tell|remind|skip|be|make|mention|say|explain|write|assume|avoid|stick"
+    r"|i (?:want|prefer|need|only|like)|i'd|you (?:should|must|can)"
+)
+_LEADING = [
+    re.compile(pattern, re.I)
+    for pattern in (
+        rf"(?:please |only )?(?P<when>(?:{_WHEN}|{_FOR}) [^,:]+?(?:(?:, [\w-]+)+,? (?:or|and) [\w -]+?)?)"
+        r"(?:[,:،] | [-–—] |—| then )(?:then )?(?P<text>.+)",
+        rf"(?:please )?(?P<when>(?:{_WHEN}|for|in|on) \S+(?: \S+)*?)(?<! to)(?<! you)(?<! i)(?<! a)(?<! the)"
+        rf"(?<! and)(?<! or)(?<! about)(?<! me) (?P<text>(?:{_ORDER}) .+)",
+        r"(?P<when>.+?(?:的时候|时|的话|问题|ときは|時は|場合は|には|では|たら))[，、,] ?(?P<text>.+)",
+        r"(?P<when>.+?(?:때는?|질문에는|보면|[ıiuü]mda|[ıiuü]mde|sorularında)),? (?P<text>.+)",
+        rf"(?P<when>(?:[\w-]+ ){{1,2}}(?:{_REQUESTS}))(?::| [-–—]) (?P<text>.+)",
+    )
+]
+_TRAILING = [
+    re.compile(pattern, re.I)
+    for pattern in (
+        r"(?P<text>\S+ .+?)(?<! me)(?<! even)(?<! except)(?<! as)(?<! check)(?<! ask)(?<! it),?(?: but)?(?: only)?"
+        rf" (?P<when>(?:{_WHEN}) (?:i|i'm|we|we're|you|you're|it|it's|the|my|a|asked|\w+ing|je|j'\w+|on|tu|ich"
+        r"|es|du|te|me|le|ti|eu|ik|я|pregunt\w+|habl\w+|chiedo) .+?)[.!?]*",
+        rf"(?P<text>\S+ .+?),? (?P<when>(?:for|in|on|with|to|pour|dans|bei|para|per|nelle) "
+        rf"(?:(?!(?:for|in|on|with|to|a|an|the) )[\w+#-]+ ){{0,3}}(?:{_REQUESTS})(?: (?:about|on|de|di|sobre|zu[mr]?) .+?)?)[.!?]*",
+        r"(?P<text>\S+ .+?),? (?P<when>(?:for|on) (?:anything|everything) .+?)[.!?]*",
+    )
+]
+_ANYWHERE = re.compile(
+    rf"{_WHEN}|{_FOR}|to|you|your|i|me|my|we|us|all|any|every|each|single|of|the|a|an|at|and|or|are|is|do|re"
+    r"|it|s|ask\w*|answer\w*|repl\w+|respon\w+|talk\w*|speak\w*|chat\w*|conversations?|messages?|questions?"
+    r"|writ(?:e|ing)|back|give|say|something|everything|future|general|fact|short|possible|can|could|please"
+    r"|don|t|mind|love|god|goodness|sake|last|time|next|tu|vous|je|te|réponds|réponses|toutes|tes|du|mir|ich"
+    r"|antwort\w*|allen|deinen|respond\w+|respuestas|todas|tus|mi|rispondi|ты|отвечаешь",
+    re.I,
+)
+_ABOUT_THE_REPLY = re.compile(
+    r"\w+(?: time)? (?:in doubt|unsure|needed|necessary|relevant|you(?:'re| are)? (?:not|unsure|uncertain"
+    r"|wrong|don'?t|do not|can'?t|cannot|aren'?t|need|have to|make a mistake|use|mention|cite|quote|guess)"
+    r"|i(?:'m| am) wrong|i (?:make a mistake|correct|point)|(?:my question|something|a request) is)\b",
+    re.I,
+)
+
+
+def split_condition(sentence: str) -> tuple[str, str | None]:
+    """The wish, and the requests that it is for. "Whenever you answer" names all, so it is no condition."""
+    blanked = _blanked(sentence)
+    for pattern in (*_LEADING, *_TRAILING):
+        if not (found := pattern.fullmatch(blanked)):
+            continue
+        text, when = (sentence[slice(*found.span(name))] for name in ("text", "when"))
+        if _ABOUT_THE_REPLY.match(found["when"]):
+            break
+        if all(map(_ANYWHERE.fullmatch, re.findall(r"\w+", when))):
+            return split_condition(trimmed(text)) if pattern in _LEADING else (sentence, None)
+        if pattern in _TRAILING and re.search(r"(?i)\b(?:answer|reply|respond|end|start)$", text):
+            break
+        return trimmed(text), when
+    return sentence, None
