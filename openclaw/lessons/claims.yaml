@@ -30,7 +30,7 @@ synonyms:
   employer: work_(?:at|for) employer
   age: years_old age aged
   favourite: favou?rite
-  emoji: [eé]mojis? emoticons? smileys? смайлик\w* эмодзи 絵文字 表情
+  emoji: emojis? émojis? emoticons? smileys? смайлик\w* эмодзи 絵文字 表情
   list: bullet(?:ed)?[_-]?(?:points?|lists?) bullets? list(?:s|es?|en|as?)?(?!_the)
   source: sources? citations? references? cite citing
   apology: apolog\w+ sorry
