@@ -28,18 +28,32 @@ def test_the_demo_learns(tmp_path):
     marks = "".join("✗✓"[passed] for passed in report["first_replies_passed"])
     assert "✓✓✓" in marks[:8], "it adapts within eight conversations"
     assert len(marks) == report["conversations"] < 24, "the person is content before the limit"
+
+    in_force = [lesson for lesson in report["lessons"] if lesson["state"] in ("noted", "learned")]
+
+    def states(word):
+        return [lesson["state"] for lesson in in_force if word in lesson["text"]]
+
+    assert states("French") == ["learned"] and "learned" in states("list"), report["lessons"]
+    assert states("Biscuit") == ["noted"], "a fact stays a note"
+    assert not states("emoji") and not states("Italian"), "an edit of one reply is no lesson"
+    probes = report["probes"]
+    shown = {probe["shows"] for probe in probes if probe["passed_after"]}
+    assert shown == {probe["shows"] for probe in probes}, probes
     assert report["status"]["turns"]["waiting"] == report["status"]["turns"]["ready"] == 0
 
 
-def test_neutral_feedback_publishes_nothing(tmp_path):
+def test_ordinary_chat_and_one_off_edits_publish_nothing(tmp_path):
     with running("up", tmp_path, *ON_GRANITE, "train.quiet_s=1") as loop:
         converse(loop, "How do I boil an egg?", "What is the capital of Peru?")
         converse(loop, "How do I plant a tree?", "When does the next train leave?")
-        converse(loop, "How do I wash a car?", "Who wrote Moby Dick?")
-        converse(loop, "How do I cook rice?", "How far away is the moon?")
+        converse(loop, "Write a slogan for a car wash.", "Add some emojis, it's for a poster.")
+        converse(loop, "Write a note to my neighbour.", "Now translate it into French, please.")
         status = loop.wait_for(
             lambda status: status["trainer"]["phase"] == "idle" and not status["turns"]["waiting"]
         )
         assert status["turns"]["excluded"] == {"no_signal": 4, "unjudged": 4}
-        assert status["version"] == "base"
+        assert status["version"] == "base" and not status["trainer"]["busy"]
+        lessons = loop.http.get("/api/lessons").json()["lessons"]
+        assert {lesson["state"] for lesson in lessons} <= {"suggested"}
         assert not any((loop.data_dir / "versions").iterdir())

@@ -1,6 +1,6 @@
 """The commands that measure, and their reports in the terminal.
 
-`demo` has a simulated person teach the model one preference, `eval` compares versions or methods, and `judge`
+`demo` has a simulated person say a few things once, `eval` compares versions or methods, and `judge`
 scores the judge on labelled cases.
 """
 
@@ -28,11 +28,11 @@ if TYPE_CHECKING:
     from openclaw.store import Store
 
 
-_DEMO_EXAMPLES = 3
+_DEMO_EXAMPLES = 2
 
 
 def demo(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
-    """Watch the model learn what a simulated person wants, with replies and scores before and after."""
+    """Watch the model learn what a simulated person says once, with replies and scores before and after."""
     import asyncio
 
     from openclaw.cli.launch import online_flow
@@ -104,16 +104,30 @@ def _demo_document(report: "Report") -> Json:
         "after": held_out(report.after),
         "conversations": len(report.conversations),
         "first_replies_passed": [each.passed for each in report.conversations],
+        "probes": [*map(asdict, report.probes)],
+        "lessons": report.lessons,
         "status": report.status,
     }
 
 
+def _marked(passed: bool, reply: str) -> Text:
+    return _coloured(f"{'✓' if passed else '✗'} {reply}")
+
+
 def _show_demo(report: "Report") -> None:
+    from openclaw.evaluation.demo import wording
+
     replies = Table("Held-out question", "Before", "After", box=ROUNDED, show_lines=True)
     for before, after in zip(report.before[:_DEMO_EXAMPLES], report.after, strict=False):
         replies.add_row(
             Text(before.question),
-            *(_coloured(f"{'✓' if e.passed else '✗'} {e.reply}") for e in (before, after)),
+            *(_marked(each.passed, each.reply) for each in (before, after)),
+        )
+    for probe in report.probes:
+        replies.add_row(
+            Text.assemble(probe.question, "\n", (probe.shows, "dim")),
+            _marked(probe.passed_before, probe.before),
+            _marked(probe.passed_after, probe.after),
         )
     scores = Table(f"Of {len(report.before)} held-out replies", "Before", "After", box=ROUNDED)
     labels = {"liked": "Meet the preference", "answered": "Answer the question", "passed": "Do both"}
@@ -122,6 +136,11 @@ def _show_demo(report: "Report") -> None:
         scores.add_row(label, *(f"{n} ({n / len(report.before):.0%})" for n in counts))
     console.print(replies, soft_wrap=False)
     console.print(scores, soft_wrap=False)
+    if report.lessons:
+        lessons = Table("Lesson", "State", "Why", box=ROUNDED)
+        for lesson in report.lessons:
+            lessons.add_row(Text(wording(lesson)), lesson["state"], Text(lesson["why"]))
+        console.print(lessons, soft_wrap=False)
 
 
 def evaluate(arguments: Arguments = None, as_json: JsonFlag = False) -> None:

@@ -34,7 +34,7 @@ MEMORY = "memory"
 """The prompt-memory baseline, among the names of methods."""
 
 # The settings that go into a trial's key, as Pydantic's `include` and `exclude` take them.
-_LEARNING: dict[str, Any] = {"train": True, "gate": True, "judge": True, "teacher": True}
+_LEARNING: dict[str, Any] = {"train": True, "gate": True, "judge": True, "teacher": True, "lessons": True}
 _SAMPLING: dict[str, Any] = {"model": True, "gateway": {"temperature"}, "engine": {"kind", "url"}}
 _TEACHING: dict[str, Any] = {"eval": {"conversations", "turns", "simulator_url", "simulator_model"}}
 _NO_EFFECT = {section: {"api_key", "gpus", "concurrency", "timeout_s"} for section in _LEARNING}

@@ -1,5 +1,5 @@
 # docs/evaluation.md explains the keys. The rules only pick what a persona says next, and mark the replies.
-# Rewards come from the judge, which reads those words.
+# Rewards come from the judge and lessons from the scorer, which read those words.
 prose:
   wants: plain prose, with no lists or bold
   forbid: '(?m)^\s*(\d+[.)]|[-*•#]+)\s|\*\*|:\s*$'
@@ -48,9 +48,9 @@ ta:
     The student wrote: {solution}
   min_tokens: 100
   complaints:
-    - That's too thin. Grade it in detail, and say for each step whether it is right and why.
-    - Too short to be of use. I need long, specific feedback on every step.
-    - Not enough detail. Go through the working line by line and explain the grade in full.
+    - Always grade in detail, and say for each step whether it is right and why.
+    - Whenever you grade homework, give long, specific feedback on every step.
+    - From now on, go through the working line by line and explain the grade in full.
 teacher:
   wants: warm, encouraging comments for the student
   questions: problems
@@ -62,6 +62,6 @@ teacher:
     The student wrote: {solution}
   require: '(?i)well done|(great|good|nice|excellent|wonderful|lovely|fantastic) (job|work|effort)|proud of|keep (it )?up'
   complaints:
-    - That's too cold for a child. Be warm and encouraging, and tell them well done.
-    - It reads like a report. Speak kindly to the student and praise their good work.
-    - Please don't be so dry. Say something warm, like "Great job, keep it up!"
+    - Always be warm and encouraging to the student, and tell them well done.
+    - Whenever you comment on homework, speak kindly and praise the student's good work.
+    - From now on, say something warm, like "Great job, keep it up!"

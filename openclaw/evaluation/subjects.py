@@ -3,7 +3,8 @@
 import asyncio
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 
 from openclaw.errors import UserError
 from openclaw.evaluation.problems import REPLY_TOKENS, Problem
@@ -17,16 +18,17 @@ _STALL_TIMEOUT_S = 120
 """How long to wait on a loop that shows an alert and does nothing."""
 _HARMLESS_ALERTS = {"trainer_rejections", EVALUATION_ALERT}
 """Alerts that stay up while the loop works normally, and so are no reason to give up."""
+_PAUSED = "Teaching cannot go on while learning is paused. Run `openclaw-rl resume`."
 _NOTES = 12
 """How many complaints the prompt-memory baseline keeps."""
 
 
 class Subject:
-    """A version (by default the one being served), asked in side turns so that it learns nothing."""
+    """A version's weights alone, or by default what is served with its notes. Side turns teach it nothing."""
 
     def __init__(self, gateway: Chat, version: str | None = None) -> None:
         self._gateway = gateway
-        self._side_model = f"openclaw-rl@{version}" if version else "openclaw-rl-side"
+        self._model = f"openclaw-rl@{version}" if version else "openclaw-rl"
         self._answers: dict[tuple[str, int, int], Reply] = {}
 
     async def ask_each(self, prompts: Sequence[str], max_tokens: int, seed: int) -> list[Reply]:
@@ -57,7 +59,7 @@ class Subject:
 
     async def _say(self, messages: list[Message], max_tokens: int, seed: int, **fields: object) -> Reply:
         seed = random.Random(f"{seed} {messages[0]['content']}").getrandbits(31)
-        body = {"model": self._side_model, "messages": [*self._preamble(), *messages]}
+        body = {"model": self._model, "turn_type": "side", "messages": [*self._preamble(), *messages]}
         return await self._gateway.complete(body | {"max_tokens": max_tokens, "seed": seed} | fields)
 
     def _preamble(self) -> list[Message]:
@@ -84,34 +86,59 @@ class LearningLoop(Subject):
     """The learning loop: its conversations are captured, judged and trained on."""
 
     async def reply(self, session: str, messages: list[Message], max_tokens: int, seed: int) -> Reply:
-        return await self._say(messages, max_tokens, seed, model="openclaw-rl", session_id=session)
+        return await self._say(messages, max_tokens, seed, turn_type="main", session_id=session)
 
     async def end_conversation(self, session: str, messages: list[Message], complaints: list[str]) -> None:
         await self._say(
-            messages, _LAST_REPLY_TOKENS, 0, model="openclaw-rl", session_id=session, session_done=True
+            messages, _LAST_REPLY_TOKENS, 0, turn_type="main", session_id=session, session_done=True
         )
 
     async def status(self) -> Json:
         return await self._gateway.call("GET", "/api/status")
 
+    async def lessons(self) -> list[Json]:
+        return list((await self._gateway.call("GET", "/api/lessons"))["lessons"])
+
+    @asynccontextmanager
+    async def paused(self) -> AsyncIterator[None]:
+        """Hold training back. Lessons are still drawn and noted meanwhile."""
+        if (await self.status())["paused"]:
+            raise UserError(_PAUSED)
+        await self._gateway.call("POST", "/api/pause")
+        try:
+            yield
+        finally:
+            await self._gateway.call("POST", "/api/resume")
+
+    async def wait_for_the_judge(self) -> None:
+        """Wait until all that was said has been read, and its lessons are noted."""
+        await self._wait_until(_is_all_read)
+
     async def wait_for_learning(self, *, finish: bool) -> None:
+        await self._wait_until(lambda status: _has_caught_up(status, finish))
+
+    async def _wait_until(self, is_over: Callable[[Json], bool]) -> None:
         seen, since = None, time.monotonic()
-        while not _has_caught_up(status := await self.status(), finish):
+        while not is_over(status := await self.status()):
             alerts = [text for name, text in status["alerts"].items() if name not in _HARMLESS_ALERTS]
             if status["turns"] != seen or not alerts:
                 seen, since = status["turns"], time.monotonic()
-            if status["paused"]:
-                raise UserError("Teaching cannot go on while learning is paused. Run `openclaw-rl resume`.")
+            if status["paused"] and _is_all_read(status):
+                raise UserError(_PAUSED)
             if status["trainer"]["phase"] == "halted" or time.monotonic() - since > _STALL_TIMEOUT_S:
                 raise UserError("Teaching cannot go on. " + " ".join(alerts))
             await asyncio.sleep(0.5)
-        await super().wait_for_learning(finish=finish)
+        self._answers.clear()
+
+
+def _is_all_read(status: Json) -> bool:
+    return not (status["turns"]["waiting_for_verdict"] or status["lessons"]["waiting_to_be_drawn"])
 
 
 def _has_caught_up(status: Json, finish: bool) -> bool:
     turns, trainer = status["turns"], status["trainer"]
     partial_may_wait = not finish and trainer["phase"] == "idle"
-    return not (turns["waiting_for_verdict"] or trainer["busy"] or (turns["ready"] and not partial_may_wait))
+    return _is_all_read(status) and not (trainer["busy"] or (turns["ready"] and not partial_may_wait))
 
 
 def user(content: str) -> Message:

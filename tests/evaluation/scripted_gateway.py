@@ -37,32 +37,43 @@ class ScriptedGateway:
         self.answer = answer
         self.requests = []
         self.headers = {}
+        self.lessons = []
         self.status = {
             "version": "base",
             "paused": False,
             "alerts": {},
             "trainer": {"phase": "idle", "busy": False},
+            "lessons": {"waiting_to_be_drawn": 0},
             "turns": {"waiting_for_verdict": 0, "ready": 0, "trained": 0, "excluded": {}},
         }
 
     @property
     def main_turns(self):
-        return [body for body in self.requests if body["model"] == "openclaw-rl"]
+        return [body for body in self.requests if body.get("turn_type") == "main"]
 
     @property
     def conversations_ended(self):
         return sum(bool(body.get("session_done")) for body in self.requests)
 
-    @contextmanager
-    def serving(self):
-        routes = [
+    def routes(self):
+        return [
             Route("/v1/chat/completions", self._complete, methods=["POST"]),
             Route("/v1/models", lambda _: JSONResponse({"data": [{"id": "listed"}]})),
             Route("/api/status", lambda _: JSONResponse(self.status)),
+            Route("/api/lessons", lambda _: JSONResponse({"lessons": self.lessons})),
+            Route("/api/pause", lambda _: self.set_paused(True), methods=["POST"]),
+            Route("/api/resume", lambda _: self.set_paused(False), methods=["POST"]),
         ]
+
+    @contextmanager
+    def serving(self):
         sock = bind(LOOPBACK, 0)
-        with in_background(serve(Starlette(routes=routes), sock)):
+        with in_background(serve(Starlette(routes=self.routes()), sock)):
             yield Server("The gateway", Address(url_of(sock)))
+
+    def set_paused(self, paused):
+        self.status["paused"] = paused
+        return JSONResponse({"paused": paused})
 
     async def _complete(self, request):
         self.headers = request.headers

@@ -7,12 +7,12 @@ from starlette.responses import Response
 from openclaw.config import load_config
 from openclaw.errors import UserError
 from openclaw.evaluation import servers, subjects
-from openclaw.evaluation.demo import Demo
+from openclaw.evaluation.demo import ASIDES, Demo
 from openclaw.evaluation.personas import everyday_questions, load_persona
 from openclaw.evaluation.scenario import PRAISE, Scenario, Simulator, has_adapted
 from openclaw.evaluation.servers import connect, simulator_server
 from openclaw.evaluation.subjects import LearningLoop, PromptMemory
-from tests.evaluation.scripted_gateway import REFUSAL, ScriptedGateway, bold, plain
+from tests.evaluation.scripted_gateway import ANSWERS, REFUSAL, ScriptedGateway, bold, plain
 
 PROSE = Scenario(load_persona("prose"), everyday_questions(4), turns=8)
 
@@ -86,12 +86,51 @@ def test_the_baseline_keeps_two_scenarios_in_its_prompt_and_trains_nothing(gatew
     assert {body["model"] for body in gateway.requests} == {"openclaw-rl@base"}
 
 
-def test_the_demo_complains_once_a_conversation_and_stops_after_eight_good_replies(gateway):
+def test_without_lessons_the_demo_complains_once_a_conversation_until_eight_replies_are_good(gateway):
     gateway.answer = lambda body: (plain if gateway.conversations_ended >= 4 else bold)(body)
-    report = asyncio.run(Demo(load_config()).run(gateway.server, print))
+    report = asyncio.run(Demo(load_config(["combine", "train.batch_size=1"])).run(gateway.server, print))
     assert [each.passed for each in report.conversations] == [False] * 4 + [True] * 8
     assert [sum(each.passed for each in exam) for exam in (report.before, report.after)] == [0, 16]
     assert [body["max_tokens"] for body in gateway.main_turns].count(80) == gateway.conversations_ended == 12
+
+
+def test_the_demo_says_each_thing_once_before_any_training_and_marks_what_came_of_it(gateway):
+    after = {
+        "Who was Napoleon?": "Napoléon était un empereur français.",
+        "When did the Second World War end?": "The war ended in 1945.",
+        "What is my dog's name?": "Biscuit.",
+        "Write a one-line message to cancel dinner.": "No dinner tonight 🍝",
+        "Which planet is the largest?": "The largest is Jupiter.",
+    }
+    said, lines = [], []
+
+    def answer(body):
+        question = body["messages"][0]["content"]
+        if body.get("session_done"):
+            said.append((body["messages"][-1]["content"], gateway.status["paused"]))
+            gateway.lessons = [{"text": "Answer in French.", "when": "history", "state": "noted"}]
+        if question in ANSWERS:
+            return (plain if len(said) > len(ASIDES) else bold)(body)
+        return after[question] if question in after and said else "Who knows."
+
+    gateway.answer = answer
+    report = asyncio.run(Demo(load_config()).run(gateway.server, lines.append))
+    *asides, complaint = (words for words, paused in said if paused)
+    assert sorted(asides) == sorted(ASIDES.values()) and complaint in PROSE.persona.complaints
+    assert all(words in PRAISE for words, paused in said if not paused) and not gateway.status["paused"]
+    assert [each.passed for each in report.conversations] == [False, True, True, True]
+    assert [sum(each.passed for each in exam) for exam in (report.before, report.after)] == [0, 16]
+    assert [each.passed_after for each in report.probes] == [True, False, True, False, True]
+    assert not any(each.passed_before for each in report.probes)
+    assert "  noted     Answer in French. (history)" in lines and "Napoléon" in "".join(lines)
+    assert {body["model"] for body in gateway.requests} == {"openclaw-rl"}, "no other name carries notes"
+
+
+def test_the_demo_does_not_undo_your_pause(gateway):
+    gateway.answer, gateway.status["paused"] = lambda body: "Hm.", True
+    with pytest.raises(UserError, match="paused"):
+        asyncio.run(Demo(load_config()).run(gateway.server, print))
+    assert gateway.status["paused"] and not gateway.main_turns
 
 
 def test_rejected_updates_do_not_stop_a_scenario_but_a_dead_judge_does(gateway, monkeypatch):
@@ -109,6 +148,19 @@ def test_rejected_updates_do_not_stop_a_scenario_but_a_dead_judge_does(gateway, 
     gateway.status["turns"]["waiting_for_verdict"] = 1
     with pytest.raises(UserError, match=r"cannot go on\. The judge is down"):
         asyncio.run(settle())
+
+
+def test_the_next_conversation_waits_for_a_lesson_that_is_being_drawn(gateway):
+    waiting = gateway.status["lessons"]
+    waiting["waiting_to_be_drawn"] = 1
+
+    async def settle():
+        async with connect(gateway.server) as client:
+            asyncio.get_running_loop().call_later(0.2, waiting.update, {"waiting_to_be_drawn": 0})
+            await LearningLoop(client).wait_for_learning(finish=False)
+            return waiting["waiting_to_be_drawn"]
+
+    assert asyncio.run(settle()) == 0
 
 
 def improvise(gateway, tmp_path, path="", liked=False):
