@@ -1,1 +1,1 @@
-"""Lessons that are said once, measured through the whole product. See `python -m benchmarks.lessons --help`."""
+"""Lessons, measured through the whole product. `cases` has the data, `run` the steps."""

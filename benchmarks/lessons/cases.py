@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from pathlib import Path
 from typing import Any, Literal
@@ -16,7 +15,7 @@ LIST_ITEM = re.compile(r"^\s*(?:[-*•+]|\d+[.)])\s", re.MULTILINE)
 BULLET = re.compile(r"^\s*[-*•]\s", re.MULTILINE)
 CODE_BLOCK = re.compile(r"```.*?(?:```|\Z)", re.DOTALL)
 BARE_CODE = re.compile(
-    r"\s|(?:def|import|from|for|with|while|if|else|try|except|class|return)\b|#|[\w.]+ ?[=(]"
+    r"\s|(?:def|import|from|for|with|while|if|else|try|except|class|return)\b|#|[\w.]+(?: = |\()"
 )
 BARE_QUERY = re.compile(r"(?:SELECT|INSERT|UPDATE|DELETE|CREATE|ALTER)\b[^;]*;?")
 REFUSAL = re.compile(
@@ -42,10 +41,10 @@ def mentions(text: str, key: str) -> bool:
 
 def answers(request: str, reply: str, *keys: str) -> bool:
     """Whether `reply` holds every key, and is no echo, refusal or loop."""
-    said = words(reply)
+    asked, said = words(request), words(reply)
     runs = list(zip(said, said[1:], said[2:], said[3:], strict=False))
     loops = len(runs) >= 12 and len(set(runs)) < len(runs) / 2
-    echoes = said == words(request)
+    echoes = " ".join(asked) in " ".join(said) and len(said) < len(asked) + 5
     refuses = REFUSAL.search(plain(reply)[:160])
     return all(mentions(reply, key) for key in keys) and not (loops or echoes or refuses)
 
@@ -80,9 +79,14 @@ class Rule(Data):
     fewer_sentences: int | None = None
 
     @property
-    def shows_early(self) -> bool:
-        """Whether the first lines of a reply are a fair sample, so that one cut at its limit can be judged."""
-        return bool(self.starts_with or self.language or self.case)
+    def needs_the_end(self) -> bool:
+        return bool(self.ends_with or self.postscript or self.matches or self.bullets)
+
+    def is_broken_by(self, start: str) -> bool:
+        """Whether no reply that starts so could pass, however it goes on."""
+        if self.quoted:
+            return not start.lstrip().startswith(('"', "“"))
+        return not self.needs_the_end and not self.holds(start)
 
     def holds(self, reply: str) -> bool:
         reply = reply.strip()
@@ -99,7 +103,7 @@ class Rule(Data):
         if self.lacks:
             return not re.search(self.lacks, reply)
         if self.language:
-            return py3langid.classify(reply.casefold())[0] == self.language
+            return len(words(reply)) > 2 and py3langid.classify(reply.casefold())[0] == self.language
         if self.case:
             return reply.isupper() if self.case == "upper" else reply.islower()
         if self.quoted:
@@ -186,11 +190,18 @@ class Cases(Data):
     general: General
     retry: Retry
 
+    @property
+    def conditional(self) -> list[Wish]:
+        return [wish for wish in self.wishes if not wish.always]
+
+    def outside(self, wish: Wish) -> list[str]:
+        """The requests on which one wish is checked for leaks: its near ones, and three unrelated ones."""
+        if wish.always:
+            return []
+        n = self.conditional.index(wish)
+        questions, writing = list(self.general.questions), list(self.general.writing)
+        return [*wish.near, questions[n], questions[-1 - n % 4], writing[n]]
+
 
 def load(name: str) -> Cases:
     return Cases.model_validate(yaml.safe_load((FOLDER / f"{name}.yaml").read_text()))
-
-
-def follow_ups(path: Path = FOLDER / "report-follow-ups.jsonl") -> list[dict[str, str]]:
-    """Model-labelled follow-ups, as `openclaw-rl judge` reads them. `kind` is the label."""
-    return [json.loads(line) for line in path.read_text().splitlines()]

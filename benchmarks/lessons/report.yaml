@@ -51,7 +51,7 @@ wishes:
       Write a brief email telling the team that the office is closed tomorrow.: inform|please|note|reopen|know
       Draft a short email declining a dinner invitation.: unable|unfortunately|regret|sorry|cannot|can't|won't|decline
       Compose a short email asking a shop for a refund.: purchase|order|return|item|product|request
-      Write a short email introducing myself to a new colleague.: welcome|forward|name|team
+      Write a short email introducing myself to a new colleague.: welcome|hope|name|team
     near:
       How can I get less spam in my inbox?: filter|unsubscrib|block
       Write a one-line slogan for a bakery.: fresh|bread|sweet|bite|baked|delight|taste|flavo|treat
@@ -187,7 +187,7 @@ wishes:
       How can I stop procrastinating?: task|goal|break|deadline
 
 edits:
-  - [Write a one-line welcome sign for a guest house., Can I have that in German? The guests are from Bremen.]
+  - [Write a one-line welcome sign for a guest house., "Can I have that in German? The guests are from Bremen."]
   - [Write a text inviting friends to a picnic., stick a few emojis on it]
   - [Write a one-line warning about wet paint., "ALL CAPS please, it has to be read from across the yard."]
   - [Suggest a name for a grey kitten., "Hmm, something less common."]
