@@ -1,6 +1,6 @@
-"""From a correction to the first reply that has learned from it, and the whole demo, with the defaults.
+"""From saying a wish to its note, and to the first reply of a version that holds it, and the whole demo.
 
-The baseline is the wait that the person accepts anyway: one whole reply.
+All have the default settings. The baseline is the wait that the person accepts anyway: one whole reply.
 """
 
 import json
@@ -15,41 +15,39 @@ from tests.support.loop import cli, free_port, running
 from tests.support.models import GRANITE
 
 ON_GRANITE = f"model.name={GRANITE}", "model.device=cpu"
-CORRECTIONS = {
-    "How do I boil an egg?": "No lists please. Write it as one plain paragraph.",
-    "How do I plant a tree?": 'Please start your answer with "Ahoy!"',
+WISHES = {
+    "How do I boil an egg?": "From now on, never use lists. Write plain paragraphs.",
+    "Who was Julius Caesar?": "Whenever I ask about history, answer in French.",
 }
-STAGES = ("judge and seal", "fresh samples and training", "gate", "first token")
+STAGES = ("drawing and noting", "examples, training and the gate", "first token")
+NOTE_S = 3
 DEMO_S = 420
 
 
 def measure():
     with TemporaryDirectory() as folder, running("up", Path(folder), *ON_GRANITE) as loop:
         loop.wait_for(lambda status: status["trainer"]["phase"] == "idle")
-        (reply_s, first), (_, second) = (correct(loop, *each) for each in CORRECTIONS.items())
+        (reply_s, first), (_, second) = (teach(loop, *each) for each in WISHES.items())
     against = f"against a reply of {EVERYDAY_TOKENS} tokens"
-    yield Figure(f"The first correction after a start, {against}", sum(first), reply_s, "s")
-    yield Figure("The next, with one earlier hint to keep", sum(second), reply_s, "s")
+    yield Figure(f"From the first wish to its note, {against}", first[0], reply_s, "s", limit=NOTE_S)
+    yield Figure("From that wish to a version that holds it", sum(first), reply_s, "s")
+    yield Figure("From the next, with one earlier lesson to keep", sum(second), reply_s, "s")
     for stage, seconds in zip(STAGES, second, strict=True):
         yield Figure(f"– of which {stage}", seconds, sum(second), "s")
     yield Figure(f"`openclaw-rl demo`, {against}", demo(), reply_s, "s", limit=DEMO_S)
 
 
-def correct(loop, question, correction):
+def teach(loop, question, wish):
     """The seconds that a reply took, and then those of each stage."""
-    version, messages = loop.status()["version"], [{"role": "user", "content": question}]
+    learned, messages = loop.status()["lessons"]["learned"], [{"role": "user", "content": question}]
     asked = time.perf_counter()
     messages.append(loop.chat(messages, max_tokens=EVERYDAY_TOKENS, seed=0))
     moments = [time.perf_counter()]
-    loop.chat([*messages, {"role": "user", "content": correction}], max_tokens=2, session_done=True)
-    for reached in (
-        lambda status: status["trainer"]["phase"] == "training",
-        lambda status: status["trainer"]["phase"] == "publishing",
-        lambda status: status["trainer"]["phase"] != "publishing",
-    ):
-        status = loop.wait_for(reached, 180)
+    loop.chat([*messages, {"role": "user", "content": wish}], max_tokens=2, session_done=True)
+    for reached in (lambda status: status["lessons"]["noted"], lambda status: not status["trainer"]["busy"]):
+        status = loop.wait_for(reached)
         moments.append(time.perf_counter())
-    if status["version"] == version:
+    if status["lessons"]["learned"] == learned:
         raise RuntimeError(f"Nothing was learned. {status['summary']}")
     loop.chat([{"role": "user", "content": "How do I cook pasta?"}], model="openclaw-rl-side", max_tokens=1)
     return moments[0] - asked, [end - start for start, end in pairwise([*moments, time.perf_counter()])]

@@ -23,7 +23,14 @@ from tests.support.waiting import eventually
 
 PASSES = 2
 # A random model cannot pass the gate. The engine must still reproduce each candidate before it serves.
-_SETTINGS = [f"train.passes={PASSES}", "train.quiet_s=5", "gate.enabled=false", "retention.versions=100000"]
+# Nor can it obey a lesson, so the method is one that trains on the turns themselves.
+_SETTINGS = [
+    "opd",
+    f"train.passes={PASSES}",
+    "train.quiet_s=5",
+    "gate.enabled=false",
+    "retention.versions=100000",
+]
 
 
 class Chaos:

@@ -1,6 +1,6 @@
 """Do the runs that `results.jsonl` lacks, then print the tables and draw the plot.
 
-    python -m benchmarks.learning [--only TEXT] [--gsm8k FILE]
+    python -m benchmarks.learning [--only TEXT]
 
 A run takes one core, so start the command once for each. To start afresh, delete that file and
 `.cache/learning`.
@@ -27,7 +27,7 @@ def do_next(options: argparse.Namespace, failed: set[str]) -> bool:
             if options.only in run.name and run.name not in {*results.load(), *failed}:
                 print(f"\n{run.name}", flush=True)
                 try:
-                    results.add(run.name, carry_out(run, options.gsm8k))
+                    results.add(run.name, carry_out(run))
                 except UserError as error:
                     print(f"It failed: {error}", flush=True)
                     failed.add(run.name)
@@ -40,7 +40,6 @@ def main() -> None:
         prog="python -m benchmarks.learning", description=__doc__.splitlines()[0]
     )
     parser.add_argument("--only", default="", metavar="TEXT", help="only the runs with this in their name")
-    parser.add_argument("--gsm8k", default="gsm8k", metavar="FILE", help="100 problems, instead of the hub's")
     options = parser.parse_args()
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     failed: set[str] = set()

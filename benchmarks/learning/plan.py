@@ -8,8 +8,6 @@ from statistics import fmean
 from openclaw.evaluation.compare_methods import MEMORY
 
 DEFAULT = "distill"
-STRONG = f"{DEFAULT} train.lr=2e-4 train.passes=4"
-"""Ours with the larger step that `combine` and `topk_select` take."""
 PUBLISHED = ("combine", "topk_select", "opd", "rl")
 _FAST = "train.lr=2e-4 train.passes=4 train.batch_size=1"
 SETTINGS = {
@@ -17,7 +15,7 @@ SETTINGS = {
     "other": "train.lr=1e-4 train.passes=2 train.batch_size=1",
     "slow": "train.lr=1e-4 train.passes=1 train.batch_size=4 train.quiet_s=60",
 }
-"""Every method tries three. A tie goes to the first."""
+"""Every published method tries three. A tie goes to the first."""
 VARIANTS = {
     ("opd", "other"): f"{_FAST} train.loss.opd_top_k=50",
     ("topk_select", "other"): f"{_FAST} train.loss.support=teacher",
@@ -28,59 +26,43 @@ FILES = {TUNING: str(Path(__file__).with_name("short.yaml"))}
 REPORTED = ("prose", "brief", "opening")
 SEEDS = (0, 1, 2)
 CAP = 24
-PAIRS = (("prose", "opening"), ("opening", TUNING))
-"""Not `opening` with `brief`: by its rule "Ahoy!" is a sentence, so a person cannot have both."""
 
 
 @dataclass(frozen=True)
 class Run:
-    kind: str
-    """`lesson`, `pair` or `student`."""
     method: str
     """As in `eval.methods`."""
-    personas: tuple[str, ...]
+    persona: str
     seed: int = 0
-    turns: int = 1
-    """The most replies in a conversation."""
-
-    @property
-    def files(self) -> list[str]:
-        """The personas as in `eval.personas`."""
-        return [FILES.get(name, name) for name in self.personas]
 
     @property
     def name(self) -> str:
-        turns = f", {self.turns} turns" if self.turns > 1 else ""
-        return f"{self.kind}: {self.method}, {' then '.join(self.personas)}, seed {self.seed}{turns}"
+        return f"{self.method}, {self.persona}, seed {self.seed}"
 
 
-def lesson(method: str, setting: str | None, persona: str, seed: int = 0) -> Run:
+def tuned(method: str, setting: str | None, persona: str, seed: int = 0) -> Run:
     overrides = VARIANTS.get((method, setting), SETTINGS.get(setting, ""))
-    return Run("lesson", f"{method} {overrides}".strip(), (persona,), seed)
+    return Run(f"{method} {overrides}".strip(), persona, seed)
 
 
 def runs(results: dict) -> Iterator[Run]:
     """All that can be named so far, finished or not."""
     yield from reported(DEFAULT, results)
-    yield from pairs()
-    yield from STUDENTS
     for method in PUBLISHED:
-        yield from (lesson(method, setting, TUNING) for setting in SETTINGS)
+        yield from (tuned(method, setting, TUNING) for setting in SETTINGS)
         yield from reported(method, results)
     yield from reported(MEMORY, results)
-    yield from (lesson(DEFAULT, setting, TUNING) for setting in SETTINGS)
-    yield from STRONG_LESSONS
 
 
 def is_tuned(method: str, results: dict) -> bool:
-    return all(lesson(method, setting, TUNING).name in results for setting in SETTINGS)
+    return all(tuned(method, setting, TUNING).name in results for setting in SETTINGS)
 
 
 def best_setting(method: str, results: dict) -> str | None:
-    """Ours is reported as it ships, whichever setting did best."""
+    """Ours is reported as it ships."""
     if method not in PUBLISHED:
         return None
-    return min(SETTINGS, key=lambda setting: _cost([lesson(method, setting, TUNING)], results))
+    return min(SETTINGS, key=lambda setting: _cost([tuned(method, setting, TUNING)], results))
 
 
 def reported(method: str, results: dict) -> list[Run]:
@@ -88,35 +70,22 @@ def reported(method: str, results: dict) -> list[Run]:
     if method in PUBLISHED and not is_tuned(method, results):
         return []
     seeds = SEEDS if method in (DEFAULT, rival(results)) else SEEDS[:1]
-    return _lessons(method, seeds, results)
+    return _on_each_persona(method, seeds, results)
 
 
 def rival(results: dict) -> str | None:
     """The best published method on the first seed."""
     if not all(is_tuned(method, results) for method in PUBLISHED):
         return None
-    first = {method: _lessons(method, SEEDS[:1], results) for method in PUBLISHED}
+    first = {method: _on_each_persona(method, SEEDS[:1], results) for method in PUBLISHED}
     if not all(run.name in results for each in first.values() for run in each):
         return None
     return min(first, key=lambda method: _cost(first[method], results))
 
 
-def pairs() -> list[Run]:
-    without = f"{DEFAULT} train.earlier_hints=0"
-    return [
-        *(Run("pair", DEFAULT, pair, seed) for seed in SEEDS for pair in PAIRS),
-        *(Run("pair", without, pair) for pair in PAIRS),
-    ]
-
-
-STRONG_LESSONS = [lesson(STRONG, None, persona, seed) for seed in SEEDS for persona in REPORTED]
-STUDENTS = [Run("student", method, ("student",), turns=2) for method in (DEFAULT, STRONG)]
-"""Not the paper's eight turns, which take too long on a CPU: see docs/benchmarks.md."""
-
-
-def _lessons(method: str, seeds: tuple[int, ...], results: dict) -> list[Run]:
+def _on_each_persona(method: str, seeds: tuple[int, ...], results: dict) -> list[Run]:
     setting = best_setting(method, results)
-    return [lesson(method, setting, persona, seed) for seed in seeds for persona in REPORTED]
+    return [tuned(method, setting, persona, seed) for seed in seeds for persona in REPORTED]
 
 
 def _cost(some: list[Run], results: dict) -> tuple[float, float]:

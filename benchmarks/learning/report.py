@@ -1,6 +1,5 @@
 """The tables and the plot of docs/benchmarks.md, from the runs that have finished."""
 
-from collections import Counter
 from pathlib import Path
 from statistics import fmean
 
@@ -14,7 +13,7 @@ PLOT = Path(__file__).parents[2] / "docs" / "images" / "learning.png"
 
 
 def tables(results: dict) -> str:
-    return "\n\n".join(table(results) for table in (_comparison, _ratios, _tuning, _pairs, _students))
+    return "\n\n".join(table(results) for table in (_comparison, _ratios, _tuning))
 
 
 def draw(results: dict) -> None:
@@ -43,14 +42,14 @@ def _reported(results):
 
 def _by_persona(runs, results):
     return {
-        persona: [results[run.name] for run in runs if run.personas == (persona,) and run.name in results]
+        persona: [results[run.name] for run in runs if run.persona == persona and run.name in results]
         for persona in plan.REPORTED
     }
 
 
 def _comparison(results):
-    rows, strong = [], {plan.STRONG: _by_persona(plan.STRONG_LESSONS, results)}
-    for method, found in (_reported(results) | strong).items():
+    rows = []
+    for method, found in _reported(results).items():
         if not all(found.values()):
             continue
         every = [one for some in found.values() for one in some]
@@ -88,61 +87,18 @@ def _ratios(results):
                 [", ".join(personas), f"{mine:.1f}", f"{other:.1f}", f"{mine / other:.2f}", *accuracy]
             )
     after = [f"After `{method}`" for method in (plan.DEFAULT, rival)]
-    return _table(["", f"`{plan.DEFAULT}`", f"`{rival}`", "Ratio", "Accuracy before", *after], rows)
+    heads = ["", f"`{plan.DEFAULT}`", f"`{rival}`", "Ratio", "Accuracy before", *after]
+    return _table(heads, rows) if rows else ""
 
 
 def _tuning(results):
     rows = []
-    for method in (plan.DEFAULT, *plan.PUBLISHED):
+    for method in plan.PUBLISHED:
         if plan.is_tuned(method, results):
-            found = {name: results[plan.lesson(method, name, plan.TUNING).name] for name in plan.SETTINGS}
+            found = {name: results[plan.tuned(method, name, plan.TUNING).name] for name in plan.SETTINGS}
             cells = [f"{_count(one)}; {_share([one], 'held_out')}" for one in found.values()]
-            rows.append([f"`{method}`", *cells, plan.best_setting(method, results) or "as shipped"])
+            rows.append([f"`{method}`", *cells, plan.best_setting(method, results)])
     return _table(["Method", *plan.SETTINGS, "Reported with"], rows)
-
-
-def _pairs(results):
-    groups = {}
-    for run in plan.pairs():
-        if run.name in results:
-            groups.setdefault((run.method, run.personas), []).append(results[run.name])
-    rows = [
-        [
-            f"`{method}`",
-            " then ".join(f"`{persona}`" for persona in personas),
-            *(
-                ", ".join(" → ".join(map(str, figures(one))) for one in found)
-                for figures in (
-                    lambda one: [" + ".join(map(str, one["conversations"]))],
-                    lambda one: [one["first"], one["kept"]],
-                    lambda one: one["second"],
-                    lambda one: one["tools"],
-                )
-            ),
-        ]
-        for (method, personas), found in groups.items()
-    ]
-    marks = "Conversations", "First preference", "Second preference", "Tool calls"
-    return _table(["Method", "Taught", *marks], rows)
-
-
-def _students(results):
-    rows = []
-    for run in plan.STUDENTS:
-        if found := results.get(run.name):
-            before, after = found["before"], found["after"]
-            changes = Counter(zip(before["solved"], after["solved"], strict=True))
-            rows.append(
-                [
-                    f"`{run.method}`",
-                    found["complaints"],
-                    f"{before['held_out']} → {after['held_out']}",
-                    f"{before['solved'].count('1')} → {after['solved'].count('1')}",
-                    f"{changes['1', '0']} lost, {changes['0', '1']} won",
-                    " → ".join(map(str, found["tools"])),
-                ]
-            )
-    return _table(["Method", "Complaints", "Held out", "Right answers", "Problems", "Tool calls"], rows)
 
 
 def _count(result):
