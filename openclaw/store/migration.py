@@ -13,8 +13,10 @@ from openclaw.store import serial
 from openclaw.store.feedback import as_feedback
 from openclaw.store.files import checksum_of, commit_path, temporary_path
 from openclaw.store.ledger import AMONG, is_damage
+from openclaw.store.lesson_queue import Said
 from openclaw.store.lessons import MOST_SUGGESTED, LessonRefused
 from openclaw.store.promotions import Promotions
+from openclaw.store.reading import Words
 
 if TYPE_CHECKING:
     from openclaw.store import Store
@@ -47,6 +49,7 @@ def migrate(store: "Store") -> None:
             _start_histories(store)
             _stack_promotions(store)
             _suggest_hints(store)
+            _queue_untrained_words(store)
         store.clock.start()
 
 
@@ -149,10 +152,25 @@ def _suggest_hints(store: "Store") -> None:
         MOST_SUGGESTED,
     ).fetchall()
     for words in store.reader.words([turn_id for (turn_id,) in reversed(rows)]):
-        verdict, said = words.verdict, words.next_state
-        if verdict and verdict.source is Source.FEEDBACK and verdict.hints:
-            text = " ".join(verdict.hints) if verdict.reward <= 0 else ""
-        else:
-            text = said.text if said and said.role == "user" else ""
-        with suppress(LessonRefused):  # it is empty or too long, or holds a secret
-            store.lessons.add(Draft(text, state=LessonState.SUGGESTED), words.turn_id)
+        where, text = _own_words(words)
+        if where is not Said.WITH_APPROVAL:
+            with suppress(LessonRefused):  # it is empty or too long, or holds a secret
+                store.lessons.add(Draft(text, state=LessonState.SUGGESTED), words.turn_id)
+
+
+def _queue_untrained_words(store: "Store") -> None:
+    """What was still on its way to the trainer is read for lessons, as if it had just been said."""
+    rows = store.ledger.execute(
+        "SELECT turn_id FROM turns WHERE state IN ('judging', 'sealing', 'ready') AND version IS NULL"
+        " ORDER BY seq"
+    ).fetchall()
+    for words in store.reader.words([turn_id for (turn_id,) in rows]):
+        store.lesson_queue.put(words.turn_id, *_own_words(words))
+
+
+def _own_words(words: Words) -> tuple[Said, str]:
+    """What a person last said of a turn of format 1, which may be nothing."""
+    verdict, said = words.verdict, words.next_state
+    if verdict and verdict.source is Source.FEEDBACK and verdict.hints:
+        return Said.WITH_APPROVAL if verdict.reward > 0 else Said.FEEDBACK, " ".join(verdict.hints)
+    return Said.NEXT_STATE, said.text if said and said.role == "user" else ""

@@ -114,7 +114,8 @@ class Versions:
             "WITH RECURSIVE taught (name) AS ("
             f" SELECT version FROM version_turns WHERE turn_id {AMONG}"
             " UNION SELECT value FROM json_each(?)"
-            " UNION SELECT versions.name FROM versions JOIN taught ON coalesce(root, parent) = taught.name"
+            " UNION SELECT versions.name FROM versions JOIN taught"
+            " ON root = taught.name OR (parent = taught.name AND +root IS NULL)"
             ") SELECT name FROM versions WHERE name IN taught AND standing != 'rejected' ORDER BY rowid",
             serial.array(turn_ids),
             serial.array(also),

@@ -90,6 +90,12 @@ def test_what_the_serving_line_learned_is_suggested_and_that_version_is_the_root
     version = publish_lessons(store, store.lessons.accept(lessons[0].id))
     assert store.lessons.root_of(version) == ids["version branch"]
 
+    untrained = []
+    while saying := store.lesson_queue.next():
+        untrained.append(saying.words)
+        store.lesson_queue.finish(saying.job)
+    assert untrained == ["Fix rated.", "Fix ready.", "Fix judging."]
+
     forget(store, session_id="second")
     assert traces(data_dir, "Fix second.") == []
 

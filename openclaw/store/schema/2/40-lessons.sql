@@ -59,7 +59,7 @@ CREATE INDEX lesson_examples_by_turn ON lesson_examples (turn_id) WHERE turn_id 
 
 -- The version that its lessons were trained on top of. Null for any other kind of version.
 ALTER TABLE versions ADD root TEXT;
-CREATE INDEX versions_by_footing ON versions (coalesce(root, parent));
+CREATE INDEX versions_by_root ON versions (root);
 
 -- The lessons that each version holds. The id of one that was erased stays, so that the version is retrained.
 CREATE TABLE version_lessons (
