@@ -196,6 +196,7 @@ class TrainerStatus:
             phase="starting",
             method=config.method,
             needs_hints=config.traits.needs_hints,
+            learns_lessons=config.traits.learns_lessons,
             backend=config.backend,
             batch_size=config.full_batch,
             eager=config.eager,

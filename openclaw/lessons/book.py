@@ -1,0 +1,91 @@
+"""Keep the list of lessons true to what a person says: add, strengthen, replace and drop."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from openclaw.lessons.drawing import Drawer
+from openclaw.lessons.relations import Relations
+from openclaw.model.embedding import Embedder
+from openclaw.records import Draft, Lesson, LessonState
+from openclaw.store import Store
+from openclaw.store.lesson_queue import Said, Saying
+from openclaw.store.lessons import LessonRefused
+
+
+@dataclass(frozen=True)
+class _Entry:
+    """A draft, and how it stands to the lessons that exist."""
+
+    draft: Draft
+    same: Lesson | None
+    against: list[str]
+
+
+class LessonBook:
+    """Joins the drawing of lessons to the store. No transaction is open while a text is embedded."""
+
+    def __init__(self, store: Store, embedder: Embedder) -> None:
+        self._store = store
+        self._drawer = Drawer(embedder)
+        self._relations = Relations(embedder)
+
+    def teach(self, text: str, when: str | None = None) -> Lesson:
+        """Put a lesson in force, in place of its opposites. If it is there already, it is that one."""
+        entry = self._relate(self._drawer.taught(text, when), self._store.lessons.all())
+        draft = (
+            replace(entry.draft, text=entry.same.text, when=entry.same.when) if entry.same else entry.draft
+        )
+        return self._store.lessons.add(draft, against=entry.against)
+
+    def warm_up(self) -> None:
+        """Load all that drawing needs, so that the first words do not wait for it."""
+        self._drawer.draw("From now on, keep it short.")
+
+    def hear(self, saying: Saying) -> None:
+        """Apply queued words to the lessons, in the transaction that takes them off the queue."""
+        store = self._store
+        retracted, entries = ([], []) if store.evidence.is_resent(saying) else self._read(saying)
+        confirms = not entries or self._is_a_wish_by_itself(saying)
+        with store.ledger.transaction():
+            if not store.lesson_queue.finish(saying.job):
+                return
+            for lesson in retracted:
+                store.evidence.retract(saying, lesson.id)
+            for entry in entries:
+                try:
+                    store.evidence.add(saying, entry.draft, entry.same, entry.against, confirms=confirms)
+                except LessonRefused:  # it holds a secret, or is too long
+                    continue
+
+    def _read(self, saying: Saying) -> tuple[list[Lesson], list[_Entry]]:
+        """The lessons that the words take back, and those that they hold."""
+        drafts = self._draw(saying, explicit=saying.where is Said.FEEDBACK)
+        if saying.where is Said.WITH_APPROVAL:  # praise, unless it is clearly a wish
+            drafts = [draft for draft in drafts if draft.state is LessonState.NOTED]
+        lessons = self._store.lessons.all()
+        if saying.is_echo:
+            return [], [
+                self._relate(each, lessons) for each in drafts if not self._relations.same(each, lessons)
+            ]
+        retracted = self._relations.retracted(saying.words, _alive(lessons))
+        entries = [self._relate(draft, lessons) for draft in drafts]
+        return retracted, [entry for entry in entries if entry.same not in retracted]
+
+    def _is_a_wish_by_itself(self, saying: Saying) -> bool:
+        """Any complaint that is sent as feedback is suggested. To send "wrong" twice makes it no rule."""
+        return saying.where is not Said.FEEDBACK or bool(self._draw(saying, explicit=False))
+
+    def _draw(self, saying: Saying, *, explicit: bool) -> list[Draft]:
+        return self._drawer.draw(saying.words, request=saying.request, reply=saying.reply, explicit=explicit)
+
+    def _relate(self, draft: Draft, lessons: Sequence[Lesson]) -> _Entry:
+        """A dropped lesson is never the same, but if it is accepted again it must replace this one."""
+        alive = _alive(lessons)
+        same = self._relations.same(draft, [each for each in alive if each.lasting == draft.lasting])
+        twin = self._relations.same(draft, [each for each in reversed(lessons) if each not in alive])
+        against = [*self._relations.opposed(draft, lessons), *filter(None, [twin])]
+        return _Entry(draft, same, [lesson.id for lesson in against])
+
+
+def _alive(lessons: Sequence[Lesson]) -> list[Lesson]:
+    return [lesson for lesson in lessons if lesson.state is not LessonState.DROPPED]
