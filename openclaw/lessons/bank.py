@@ -1,60 +1,78 @@
 """Everyday requests that ship with the product, by topic, and a topic classifier fitted on them.
 
 `bank.txt` is model-written. A line that starts with `#` opens a topic and lists the names that people have
-for it. Topics share the broader names, so "programming" stands for Python, SQL and more. Every other line is
-a request, in which `\\n` is a line break.
+for it. Topics share the broader names, so "programming" stands for Python, SQL and more. A line that starts
+with `+` lists terms that give the topic away, with a hyphen in a term of two words. Every other line is a
+request, in which `\\n` is a line break.
 """
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
 from filelock import FileLock
-from huggingface_hub import cached_assets_path
+from huggingface_hub import constants as hub
 from threadpoolctl import threadpool_limits
 
+from openclaw.lessons.conditions import stems
 from openclaw.model.embedding import Embedder, Vectors
 
 _SHARPNESS = 2.0
-_RIDGE = 0.1
+_RIDGE = 0.5
+_TERM_SHARE = 0.3
+_SHORT_WORDS = 16
+"""In a longer text, one term says less about the whole."""
 
 
-def read_topics() -> list[tuple[list[str], list[str]]]:
-    """The names and the requests of each topic."""
-    topics: list[tuple[list[str], list[str]]] = []
+@dataclass(frozen=True, slots=True)
+class Topic:
+    names: list[str]
+    terms: list[str] = field(default_factory=list)
+    requests: list[str] = field(default_factory=list)
+
+
+def read_topics() -> list[Topic]:
+    topics: list[Topic] = []
     for line in Path(__file__).with_suffix(".txt").read_text(encoding="utf-8").splitlines():
         if line.startswith("# "):
-            topics.append((line[2:].split(", "), []))
+            topics.append(Topic(line[2:].split(", ")))
+        elif line.startswith("+ "):
+            topics[-1].terms.extend(line[2:].split())
         elif line:
-            topics[-1][1].append(line.replace("\\n", "\n"))
+            topics[-1].requests.append(line.replace("\\n", "\n"))
     return topics
 
 
 class Bank:
-    """The requests and the topics' names, with their vectors."""
+    """The requests and the topics' names, with their vectors. A topic is known by its number."""
 
     def __init__(self, embedder: Embedder) -> None:
         topics = read_topics()
-        self.requests = [request for _, requests in topics for request in requests]
-        self.topic_of = np.repeat(np.arange(len(topics)), [len(requests) for _, requests in topics])
-        self.topics_named: dict[str, set[int]] = defaultdict(set)
-        for topic, (names, _) in enumerate(topics):
-            for name in names:
-                self.topics_named[name].add(topic)
+        self.requests = [request for topic in topics for request in topic.requests]
+        self.topic_of = np.repeat(np.arange(len(topics)), [len(topic.requests) for topic in topics])
+        self.labels = np.eye(len(topics), dtype=np.float32)[self.topic_of]
+        """The true shares of each request."""
+        self.topics_named: dict[str, list[int]] = {}
+        self._topics_with_term: dict[tuple[str, ...], set[int]] = {}
+        for number, topic in enumerate(topics):
+            for name in topic.names:
+                self.topics_named.setdefault(name, []).append(number)
+            for term in topic.terms:
+                self._topics_with_term.setdefault(tuple(stems(term)), set()).add(number)
         self.names = list(self.topics_named)
         vectors = stored_vectors(embedder, [*self.requests, *self.names])
         self.vectors, self.name_vectors = np.split(vectors, [len(self.requests)])
 
         with threadpool_limits(1, "blas"):  # kernel ridge regression, of each topic against the rest
             kernel = _kernel(self.vectors @ self.vectors.T)
-            targets = np.eye(len(topics), dtype=np.float32)[self.topic_of]
-            self._weights = np.linalg.solve(kernel + _RIDGE * np.eye(len(kernel), dtype=np.float32), targets)
-            self.request_shares = kernel @ self._weights
+            kernel[np.diag_indices_from(kernel)] += _RIDGE
+            self._weights = np.linalg.solve(kernel, self.labels).T.copy()
 
     @staticmethod
     @cache
@@ -62,9 +80,19 @@ class Bank:
         """The one bank of this process."""
         return Bank(embedder)
 
-    def shares(self, vector: Vectors) -> Vectors:
+    def shares(self, text: str, vector: Vectors) -> Vectors:
         """How much a text belongs to each topic: about 1 if wholly, and about 0 if not at all."""
-        return similarities(self._weights.T, _kernel(similarities(self.vectors, vector)))
+        by_meaning = similarities(self._weights, _kernel(similarities(self.vectors, vector)))
+        return by_meaning + _TERM_SHARE * self.term_counts(text)
+
+    def term_counts(self, text: str) -> Vectors:
+        """How many of each topic's terms the text has. They tell what a small embedder does not know."""
+        words = stems(text)
+        counts = np.zeros(self.labels.shape[1], np.float32)
+        for term in sorted({*zip(words), *pairwise(words)} & self._topics_with_term.keys()):
+            topics = self._topics_with_term[term]
+            counts[[*topics]] += _SHORT_WORDS / max(len(words), _SHORT_WORDS) / len(topics)
+        return np.minimum(counts, 1.5)
 
 
 def similarities(rows: Vectors, vector: Vectors) -> Vectors:
@@ -81,7 +109,8 @@ def stored_vectors(embedder: Embedder, texts: Sequence[str]) -> Vectors:
     identity = hashlib.sha256(f"{weights} {weights.stat().st_mtime_ns}".encode()).hexdigest()[:16]
     known: dict[str, Vectors] = {}
     with suppress(OSError):
-        file = cached_assets_path("openclaw-rl", "vectors") / f"{identity}.npz"
+        file = Path(hub.HF_ASSETS_CACHE, "openclaw-rl", f"vectors-{identity}.npz")
+        file.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(file.with_suffix(".lock")):
             with suppress(OSError, ValueError, EOFError, BadZipFile), np.load(file) as stored:
                 known = dict(zip(stored["texts"].tobytes().decode().split("\0"), stored["rows"], strict=True))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import cache, cached_property
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,7 +33,7 @@ class Embedder:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._config = json.loads((folder / "config.json").read_text())
-        self._file = safe_open(folder / "model.safetensors", "numpy")
+        self._file: Any = safe_open(folder / "model.safetensors", "numpy")
         self._names = self._file.keys()
         if self._config.get("model_type") != "bert" or _WORDS not in self._names:
             raise ValueError("it is not a BERT sentence encoder")
