@@ -7,7 +7,8 @@ A request passes through these modules in order:
     transcript   what the person said, and to which reply, with the help of `client_rules`
     generation   runs the request: it calls the engine, whose tokens `responding` sends on
     capture      its two writes: the feedback on arrival, and the turn at the end
-    linking      which stored reply gets that feedback
+    linking      which stored reply gets that feedback. `rewrites` looks further, and `link_alert` warns
+    forks        which feedback a reply keeps, when it gets several
 
 `server` starts all that, and `admin` has the routes behind the dashboard.
 """

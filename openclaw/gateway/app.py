@@ -3,6 +3,7 @@
 import asyncio
 import uuid
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, TypeVar
 
@@ -31,7 +32,7 @@ from openclaw.gateway.request import (
     invalid,
 )
 from openclaw.gateway.responding import ReplyResponse, error_response, json_response
-from openclaw.gateway.transcript import Transcript, read_transcript
+from openclaw.gateway.transcript import Transcript, read_transcript, without_noise
 from openclaw.gateway.wire import APIS, MESSAGES, Api, api_of
 from openclaw.gateway.wire.base import Shape, validated
 from openclaw.records import BASE, Drop, Json
@@ -91,6 +92,7 @@ class _Routes:
     ) -> tuple[ChatRequest, Transcript, Control]:
         rules, body = self._services.rules, parse_body(data)
         request = api.parse(body)
+        request = replace(request, messages=without_noise(request.messages, rules))
         transcript = read_transcript(request.messages, rules)
         return request, transcript, read_control(headers, body, request, transcript, rules)
 

@@ -10,8 +10,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from openclaw.gateway.linking import Control, Placement, place, unlinked
-from openclaw.gateway.transcript import STEP_BYTES, HeldReply
+from openclaw.gateway.client_rules import ClientRules
+from openclaw.gateway.forks import answer, hold_back_requests
+from openclaw.gateway.link_alert import LinkAlert
+from openclaw.gateway.linking import Control, Placement, unlinked
+from openclaw.gateway.rewrites import link
+from openclaw.gateway.transcript import STEP_BYTES, Transcript
 from openclaw.observe.status import status
 from openclaw.records import Drop, Exclusion, Json, Turn, Verdict
 from openclaw.store import STORE_ERRORS, Store, serial
@@ -61,6 +65,7 @@ class Recorder:
         self._drops_saved: Counter[str] = Counter()
         self._alerts: dict[str, str | None] = {}
         self._alerts_saved: dict[str, str | None] = {}
+        self._link_alert = LinkAlert()
 
     def drop(self, reason: Drop) -> None:
         """Count a request that left no turn."""
@@ -87,22 +92,24 @@ class Recorder:
     def has_version(self, name: str) -> bool:
         return self._store.versions.can_serve(name)
 
-    async def receive(self, control: Control, held: HeldReply | None) -> Placement:
+    async def receive(self, control: Control, transcript: Transcript, rules: ClientRules) -> Placement:
         """Place a request, and hand over the feedback that it carries, whatever then becomes of it."""
-        sessions = self._store.sessions
+        store, held = self._store, transcript.held
 
         def work() -> Placement:
-            placement = place(sessions.replies, control.session, held)
+            placement = link(store, rules, control.session, transcript)
             if not control.side:
-                sessions.touch(placement.session_id)
-                if placement.parent_id and held and held.next_state:
-                    sessions.replies.answer(placement.parent_id, held.next_state)
-            trail = held.mark.trail + held.mark.digest if held else b""
-            return replace(placement, follows=self._follows(trail))
+                store.sessions.touch(placement.session_id)
+                answer(store, rules, placement)
+            return replace(placement, follows=self._follows(transcript.trail))
 
-        if held is None or (control.side and not control.done):
+        if not (held or transcript.summary) or (control.side and not control.done):
             return unlinked(control.session)
-        return await self._write(work) or replace(unlinked(control.session), failed=True)
+        placement = await self._write(work)
+        if placement and held and not control.side:
+            self._link_alert.count(control.user_agent, held.mark, placement)
+        self.alert("unlinked", self._link_alert.message())
+        return placement or replace(unlinked(control.session), failed=True)
 
     async def capture(
         self,
@@ -132,6 +139,8 @@ class Recorder:
                 self._store.turns.capture(placed, exclusion, lineage)
                 self._store.shown.record(turn.turn_id, notes)
                 sessions.replies.remember(placed, placement.scope, mark)
+                if turn.parent_id:
+                    hold_back_requests(self._store, turn.parent_id)
             return Captured(session_id)
 
         def settle(job: Future[Captured]) -> None:
@@ -185,6 +194,7 @@ class Recorder:
             self._store.sessions.expire(idle_s)
             self._store.shards.seal()
 
+        self.alert("unlinked", self._link_alert.message())
         await self._save()
         try:
             await asyncio.wrap_future(self._shard_thread.submit(work))

@@ -17,8 +17,11 @@ Patterns = tuple[Regex, ...]
 
 def _one_group(pattern: re.Pattern[str]) -> re.Pattern[str]:
     if pattern.groups != 1:
-        raise ValueError("needs exactly one group, around the id")
+        raise ValueError("needs exactly one group, around what it finds")
     return pattern
+
+
+Finders = tuple[Annotated[Regex, AfterValidator(_one_group)], ...]
 
 
 class ClientRules(BaseModel):
@@ -30,16 +33,30 @@ class ClientRules(BaseModel):
     """Headers in which a client names its session."""
     session_suffix: Patterns = ()
     """The part of such a name that changes within one conversation."""
-    session_in_prompt: tuple[Annotated[Regex, AfterValidator(_one_group)], ...] = ()
+    session_in_prompt: Finders = ()
     """Finds a session id in the system prompt or the first user message."""
+    system_noise: Patterns = ()
+    """Left out of a system prompt, which the model then sees without it."""
+    summary: Patterns = ()
+    """The summary that replaces a compacted history. It is removed from a user message first."""
+    summary_request: Patterns = ()
+    """Matches an opening user message whose reply is such a summary."""
     client_text: Patterns = ()
     """Removed from a user message, in order, to leave the person's words."""
+    person_text: Finders = ()
+    """Finds the person's words in what is left, when all around them is the client's."""
+    tool_text: Patterns = ()
+    """Matches a user message that is a tool's result, or the client's complaint about a reply."""
+    client_reply: Patterns = ()
+    """Matches an assistant message that the client may have written itself."""
     side_user: Patterns = ()
     """Matches the last user words of a background call."""
     side_system: Patterns = ()
     """Matches the system prompt of a background call."""
     side_session: Patterns = ()
     """Matches the session id of a background call."""
+    side_header: Patterns = ()
+    """Matches a header of a background call, written as `name: value` with the name in lower case."""
     silent_reply: Patterns = ()
     """A reply to a background call that the person never sees."""
 
@@ -65,6 +82,14 @@ class ClientRules(BaseModel):
 
 def matches(patterns: Patterns, text: str) -> bool:
     return any(pattern.search(text) for pattern in patterns)
+
+
+def found(finders: Finders, text: str) -> str | None:
+    """The group of the first that matches."""
+    for finder in finders:
+        if match := finder.search(text):
+            return match[1] or ""
+    return None
 
 
 def without(patterns: Patterns, text: str) -> str:

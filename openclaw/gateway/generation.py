@@ -101,7 +101,7 @@ class Generation:
     def _placement(self) -> Awaitable[Placement]:
         """The first call starts the linking, which then goes on beside the generation and outlives it."""
         if self._linking is None:
-            receiving = self._services.recorder.receive(self._control, self._transcript.held)
+            receiving = self._services.recorder.receive(self._control, self._transcript, self._services.rules)
             self._linking = asyncio.create_task(receiving)
         return asyncio.shield(self._linking)
 
@@ -189,6 +189,7 @@ class Generation:
         self, placement: Placement, prompt_ids: list[int], sampling: Sampling, parser: ReplyParser
     ) -> Turn:
         request, reply = self._request, self.reply
+        words, words_at = placement.request or (self._transcript.request, self._transcript.request_index)
         cut_by_client = reply.finish_reason == "length" or reply.stop_string is not None
         return Turn(
             turn_id=reply.id,
@@ -206,8 +207,8 @@ class Generation:
             messages=request.messages,
             raw_reply=parser.raw,
             reply=reply.message,
-            request=self._transcript.request,
-            request_index=self._transcript.request_index,
+            request=words,
+            request_index=words_at,
             tools=request.tools,
             template_args=request.template_args,
             malformed_call=parser.malformed_call and not cut_by_client,

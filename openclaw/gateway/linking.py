@@ -12,7 +12,7 @@ from functools import cache
 from openclaw.gateway.client_rules import ClientRules, matches, without
 from openclaw.gateway.request import ChatRequest, invalid
 from openclaw.gateway.transcript import STEP_BYTES, HeldReply, Transcript
-from openclaw.records import Json, Link, Message
+from openclaw.records import Json, Link, Message, NextState
 from openclaw.store.replies import Mark, Replies, ServedReply
 
 MAX_SESSION_ID = 512
@@ -39,6 +39,7 @@ class Control:
     done: bool
     background: bool
     """It was recognised as one of the client's own calls, such as for a title."""
+    user_agent: str = ""
 
 
 def read_control(
@@ -48,10 +49,14 @@ def read_control(
     turn_type = _field(headers, body, "turn_type").strip().lower()
     if turn_type not in ("", "main", "side"):
         raise invalid("turn_type", "X-Turn-Type and turn_type must be 'main' or 'side'.")
-    background = transcript.background or bool(session and matches(rules.side_session, session.session_id))
+    background = (
+        transcript.background
+        or bool(session and matches(rules.side_session, session.session_id))
+        or any(matches(rules.side_header, f"{name}: {value}") for name, value in headers.items())
+    )
     side = request.names_side_model or (turn_type == "side" if turn_type else background)
     done = _field(headers, body, "session_done").strip().lower() in ("1", "true", "yes", "on")
-    return Control(session, side, done, background and turn_type != "main")
+    return Control(session, side, done, background and turn_type != "main", headers.get("user-agent", ""))
 
 
 def _named_session(
@@ -122,6 +127,16 @@ class Placement:
     """The cache key under which it opens a chat. Its session is then settled when it is captured."""
     failed: bool = False
     """The ledger did not answer, so nothing is known of what it continues."""
+    rewritten: bool = False
+    """The history before the parent's reply is not the one that the parent was given."""
+    skips: bool = False
+    """Assistant messages that are not ours follow the parent's reply."""
+    next_state: NextState | None = None
+    """What the request says to the parent's reply."""
+    request: tuple[str, int] | None = None
+    """The person's last words and their place, if the parent shows that they are less than they seemed."""
+    earlier_words: str | None = None
+    """The same for the words that the parent was asked, now that the client has dropped its own."""
 
 
 def unlinked(named: NamedSession | None, link: Link | None = None) -> Placement:
@@ -134,10 +149,8 @@ def unlinked(named: NamedSession | None, link: Link | None = None) -> Placement:
     return Placement(session_id, session_id, link or Link.NEW)
 
 
-def place(replies: Replies, named: NamedSession | None, held: HeldReply | None) -> Placement:
-    """Find the stored reply that the request's last assistant message is, and with it the session."""
-    if held is None:
-        return unlinked(named)
+def place(replies: Replies, named: NamedSession | None, held: HeldReply) -> Placement:
+    """Find the stored reply that an assistant message is, and with it the session."""
     one_chat = named is not None and named.one_chat
 
     @cache
@@ -158,10 +171,10 @@ def place(replies: Replies, named: NamedSession | None, held: HeldReply | None) 
     if not _certain(best, held.mark, named):
         return unlinked(named, Link.AMBIGUOUS)
     parent = best[-1]
-    if named:
-        session_id = named.session_id if one_chat else parent.session_id
-        return Placement(session_id, named.scope, named.link, parent.turn_id)
-    return Placement(parent.session_id, parent.session_id, Link.HISTORY, parent.turn_id)
+    session_id = named.session_id if named and one_chat else parent.session_id
+    scope, link = (named.scope, named.link) if named else (session_id, Link.HISTORY)
+    rewritten = not parent.mark.trail.endswith(held.mark.trail)
+    return Placement(session_id, scope, link, parent.turn_id, rewritten=rewritten)
 
 
 def _unedited(served: list[ServedReply], held: HeldReply, one_chat: bool) -> list[ServedReply]:
@@ -171,22 +184,22 @@ def _unedited(served: list[ServedReply], held: HeldReply, one_chat: bool) -> lis
         return same_call
     if same_history := [reply for reply in served if reply.mark.trail == mark.trail]:
         return same_history
-    if one_chat or mark.trail or held.length >= DISTINCTIVE_CHARACTERS:
-        return [reply for reply in _earlier(served, mark) if reply.mark.trail.endswith(mark.trail)]
+    if one_chat or mark.trail or len(held.text) >= DISTINCTIVE_CHARACTERS:
+        return [reply for reply in earlier(served, mark) if reply.mark.trail.endswith(mark.trail)]
     return []
 
 
 def _edited(served: list[ServedReply], held: HeldReply, one_chat: bool) -> list[ServedReply]:
     """The replies that share most of the last steps, and as many as it takes to rule out chance."""
-    mark, served = held.mark, _earlier(served, held.mark)
-    distinctive = held.length >= DISTINCTIVE_CHARACTERS
+    mark, served = held.mark, earlier(served, held.mark)
+    distinctive = len(held.text) >= DISTINCTIVE_CHARACTERS
     needed = int(mark.digest in _steps(mark.trail)) if one_chat else 1 if distinctive else 2
     shared = [_shared_steps(reply.mark.trail, mark.trail) for reply in served]
     most = max([needed, *shared])
     return [reply for reply, steps in zip(served, shared, strict=True) if steps == most]
 
 
-def _earlier(served: list[ServedReply], mark: Mark) -> list[ServedReply]:
+def earlier(served: list[ServedReply], mark: Mark) -> list[ServedReply]:
     """A reply whose prompt already held this one came later, however alike the two are."""
     conversation = mark.trail + mark.digest
     return [reply for reply in served if not reply.mark.trail.startswith(conversation)]

@@ -8,28 +8,32 @@ of tool arguments, their own additions, and the breaks between neighbouring mess
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from openclaw.gateway.client_rules import ClientRules, matches, without
+from openclaw.gateway.client_rules import ClientRules, found, matches, without
 from openclaw.records import Message, NextState, Turn
 from openclaw.store.replies import Mark
 from openclaw.store.serial import prefix_digests
 
 STEP_BYTES = 8
 
+_MOST_CLIENT_LINES = 8
+"""How many assistant messages of the client's own may follow our reply."""
 _SLICE = 2**16
 _THOUGHT = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
+_canonical_json = json.JSONEncoder(sort_keys=True).encode
 
 
 @dataclass(frozen=True, slots=True)
 class HeldReply:
-    """The last assistant message in a request's history, and what came after it."""
+    """An assistant message in a request's history."""
 
     mark: Mark
-    length: int
-    next_state: NextState | None
+    text: str
+    question: str
+    """The person's last words before it, as this history has them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,24 +48,65 @@ class Transcript:
     trail: bytes
     """A digest for each step: a reply, or all that came between two. System prompts are left out."""
     held: HeldReply | None
+    """The last assistant message, unless a summary has taken the place of all."""
+    behind: tuple[HeldReply, ...]
+    """Latest first, the replies that it may continue instead, if the client wrote what follows them."""
+    question: str
+    """All that the person said in the last step in which they spoke."""
+    said: dict[int, Message]
+    """What the person and the tools have said since the last reply or summary, by its place."""
+    summary: str
+    """What stands for a history that the client has compacted."""
+
+    @property
+    def next_state(self) -> NextState | None:
+        """The person's words alone if there are any, since lessons are drawn from them."""
+        if words := _persons_words(list(self.said.values())):
+            return NextState("user", words)
+        results = [message["content"] for message in self.said.values()]
+        return NextState("tool", "\n\n".join(results)) if results else None
+
+
+def without_noise(messages: Sequence[Message], rules: ClientRules) -> list[Message]:
+    """The messages that the model sees. A system prompt that was all noise goes."""
+    kept = []
+    for message in messages:
+        if message["role"] != "system" or not matches(rules.system_noise, message["content"]):
+            kept.append(message)
+        elif content := without(rules.system_noise, message["content"]):
+            kept.append(Message(role="system", content=content))
+    return kept or list(messages)
 
 
 def read_transcript(messages: Sequence[Message], rules: ClientRules) -> Transcript:
-    spoken = {
-        index: message
-        for index, message in enumerate(_cleaned(message, rules) for message in messages)
-        if message["role"] in ("assistant", "tool") or (message["role"] == "user" and message["content"])
-    }
+    spoken, summary_at, summary = _spoken(messages, rules)
+    replied_at = max((index for index in spoken if spoken[index]["role"] == "assistant"), default=-1)
     request_index = max((index for index in spoken if spoken[index]["role"] == "user"), default=None)
+    if request_index is not None and replied_at < request_index < summary_at:
+        request_index = None  # the client repeats old messages before its summary
     request = "" if request_index is None else spoken[request_index]["content"]
     background = matches(rules.side_user, request) or any(
         matches(rules.side_system, message["content"].lstrip())
         for message in messages
         if message["role"] == "system"
     )
-    steps = list(_steps(_foreground(list(spoken.values()), rules)))
+    foreground = _foreground(spoken, rules)
+    steps = list(_steps(foreground.values()))
     trail = b"".join(map(_digest, steps))
-    return Transcript(request, request_index, background, trail, _held(steps, trail))
+    replied_at = max((index for index in foreground if spoken[index]["role"] == "assistant"), default=-1)
+    held, *behind = [*_held(steps, trail, rules)] if replied_at > summary_at else [None]
+    said = {index: each for index, each in foreground.items() if index >= max(replied_at + 1, summary_at)}
+    return Transcript(
+        request,
+        request_index,
+        background,
+        trail,
+        held,
+        tuple(filter(None, behind)),
+        _question(steps),
+        said,
+        summary,
+    )
 
 
 def mark_of(reply: Message, trail: bytes) -> Mark:
@@ -76,43 +121,91 @@ def conversation_digests(turn: Turn, rules: ClientRules) -> list[bytes]:
     return prefix_digests(trail + mark_of(turn.reply, trail).digest, STEP_BYTES)
 
 
-def _cleaned(message: Message, rules: ClientRules) -> Message:
-    if message["role"] != "user":
-        return message
-    return Message(role="user", content=without(rules.client_text, message["content"]))
+def _spoken(messages: Sequence[Message], rules: ClientRules) -> tuple[dict[int, Message], int, str]:
+    """What the person, the tools and the model said, by its place. Then the last summary's place and text."""
+    spoken: dict[int, Message] = {}
+    summary_at, summary = -1, ""
+    by_client: list[int] | None = []  # the user messages since the last reply. None once another has spoken
+    for index, message in enumerate(messages):
+        role, text = message["role"], message["content"]
+        if role == "user":
+            for pattern in rules.summary:
+                if match := pattern.search(text):
+                    summary_at, summary, text = index, match[0], pattern.sub("", text)
+            if (own := _attributed(text, rules))["content"]:
+                spoken[index] = own
+            if own["content"] and own["role"] == "user":
+                by_client = None
+            elif by_client is not None:
+                by_client.append(index)
+        elif role == "tool":
+            spoken[index], by_client = message, None
+        elif role == "assistant":
+            opening = next(iter(spoken.values()))["content"] if len(spoken) == 1 else ""
+            if opening and matches(rules.summary_request, opening):
+                spoken, summary_at, summary = {}, index, text
+            elif by_client and _may_be_clients(message, rules):  # the client wrote both sides
+                for each in by_client:
+                    spoken.pop(each, None)
+            else:
+                spoken[index] = message
+            by_client = []
+    return spoken, summary_at, summary
 
 
-def _foreground(messages: list[Message], rules: ClientRules) -> Iterator[Message]:
+def _attributed(text: str, rules: ClientRules) -> Message:
+    """A user message without the client's text, in the role of whoever wrote the rest."""
+    text = without(rules.client_text, text)
+    if (words := found(rules.person_text, text)) is not None:
+        return Message(role="user", content=words.strip())
+    return Message(role="tool" if matches(rules.tool_text, text) else "user", content=text)
+
+
+def _may_be_clients(reply: Message, rules: ClientRules) -> bool:
+    return not reply.get("tool_calls") and matches(rules.client_reply, reply["content"].strip())
+
+
+def _foreground(spoken: dict[int, Message], rules: ClientRules) -> dict[int, Message]:
     """Leave out the background exchanges that the person never saw, and so cannot be answering."""
-    exchanges: list[list[Message]] = []
-    for message in messages:
+    exchanges: list[list[int]] = []
+    for index, message in spoken.items():
         if message["role"] == "user" or not exchanges:
             exchanges.append([])
-        exchanges[-1].append(message)
-    for first, *rest in exchanges:
-        silent = not rest or matches(rules.silent_reply, _visible(rest[-1]).strip())
-        if not (silent and first["role"] == "user" and matches(rules.side_user, first["content"])):
-            yield from (first, *rest)
+        exchanges[-1].append(index)
+    kept = dict(spoken)
+    for exchange in exchanges:
+        first, last = spoken[exchange[0]], spoken[exchange[-1]]
+        silent = len(exchange) == 1 or matches(rules.silent_reply, _visible(last).strip())
+        if silent and first["role"] == "user" and matches(rules.side_user, first["content"]):
+            for index in exchange:
+                del kept[index]
+    return kept
 
 
-def _steps(messages: Iterator[Message]) -> Iterator[list[Message]]:
+def _steps(messages: Iterable[Message]) -> Iterator[list[Message]]:
     for replies, run in groupby(messages, lambda message: message["role"] == "assistant"):
         step = list(run)
         yield from ([reply] for reply in step) if replies else [step]
 
 
-def _held(steps: list[list[Message]], trail: bytes) -> HeldReply | None:
-    at = max((index for index, step in enumerate(steps) if step[0]["role"] == "assistant"), default=None)
-    if at is None:
-        return None
-    reply = steps[at][0]
-    next_state = _next_state(steps[-1]) if at < len(steps) - 1 else None
-    return HeldReply(mark_of(reply, trail[: at * STEP_BYTES]), len(_visible(reply)), next_state)
+def _held(steps: list[list[Message]], trail: bytes, rules: ClientRules) -> Iterator[HeldReply]:
+    """The last reply, and each that only an acknowledgement, or a line that nobody asked for, follows."""
+    places = [index for index, step in enumerate(steps) if step[0]["role"] == "assistant"]
+    for at in reversed(places[-_MOST_CLIENT_LINES - 1 :]):
+        reply = steps[at][0]
+        yield HeldReply(mark_of(reply, trail[: at * STEP_BYTES]), _visible(reply), _question(steps[:at]))
+        before = steps[at - 1][0] if at else reply
+        unasked = before["role"] == "assistant" and not reply.get("tool_calls")
+        if not (unasked or _may_be_clients(reply, rules)) or matches(rules.side_user, before["content"]):
+            return
 
 
-def _next_state(added: list[Message]) -> NextState:
-    text = "\n\n".join(message["content"] for message in added)
-    return NextState("user" if any(message["role"] == "user" for message in added) else "tool", text)
+def _question(steps: list[list[Message]]) -> str:
+    return next(filter(None, map(_persons_words, reversed(steps))), "")
+
+
+def _persons_words(step: list[Message]) -> str:
+    return "\n\n".join(message["content"] for message in step if message["role"] == "user")
 
 
 def _visible(message: Message) -> str:
@@ -128,5 +221,5 @@ def _digest(step: list[Message]) -> bytes:
     text = "".join([_without_space(_visible(message)) for message in step])
     calls = [call["function"] for message in step for call in message.get("tool_calls", ())]
     canonical = calls and json.loads(json.dumps(calls), parse_int=float)  # JavaScript writes 1.0 as 1
-    content = json.dumps([step[0]["role"] == "assistant", text, canonical], sort_keys=True)
+    content = _canonical_json([step[0]["role"] == "assistant", text, canonical])
     return hashlib.blake2b(content.encode(), digest_size=STEP_BYTES).digest()

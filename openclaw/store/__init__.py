@@ -2,6 +2,7 @@
 
 ledger, schema/, migration     the SQLite database, which has all that changes
 sessions, replies, lineage     conversations, and how a request is matched to a stored reply
+forks                          replies from which several requests have gone on
 turns, feedback                a turn's state, and all that was said of it
 shards, shard_format           the Arrow files into which judged turns are sealed
 reading                        the one way to read a turn, in either place

@@ -67,10 +67,17 @@ class Replies:
             closest = [reply for reply in self._reaching(mark, scope) if reply.turn_id not in known] + closest
         return closest or self._where(scope, "digest = ?", mark.digest, ended=ended)
 
-    def answer(self, turn_id: str, next_state: NextState) -> None:
-        """Give a turn its next state. A tool call that could not be read needs no judge."""
-        if self._turns.attach_next_state(turn_id, next_state) and self.is_faulty(turn_id):
+    def served_among(self, digests: list[bytes]) -> list[bytes]:
+        """Those that some reply has, in the same order."""
+        query = "SELECT 1 FROM replies WHERE digest = ?"
+        return [digest for digest in digests if self._ledger.value(query, digest)]
+
+    def answer(self, turn_id: str, next_state: NextState) -> bool:
+        """Give a turn its next state, if it takes it. A tool call that could not be read needs no judge."""
+        taken = self._turns.attach_next_state(turn_id, next_state)
+        if taken and self.is_faulty(turn_id):
             self._turns.record_verdict(turn_id, MALFORMED_CALL)
+        return taken
 
     def is_faulty(self, turn_id: str) -> bool:
         return bool(self._ledger.value("SELECT faulty FROM replies WHERE turn_id = ?", turn_id))

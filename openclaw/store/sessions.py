@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from openclaw.records import MALFORMED_CALL, UNJUDGED, Turn
 from openclaw.store import serial
+from openclaw.store.forks import Forks
 from openclaw.store.ledger import Ledger
 from openclaw.store.lineage import asked
 from openclaw.store.replies import Replies
@@ -26,6 +27,7 @@ class Sessions:
         self._ledger = ledger
         self._turns = turns
         self.replies = Replies(ledger, turns)
+        self.forks = Forks(ledger)
 
     def get(self, session_id: str) -> Session | None:
         row = self._ledger.execute(

@@ -99,6 +99,14 @@ class Gateway:
         """The text of each next state that waits for the judge, by turn."""
         return {each.turn.turn_id: each.next_state.text for each in self.store.turns.awaiting_verdict(10**6)}
 
+    def words_for_lessons(self):
+        """Take all that waits to be read for lessons."""
+        words = []
+        while saying := self.store.lesson_queue.next():
+            self.store.lesson_queue.finish(saying.job)
+            words.append(saying.words)
+        return words
+
     def next_state(self, turn_id):
         fields = self._unsealed(turn_id, "next_state")
         return fields and NextState(**fields)

@@ -73,8 +73,8 @@ def test_of_several_tries_the_one_in_the_history_gets_the_feedback(shared, heade
 def test_of_tries_with_the_same_reply_the_last_gets_the_feedback_once(shared, headers):
     first, _ = converse(shared, "q1", "r1", "q2", "r2", headers=headers)
     retry = shared.chat(history("q1", "r1", "q2"), "r2", headers)
-    for words in ("q3", "q3, edited"):
-        shared.chat(history("q1", "r1", "q2", "r2", words), headers=headers)
+    for _ in range(2):
+        shared.chat(history("q1", "r1", "q2", "r2", "q3"), headers=headers)
     assert shared.feedback() == {first: "q2", retry: "q3"}
 
 
