@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from openclaw.lessons.drawing import Drawer
 from openclaw.lessons.relations import Relations
-from openclaw.model.embedding import Embedder
+from openclaw.model.embedding import Embedder, Vectors
 from openclaw.records import Draft, Lesson, LessonState
 from openclaw.store import Store
 from openclaw.store.lesson_queue import Said, Saying
 from openclaw.store.lessons import LessonRefused
+
+_COMPARED = 10
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class LessonBook:
         self._store = store
         self._drawer = Drawer(embedder)
         self._relations = Relations(embedder)
+        self._embedder = embedder
+        self._vectors: dict[str, Vectors] = {}
 
     def teach(self, text: str, when: str | None = None) -> Lesson:
         """Put a lesson in force, in place of its opposites. If it is there already, it is that one."""
@@ -40,6 +46,7 @@ class LessonBook:
     def warm_up(self) -> None:
         """Load all that drawing needs, so that the first words do not wait for it."""
         self._drawer.draw("From now on, keep it short.")
+        self._embed(self._store.lessons.all())
 
     def hear(self, saying: Saying) -> None:
         """Apply queued words to the lessons, in the transaction that takes them off the queue."""
@@ -80,11 +87,25 @@ class LessonBook:
 
     def _relate(self, draft: Draft, lessons: Sequence[Lesson]) -> _Entry:
         """A dropped lesson is never the same, but if it is accepted again it must replace this one."""
-        alive = _alive(lessons)
+        alive = self._nearest(draft, _alive(lessons))
+        dropped = self._nearest(draft, [each for each in lessons if each.state is LessonState.DROPPED])
         same = self._relations.same(draft, [each for each in alive if each.lasting == draft.lasting])
-        twin = self._relations.same(draft, [each for each in reversed(lessons) if each not in alive])
-        against = [*self._relations.opposed(draft, lessons), *filter(None, [twin])]
+        twin = self._relations.same(draft, dropped)
+        against = [*self._relations.opposed(draft, [*alive, *dropped]), *filter(None, [twin])]
         return _Entry(draft, same, [lesson.id for lesson in against])
+
+    def _nearest(self, draft: Draft, lessons: list[Lesson]) -> list[Lesson]:
+        """The few that are worth a close comparison, which is slow. Opposites lie close together too."""
+        if len(lessons) <= _COMPARED:
+            return lessons
+        own, *others = self._embed([draft, *lessons])
+        return [lessons[at] for at in np.argsort(-(np.stack(others) @ own))[:_COMPARED]]
+
+    def _embed(self, lessons: Sequence[Draft | Lesson]) -> list[Vectors]:
+        texts = [f"{each.text} {each.when or ''}" for each in lessons]
+        new = [text for text in texts if text not in self._vectors]
+        self._vectors |= zip(new, self._embedder(new), strict=True)
+        return [self._vectors[text] for text in texts]
 
 
 def _alive(lessons: Sequence[Lesson]) -> list[Lesson]:

@@ -35,7 +35,8 @@ async def draw_lessons(store: Store, config: Config) -> None:
 async def _open_book(store: Store, embedder: str) -> LessonBook:
     def load() -> LessonBook:
         book = LessonBook(store, Embedder.load(embedder))
-        book.warm_up()
+        with suppress(*STORE_ERRORS):
+            book.warm_up()
         return book
 
     while True:

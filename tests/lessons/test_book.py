@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from openclaw.lessons.book import LessonBook
-from openclaw.records import BASE, Findings, Link, NextState
+from openclaw.records import BASE, Draft, Findings, Link, NextState
 from openclaw.store import lessons as limits
 from openclaw.store.upkeep import age_out
 from tests.support.turns import make_turn, publish_lessons
@@ -199,6 +199,14 @@ def test_a_lesson_that_must_be_said_again_gets_its_note_back_and_two_more_tries(
         assert [each.id for each in store.lessons.notes(version)] == [lesson.id]
         due.append(store.lessons.training_due())
     assert due == [True, True, False]
+
+
+def test_the_same_and_the_opposite_are_found_among_many_lessons(chats, store):
+    celsius = chats.book.teach(CELSIUS)
+    for number in range(15):
+        store.lessons.add(Draft(f"Always mention the weather of station {number}."))
+    assert chats.book.teach("Always give temperatures in Celsius.").id == celsius.id
+    assert chats.book.teach(FAHRENHEIT).id == store.lessons.get(celsius.id).replaced_by
 
 
 def test_at_the_limit_a_wish_is_only_suggested(chats, store, monkeypatch):
