@@ -34,7 +34,7 @@ class Embedder:
         self.folder = folder
         self._config = json.loads((folder / "config.json").read_text())
         self._file: Any = safe_open(folder / "model.safetensors", "numpy")
-        self._names = self._file.keys()
+        self._names: list[str] = self._file.keys()  # type: ignore[no-untyped-call]
         if self._config.get("model_type") != "bert" or _WORDS not in self._names:
             raise ValueError("it is not a BERT sentence encoder")
         if not (folder / "tokenizer.json").is_file():
