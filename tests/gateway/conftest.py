@@ -27,8 +27,9 @@ def shared(_shared_gateway, engine):
     store = _shared_gateway.store
     for session_id in store.ledger.execute("SELECT DISTINCT session_id FROM replies").fetchall():
         store.sessions.close(*session_id)
-    for waiting in store.turns.awaiting_verdict(10**6):
-        store.turns.record_verdict(waiting.turn.turn_id, Verdict(0), waiting.about)
+    while jobs := store.turns.awaiting_verdict(10**6):  # a turn may have several
+        for waiting in jobs:
+            store.turns.record_verdict(waiting.turn.turn_id, Verdict(0), waiting.about)
     store.ledger.execute("DELETE FROM replies")  # or a late answer would find an earlier test's reply
     store.ledger.execute("UPDATE turns SET reaches = NULL")
     return _shared_gateway
