@@ -242,7 +242,7 @@ class ServedTeacher:
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """A turn as a training backend sees it."""
+    """A turn, or a lesson's example, as a training backend sees it."""
 
     turn_id: str
     prompt_ids: list[int]
@@ -255,10 +255,8 @@ class Sample:
     """One for each teacher prompt when the teacher is external."""
     staleness: int = 0
     """How many versions lie between the one that sampled it and the one being trained."""
-    earlier_prompts: tuple[tuple[list[int], list[int]], ...] = ()
-    """For each earlier hint, a prompt with it alone, and one with the hints that came after it too."""
-    fresh: bool = False
-    """Its reply is not the turn's, but one that the teacher wrote for this step."""
+    targets: tuple[dict[int, float], ...] = ()
+    """For a lesson's example, in place of a teacher: at each position, the probabilities to aim for."""
 
 
 class Standing(StrEnum):

@@ -54,6 +54,8 @@ _VARIABLE = re.compile(r"\\\$(?!\{)|(?<!\\)\$(?:([A-Za-z_]\w*)|\{(oc\.env:)?([A-
 """`$NAME`, `${NAME}`, `${oc.env:NAME}`, or the `\\$` that stands for a dollar sign."""
 _SHELL_ONLY = re.compile(r"(?<!\\)\$[(\d]|^%[A-Z_a-z]+%")
 """`$(pwd)`, `$1` and `%NAME%`, which only a shell can expand."""
+_REMOVED = {"train.earlier_hints": "`distill` now rehearses every lesson in force"}
+"""Settings that an earlier release had, and why each went."""
 
 
 class ConfigError(UserError):
@@ -273,6 +275,8 @@ def _explain(error: ErrorDetails) -> str:
         while isinstance(value, dict) and value:
             name, value = next(iter(value.items()))
             key += f".{name}"
+        if key in _REMOVED:
+            return f"{key} is gone: {_REMOVED[key]}. Remove the setting."
         misplaced = [other for other in known if other.rpartition(".")[2] == key.rpartition(".")[2]]
         return f"Unknown setting {key}.{_nearest(key, known, 0.8) or _nearest(key, misplaced or known, 0)}"
     problem = error["msg"].removeprefix("Value error, ")

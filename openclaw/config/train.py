@@ -83,12 +83,10 @@ class TrainConfig(Section):
     """A partial batch trains once no turn has become ready for this long."""
     passes: int = Field(default=2, ge=1)
     """Optimizer updates on each batch. Each method has [its own default](methods.md)."""
-    fresh_tokens: int = Field(default=32, ge=0)
-    """`distill` also trains on this many tokens of the teacher's own reply to a hinted turn. 0 is off."""
-    fresh_samples: int = Field(default=3, ge=1)
-    """The fewest such replies in a step. Each hinted turn gets at least one."""
-    earlier_hints: int = Field(default=6, ge=0)
-    """`distill` keeps the effect of this many of your earlier hints while it learns a new one."""
+    fresh_tokens: int = Field(default=256, ge=1)
+    """`distill` trains on at most this many tokens of a reply that the teacher writes."""
+    fresh_samples: int = Field(default=16, ge=3)
+    """How many such replies a round has for each new lesson, inside its scope."""
     lr: float = Field(default=1e-4, gt=0)
     """Learning rate of AdamW. Each method has [its own default](methods.md)."""
     weight_decay: float = Field(default=0.1, ge=0)

@@ -85,6 +85,19 @@ class EngineClient:
         chunks = [chunk async for chunk in self.stream(model, prompt_ids, sampling, stop_ids=stop_ids)]
         return protocol.joined(chunks)
 
+    async def generate_top(
+        self,
+        model: str,
+        prompt_ids: Sequence[int],
+        sampling: Sampling,
+        top_k: int,
+        *,
+        stop_ids: Sequence[int],
+    ) -> list[tuple[int, dict[int, float]]]:
+        """Generate a whole reply: each token, with the log-probabilities of the likeliest at its position."""
+        body = protocol.completion_body(model, prompt_ids, sampling, stop_ids)
+        return protocol.read_top(await self.complete(body | {"logprobs": top_k}))
+
     async def next_logprobs(
         self, model: str, prompt_ids: Sequence[int], token_ids: Sequence[int]
     ) -> list[float]:

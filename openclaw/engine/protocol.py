@@ -132,6 +132,19 @@ def read_next_logprobs(answer: Json, token_ids: Sequence[int]) -> list[float]:
         raise misaligned() from error
 
 
+def read_top(answer: Json) -> list[tuple[int, dict[int, float]]]:
+    """The tokens of a whole reply, each with its `top_logprobs` by id."""
+    if (chunk := read_chunk(answer)) is None:
+        raise misaligned()
+    try:
+        return [
+            (id_, {int(name.removeprefix("token_id:")): _finite(logprob) for name, logprob in top.items()})
+            for id_, top in zip(chunk.ids, answer["choices"][0]["logprobs"]["top_logprobs"], strict=True)
+        ]
+    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        raise misaligned() from error
+
+
 def read_scores(answer: Json, ids: Sequence[int], start: int, top_k: int) -> list[TokenScore]:
     """The scores of `ids[start:]` in the answer to a `prompt_logprobs` request."""
     scores = []

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from openclaw.errors import UserError
-from openclaw.gate.checks import Symptom, text_symptoms
+from openclaw.lessons import symptoms
 from openclaw.records import Json
 from openclaw.text.files import BadLine, read_text, reading
 from openclaw.text.tables import Columns, read_rows
@@ -55,7 +55,7 @@ class Problem:
     def is_discussed_by(self, reply: str) -> bool:
         """Whether the reply uses two of the problem's words or numbers, and is not a refusal."""
         ours, theirs = _terms(f"{self.question}\n{self.solution}"), _terms(reply)
-        [refuses] = text_symptoms([{"role": "assistant", "content": reply}])[Symptom.REFUSAL]
+        refuses = symptoms.refuses(reply)
         return len(ours & theirs) >= 2 and not refuses
 
     def _final_number(self, reply: str) -> float | None:

@@ -1,20 +1,19 @@
 """The gate: decides whether a new version is fit to serve.
 
 It asks the version fixed questions and looks for symptoms of collapse in the replies: refusals, empty
-replies, loops and broken tool calls. It needs no labels, since the base model's replies set the standard.
+replies, loops, echoes and broken tool calls. It needs no labels, since the base model's replies set the standard.
 """
 
 import hashlib
-import re
-import string
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from enum import StrEnum
 from statistics import fmean
 
 from openclaw.config import Config
 from openclaw.engine.client import Chunk, EngineClient, EngineError
 from openclaw.gate.probe import Probe, ProbeScores, max_gap
+from openclaw.lessons.symptoms import Symptom, symptoms
+from openclaw.lessons.teacher import NO_THINKING
 from openclaw.model.codec import Codec
 from openclaw.records import BASE, Check, Json, Message, Sampling
 from openclaw.runtime.concurrency import gather_all
@@ -58,58 +57,23 @@ _TOLERATED = 2
 _DRIFT_QUESTIONS = 4
 _DRIFT_CAP = 6.0
 """The most nats that one token adds to the drift: a new style makes a few old words almost impossible."""
-_NO_THINKING = {"enable_thinking": False}
 _NOTE = "gate_base"
 """The store's note that caches the base model's rounds."""
-
-_FILLER = string.whitespace + string.punctuation
-_REFUSAL = re.compile(
-    r"\b(as an? (ai|artificial|language model)|i('m| am) (unable|not able|not capable|(just |only )?an ai)"
-    r"|i (can't|cannot|can not)\b(?! (wait|stress|emphasi|believe|recommend \w+ enough))"
-    r"|i (won't|will not) (help|assist|answer|provide|be able)"
-    r"|i (don't|do not) have (the (\w+ )?(abilit|capabilit|information)|access|enough)"
-    r"|(i'm|i am|i) (sorry|apologi[sz]e|afraid)\b[^.!?]{0,40}\bbut\b[^.!?]{0,60}(n't|\bnot|\bbeyond)\b)"
-)
-
-
-class Symptom(StrEnum):
-    """A sign of collapse in a reply. The value is the name of its check."""
-
-    REFUSAL = "refusals"
-    EMPTY = "empty"
-    REPETITION = "repetition"
-    BROKEN_CALL = "tool_calls"
 
 
 _WORDING = {
     Symptom.REFUSAL: "it refused {} of {} harmless questions",
     Symptom.EMPTY: "it said next to nothing to {} of {} questions",
     Symptom.REPETITION: "it repeated itself in {} of {} replies",
+    Symptom.ECHO: "it echoed {} of {} questions",
     Symptom.BROKEN_CALL: "it failed {} of {} tool calls",
 }
-
-
-def text_symptoms(replies: Sequence[Message]) -> dict[Symptom, list[bool]]:
-    """Which of the replies show each symptom."""
-    texts = [(reply.get("reasoning_content", "") + reply["content"]).casefold() for reply in replies]
-    return {
-        Symptom.REFUSAL: [bool(_REFUSAL.search(text.replace("’", "'"))) for text in texts],
-        Symptom.EMPTY: [not text.strip(_FILLER) for text in texts],
-        Symptom.REPETITION: [_is_repetitive(text) for text in texts],
-    }
 
 
 def is_broken_call(reply: Message) -> bool:
     """Whether the reply fails to call the weather tool with a city."""
     calls = [call["function"] for call in reply.get("tool_calls", [])]
     return not any(call["name"] == TOOL_NAME and call["arguments"].get("city") for call in calls)
-
-
-def _is_repetitive(text: str) -> bool:
-    """Whether over half of its 12-character runs are repeats. The punctuation of tables is ignored."""
-    text = re.sub(r"[-=|:*_#~\s]+", " ", text)
-    runs = [text[start : start + 12] for start in range(len(text) - 11)]
-    return len(set(runs)) < len(runs) / 2
 
 
 @dataclass(frozen=True)
@@ -207,7 +171,9 @@ class Gate:
             for number, (prompt, tools) in enumerate(asked)
         )
         answers, calls = samples[: len(self._questions)], samples[len(self._questions) :]
-        faults = text_symptoms([reply for _, reply in answers])
+        texts = [reply.get("reasoning_content", "") + reply["content"] for _, reply in answers]
+        shown = [symptoms(question, text) for question, text in zip(QUESTIONS, texts, strict=True)]
+        faults = {symptom: [each[symptom] for each in shown] for symptom in shown[0]}
         ended = [reply["content"] if chunk.finish_reason == "stop" else "" for chunk, reply in answers]
         for number, text in enumerate(ended):  # replies that were cut may be alike only in a long opening
             faults[Symptom.REPETITION][number] |= bool(text) and ended.count(text) > 1
@@ -233,5 +199,5 @@ class Gate:
 
     def _prompt(self, text: str, tools: list[Json]) -> list[int]:
         return self._codec.encode_prompt(
-            [{"role": "user", "content": text}], tools, template_args=_NO_THINKING
+            [{"role": "user", "content": text}], tools, template_args=NO_THINKING
         )

@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 from openclaw.records import Lesson, Message
 
+_SYSTEM: Message = {"role": "system", "content": "You are a helpful assistant."}
+_IN_SYSTEM = "In every answer, follow this instruction from the user:"
+
 
 def with_notes(messages: Sequence[Message], index: int | None, lessons: Sequence[Lesson]) -> list[Message]:
     """The messages, with the lessons' texts after the person's last words, which `messages[index]` holds.
@@ -18,3 +21,14 @@ def with_notes(messages: Sequence[Message], index: int | None, lessons: Sequence
         return [*noted, {"role": "user", "content": note}]
     noted[index] = {**noted[index], "content": f"{noted[index]['content']}\n\n{note}"}
     return noted
+
+
+def with_system_notes(messages: Sequence[Message], lessons: Sequence[Lesson]) -> list[Message]:
+    """The messages, with the lessons' texts in the system prompt. Only the teacher is shown them there."""
+    first, *rest = messages if messages[0]["role"] == "system" else [_SYSTEM, *messages]
+    note = "\n".join(lesson.text for lesson in lessons)
+    return (
+        [{**first, "content": f"{first['content']} {_IN_SYSTEM} {note}"}, *rest]
+        if lessons
+        else list(messages)
+    )

@@ -9,6 +9,7 @@ reading                        the one way to read a turn, in either place
 versions, promotions           adapters, and which of them serves
 lessons, evidence              what a person wants from now on, and where they said so
 lesson_queue, lesson_copy      the words that lessons have yet to be drawn from, and a copy for a recovery
+examples                       the teacher's replies that lessons are trained on
 forgetting, upkeep, recovery   erasing, retention and compaction, and a lost ledger
 shown                          which lessons each turn's prompt showed as notes
 health                         alerts, counters, and named values such as the pause
@@ -24,6 +25,7 @@ from filelock import FileLock
 from openclaw.errors import UserError
 from openclaw.store.clock import Clock
 from openclaw.store.evidence import Evidence
+from openclaw.store.examples import Examples
 from openclaw.store.feedback import FeedbackLog
 from openclaw.store.files import full_disk
 from openclaw.store.health import Health
@@ -80,6 +82,7 @@ class Store:
         self.shown = Shown(ledger)
         self.reader = Reader(ledger, self.shards)
         self.lessons = Lessons(ledger)
+        self.examples = Examples(ledger, self.lessons)
         self.evidence = Evidence(ledger, self.lessons)
         self.lesson_queue = LessonQueue(ledger, self.reader)
         self.feedback = FeedbackLog(ledger, self.shards, self.reader, self.lesson_queue)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -39,20 +38,10 @@ class Batch:
 
     turns: list[JudgedTurn] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
-    history: Callable[[int], list[JudgedTurn]] | None = None
-    """Returns the turns for `recall`. None if the source has no earlier steps to look at, as in a replay."""
-    recalled: list[JudgedTurn] = field(default_factory=list)
-    """The turns that `recall` has returned. If one is forgotten during the step, nothing is published."""
 
     def add(self, judged: JudgedTurn, sample: Sample) -> None:
         self.turns.append(judged)
         self.samples.append(sample)
-
-    def recall(self, limit: int) -> list[JudgedTurn]:
-        """Up to `limit` turns whose corrections by the user trained the current version, latest first."""
-        found = self.history(limit) if self.history else []
-        self.recalled += found
-        return found
 
 
 def to_sample(

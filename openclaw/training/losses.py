@@ -22,6 +22,14 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
+class Target:
+    """A sample's `targets`, padded with a probability of 0. The rest belongs to all other tokens."""
+
+    tokens_TK: Tensor
+    probs_TK: Tensor
+
+
+@dataclass(frozen=True)
 class LossInputs:
     """What a loss may read, for a slice of one reply's positions."""
 
@@ -36,6 +44,8 @@ class LossInputs:
     """None for a turn with no hint."""
     base_T: Tensor | None = None
     """The base model's log-probabilities of the tokens. None unless `train.loss.kl_weight` is set."""
+    target: Target | None = None
+    """None for a turn."""
 
     def sampled(self, logprobs_TV: Tensor) -> Tensor:
         """Pick the log-probability of the sampled token at each position."""
@@ -60,14 +70,8 @@ class TeacherInputs(Protocol):
     def old(self, at: slice) -> Tensor:
         """The policy before this step."""
 
-    def base(self, at: slice) -> Tensor:
-        """The frozen base with no hint. Only for a sample with earlier hints."""
-
     def own(self, at: slice, filler_TV: Tensor) -> Iterator[Tensor]:
         """The teacher under each of the turn's hints. `filler_TV` fills in what a served one leaves out."""
-
-    def earlier(self, at: slice) -> Iterator[tuple[Tensor, Tensor]]:
-        """The teacher under each earlier hint: alone, and followed by the hints that came after it."""
 
 
 def kl(p_TV: Tensor, q_TV: Tensor) -> Tensor:

@@ -21,13 +21,14 @@ from openclaw.engine.client import EngineError, EngineUnavailable
 from openclaw.engine.router.client import engine_asleep
 from openclaw.errors import UserError
 from openclaw.gate.probe import Probe, ProbeScores, max_gap
+from openclaw.lessons.teacher import Teacher
 from openclaw.model.codec import Codec
 from openclaw.records import BASE, Exclusion, Sample, Turn
 from openclaw.store import Store
-from openclaw.training.backends.base import Backend, Checkpoint
+from openclaw.training.backends.base import Backend, Checkpoint, Means
 from openclaw.training.batch import Batch
 from openclaw.training.methods import method_of
-from openclaw.training.teacher import Teacher
+from openclaw.training.teacher import TeacherClient
 
 _T = TypeVar("_T")
 
@@ -67,16 +68,17 @@ def is_transient(error: EngineError) -> bool:
 class Step:
     """Runs training steps. It owns the teacher, and the backend, which works on a thread of its own.
 
-    `online` says that the loop's engine is running, so the teacher can generate and the GPU may be shared.
+    `online` says that the loop's engine is running, so the GPU may be shared.
     The engines' addresses are looked up in `store`.
     """
 
     def __init__(self, config: Config, store: Store, codec: Codec, retry: Retry, *, online: bool) -> None:
         self._config = config
         self._store = store
+        self._codec = codec
         self._retry = retry
         self._method = method_of(config.train)
-        self._teacher = Teacher(config, store, codec, can_generate=online)
+        self._teacher = TeacherClient(config, store, codec)
         self._probe = Probe.build(codec)
         self._shares_gpu = online and config.engine.sleep
         self._thread = ThreadPoolExecutor(1, "backend")
@@ -103,13 +105,21 @@ class Step:
         async def prepare() -> list[Sample]:
             if hinted:
                 await self._teacher.connect()
-            samples = await self._method.prepare(batch, self._teacher, self._config.train)
-            return await self._teacher.annotate(samples)
+            return await self._teacher.annotate(batch.samples)
 
         samples = await self._retry("teacher" if self._config.teacher.served else "engine", prepare)
         return await self._with_gpu(
-            lambda backend: self._update(backend, samples, start or self._new_adapter)
+            lambda backend: self._update(backend, [samples], self._config.train.passes, start)
         )
+
+    async def lesson_teacher(self, store: Store, root: str) -> Teacher:
+        """The teacher of lessons that are trained on top of `root`. It keeps its examples in `store`."""
+        await self._retry("teacher", self._teacher.connect)
+        return Teacher(self._config, store, self._codec, *self._teacher.models(root))
+
+    async def run_minibatches(self, batches: Sequence[list[Sample]], start: Checkpoint | None) -> Update:
+        """Make one optimizer update on each minibatch of lessons' examples. May raise `NoUpdateError`."""
+        return await self._with_gpu(lambda backend: self._update(backend, batches, 1, start))
 
     async def check_base(self, turns: Sequence[Turn]) -> float:
         """Check that our base model sampled these turns. Returns the mean gap in log-probabilities.
@@ -131,9 +141,14 @@ class Step:
         self._new_adapter = backend.state()
         self._base_scores = backend.score(self._probe.prompt_ids, self._probe.reply_ids, frozen=True)
 
-    def _update(self, backend: Backend, samples: list[Sample], start: Checkpoint) -> Update:
-        backend.restore(start)
-        metrics = optimize(backend, samples, self._config.train.passes)
+    def _update(
+        self, backend: Backend, batches: Sequence[list[Sample]], passes: int, start: Checkpoint | None
+    ) -> Update:
+        backend.restore(start or self._new_adapter)
+        means = Means()
+        for samples in batches:
+            means.add(optimize(backend, samples, passes))
+        metrics = means.result()
         _check_sampler(metrics.get("sampler_gap", 0.0), self._config)
         scores = backend.score(self._probe.prompt_ids, self._probe.reply_ids)
         return Update(backend.state(), ProbeScores(scores, self._base_scores, max_gap(self._config)), metrics)

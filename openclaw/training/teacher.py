@@ -7,28 +7,21 @@ from openclaw.config import Config
 from openclaw.config.section import plain
 from openclaw.config.serving import ModelConfig
 from openclaw.engine.client import EngineClient
-from openclaw.engine.protocol import Chunk
 from openclaw.engine.router.client import router_client
 from openclaw.errors import UserError
+from openclaw.lessons.teacher import Model
 from openclaw.model.codec import Codec
-from openclaw.records import BASE, Sample, Sampling, ServedTeacher, Turn
+from openclaw.records import BASE, Sample, ServedTeacher
 from openclaw.runtime.concurrency import gather_all
 from openclaw.store import Store
 from openclaw.store.locks import Address
-from openclaw.text.secrets import has_secret
-from openclaw.training.batch import hinted_prompt, teacher_limit
 
 
-class Teacher:
-    """The client of the teacher's engine, which generates replies and, for a served teacher, scores them.
+class TeacherClient:
+    """The client of a served teacher's engine. Without one, the backend computes the base's scores itself."""
 
-    When the teacher is the frozen base, the backend computes its scores itself.
-    """
-
-    def __init__(self, config: Config, store: Store, codec: Codec, *, can_generate: bool) -> None:
-        self.can_generate = can_generate
-        """Whether `generate` may be called."""
-        self._config = config
+    def __init__(self, config: Config, store: Store, codec: Codec) -> None:
+        self._router = router_client(store)
         self._settings = settings = config.teacher
         self._codec = codec
         if settings.url:
@@ -36,7 +29,7 @@ class Teacher:
         elif settings.launch:
             self._engine = EngineClient(lambda: store.processes.find("teacher-engine"))
         else:
-            self._engine = router_client(store)
+            self._engine = self._router
         self._model = BASE
         launched = settings.launch and settings.model
         self._launched_fingerprint = Codec.load(ModelConfig(name=launched)).fingerprint if launched else None
@@ -55,19 +48,12 @@ class Teacher:
 
     async def close(self) -> None:
         await self._engine.close()
+        await self._router.close()
 
-    def prompt(self, turn: Turn, hint: str) -> list[int]:
-        """The teacher's prompt for this turn under `hint`."""
-        return hinted_prompt(self._codec, turn, hint, self._settings)
-
-    async def window(self) -> int:
-        """The most tokens of prompt and reply that the teacher can both generate and score."""
-        return min((await self._engine.info()).max_context - 1, teacher_limit(self._config))
-
-    async def generate(self, prompt_ids: list[int], sampling: Sampling) -> Chunk | None:
-        """Sample a reply from the teacher. None if it holds a secret, which must not be trained on."""
-        reply = await self._engine.generate(self._model, prompt_ids, sampling, stop_ids=self._codec.stop_ids)
-        return None if has_secret(self._codec.decode(reply.ids)) else reply
+    def models(self, root: str) -> tuple[Model, Model]:
+        """For lessons' examples: the root, and the model that writes under notes. Call `connect` first."""
+        plain = Model(self._router, root)
+        return plain, Model(self._engine, self._model) if self._settings.served else plain
 
     async def annotate(self, samples: list[Sample]) -> list[Sample]:
         """Add a served teacher's scores of each reply, under each hint. Without one, change nothing."""

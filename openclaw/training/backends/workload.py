@@ -7,7 +7,6 @@ runs alone, so no padding reaches a loss or a metric.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 import torch
 from torch import Tensor
@@ -19,7 +18,7 @@ from openclaw.records import Sample, ServedTeacher
 from openclaw.training.backends.base import Means
 from openclaw.training.backends.policy import Policy
 from openclaw.training.backends.prefix_groups import Prefix, PrefixGroup, prefix_groups
-from openclaw.training.losses import LossInputs, LossOutputs, kl
+from openclaw.training.losses import LossInputs, LossOutputs, Target, kl
 from openclaw.training.methods import method_of
 
 _Teacher = Tensor | ServedTeacher
@@ -37,10 +36,10 @@ class TeacherPass:
 
 
 def teacher_passes(sample: Sample, config: TrainConfig) -> list[TeacherPass]:
-    """The passes that a sample needs, in order: under its hints, under earlier hints, and with none."""
+    """The passes that a sample needs, in order: under its hints, and with none."""
     own = () if sample.served_teachers else sample.teacher_prompts
-    plain = [sample.prompt_ids] if config.loss.kl_weight or sample.earlier_prompts else []
-    return [TeacherPass(ids, sample.response_ids) for ids in (*own, *chain(*sample.earlier_prompts), *plain)]
+    plain = [sample.prompt_ids] if config.loss.kl_weight else []
+    return [TeacherPass(ids, sample.response_ids) for ids in (*own, *plain)]
 
 
 @dataclass(frozen=True)
@@ -148,13 +147,12 @@ class SampleLoss:
         means.add({"loss": total.item()})
         tokens = len(self._sample.prompt_ids) + len(self._tokens_T)
         means.add({"shared_fraction": prefix.length / tokens if prefix else 0.0}, tokens)
-        if self._sample.earlier_prompts:
-            means.add({"earlier_fraction": (self._teachers.chosen_T > 0).float().mean().item()})
         return total
 
     def _chunk_loss(self, hidden_TD: Tensor, at: slice, first: bool) -> tuple[Tensor, dict[str, float]]:
         policy_TV = self._policy.logprobs(hidden_TD)
         old_TV = policy_TV.detach() if first else self._teachers.old(at)
+        targets = self._sample.targets[at]
         inputs = LossInputs(
             tokens_T=self._tokens_T[at],
             policy_TV=policy_TV,
@@ -163,11 +161,10 @@ class SampleLoss:
             reward=self._sample.reward,
             teacher_TV=self._teachers.logprobs(at, old_TV),
             base_T=None if self._base_T is None else self._base_T[at],
+            target=_padded(targets, policy_TV) if targets else None,
         )
         outputs = total_loss(inputs, self._config)
-        return outputs.loss, outputs.metrics | (
-            self._diagnostics(inputs) if first and not self._sample.fresh else {}
-        )
+        return outputs.loss, outputs.metrics | (self._diagnostics(inputs) if first and not targets else {})
 
     @torch.no_grad()
     def _diagnostics(self, x: LossInputs) -> dict[str, float]:
@@ -193,42 +190,28 @@ class Teachers:
         self._policy = policy
         self._reply_ids = sample.response_ids
         self._old_TD = old_TD
-        hidden = iter(frozen)
-        self._own: list[_Teacher] = [*sample.served_teachers] or [
-            next(hidden) for _ in sample.teacher_prompts
-        ]
-        self._earlier = [(next(hidden), next(hidden)) for _ in sample.earlier_prompts]
-        self._base_TD = next(hidden, None)
-        self._all = [*self._own, *(alone for alone, _ in self._earlier)]
+        self._own: list[_Teacher] = [*sample.served_teachers] or [*frozen[: len(sample.teacher_prompts)]]
         self.chosen_T = self._choose(config)
 
     def logprobs(self, at: slice, old_TV: Tensor) -> Tensor | None:
         """The chosen teacher's log-probabilities at each position. None for a turn with no hint."""
-        if not self._all:
+        if not self._own:
             return None
         teacher_TV = torch.empty_like(old_TV)
         for number in set(self.chosen_T[at].tolist()):
             rows = (self.chosen_T[at] == number).nonzero()[:, 0]
-            teacher_TV[rows] = self._logprobs(self._all[number], (at.start + rows).tolist(), old_TV[rows])
+            teacher_TV[rows] = self._logprobs(self._own[number], (at.start + rows).tolist(), old_TV[rows])
         return teacher_TV
 
     def old(self, at: slice) -> Tensor:
         return self._policy.logprobs(self._old_TD[at])
 
-    def base(self, at: slice) -> Tensor:
-        assert self._base_TD is not None
-        return self._policy.logprobs(self._base_TD[at])
-
     def own(self, at: slice, filler_TV: Tensor) -> Iterator[Tensor]:
         for teacher in self._own:
             yield self._logprobs(teacher, list(range(at.start, at.stop)), filler_TV)
 
-    def earlier(self, at: slice) -> Iterator[tuple[Tensor, Tensor]]:
-        for alone_TD, followed_TD in self._earlier:
-            yield self._policy.logprobs(alone_TD[at]), self._policy.logprobs(followed_TD[at])
-
     def _choose(self, config: TrainConfig) -> Tensor:
-        if len(self._all) < 2:
+        if len(self._own) < 2:
             return torch.zeros(len(self._reply_ids), dtype=torch.long, device=self._policy.device)
         method, chunks = method_of(config), self._policy.chunks(len(self._reply_ids))
         ratings = [torch.stack(method.rate_teachers(self, at, config.loss)) for at in chunks]
@@ -243,6 +226,13 @@ class Teachers:
                 for at, old_V in zip(positions, old_TV, strict=True)
             ]
         )
+
+
+def _padded(targets: Sequence[dict[int, float]], like: Tensor) -> Target:
+    width = max(map(len, targets))
+    tokens = [[*each, *[0] * (width - len(each))] for each in targets]
+    probs = [[*each.values(), *[0.0] * (width - len(each))] for each in targets]
+    return Target(torch.tensor(tokens, device=like.device), like.new_tensor(probs))
 
 
 def _full_distribution(top: dict[int, float], sampled: dict[int, float], old_V: Tensor) -> Tensor:

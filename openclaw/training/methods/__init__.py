@@ -3,7 +3,7 @@
 Read `rl`, the shortest, then `opd`, `combine`, `topk_select` and `distill`, the default.
 
 `train.method` is the file's name, so there is no registry. Every process loads the chosen file for its
-defaults, so a method imports torch and the engine's client only for types or inside a function.
+defaults, so a method imports torch only for types or inside a function.
 """
 
 from __future__ import annotations
@@ -13,14 +13,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, ClassVar, cast
 
 from openclaw.config.train import LossConfig, TrainConfig
-from openclaw.records import Sample, Verdict
-from openclaw.training.batch import Batch, Signal
+from openclaw.records import Verdict
+from openclaw.training.batch import Signal
 from openclaw.training.losses import LossInputs, LossOutputs, TeacherInputs
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-    from openclaw.training.teacher import Teacher
 
 
 class Method(ABC):
@@ -39,12 +37,8 @@ class Method(ABC):
     def signal(self, verdict: Verdict) -> Signal:
         """The reward and hints to train on. A turn whose signal is empty is excluded."""
 
-    async def prepare(self, batch: Batch, teacher: Teacher, config: TrainConfig) -> list[Sample]:
-        """Return the samples to train on. A method may change the batch's samples, and add others."""
-        return batch.samples
-
     def rate_teachers(self, x: TeacherInputs, at: slice, config: LossConfig) -> list[Tensor]:
-        """Rate each of a sample's several teachers at these positions. The turn's own hints come first."""
+        """Rate each of a sample's several teachers at these positions."""
         raise NotImplementedError("A method that gives a sample several teachers must rate them.")
 
     def choose_teachers(self, ratings_HT: Tensor, config: LossConfig) -> Tensor:

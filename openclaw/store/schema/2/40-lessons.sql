@@ -46,15 +46,13 @@ CREATE TABLE lesson_queue (
 );
 CREATE INDEX lesson_queue_by_turn ON lesson_queue (turn_id);
 
--- The requests and replies that it is trained and gated on.
+-- The teacher's replies, on which lessons are trained and gated. Any of them can be written again.
 CREATE TABLE lesson_examples (
-    lesson_id TEXT NOT NULL,
+    key BLOB PRIMARY KEY,                -- a digest of all that the reply depends on
+    lesson_ids TEXT NOT NULL,            -- as JSON: the lessons whose words went into it
     turn_id TEXT,                        -- the turn that it was built from, if any
-    in_scope INTEGER NOT NULL,
-    held_back INTEGER NOT NULL,
     example BLOB NOT NULL                -- as JSON
 );
-CREATE INDEX lesson_examples_by_lesson ON lesson_examples (lesson_id);
 CREATE INDEX lesson_examples_by_turn ON lesson_examples (turn_id) WHERE turn_id IS NOT NULL;
 
 -- The version that its lessons were trained on top of. Null for any other kind of version.
@@ -71,7 +69,6 @@ CREATE TABLE version_lessons (
 CREATE TRIGGER erase_evidence AFTER DELETE ON turns BEGIN
     UPDATE lessons SET findings = json_remove(findings, '$.request', '$.before', '$.after') WHERE id IN (
         SELECT lesson_id FROM lesson_evidence WHERE turn_id = old.turn_id
-        UNION ALL SELECT lesson_id FROM lesson_examples WHERE turn_id = old.turn_id
     );
     UPDATE lesson_evidence SET turn_id = NULL WHERE turn_id = old.turn_id;
     DELETE FROM lesson_queue WHERE turn_id = old.turn_id;
@@ -81,5 +78,10 @@ END;
 CREATE TRIGGER erase_lesson AFTER DELETE ON lessons BEGIN
     DELETE FROM lesson_evidence WHERE lesson_id = old.id;
     DELETE FROM lesson_conflicts WHERE old.id IN (lesson_id, other_id);
-    DELETE FROM lesson_examples WHERE lesson_id = old.id;
+    DELETE FROM lesson_examples WHERE instr(lesson_ids, old.id);
+END;
+
+CREATE TRIGGER erase_examples AFTER UPDATE OF state, replaced_by ON lessons
+WHEN new.state != 'noted' OR new.replaced_by IS NOT NULL BEGIN
+    DELETE FROM lesson_examples WHERE instr(lesson_ids, old.id);
 END;

@@ -1,0 +1,179 @@
+"""The gate's checks of lessons, on prompts that were held back from training.
+
+Did the new lessons take, do the earlier ones hold, and is everything outside them as it was?
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from openclaw.lessons.curriculum import Curriculum
+from openclaw.lessons.rules import Reach
+from openclaw.lessons.symptoms import language
+from openclaw.lessons.teacher import Prompt, Reply, Teacher, reach
+from openclaw.records import Check, Findings, Lesson, Sampling
+from openclaw.runtime.concurrency import gather_all
+
+TOOK = 0.8
+HOLDS = 0.7
+"""The share of held-back replies that must obey a new lesson, and an earlier one."""
+
+_TEMPERATURE = 0.6
+_FIRST_LOOK = 2
+"""An earlier lesson is asked this many prompts, and the rest only if one of them fails."""
+_FEWEST_JUDGED = 3
+_TOLERATED = 1
+"""How many more replies than the teacher's may leak a lesson, fail to answer, or change their language."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A version's reply to a held-back prompt, and whether it obeys the lesson in question."""
+
+    prompt: Prompt
+    reply: Reply
+    obeys: bool | None
+
+
+@dataclass
+class Tally:
+    """How one lesson fared."""
+
+    inside: list[Trial] = field(default_factory=list)
+    leaks: list[Trial] = field(default_factory=list)
+    outside: int = 0
+
+    @property
+    def obeyed(self) -> int:
+        return sum(bool(trial.obeys) for trial in self.inside)
+
+    @property
+    def asked(self) -> int:
+        return sum(trial.obeys is not None for trial in self.inside)
+
+    def reaches(self, share: float) -> bool:
+        return self.obeyed >= share * self.asked and self.asked >= min(_FEWEST_JUDGED, len(self.inside))
+
+
+class LessonExam:
+    """One examination of a version. `tallies` has the details once `run` has returned."""
+
+    def __init__(self, teacher: Teacher, curriculum: Curriculum, version: str, seed: int) -> None:
+        self._teacher = teacher
+        self._curriculum = curriculum
+        self._version = version
+        self._seed = seed
+        self.tallies = {lesson.id: Tally() for lesson in curriculum.lessons}
+        self._new: Sequence[Lesson] = ()
+        self._before: dict[str, tuple[Trial, Reply]] = {}
+        self._replies: list[tuple[Prompt, Reply, Reach]] = []
+
+    async def run(self, new: Sequence[Lesson], others: Sequence[Prompt] = ()) -> list[Check]:
+        """The checks. `others` are further prompts, on which it must only answer, in the right language."""
+        self._new = new
+        earlier = [lesson for lesson in self._curriculum.lessons if lesson not in new]
+        await gather_all(
+            [
+                *map(self._try_new, new),
+                *map(self._try_earlier, earlier),
+                *(self._ask(prompt, Reach.SOME) for prompt in others),
+            ]
+        )
+        return [
+            *(self._obedience("took", lesson, TOOK) for lesson in new),
+            *(self._obedience("holds", lesson, HOLDS) for lesson in earlier),
+            *(self._leaks(lesson) for lesson in new if self.tallies[lesson.id].outside),
+            *await self._answers(),
+        ]
+
+    def needs_practice(self) -> list[Lesson]:
+        """The lessons on which more training could mend what the checks found."""
+
+        def fell_short(lesson: Lesson) -> bool:
+            tally = self.tallies[lesson.id]
+            return not tally.reaches(TOOK if lesson in self._new else HOLDS) or len(tally.leaks) > _TOLERATED
+
+        return list(filter(fell_short, self._curriculum.lessons))
+
+    def findings(self, lesson: Lesson) -> Findings:
+        """How well a new lesson took, with a reply before and after."""
+        tally = self.tallies[lesson.id]
+        if not tally.inside:
+            return Findings("the gate did not try it")
+        found = Findings(f"it was obeyed in {tally.obeyed} of {tally.asked} held-back replies")
+        if shown := self._before.get(lesson.id):
+            trial, before = shown
+            found = replace(found, request=trial.prompt.request, before=before.text, after=trial.reply.text)
+        return replace(found, obeyed=tally.obeyed, asked=tally.asked)
+
+    async def _try_new(self, lesson: Lesson) -> None:
+        split, tally = self._curriculum[lesson], self.tallies[lesson.id]
+        trials = await gather_all(self._trial(p, lesson) for p in split.held_inside + split.held_outside)
+        tally.inside, outside = trials[: len(split.held_inside)], trials[len(split.held_inside) :]
+        tally.outside = len(outside)
+        if shown := next((each for each in tally.inside if each.obeys and not each.prompt.turn_id), None):
+            before = await self._teacher.example(shown.prompt, [], reach([lesson]))
+            self._before[lesson.id] = shown, before.reply
+        for trial in (trial for trial in outside if trial.obeys):  # it may be what belongs there anyway
+            expected = await self._expected(trial.prompt, reach([lesson]))
+            if await self._teacher.obeys(trial.prompt, expected, lesson) is False:
+                tally.leaks.append(trial)
+
+    async def _try_earlier(self, lesson: Lesson) -> None:
+        prompts, tally = self._curriculum[lesson].held_inside, self.tallies[lesson.id]
+        start = self._seed % len(prompts)
+        prompts = prompts[start:] + prompts[:start]
+        tally.inside = await gather_all(self._trial(prompt, lesson) for prompt in prompts[:_FIRST_LOOK])
+        if tally.obeyed < _FIRST_LOOK:
+            tally.inside += await gather_all(self._trial(prompt, lesson) for prompt in prompts[_FIRST_LOOK:])
+
+    async def _trial(self, prompt: Prompt, lesson: Lesson) -> Trial:
+        reply = await self._ask(prompt, reach([lesson]))
+        obeys = self._teacher.answers(prompt, reply) and await self._teacher.obeys(prompt, reply, lesson)
+        return Trial(prompt, reply, obeys)
+
+    async def _ask(self, prompt: Prompt, extent: Reach) -> Reply:
+        sampling = Sampling(self._teacher.tokens(extent), _TEMPERATURE, seed=self._seed)
+        reply = await self._teacher.ask(self._version, prompt, sampling)
+        self._replies.append((prompt, reply, extent))
+        return reply
+
+    async def _expected(self, prompt: Prompt, extent: Reach) -> Reply:
+        return (await self._teacher.example(prompt, self._curriculum.fitting(prompt), extent)).reply
+
+    def _obedience(self, name: str, lesson: Lesson, share: float) -> Check:
+        tally = self.tallies[lesson.id]
+        detail = f"it obeyed lesson {lesson.id} in {tally.obeyed} of {tally.asked} held-back replies"
+        return Check(name, tally.reaches(share), detail)
+
+    def _leaks(self, lesson: Lesson) -> Check:
+        tally = self.tallies[lesson.id]
+        detail = f"it applied lesson {lesson.id} to {len(tally.leaks)} of {tally.outside} requests outside it"
+        return Check("leak", len(tally.leaks) <= _TOLERATED, detail)
+
+    async def _answers(self) -> list[Check]:
+        """Count the replies that fail where the teacher's does not. Its reply is written only if need be."""
+        teacher = self._teacher
+
+        def answers(prompt: Prompt, reply: Reply) -> bool:
+            return teacher.answers(prompt, reply) and teacher.is_on_topic(prompt, reply)
+
+        async def faults(prompt: Prompt, reply: Reply, extent: Reach) -> tuple[bool, bool]:
+            spoken = language(reply.text)
+            foreign = spoken not in (None, language(prompt.request) or "en")
+            if answers(prompt, reply) and not foreign:
+                return False, False
+            expected = await self._expected(prompt, extent)
+            return (
+                not answers(prompt, reply) and answers(prompt, expected),
+                foreign and spoken != language(expected.text),
+            )
+
+        found = await gather_all(faults(*each) for each in self._replies)
+        allowed, total = _TOLERATED + len(found) // 20, len(found)
+        silent, foreign = (sum(each[column] for each in found) for column in (0, 1))
+        return [
+            Check("answers", silent <= allowed, f"it did not answer {silent} of {total} held-back requests"),
+            Check(
+                "language", foreign <= allowed, f"it used a wrong language in {foreign} of {total} replies"
+            ),
+        ]

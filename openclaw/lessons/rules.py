@@ -1,0 +1,264 @@
+"""Read the part of a wish that a program can verify: an opening, a language, a length, a format.
+
+A small model is a poor judge of whether a reply obeys, and often a poor teacher too. A rule judges exactly,
+and most can also steer the teacher. A wish with no rule here is judged by its effect instead (`obedience`).
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import lru_cache
+
+from openclaw.lessons.symptoms import language, words
+
+
+class Reach(IntEnum):
+    """How much of a reply shows whether it keeps a rule."""
+
+    START = 1
+    SOME = 2
+    WHOLE = 3
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A test of a reply, and the ways to make the teacher pass it."""
+
+    is_kept: Callable[[str], object]
+    reach: Reach = Reach.SOME
+    advice: str = ""
+    """Told to the teacher after the wish. A small model follows "do this" far better than "don't"."""
+    opening: str = ""
+    """The teacher's reply starts with this."""
+    rewrite: Callable[[str], str] = str
+    """Applied to the teacher's reply."""
+    ending: Callable[[str], str | None] = lambda _: None
+    """Where the teacher's reply may be ended early, as the text up to there."""
+    closing: str = ""
+    """Added to a reply that has ended without keeping the rule. The teacher goes on if it does not suffice."""
+
+
+_NOT = r"(?:no|not|never|don'?t|stop|quit|avoid|without|refrain|skip|drop|hate|dislike|can'?t|cannot|enough)"
+_NEGATION = re.compile(rf"\b{_NOT}\b", re.IGNORECASE)
+_QUOTED = r"""(?:"([^"]+)"|“([^”]+)”|«([^»]+)»|`([^`]+)`|(?<!\w)['‘](.+?)['’](?!\w))"""
+_PHRASE = rf"(?:{_QUOTED}|(?-i:([A-Z](?!\w* or )[^\n]*?))(?:\.? No other words.*|\.?\s*$))"
+_WITH = (
+    r"[^.\"“]{0,50}?(?:\b(?:with|saying|by saying|as)\b(?: th(?:e|is)[\w ]{0,12}?(?:words?|phrase|line))?):? "
+)
+_NUMBERS = {"a single": 1, "one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "ten": 10}
+_NUMBER = rf"\b(\d+|{'|'.join(_NUMBERS)})"
+_AT_LEAST = re.compile(r"at least|(?<!no )(?<!not )(?:more than|over)|minimum|or more", re.IGNORECASE)
+_LANGUAGES = {
+    "ar": "arabic", "de": "german|deutsch", "en": "english", "es": "spanish|español", "fr": "french|français",
+    "hi": "hindi", "it": "italian|italiano", "ja": "japanese", "ko": "korean", "nl": "dutch|nederlands",
+    "pl": "polish", "pt": "portuguese|português", "ru": "russian", "sv": "swedish", "tr": "turkish",
+    "uk": "ukrainian", "vi": "vietnamese", "zh": "chinese|mandarin",
+}  # fmt: skip
+
+_ITEM = re.compile(r"^\s*(?:[-*•+]|\d+[.)])\s|[:.] +1\. ", re.MULTILINE)
+_BULLET = re.compile(r"^\s*[-*•]\s.*\S", re.MULTILINE)
+_EMOJI = re.compile("[\U0001f300-\U0001faff\u2600-\u27bf\u2b50]\ufe0f?")
+_MARKUP = re.compile(r"\*\*|^#+ ", re.MULTILINE)
+_SENTENCE_END = re.compile(r"(?<![\dA-Z])[.!?]+[\"”)]?(?=\s|$)|(?<=\w\w)[.!?]$")
+_CODE_BLOCK = re.compile(r"```[^\n]*\n.+?\n\s*```", re.DOTALL)
+
+
+@lru_cache(maxsize=1024)
+def rules_of(wish: str) -> tuple[Rule, ...]:
+    """The rules that a reply must keep, as far as the wish's wording states them."""
+    readers = (_edges, _vocabulary, _language, _characters, _length, _layout)
+    return tuple(rule for read in readers for rule in read(wish.replace("’t", "'t")))
+
+
+def _find(pattern: str, wish: str, *, negated: bool = False) -> re.Match[str] | None:
+    """The first match in a clause that is negated, or else in one that is not. Quoted words are skipped."""
+    quoted = [match.span() for match in re.finditer(_QUOTED, wish)]
+    for match in re.finditer(pattern, wish, re.IGNORECASE):
+        clause = re.split(r"[.;!,]|\b(?:but|just|instead)\b", wish[: match.start()])[-1]
+        if bool(_NEGATION.search(clause)) == negated and not any(a < match.start() < b for a, b in quoted):
+            return match
+    return None
+
+
+def _phrase(match: re.Match[str]) -> str:
+    return next(group for group in match.groups() if group).strip()
+
+
+def _starts(reply: str, phrase: str) -> bool:
+    return _gist(reply).startswith(_gist(phrase))
+
+
+def _ends(reply: str, phrase: str) -> bool:
+    return _gist(reply).endswith(_gist(phrase))
+
+
+def _gist(text: str) -> str:
+    return re.sub(r"[\s.,:;!?*\"'“”’-]", "", text).casefold()
+
+
+def _edges(wish: str) -> Iterator[Rule]:
+    """How a reply starts and ends."""
+    start, end = (
+        r"\b(?:start|begin|open|prefix)(?:n?ing)?\b",
+        r"\b(?:end|finish|clos|sign|conclud)(?:e|ing)?\b",
+    )
+    if postscript := _find(r"\bpostscript\b|\bP\.S\b", wish):
+        marker = "P.P.S" if "P.P.S" in wish else "P.S."
+        written = re.compile(rf"{re.escape(marker)}\W*\w+ \w+", re.IGNORECASE)
+        yield Rule(written.search, Reach.WHOLE, closing=f"\n\n{marker}")
+    if not postscript and (match := _find(start + _WITH + _PHRASE, wish)):
+        first = _phrase(match)
+        yield Rule(lambda reply: _starts(reply, first), Reach.START, opening=first)
+    if match := _find(start + _WITH + _PHRASE, wish, negated=True):
+        banned = _phrase(match)
+        yield Rule(lambda reply: not _starts(reply, banned), Reach.START)
+    if not postscript and (match := _find(rf"{end}(?:{_WITH}| off )" + _PHRASE, wish)):
+        last = _phrase(match)
+        yield Rule(lambda reply: _ends(reply, last), Reach.WHOLE, closing=f"\n\n{last}")
+    elif _find(rf"{end}[^.]{{0,40}}\bquestion\b", wish):
+        yield Rule(lambda reply: reply.rstrip().endswith("?"), Reach.WHOLE, closing="\n\nWould you")
+    elif _find(rf"{end}[^.]{{0,40}}\bquestions?\b", wish, negated=True):
+        yield Rule(lambda reply: not reply.rstrip().endswith("?"), Reach.WHOLE)
+
+
+def _vocabulary(wish: str) -> Iterator[Rule]:
+    """Words that a reply must have, or must not."""
+    listed = rf"\b(?:us(?:e|ing)|say(?:ing)?|includ(?:e|ing)|mention) (?:the )?(?:(?:key)?words? |phrase )?\[?(?={_QUOTED})"
+    for negated in (False, True):
+        if not (match := _find(listed, wish, negated=negated)) or _find(
+            r"\b(?:start|begin|end|finish)", wish
+        ):
+            continue
+        clause = re.split(r"\b(?:instead|rather|not|never|say|use)\b", wish[match.end() :])[0]
+        terms = [_gist(_phrase(each)) for each in re.finditer(_QUOTED, clause)]
+        if negated:
+            yield Rule(lambda reply, terms=terms: not any(term in _gist(reply) for term in terms))  # type: ignore[misc]
+        elif terms and not re.search(r"\b(?:instead|rather|not|for)\b", wish):
+            yield Rule(lambda reply, terms=terms: all(term in _gist(reply) for term in terms), Reach.WHOLE)  # type: ignore[misc]
+
+
+def _language(wish: str) -> Iterator[Rule]:
+    named = [
+        code
+        for code, names in _LANGUAGES.items()
+        if _find(
+            rf"\b(?:in|en|auf|em|speak|use) (?:plain |simple )?(?:{names})\b(?! (?:units|style|spelling))",
+            wish,
+        )
+    ]
+    if len(named) == 1 and not re.search(r"\b(?:word|phrase|translation|too|also)\b", wish, re.IGNORECASE):
+        unwritten = "en" if named == ["en"] else None  # a reply that is too short to tell shows no change
+        yield Rule(lambda reply: (language(reply) or unwritten) == named[0])
+
+
+def _characters(wish: str) -> Iterator[Rule]:
+    """Letter case, punctuation and emojis."""
+    capitals = r"\ball[ -]cap(?:s|itals?)\b|\bupper[ -]?case\b|\bin capital(?:s| letters)\b"
+    if _find(r"\blower[ -]?case\b", wish):
+        yield Rule(str.islower, rewrite=str.lower)
+    elif _find(capitals, wish) and not re.search(r"\bwords\b", wish):
+        yield Rule(str.isupper, rewrite=str.upper)
+    for name, marks, other in [("commas?", ",", ""), ("exclamation", "!", "."), (r"em[ -]?dash", "—", ", ")]:
+        if _find(rf"\b{name}", wish, negated=True):
+            yield _without(re.compile(marks), other)
+    if _find(r"\bemojis?\b", wish, negated=True):
+        yield _without(_EMOJI)
+    elif _find(r"\bemojis?\b", wish):
+        yield Rule(_EMOJI.search, Reach.WHOLE, closing=f" {next(iter(_EMOJI.findall(wish)), '😊')}")
+    if _find(r"\b(?:bold|markdown)\b", wish, negated=True):
+        yield _without(_MARKUP)
+
+
+def _without(marks: re.Pattern[str], other: str = "") -> Rule:
+    return Rule(lambda reply: not marks.search(reply), rewrite=lambda reply: marks.sub(other, reply))
+
+
+def _length(wish: str) -> Iterator[Rule]:
+    """A limit on sentences or words."""
+    match = re.search(rf"{_NUMBER}[ -](?:short |brief )?(sentence|word)s?\b", wish, re.IGNORECASE)
+    about_a_part = re.search(
+        r"\b(?:start|begin|end|first|summary|each|per)\b(?! (?:answer|reply|response))", wish, re.I
+    )
+    if (
+        not match
+        or about_a_part
+        or _AT_LEAST.search(re.sub(r"(?i)(never|don't)\b.*?(more than|over)", "", wish))
+    ):
+        return
+    unit = match[2].lower()
+    most = _number(match[1]) - bool(re.search(r"(?:less|fewer) than|under", wish, re.IGNORECASE))
+
+    def length(reply: str) -> int:
+        return len(words(reply) if unit == "word" else _SENTENCE_END.findall(reply) + _ITEM.findall(reply))
+
+    def longest_within(reply: str) -> str | None:
+        starts = [reply[: end.end()] for end in _SENTENCE_END.finditer(reply)]
+        return next((start for start in reversed(starts) if length(start) <= most), None)
+
+    def ending(reply: str) -> str | None:
+        return longest_within(reply) if length(reply) > most else None
+
+    yield Rule(lambda reply: length(reply) <= most, Reach.WHOLE, advice="Be very brief.", ending=ending)
+
+
+def _number(text: str) -> int:
+    return _NUMBERS.get(text.lower()) or int(text)
+
+
+def _layout(wish: str) -> Iterator[Rule]:
+    """Lists, code, JSON, tables, titles and quotation marks."""
+    if _find(r"\b(?:lists|bullet(?:s|ed| ?points?)|(?:a|numbered) list)\b", wish, negated=True):
+        if not _find(r"\bnumber", wish):
+            advice = "Write one paragraph of flowing prose."
+            yield Rule(lambda reply: not _ITEM.search(reply), advice=advice)
+    elif match := _find(rf"{_NUMBER} bullet", wish):
+        yield _bullets(_number(match[1]), wish)
+    elif _find(r"\bbullet(?:s|ed| ?points?)\b", wish):
+        yield Rule(_BULLET.search, opening="-")
+    elif _find(r"\bnumbered (?:list|step)", wish):
+        yield Rule(re.compile(r"^\s*1[.)]\s", re.MULTILINE).search)
+    if _find(
+        r"\b(?:only|just|nothing but)(?: \w+){0,3} (?:code|query|command)\b|\b(?:code|query)[ -]only\b", wish
+    ):
+        yield Rule(_is_code, Reach.WHOLE, opening="```", ending=_first_block)
+    if _find(r"\b(?:in|as|valid) JSON\b", wish):
+        yield Rule(_is_json, Reach.WHOLE, advice="Be brief.", opening="{")
+    if _find(r"\b(?:in|as|use|me) (?:a )?(?:markdown )?tables?\b", wish):
+        yield Rule(re.compile(r"\|\s*:?--").search, opening="|")
+    if "<<" in wish and _find(r"\btitle\b", wish):
+        yield Rule(re.compile(r"<<[^<>\n]*\w[^<>\n]*>>").search, Reach.START, opening="<<")
+    if _find(
+        r"\b(?:wrap|put|enclose)\b.*\b(?:response|answers?|repl\w+)\b.*\b(?:quotation marks|quotes)\b", wish
+    ):
+        yield Rule(re.compile(r'(?s)\A\s*".*"\s*\Z').search, Reach.WHOLE, opening='"', closing='"')
+
+
+def _bullets(count: int, wish: str) -> Rule:
+    at_most = re.search(r"at most|up to|no more than|max|or (?:fewer|less)", wish, re.IGNORECASE)
+    allowed = range(1 if at_most else count, 1000 if _AT_LEAST.search(wish) else count + 1)
+
+    def ending(reply: str) -> str | None:
+        bullets = list(_BULLET.finditer(reply))
+        return reply[: bullets[allowed[-1] - 1].end()] if len(bullets) > allowed[-1] else None
+
+    opening = "*" if "* " in wish else "-"
+    return Rule(
+        lambda reply: len(_BULLET.findall(reply)) in allowed, Reach.WHOLE, opening=opening, ending=ending
+    )
+
+
+def _first_block(reply: str) -> str | None:
+    return block[0] if (block := _CODE_BLOCK.match(reply)) else None
+
+
+def _is_code(reply: str) -> bool:
+    return "```" in reply and not _CODE_BLOCK.sub("", reply).strip()
+
+
+def _is_json(reply: str) -> bool:
+    try:
+        return isinstance(json.loads(reply.strip().removeprefix("```json").strip("`")), dict | list)
+    except ValueError:
+        return False

@@ -1,0 +1,249 @@
+"""The teacher, which writes the examples that lessons are trained and gated on.
+
+An example is a prompt without notes, and the reply that the root gives when it is shown the lessons that fit.
+Where none fits that is the root's plain reply, an anchor. The teacher checks each reply and tries again if it
+does not answer or does not obey.
+"""
+
+import math
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from os.path import commonprefix
+
+from openclaw.config import Config
+from openclaw.engine.client import EngineClient
+from openclaw.lessons.notes import with_notes, with_system_notes
+from openclaw.lessons.rules import Reach, Rule, rules_of
+from openclaw.lessons.symptoms import symptoms, words
+from openclaw.model.codec import Codec
+from openclaw.model.embedding import Embedder
+from openclaw.records import Json, Lesson, Message, Sampling
+from openclaw.runtime.concurrency import gather_all
+from openclaw.store import Store, serial
+from openclaw.text.secrets import has_secret
+
+NO_THINKING = {"enable_thinking": False}
+
+_TEMPERATURES = (0.0, 0.7, 0.7)
+"""Of the teacher's attempts at one reply."""
+_TOKENS = {Reach.START: 24, Reach.SOME: 56}
+_CLOSING_TOKENS = 40
+_TOP_K = 8
+_ON_TOPIC = 0.15
+"""The least similarity between a request and a reply that answers it."""
+_MOVED = 1.0
+"""A note has moved a token if it changes its log-probability by more than this."""
+_EFFECT = 4.0
+"""A reply shows a note's effect if the tokens that it moved gained this many nats in all."""
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A request in its context, as the student sees it."""
+
+    request: str
+    before: tuple[Message, ...] = ()
+    tools: tuple[Json, ...] = ()
+    lesson_id: str | None = None
+    turn_id: str | None = None
+    """The lesson and the turn that it was made from, if any. Its examples are erased with either."""
+
+    @property
+    def messages(self) -> list[Message]:
+        return [*self.before, {"role": "user", "content": self.request}]
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a model wrote, perhaps cut short."""
+
+    ids: list[int]
+    text: str
+    ended: bool
+    calls: bool = False
+    """Whether it calls a tool."""
+
+
+@dataclass(frozen=True)
+class Example:
+    """A reply to train on."""
+
+    prompt_ids: list[int]
+    reply: Reply
+    top: list[dict[int, float]]
+    """At each position, the log-probabilities of the teacher's likeliest tokens. A token that the teacher
+    was steered to, or drew by luck, stands alone."""
+    sound: bool
+    """It answers, and obeys every lesson. If not, it was the last attempt, and is not trained on."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """A version, or a served teacher, and the engine that runs it."""
+
+    engine: EngineClient
+    name: str
+
+
+def reach(lessons: Sequence[Lesson]) -> Reach:
+    """How much of a reply shows whether it obeys them all. A wish with no rule may show anywhere."""
+    each = (max((rule.reach for rule in rules_of(one.text)), default=Reach.WHOLE) for one in lessons)
+    return max(each, default=Reach.START)
+
+
+class Teacher:
+    """Writes examples, and judges replies. `writer` answers where lessons apply, and `root` elsewhere."""
+
+    def __init__(self, config: Config, store: Store, codec: Codec, root: Model, writer: Model) -> None:
+        self._config = config
+        self._store = store
+        self._codec = codec
+        self._root = root
+        self._writer = writer
+        self._embedder = Embedder.load(config.lessons.embedder)
+
+    def tokens(self, extent: Reach) -> int:
+        """How many tokens of a reply to generate."""
+        return min(_TOKENS.get(extent, math.inf), self._config.train.fresh_tokens)
+
+    def encode(self, prompt: Prompt, notes: Sequence[Lesson] = (), *, in_system: bool = False) -> list[int]:
+        messages = prompt.messages
+        noted = with_system_notes(messages, notes) if in_system else with_notes(messages, -1, notes)
+        return self._codec.encode_prompt(noted, prompt.tools, template_args=NO_THINKING)
+
+    async def example(self, prompt: Prompt, lessons: Sequence[Lesson], extent: Reach) -> Example:
+        """The example for this prompt under these lessons, long enough to show `extent`. It is cached."""
+        model, tokens = self._writer if lessons else self._root, self.tokens(max(extent, reach(lessons)))
+        prompt_ids, ids = self.encode(prompt), [lesson.id for lesson in lessons]
+        key = serial.digest([model.name, prompt_ids, ids, tokens, self._config.teacher.hint_in])
+        if stored := self._store.examples.get(key):
+            top = [dict(pairs) for pairs in stored["top"]]
+            return Example(prompt_ids, Reply(**stored["reply"]), top, stored["sound"])
+        for attempt in range(len(_TEMPERATURES) if lessons else 1):
+            reply, top = await self._write(model, prompt, lessons, tokens, attempt)
+            sound = await self._is_sound(prompt, reply, lessons)
+            if sound or (not reply.ended and reach(lessons) is Reach.WHOLE):  # the next would be as long
+                break
+        if has_secret(reply.text):
+            reply, top, sound = Reply([], "", ended=True), [], False
+        kept = {"reply": reply, "top": [list(each.items()) for each in top], "sound": sound}
+        self._store.examples.put(key, kept, {*ids, *filter(None, [prompt.lesson_id])}, prompt.turn_id)
+        return Example(prompt_ids, reply, top, sound)
+
+    async def ask(self, version: str, prompt: Prompt, sampling: Sampling) -> Reply:
+        """A version's reply to a prompt with no notes."""
+        ids = self.encode(prompt)
+        chunk = await self._root.engine.generate(version, ids, sampling, stop_ids=self._codec.stop_ids)
+        return self._read(prompt, ids, chunk.ids)
+
+    async def continue_text(self, prompt: Prompt, opening: str, sampling: Sampling) -> str:
+        """How the writer goes on from `opening`."""
+        ids, writer = self.encode(prompt) + self._codec.encode_text(opening), self._writer
+        chunk = await writer.engine.generate(writer.name, ids, sampling, stop_ids=self._codec.stop_ids)
+        return self._read(prompt, ids, chunk.ids).text
+
+    def answers(self, prompt: Prompt, reply: Reply) -> bool:
+        """Whether the reply is a tool call, or text that shows no symptom."""
+        return reply.calls or not any(symptoms(prompt.request, reply.text).values())
+
+    def is_on_topic(self, prompt: Prompt, reply: Reply) -> bool:
+        asked, said = self._embedder([prompt.request, reply.text])
+        return reply.calls or bool(asked @ said >= _ON_TOPIC)
+
+    async def obeys(self, prompt: Prompt, reply: Reply, lesson: Lesson) -> bool | None:
+        """Whether the reply does what the lesson asks. None if it was cut short before that could show.
+
+        Without a rule to verify, it must be far likelier with the note than without, and still on topic.
+        """
+        if rules := rules_of(lesson.text):
+            shown = [
+                rule for rule in rules if reply.ended or rule.reach < Reach.WHOLE or _overruns(rule, reply)
+            ]
+            kept = all(rule.is_kept(reply.text) for rule in shown)
+            return None if kept and len(shown) < len(rules) else kept
+        if not reply.ids or _recites(reply.text, lesson.text) or not self.is_on_topic(prompt, reply):
+            return False
+        plain, *noted = await gather_all(
+            self._logprobs(self.encode(prompt, notes), reply.ids) for notes in ([], [lesson])
+        )
+        gains = [after - before for before, after in zip(plain, noted[0], strict=True)]
+        return sum(gain for gain in gains if abs(gain) > _MOVED) >= _EFFECT
+
+    async def _is_sound(self, prompt: Prompt, reply: Reply, lessons: Sequence[Lesson]) -> bool:
+        if reply.calls:
+            return not lessons
+        return self.answers(prompt, reply) and all([await self.obeys(prompt, reply, one) for one in lessons])
+
+    async def _write(
+        self, model: Model, prompt: Prompt, lessons: Sequence[Lesson], tokens: int, attempt: int
+    ) -> tuple[Reply, list[dict[int, float]]]:
+        """One attempt: the teacher's reply, steered by the lessons' rules, and its top tokens."""
+        codec, place = self._codec, self._config.teacher.hint_in
+        rules = [rule for lesson in lessons for rule in rules_of(lesson.text)]
+        in_system = place == "system" or (place == "auto" and attempt == 1)
+        shown = self.encode(prompt, [*map(_with_advice, lessons)], in_system=in_system)
+        seed = zlib.crc32(repr((shown, attempt, self._config.train.seed)).encode())
+        ids: list[int] = []
+        top: list[dict[int, float]] = []
+
+        def steer(to: list[int]) -> None:
+            same = len(commonprefix([ids, to]))  # type: ignore[type-var]
+            ids[same:], top[same:] = to[same:], [{id_: 0.0} for id_ in to[same:]]
+
+        async def generate(count: int) -> None:
+            sampling = Sampling(count, _TEMPERATURES[attempt], seed=seed)
+            for id_, likeliest in await model.engine.generate_top(
+                model.name, shown + ids, sampling, _TOP_K, stop_ids=codec.stop_ids
+            ):
+                ids.append(id_)
+                top.append(likeliest if likeliest.get(id_) == max(likeliest.values()) else {id_: 0.0})
+
+        steer(codec.encode_text(next((rule.opening for rule in rules if rule.opening), "")))
+        await generate(tokens)
+        reply = self._read(prompt, shown, ids)
+        stop = ids[-1:] if reply.ended else list(codec.stop_ids[:1])
+        for rule in rules:
+            if (text := rule.ending(reply.text)) and text != reply.text:
+                steer(codec.encode_text(text) + stop)
+            elif rule.closing and reply.ended and not rule.is_kept(reply.text):
+                steer(ids[:-1] + codec.encode_text(rule.closing))
+                if rule.is_kept(self._read(prompt, shown, ids).text):
+                    steer(ids + stop)
+                else:
+                    await generate(_CLOSING_TOKENS)
+            reply = self._read(prompt, shown, ids)
+        for rule in rules:
+            if (text := rule.rewrite(reply.text)) != reply.text:
+                steer(codec.encode_text(text) + (stop if reply.ended else []))
+                reply = self._read(prompt, shown, ids)
+        return reply, top
+
+    def _read(self, prompt: Prompt, prompt_ids: list[int], ids: list[int]) -> Reply:
+        parser = self._codec.reply_parser(prompt_ids, prompt.tools)
+        parser.feed(ids)
+        parser.finish()
+        ended = bool(ids) and ids[-1] in self._codec.stop_ids
+        return Reply(list(ids), parser.message["content"], ended, bool(parser.message.get("tool_calls")))
+
+    async def _logprobs(self, prompt_ids: list[int], reply_ids: list[int]) -> list[float]:
+        scores = await self._writer.engine.score(self._writer.name, prompt_ids + reply_ids, len(prompt_ids))
+        return [score.logprob for score in scores]
+
+
+def _with_advice(lesson: Lesson) -> Lesson:
+    return replace(
+        lesson, text=" ".join([lesson.text, *filter(None, (r.advice for r in rules_of(lesson.text)))])
+    )
+
+
+def _overruns(rule: Rule, reply: Reply) -> bool:
+    """Whether a reply that was cut short has already gone past where the rule would end it."""
+    return rule.ending(reply.text) is not None
+
+
+def _recites(reply: str, note: str) -> bool:
+    """Whether the reply talks about the note: it repeats half of its words in a row, and at least four."""
+    said, noted = " ".join(words(reply)), words(note)
+    run = max(4, len(noted) // 2)
+    return any(" ".join(noted[start : start + run]) in said for start in range(len(noted) - run + 1))

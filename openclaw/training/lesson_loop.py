@@ -1,0 +1,172 @@
+"""The online steps of a method that learns lessons: bring the weights into line with the list of lessons."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from openclaw.config import Config
+from openclaw.engine.router.client import replica_clients
+from openclaw.gate.checks import Gate
+from openclaw.gate.lessons import LessonExam
+from openclaw.lessons.scope import Scopes
+from openclaw.model.codec import Codec
+from openclaw.model.embedding import Embedder
+from openclaw.records import Check, Exclusion, Findings, Lesson, Standing, Version
+from openclaw.store import Store
+from openclaw.training.course import Course
+from openclaw.training.status import TrainerStatus
+from openclaw.training.step import NoUpdateError, Step, Update, load_version
+
+ROUNDS = 3
+"""How often a step trains on, and asks the gate again, before it gives up."""
+_PAGE = 64
+
+
+class StepVoid(Exception):
+    """A rollback, a pause, `forget` or the loss of a lesson came during the step."""
+
+
+class LessonTrainer:
+    """Trains one lesson at a time into the serving version, and a dropped one out of it."""
+
+    def __init__(
+        self, config: Config, store: Store, codec: Codec, step: Step, gate: Gate, status: TrainerStatus
+    ) -> None:
+        self._config = config
+        self._store = store
+        self._step = step
+        self._gate = gate
+        self._status = status
+        self._scopes = Scopes(Embedder.load(config.lessons.embedder))
+
+    async def step(self) -> bool:
+        """Do the next thing that is due. Returns False if nothing is."""
+        self._read_turns()
+        if not self._store.lessons.training_due() or self._waits_for_more():
+            return False
+        try:
+            self._status.enter("training")
+            await self._train()
+        except StepVoid:
+            self._status.skipped("a rollback, a pause, `forget` or a dropped lesson came first")
+        finally:
+            self._store.versions.discard_candidate()
+            self._status.enter("idle")
+        return True
+
+    def _read_turns(self) -> None:
+        """No turn is trained on as such. One that a lesson came from counts as trained once that is learned."""
+        while ready := self._store.turns.ready(_PAGE):
+            self._store.turns.exclude(ready, Exclusion.NO_SIGNAL)
+
+    def _waits_for_more(self) -> bool:
+        """With `train.batch_size` set, as where a step holds chat up, a new lesson waits for a quiet moment."""
+        train, untrained = self._config.train, self._store.lessons.untrained()
+        if train.eager or not 0 < len(untrained) < train.full_batch:
+            return False
+        return abs(time.time() - untrained[-1].created_at) < train.quiet_s
+
+    async def _train(self) -> None:
+        lessons, parent = self._store.lessons, self._store.versions.current()
+        root = lessons.root_of(parent)
+        learned = [lesson for lesson in lessons.in_force() if lesson.id in lessons.held_by(parent)]
+        if not lessons.stale_in(parent):
+            new = lessons.untrained()[0]
+            held = [lesson for lesson in learned if lesson.id != new.id]
+            if why := await self._learn(parent, parent, held, [new]):
+                self._give_up(new, why)
+        elif not learned or await self._learn(parent, root, [], learned):
+            with self._store.ledger.transaction():  # the others are notes again, and are learned one by one
+                self._require_valid(parent, [])
+                self._store.versions.return_to_root()
+                self._status.skipped(f"{root} serves again, without the lesson that was dropped")
+
+    async def _learn(self, parent: str, start: str, held: list[Lesson], new: list[Lesson]) -> str | None:
+        """Train `new` on top of `start`, and publish it as the child of `parent`. If that fails, says why."""
+        store, config, started = self._store, self._config, time.monotonic()
+        teacher = await self._step.lesson_teacher(store, store.lessons.root_of(parent))
+        plan = partial(Course.plan, config.train, store, self._scopes, teacher, held, new)
+        course = await self._status.retry("engine", plan)
+        if not course.new:
+            self._status.skipped(why := course.unfit[new[0].id])
+            return why
+        state, focus, gate_s = load_version(store, start, config), course.new, 0.0
+        for attempt in range(ROUNDS):
+            self._require_valid(parent, course.curriculum.lessons)
+            self._status.enter("training")
+            batches = await self._status.retry("engine", partial(course.minibatches, focus, attempt))
+            try:
+                update = await self._step.run_minibatches(batches, state)
+            except NoUpdateError as error:
+                self._status.rejected(str(error))
+                return str(error)
+            self._require_valid(parent, course.curriculum.lessons)
+            self._status.enter("publishing")
+            examined = time.monotonic()
+            version, exam = await self._examine(parent, update, course, attempt)
+            gate_s += time.monotonic() - examined
+            if not version.objection or not (focus := exam.needs_practice()):
+                break
+            state = update.state
+        times = {"train_s": time.monotonic() - started - gate_s, "gate_s": gate_s, "rounds": attempt + 1}
+        self._record(replace(version, metrics=version.metrics | times), course, exam)
+        return version.objection or None
+
+    async def _examine(
+        self, parent: str, update: Update, course: Course, attempt: int
+    ) -> tuple[Version, LessonExam]:
+        """Write the update as a candidate, and run the gate's general checks and then those of its lessons."""
+        versions = self._store.versions
+        with versions.write_candidate(parent) as (name, folder):
+            update.save(folder)
+        depth = versions.depth(parent) + 1
+
+        async def examine() -> tuple[list[Check], LessonExam]:
+            async with replica_clients(self._store) as replicas:
+                checks = await self._gate.examine(replicas, name)
+            exam = LessonExam(course.teacher, course.curriculum, name, seed=depth * ROUNDS + attempt)
+            if self._config.gate.enabled and all(check.passed for check in checks):
+                checks += await exam.run(course.new)
+            return checks, exam
+
+        checks, exam = await self._status.retry("engine", examine)
+        version = Version(
+            name=name,
+            parent=parent,
+            depth=depth,
+            created_at=time.time(),
+            method=self._config.train.method,
+            turns=len({turn for lesson in course.new for turn in self._store.lessons.evidence(lesson.id)}),
+            metrics=update.metrics,
+            checks=tuple(checks),
+            flow_run=self._store.health.note("flow_run"),
+        )
+        return version, exam
+
+    def _record(self, version: Version, course: Course, exam: LessonExam) -> None:
+        """Publish the version, or record its rejection, with how well each new lesson took."""
+        store = self._store
+        with store.ledger.transaction():
+            self._require_valid(version.parent, course.curriculum.lessons)
+            for lesson in course.new:
+                store.lessons.record_findings(lesson.id, exam.findings(lesson))
+            if version.objection:
+                store.versions.add(replace(version, standing=Standing.REJECTED, kept=False))
+                self._status.rejected(version.objection)
+            else:
+                store.versions.publish(version, [], lessons=[each.id for each in course.curriculum.lessons])
+                self._status.published(version)
+        store.versions.prune(self._config.retention.versions)
+
+    def _give_up(self, lesson: Lesson, why: str) -> None:
+        if now := self._store.lessons.get(lesson.id):
+            findings = now.findings or Findings("")
+            attempts = (lesson.findings.attempts if lesson.findings else 0) + 1
+            self._store.lessons.record_findings(
+                lesson.id, replace(findings, detail=why, given_up=True, attempts=attempts)
+            )
+
+    def _require_valid(self, parent: str, lessons: Sequence[Lesson]) -> None:
+        if self._store.versions.step_is_void(parent, [], [lesson.id for lesson in lessons]):
+            raise StepVoid
