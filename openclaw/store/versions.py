@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from openclaw.errors import UserError
-from openclaw.records import BASE, Check, JudgedTurn, LessonState, Standing, Version
+from openclaw.records import BASE, Check, JudgedTurn, Standing, Version
 from openclaw.store import serial
 from openclaw.store.feedback import FeedbackLog, unlearned
 from openclaw.store.files import commit_path
@@ -254,9 +254,7 @@ class Versions:
         A step on `lessons` names all that the version holds. Its `root` is by default that of its parent.
         """
         with self._ledger.transaction():
-            new = set(lessons or ()) & {
-                each.id for each in self._lessons.in_force() if each.state is LessonState.NOTED
-            }
+            new = {lesson.id for lesson in self._lessons.untrained()}.intersection(lessons or ())
             said_in = {turn_id for lesson_id in new for turn_id in self._lessons.evidence(lesson_id)}
             self.add(version, lessons=lessons, root=root or self._lessons.root_of(version.parent))
             revisions = dict.fromkeys(said_in) | {judged.turn.turn_id: judged.revision for judged in turns}

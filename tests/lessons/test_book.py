@@ -199,6 +199,7 @@ def test_a_lesson_that_must_be_said_again_gets_its_note_back_and_two_more_tries(
         assert [each.id for each in store.lessons.notes(version)] == [lesson.id]
         due.append(store.lessons.training_due())
     assert due == [True, True, False]
+    assert store.lessons.notes(publish_lessons(store, lesson))  # a version that only rehearses it
 
 
 def test_the_same_and_the_opposite_are_found_among_many_lessons(chats, store):
