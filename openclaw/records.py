@@ -70,6 +70,8 @@ class Exclusion(StrEnum):
     """Its shard cannot be read."""
     RECOVERED = "recovered"
     """It was found in a shard after the ledger was lost, so nobody knows whether it had been taken back."""
+    NOTE_FORGOTTEN = "note_forgotten"
+    """Its prompt ids were erased, since they showed a lesson that has been forgotten."""
     WITHDRAWN = "withdrawn"
     """Its feedback was rolled back, rejected or recovered."""
     BACKGROUND = "background"
@@ -142,6 +144,7 @@ class Turn:
     """A fingerprint of the vocabulary that the ids belong to."""
     policy_version: str
     prompt_ids: list[int]
+    """With the notes that it was shown, which `messages` lack. Empty once one of those is forgotten."""
     response_ids: list[int]
     response_logprobs: list[float]
     """Before temperature, truncation and penalties."""

@@ -136,8 +136,7 @@ class Recorder:
                     return Captured(session_id, Drop.FORGOTTEN)
                 placed = replace(turn, session_id=session_id, turn_index=sessions.next_index(session_id))
                 lineage = Lineage(follows, serial.digest(mark.trail + mark.digest))
-                self._store.turns.capture(placed, exclusion, lineage)
-                self._store.shown.record(turn.turn_id, notes)
+                self._store.turns.capture(self._store.shown.record(placed, notes), exclusion, lineage)
                 sessions.replies.remember(placed, placement.scope, mark)
                 if turn.parent_id:
                     hold_back_requests(self._store, turn.parent_id)

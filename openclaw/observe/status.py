@@ -182,6 +182,7 @@ WHY: dict[str, str] = {
     Exclusion.REJECTED: "the gate rejected the update",
     Exclusion.CORRUPT: "the shard cannot be read",
     Exclusion.RECOVERED: "recovered after the ledger was lost",
+    Exclusion.NOTE_FORGOTTEN: "its prompt showed a lesson that has been forgotten",
     Exclusion.WITHDRAWN: "its feedback was taken back",
     Exclusion.BACKGROUND: "it turned out to be the client's background call",
     "waiting_for_next_state": "waiting for what you say next",

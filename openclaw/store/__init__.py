@@ -79,7 +79,7 @@ class Store:
         self.health = Health(ledger)
         self.clock = Clock(ledger, self.health)
         self.shards = Shards(folder / "shards", ledger, self.health, folder / "run" / "shards.lock")
-        self.shown = Shown(ledger)
+        self.shown = Shown(ledger, self.shards)
         self.reader = Reader(ledger, self.shards)
         self.lessons = Lessons(ledger)
         self.examples = Examples(ledger, self.lessons)

@@ -125,7 +125,8 @@ class _Choice:
                 self.turns[copied["turn_id"]] = copied["session_id"]
         self._lessons: list[Lesson] = []
         self._holders: set[str] = set()
-        store.shards.verify_turns(self.turns)  # so that a damaged one is shown, and not found on the way
+        noted = store.shown.turns_of([lesson.id for lesson in store.evidence.only_in(self.turns)])
+        store.shards.verify_turns([*self.turns, *noted])  # a damaged one is then shown, not found on the way
         self._damaged = [str(path.relative_to(store.data_dir)) for path in damaged_files(store)]
 
     def catch_up(self) -> None:
@@ -227,7 +228,9 @@ def _finish(store: Store) -> None:
         copy_path(store.data_dir).unlink(missing_ok=True)
         store.shards.erase(pending)
         erase_from_backups(store.data_dir, list(pending), scrub=True)
-        erase_from_untracked(store, pending)
+        noted = store.shown.turns_of([])
+        erase_from_untracked(store, pending | noted)
+        store.shown.erase_prompts(noted)
         _remove_replay_work(store)
         _empty_logs(store)
         with store.ledger.transaction():

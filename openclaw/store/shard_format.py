@@ -1,6 +1,6 @@
 """The shard: a zstd-compressed Arrow IPC file with one row for each turn that has a verdict."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import fields
 from datetime import UTC, datetime
@@ -128,6 +128,18 @@ def select(
                 if is_wanted:
                     rows = list(run)
                     yield batch.slice(rows[0], len(rows))
+
+
+def emptied(batch: pa.RecordBatch, turn_ids: Set[str]) -> pa.RecordBatch:
+    """The same rows, with no `prompt_ids` in those of these turns."""
+    held = batch["turn_id"].to_pylist()
+    if turn_ids.isdisjoint(held):
+        return batch
+    prompts = [
+        [] if id_ in turn_ids else ids.as_py() for id_, ids in zip(held, batch["prompt_ids"], strict=True)
+    ]
+    field = batch.schema.field("prompt_ids")
+    return batch.set_column(batch.schema.names.index(field.name), field, pa.array(prompts, field.type))
 
 
 def decode(content: bytes, turn_ids: Container[str] | None) -> Iterator[JudgedTurn]:

@@ -7,7 +7,7 @@ import secrets
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
@@ -76,19 +76,24 @@ class Shards:
                 self._set_aside(path, "its content has changed")
         return files
 
-    def rewrite(self, paths: Sequence[str], erasing: Collection[str] = ()) -> None:
+    def rewrite(
+        self, paths: Sequence[str], erasing: Collection[str] = (), without_prompts: Set[str] = frozenset()
+    ) -> None:
         """Replace these shards by one, and erase those of their turns that are named, from the ledger too.
 
+        The turns in `without_prompts` stay, and lose their `prompt_ids`.
         Nobody waits while it compresses. If one of the shards is replaced meanwhile, it changes nothing.
         """
-        from openclaw.store.shard_format import encode, select
+        from openclaw.store.shard_format import emptied, encode, select
 
         with self.unchanging():
             if not self._are_live(paths):
                 return
             files, held = self.fetch(paths), self._turns_in(paths)
         kept = held.difference(erasing)
-        content = encode(row for file in files.values() for row in select(file, kept))
+        content = encode(
+            emptied(rows, without_prompts) for file in files.values() for rows in select(file, kept)
+        )
         with self.unchanging():
             if self._are_live(paths):
                 with self.swapping(content, kept, paths):

@@ -278,6 +278,8 @@ class Turns:
         for judged, new in zip(turns, self._feedback.learnable(turns), strict=True):
             if isinstance(new, Exclusion):
                 self.exclude([judged], new)
+            elif not judged.turn.prompt_ids:
+                self.exclude([judged], Exclusion.NOTE_FORGOTTEN)
             else:
                 ready.append(new)
         return ready
