@@ -6,6 +6,7 @@ connect    connect
 status     status, doctor; `checks` has the doctor's checks
 sessions   sessions
 versions   versions, promote, rollback, pause, resume, replay, export adapter
+lessons    teach, lessons, export lessons
 data       forget, recover, export turns
 evaluate   demo, eval, judge
 """
@@ -18,7 +19,7 @@ from typing import Any
 
 import typer
 
-from openclaw.cli import connect, data, evaluate, serve, sessions, status, versions
+from openclaw.cli import connect, data, evaluate, lessons, serve, sessions, status, versions
 from openclaw.cli.common import report_error
 from openclaw.errors import UserError
 from openclaw.runtime.signals import interruptible
@@ -32,6 +33,7 @@ app = typer.Typer(
 )
 _GROUPS: dict[str, list[Any]] = {
     "Run": [evaluate.demo, serve.up, serve.capture, serve.deploy, connect.connect, status.doctor],
+    "Teach": [lessons.teach, lessons.lessons],
     "Look": [status.status, sessions.sessions, versions.versions],
     "Manage": [
         versions.promote,
@@ -47,8 +49,11 @@ for group, commands in _GROUPS.items():
     for command in commands:
         app.command("eval" if command is evaluate.evaluate else None, rich_help_panel=group)(command)
 
-export = typer.Typer(help="Write an adapter, or the stored turns, for other tools.", no_args_is_help=True)
+export = typer.Typer(
+    help="Write an adapter, the lessons or the stored turns to a file.", no_args_is_help=True
+)
 export.command("adapter")(versions.export_adapter)
+export.command("lessons")(lessons.export_lessons)
 export.command("turns")(data.export_turns)
 app.add_typer(export, name="export", rich_help_panel="Manage")
 

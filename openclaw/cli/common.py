@@ -28,11 +28,19 @@ class _Console(Console):
 
 
 console = _Console(highlight=False, soft_wrap=True, emoji=False)
+# Control characters, and those that reorder a line or break it.
+_UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def print_json(document: object) -> None:
     console.json_pending = False
     print(json.dumps(document, indent=2, default=str), flush=True)
+
+
+def print_text(line: str, style: str | None = None, end: str = "\n") -> None:
+    """Print a line that holds a person's or a model's text: no markup, and control characters escaped."""
+    harmless = _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], line)
+    console.out(harmless, style=style, end=end, highlight=False)
 
 
 def counted(n: int, noun: str) -> str:

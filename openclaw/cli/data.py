@@ -204,7 +204,7 @@ def export_turns(
     """Write the stored turns as chat JSON Lines, each with its tools and its verdict."""
     from openclaw.observe.summary import UnknownSession, chat_lines
 
-    file = arguments.pop(0) if arguments and not _is_setting(arguments[0]) else "-"
+    file = arguments.pop(0) if arguments and not is_setting(arguments[0]) else "-"
     if file == "-" and as_json:
         raise UserError("--json needs a FILE, for otherwise the turns themselves go to standard output.")
     store = open_store(arguments)
@@ -214,21 +214,21 @@ def export_turns(
         _copy(chat_lines(store, session), sys.stdout.buffer)
         return
     path = Path(file).expanduser().absolute()
-    turns = _save(chat_lines(store, session), path, force)
+    turns = save(chat_lines(store, session), path, force)
     if as_json:
         print_json({"turns": turns, "path": path})
     else:
         console.print(f"Wrote {counted(turns, 'turn')} to {file}.", markup=False)
 
 
-def _is_setting(argument: str) -> bool:
+def is_setting(argument: str) -> bool:
     from openclaw.config.loading import is_override
 
     shipped = {path.stem for path in CONFIGS.rglob("*.yaml")}
     return is_override(argument) or argument in shipped or argument.endswith((".yaml", ".yml"))
 
 
-def _save(lines: Iterable[bytes], path: Path, force: bool) -> int:
+def save(lines: Iterable[bytes], path: Path, force: bool) -> int:
     """Write the file atomically, readable by its owner alone. Returns the number of lines."""
     if path.exists() and not (force and path.is_file()):
         raise UserError(f"{path} exists. Name another file{', or add --force' if path.is_file() else ''}.")

@@ -1,12 +1,20 @@
 """`sessions`: the stored conversations, and one of them as text."""
 
 import json
-import re
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from openclaw.cli.common import Arguments, JsonFlag, console, counted, local_time, open_store, print_json
+from openclaw.cli.common import (
+    Arguments,
+    JsonFlag,
+    console,
+    counted,
+    local_time,
+    open_store,
+    print_json,
+    print_text,
+)
 from openclaw.errors import UserError
 
 if TYPE_CHECKING:
@@ -14,8 +22,6 @@ if TYPE_CHECKING:
     from openclaw.store import Store
     from openclaw.store.sessions import Session
 
-# Control characters, and those that reorder a line or break it.
-_UNSAFE = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _JUDGES = {"judge": "the judge", "parser": "the tool-call parser"}
 _MARGIN = 7
 
@@ -80,9 +86,9 @@ def _show_list(entries: list["Json"], query: str) -> None:
         marks = "".join(
             "." if r is None else "+" if r > 0 else "-" if r < 0 else "0" for r in entry["rewards"]
         )
-        _print(entry["session_id"], "bold", end="  ")
-        _print(f"{local_time(entry['last_seen'])}, {turns}  {marks}", "dim")
-        _print(f"  {entry['match']['text'] if entry['match'] else entry['title']}")
+        print_text(entry["session_id"], "bold", end="  ")
+        print_text(f"{local_time(entry['last_seen'])}, {turns}  {marks}", "dim")
+        print_text(f"  {entry['match']['text'] if entry['match'] else entry['title']}")
     if entries:
         console.print(
             "\n+ approved, - disapproved, 0 neutral, . no verdict. --session ID shows one.", style="dim"
@@ -96,8 +102,8 @@ def _show_list(entries: list["Json"], query: str) -> None:
 def _show_session(store: "Store", session: "Session") -> None:
     from openclaw.observe.conversations import transcript
 
-    _print(session.session_id, "bold", end="  ")
-    _print(f"{local_time(session.last_seen)}, {'ended' if session.closed_at else 'live'}", "dim")
+    print_text(session.session_id, "bold", end="  ")
+    print_text(f"{local_time(session.last_seen)}, {'ended' if session.closed_at else 'live'}", "dim")
     for generation in transcript(store, session.session_id):
         console.print()
         for said in generation["answers"]:
@@ -132,7 +138,7 @@ def _show_feedback(generation: "Json") -> None:
     ]
     line = "; ".join([*(findings or ["unjudged" if verdict else waiting]), *filter(None, outcomes)])
     reward = verdict["reward"] if verdict else 0
-    _print(f"{'':<{_MARGIN - 2}}= {line}", "green" if reward > 0 else "red" if reward < 0 else "dim")
+    print_text(f"{'':<{_MARGIN - 2}}= {line}", "green" if reward > 0 else "red" if reward < 0 else "dim")
     for each in history:
         if each["text"]:
             _say("you", each["text"])
@@ -147,11 +153,5 @@ def _verb(score: float) -> str:
 def _say(who: str, text: str) -> None:
     """Print a message with a bar before each line, so that its text cannot pass for a verdict."""
     for number, line in enumerate(text.replace("\r\n", "\n").split("\n")):
-        _print(f"{who if number == 0 else '':<{_MARGIN - 3}} |", "dim", end=" ")
-        _print(line)
-
-
-def _print(line: str, style: str | None = None, end: str = "\n") -> None:
-    """Print text from a conversation, with its control characters escaped."""
-    harmless = _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], line)
-    console.out(harmless, style=style, end=end, highlight=False)
+        print_text(f"{who if number == 0 else '':<{_MARGIN - 3}} |", "dim", end=" ")
+        print_text(line)

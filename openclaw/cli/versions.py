@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from openclaw.cli.common import Arguments, JsonFlag, console, local_time, open_store, print_json
+from openclaw.cli.common import Arguments, JsonFlag, console, counted, local_time, open_store, print_json
 from openclaw.errors import UserError
 from openclaw.records import BASE, Json
 
@@ -31,7 +31,7 @@ def versions(
     limit: Annotated[int, typer.Option(min=1, help="How many of the newest to list.")] = 20,
     as_json: JsonFlag = False,
 ) -> None:
-    """List the versions, with what the gate said of each."""
+    """List the versions, with the lessons that each holds and what the gate said of it."""
     from rich.table import Table
     from rich.text import Text
 
@@ -42,17 +42,21 @@ def versions(
         print_json(versions_document(store, limit=limit))
         return
     current = store.versions.current()
-    table = Table("Version", "Made", "Method", "Turns", "Standing", box=None, pad_edge=False)
+    table = Table("Version", "Made", "Method", "Turns", "Lessons", "Standing", box=None, pad_edge=False)
     for version in reversed(store.versions.all(limit)):
         standing = "serving" if version.name == current else version.standing
         standing += ", taken back" * version.taken_back
         standing += (
             f": {version.objection}" if version.objection else "" if version.kept else ", files removed"
         )
+        held, stale = store.lessons.held_by(version.name), store.lessons.stale_in(version.name)
+        if stale and version.kept:
+            standing += f", holds {counted(len(stale), 'dropped lesson')}: {' '.join(sorted(stale))}"
         made = local_time(version.created_at)
         style = "bold green" if version.name == current else None if version.kept else "dim"
-        table.add_row(version.name, made, version.method, str(version.turns), Text(standing), style=style)
-    table.add_row(BASE, "", "", "", "serving" * (current == BASE), style="bold green" * (current == BASE))
+        cells = version.name, made, version.method, str(version.turns), " ".join(sorted(held))
+        table.add_row(*cells, Text(standing), style=style)
+    table.add_row(BASE, "", "", "", "", "serving" * (current == BASE), style="bold green" * (current == BASE))
     console.print(table, soft_wrap=False)
     if store.versions.is_paused():
         console.print("Learning is paused. `openclaw-rl resume` goes on.")
@@ -129,6 +133,11 @@ def _serve(arguments: list[str] | None, store: "Store", name: str, as_json: bool
 def _report_serving(store: "Store", name: str, before: str, as_json: bool) -> None:
     if store.versions.holds_forgotten(name) and not store.versions.holds_forgotten(before):
         console.print(f"{name} learned from a conversation that you have since forgotten.", style="yellow")
+    if stale := store.lessons.stale_in(name):
+        console.print(
+            f"{name} holds {counted(len(stale), 'dropped lesson')}, until it is trained again.",
+            style="yellow",
+        )
     _report({"version": name, "previous": before}, f"Now serving {name}. Training goes on from it.", as_json)
 
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import ConfigDict, Field
@@ -20,12 +21,16 @@ from openclaw.gateway.generation import Services
 from openclaw.gateway.request import ApiError, invalid
 from openclaw.gateway.responding import json_response
 from openclaw.gateway.wire.base import Shape, validated
+from openclaw.lessons.book import LessonBook
+from openclaw.model.embedding import Embedder
 from openclaw.observe.conversations import MAX_PAGE, PAGE, sessions_page, titles, transcript_page
+from openclaw.observe.lessons import described, lessons_document
 from openclaw.observe.overview import versions_document
 from openclaw.observe.summary import SessionSummary
-from openclaw.records import BASE, Json
+from openclaw.records import BASE, Json, Lesson
 from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.forgetting import PreviewOutdated, forget, preview
+from openclaw.store.lessons import UnknownLesson
 
 _VERSIONS, _MAX_VERSIONS = 50, 1000
 _MAX_OFFSET = 10**9 - 1
@@ -49,6 +54,15 @@ class _Rollback(Shape):
     version: str | None = Field(None, min_length=1)
 
 
+class _Lesson(Shape):
+    """A misspelt `when` is refused, or the lesson would apply everywhere."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=False)
+
+    text: str
+    when: str | None = None
+
+
 def management_routes(services: Services) -> list[Route]:
     manager = _Manager(services)
     return [
@@ -58,6 +72,10 @@ def management_routes(services: Services) -> list[Route]:
         _route("POST", "/api/sessions/{id:text}/close", manager.close),
         _route("GET", "/api/sessions/{id:text}/forget-preview", manager.preview_forgetting),
         _route("DELETE", "/api/sessions/{id:text}", manager.forget),
+        _route("GET", "/api/lessons", manager.lessons),
+        _route("POST", "/api/lessons", manager.teach),
+        _route("POST", "/api/lessons/{id}/accept", manager.accept_lesson),
+        _route("DELETE", "/api/lessons/{id}", manager.drop_lesson),
         _route("GET", "/api/versions", manager.versions),
         _route("POST", "/api/versions/{name}/promote", manager.promote),
         _route("POST", "/api/rollback", manager.rollback),
@@ -125,6 +143,24 @@ class _Manager:
         with _refusing(404, "session_not_found"):
             return forget(self._store, session_id=session_id, expect=shown).amounts()
 
+    def lessons(self, _: Request) -> Json:
+        return lessons_document(self._store)
+
+    def teach(self, http: Request) -> Json:
+        given = validated(_Lesson, parse_body(http.state.body))
+        with _refusing(503, "embedder_unavailable"):
+            book = self._book
+        with _refusing(400, "lesson_refused"):
+            return self._described(book.teach(given.text, given.when))
+
+    def accept_lesson(self, http: Request) -> Json:
+        with _refusing(400, "lesson_refused"):
+            return self._described(self._store.lessons.accept(http.path_params["id"]))
+
+    def drop_lesson(self, http: Request) -> Json:
+        with _refusing(400, "lesson_refused"):
+            return self._described(self._store.lessons.drop(http.path_params["id"]))
+
     def versions(self, http: Request) -> Json:
         return versions_document(self._store, _number(http, "limit", _VERSIONS, 1, _MAX_VERSIONS))
 
@@ -156,6 +192,13 @@ class _Manager:
         body, content_type = await asyncio.to_thread(self._services.metrics.render, status)
         return Response(body, headers={"content-type": content_type})
 
+    @cached_property
+    def _book(self) -> LessonBook:
+        return LessonBook(self._store, Embedder.load(self._services.config.lessons.embedder))
+
+    def _described(self, lesson: Lesson) -> Json:
+        return described(self._store, [lesson])[0]
+
     def _version(self, given: str) -> str:
         """The full name of a version, for which a short one such as `v3` will do."""
         versions = self._store.versions
@@ -175,6 +218,8 @@ def _refusing(status: int, code: str) -> Iterator[None]:
         yield
     except PreviewOutdated as error:
         raise ApiError(409, str(error), code="preview_outdated") from error
+    except UnknownLesson as error:
+        raise ApiError(404, str(error), code="lesson_not_found") from error
     except UserError as error:
         raise ApiError(status, str(error), code=code) from error
 

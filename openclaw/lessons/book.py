@@ -1,17 +1,21 @@
 """Keep the list of lessons true to what a person says: add, strengthen, replace and drop."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from openclaw.errors import UserError
 from openclaw.lessons.drawing import Drawer
+from openclaw.lessons.files import Written
 from openclaw.lessons.relations import Relations
 from openclaw.model.embedding import Embedder, Vectors
 from openclaw.records import Draft, Lesson, LessonState
 from openclaw.store import Store
 from openclaw.store.lesson_queue import Said, Saying
-from openclaw.store.lessons import LessonRefused
+from openclaw.store.lessons import MOST_IN_FORCE, LessonRefused
+from openclaw.text.files import BadLine
 
 _COMPARED = 10
 
@@ -23,6 +27,10 @@ class _Entry:
     draft: Draft
     same: Lesson | None
     against: list[str]
+
+    def as_known(self) -> Draft:
+        """The draft, in the words of the lesson that it repeats."""
+        return replace(self.draft, text=self.same.text, when=self.same.when) if self.same else self.draft
 
 
 class LessonBook:
@@ -38,10 +46,39 @@ class LessonBook:
     def teach(self, text: str, when: str | None = None) -> Lesson:
         """Put a lesson in force, in place of its opposites. If it is there already, it is that one."""
         entry = self._relate(self._drawer.taught(text, when), self._store.lessons.all())
-        draft = (
-            replace(entry.draft, text=entry.same.text, when=entry.same.when) if entry.same else entry.draft
-        )
-        return self._store.lessons.add(draft, against=entry.against)
+        return self._store.lessons.add(entry.as_known(), against=entry.against)
+
+    def teach_all(self, written: Sequence[Written]) -> list[Lesson]:
+        """Teach all of a file's lessons, or raise `BadLine` and teach none. Returns each once, as it ends."""
+        lessons, entries = self._store.lessons, self._plan(written)
+        ids: dict[str, str] = {}
+        with self._store.ledger.transaction():
+            for place, (each, entry) in enumerate(zip(written, entries, strict=True)):
+                with _at_line(each.line):
+                    against = [ids.get(other, other) for other in entry.against]
+                    ids[_stand_in(place)] = lessons.add(entry.as_known(), against=against).id
+            return [lessons.require(lesson_id) for lesson_id in dict.fromkeys(ids.values())]
+
+    def _plan(self, written: Sequence[Written]) -> list[_Entry]:
+        """How each stands to the stored lessons and to those above it.
+
+        Those that were exported were in force together, so none is merged with another or replaces it.
+        """
+        stored, entries = self._store.lessons.all(), []
+        above: list[Lesson] = []
+        for place, each in enumerate(written):
+            with _at_line(each.line):
+                draft = self._drawer.taught(each.text, each.when)
+                if each.kind:
+                    draft = Draft(each.text, each.when, each.kind, lasting=each.lasting)
+                entries.append(entry := self._relate(draft, stored if each.kind else [*stored, *above]))
+                draft = entry.as_known()
+                above.append(
+                    Lesson(_stand_in(place), draft.text, draft.when, draft.kind, lasting=draft.lasting)
+                )
+                if len({(lesson.text, lesson.when) for lesson in above}) > MOST_IN_FORCE:
+                    raise UserError(f"At most {MOST_IN_FORCE} lessons can be in force.")
+        return entries
 
     def warm_up(self) -> None:
         """Load all that drawing needs, so that the first words do not wait for it."""
@@ -106,6 +143,19 @@ class LessonBook:
         new = [text for text in texts if text not in self._vectors]
         self._vectors |= zip(new, self._embedder(new), strict=True)
         return [self._vectors[text] for text in texts]
+
+
+def _stand_in(place: int) -> str:
+    """The id of a file's lesson until it is stored."""
+    return f"#{place}"
+
+
+@contextmanager
+def _at_line(line: int) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise BadLine(line, str(error)) from error
 
 
 def _alive(lessons: Sequence[Lesson]) -> list[Lesson]:

@@ -16,6 +16,7 @@ from openclaw.errors import UserError
 from openclaw.records import Lesson, LessonKind, LessonState
 from openclaw.text.files import BadLine, compose_yaml, read_text, reading
 from openclaw.text.tables import Columns, json_values, table_rows
+from openclaw.text.unicode import well_formed
 
 _COLUMNS = Columns(
     ("text",),
@@ -24,7 +25,20 @@ _COLUMNS = Columns(
     | dict.fromkeys(("condition", "scope", "if"), "when"),
 )
 _NAMES = (*_COLUMNS.required, *_COLUMNS.optional, *_COLUMNS.aliases)
-_ASIDES = ("", "id", "no", "note", "notes", "comment", "comments", "date", "createdat", "state", "kind")
+_ASIDES = (
+    "",
+    "id",
+    "no",
+    "note",
+    "notes",
+    "comment",
+    "comments",
+    "date",
+    "createdat",
+    "state",
+    "kind",
+    "lasting",
+)
 """Other fields that are surely not the condition under another name."""
 _NO_CONDITION = ("", "-", "–", "—", "null", "none", "n/a", "always")
 _TERMINAL_CODES = re.compile(r"\x1b\[[\d;]*m|\x00")
@@ -40,6 +54,9 @@ class Written:
     line: int
     text: str
     when: str | None = None
+    kind: LessonKind | None = None
+    """Only an export says it. Such a lesson is taken as it stands, and is not read anew."""
+    lasting: bool = True
 
 
 def read_lessons(path: Path) -> list[Written]:
@@ -59,6 +76,7 @@ def as_yaml(lessons: Iterable[Lesson]) -> str:
         lines.append(f"  - text: {_quoted(lesson.text)}\n")
         if lesson.when:
             lines.append(f"    when: {_quoted(lesson.when)}\n")
+        lines.append(f"    kind: {lesson.kind}\n" + "    lasting: false\n" * (not lesson.lasting))
     return f"lessons:\n{''.join(lines)}" if lines else "lessons: []\n"
 
 
@@ -83,7 +101,11 @@ def _written(line: int, value: str | Iterable[tuple[str, Any]] | None) -> Writte
     idle = fields.get("state") in (LessonState.SUGGESTED, LessonState.DROPPED)
     if idle or fields.get("kind") == LessonKind.RETRY:
         return None
-    return Written(line, text, None if (when or "").strip().lower() in _NO_CONDITION else when)
+    kind = LessonKind(fields["kind"]) if fields.get("kind") in tuple(LessonKind) else None
+    when = None if (when or "").strip().lower() in _NO_CONDITION else when
+    return Written(
+        line, well_formed(text), well_formed(when), kind, str(fields.get("lasting")).lower() != "false"
+    )
 
 
 _YAML_OPENING = re.compile(r"(?im)^lessons:\s*(?:\[\]|(?:#.*\s*)*- +[\"'{])|^\s*- +\{?(?:text|when):")

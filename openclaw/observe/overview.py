@@ -24,17 +24,19 @@ def versions_document(store: Store, limit: int = 50) -> Json:
         "previous": previous,
         "paused": store.versions.is_paused(),
         "total": version_count(store),
-        "versions": [_version(version, approval[name]) for name, version in listed.items()],
+        "versions": [_version(store, version, approval[name]) for name, version in listed.items()],
         "base": {"approval": approval[BASE].json()},
         "timeline": _timeline(store),
     }
 
 
-def _version(version: Version, approval: Approval) -> Json:
+def _version(store: Store, version: Version, approval: Approval) -> Json:
     return asdict(version) | {
         "checks": [asdict(check) for check in version.checks],
         "objection": version.objection or None,
         "approval": approval.json(),
+        "lessons": sorted(store.lessons.held_by(version.name)),
+        "dropped_lessons": sorted(store.lessons.stale_in(version.name)),
     }
 
 

@@ -1,4 +1,4 @@
-"""The ledger's answers for lists and charts: approval by version and over time, sessions, and versions.
+"""The ledger's answers for lists and charts: approval by version and over time, sessions, versions, lessons.
 
 Each reads an index or a running total, so it costs the same however many turns are stored.
 """
@@ -6,7 +6,7 @@ Each reads an index or a running total, so it costs the same however many turns 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from openclaw.records import BASE, Json, Version
+from openclaw.records import BASE, Json, Lesson, LessonKind, Version
 from openclaw.store import Store, serial
 from openclaw.store.ledger import AMONG
 
@@ -134,3 +134,18 @@ def last_rewards(store: Store, session_id: str, limit: int) -> list[float | None
         limit,
     )
     return [reward for (reward,) in rows][::-1]
+
+
+def lesson_source(store: Store, lesson: Lesson) -> Json:
+    """Whether it was taught directly, and the stored turns in which it was said."""
+    rows = store.ledger.execute(
+        "SELECT turn_id, session_id, said FROM lesson_evidence LEFT JOIN turns USING (turn_id)"
+        " WHERE lesson_id = ? AND NOT retracts ORDER BY lesson_evidence.rowid",
+        lesson.id,
+    ).fetchall()
+    sessions = {row["turn_id"]: row["session_id"] for row in rows if row["session_id"] is not None}
+    is_bare = any(row["turn_id"] is None and row["said"] is None for row in rows)
+    return {
+        "taught": is_bare and lesson.kind is not LessonKind.RETRY,
+        "turns": [{"session_id": session, "turn_id": turn} for turn, session in sessions.items()],
+    }

@@ -32,7 +32,7 @@ export const load = newest(
 export function view() {
   const about = [
     "Both get your message. Only the current version's side is captured: your next message, or a thumb, is its ",
-    "feedback. Ask something, then say what you would like done differently.",
+    "feedback. Say what you want from now on, and it becomes a lesson: first a note in the prompt, then trained.",
   ];
   return h(
     "section.compare",
@@ -98,7 +98,7 @@ function composer() {
 async function send(mine, text) {
   const earlier = [...mine.rounds];
   const added = { text, base: { content: "" }, current: { content: "" } };
-  const seed = random() >>> 1; // the same for both, so that a difference comes from training and not from luck
+  const seed = random() >>> 1; // the same for both, so that a difference comes from lessons and not from luck
   const ask = (name, fields) => {
     const history = earlier.filter((each) => each[name].done).flatMap((each) => exchange(each.text, each[name]));
     const messages = [...history, { role: "user", content: text }];

@@ -69,7 +69,8 @@ function learners(versions) {
 
 export function farewell({ turns, versions }) {
   const remedy =
-    "To be rid of that, roll back to an earlier version, or train a new one without it: `openclaw-rl replay`.";
+    "A lesson leaves the weights with the next version. For anything else, roll back to an earlier version, " +
+    "or train a new one without it: `openclaw-rl replay`.";
   return h(
     "div.nothing",
     { role: "status" },

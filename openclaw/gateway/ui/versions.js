@@ -38,15 +38,17 @@ export function versionList({ versions, current, previous, total, base }) {
 
 /** `age` is 0 for the version that serves, and above 0 for an older one. */
 function row(version, age) {
-  const { name, created_at, turns, method, origin, standing, taken_back, approval } = version;
+  const { name, created_at, turns, lessons, dropped_lessons, method, origin, standing, taken_back, approval } = version;
   const isBase = name === "base";
   const how = origin === "replay" ? `${method}, replay` : method;
+  const dropped = dropped_lessons?.length ? `, ${number(dropped_lessons.length)} dropped` : "";
+  const taught = lessons?.length ? count(lessons.length, "lesson") + dropped : !isBase && count(turns, "turn");
   return h(
     "tr",
     { key: name, "aria-current": age === 0 },
     h("th", { scope: "row" }, versionName(name), taken_back && h("span.taken-back.muted", "Taken back")),
     h("td.made.muted", !isBase && ago(created_at)),
-    h("td.lesson", isBase ? h("span.muted", "No adapter") : [count(turns, "turn"), h("span.muted", ` · ${how}`)]),
+    h("td.lesson", isBase ? h("span.muted", "No adapter") : [taught, h("span.muted", ` · ${how}`)]),
     h("td.approval", standing === "accepted" ? share(approval) : h("span.muted", "Never served")),
     h("td.gate", !isBase && gate(version)),
     h("td.action", action(version, age)),
