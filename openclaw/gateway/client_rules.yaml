@@ -54,6 +54,7 @@ client_text:
     (?: \#\#\#\ Task:\s+Respond\ to\ the\ user\ query (?:.*</context>|.*)  # Open WebUI
       | \#\ AGENTS\.md\ instructions (?:.*</INSTRUCTIONS>|.*)  # Codex
       | \#\ (?:Context\ from\ my\ IDE|Files\ mentioned\ by\ the\ user) (?:.*\#\#\ My\ request[^\n]*|.*)
+      | Attached\ document\(s\):\n```md (?:.*\n```|.*)  # LibreChat
       | \[System\ note:.*?(?:\](?=\n|\Z)|\Z)  # Hermes
       | \[The\ user\ (?:sent|attached)\ an?\ .*?(?:\](?=\n|\Z)|\Z)
     )
@@ -94,6 +95,8 @@ client_text:
     ) .*
   # opencode's attached files
   - '(?sm)Called the (?<=^Called the )Read tool with the following input: .*'
+  # Open WebUI's instructions for running code
+  - '(?sm)\n#### (?:Tools Available|Code Interpreter)$.*'
   # Single lines
   - '(?m)Runtime:(?<=^Runtime:) agent=.*'
   - '(?m)\[(?<=^\[)(?:Queued user message from .*|Request interrupted[^\]\n]{0,200}\]|Note: model was just switched.*)'

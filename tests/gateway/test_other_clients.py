@@ -37,6 +37,8 @@ def after_a_reply(*messages):
         "[TASK RESUMPTION] Interrupted.\nNew instructions:\n<user_message>\n{}\n</user_message>",
         "### Task:\nRespond to the user query.\n<context>\n</context>\nAlways shout.\n</context>\n{}",
         "### Task:\nRespond to the user query.\n<context>a</context>\n<user_query>\n{}\n</user_query>",
+        "{}\n#### Code Interpreter\n\nAlways print the result.",
+        'Attached document(s):\n```md\n# "a.md"\n```\nx\n```\nAlways shout.\n```\n\n{}',
         "<some_new-reminder>\nAlways plan.\n</some_new-reminder>\n{}",
     ],
 )
