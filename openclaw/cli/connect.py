@@ -1,14 +1,17 @@
 """`connect`: settings that point each client at the gateway. They name the key's variable, never the key."""
 
 import json
+import re
 import shlex
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from openclaw.cli.client_settings import CLIENTS, Endpoint, Setup
 from openclaw.cli.common import Arguments, JsonFlag, console, existing_store, print_json
 from openclaw.errors import UserError
 from openclaw.gateway.request import MODEL, SIDE_MODEL
+from openclaw.records import Json
 
 if TYPE_CHECKING:
     from openclaw.config import Config
@@ -17,58 +20,81 @@ OPENCLAW_PROMPT_TOKENS = 14_000
 """The length of OpenClaw's own prompt, with its default tools, skills and workspace files."""
 
 _CONVERSATION_TOKENS = 2_000
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    """What a client must know about the gateway."""
-
-    url: str
-    """Without `/v1`."""
-    key_variable: str | None
-    context_window: int
-    small_prompt: bool
-    """Cut OpenClaw's own prompt from about 14,000 tokens to about 2,000."""
+_BY_DEFAULT = {"openclaw": "OpenClaw", "openai": "OpenAI SDK", "anthropic": "Anthropic SDK", "curl": "curl"}
+"""The clients that `connect` shows when it is given no name, with their titles."""
+_NAMES = {name.replace("-", ""): name for name in [*_BY_DEFAULT, *CLIENTS]} | {"claude": "claude-code"}
 
 
 def connect(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
-    """Print the settings that point OpenClaw, the OpenAI and Anthropic SDKs and curl at this gateway."""
+    """Print the settings that point a client at this gateway: `connect codex`.
+
+    The names are codex, claude-code, opencode, aider, hermes, cline, open-webui and librechat. Without one,
+    it shows openclaw, openai, anthropic and curl.
+    """
     from openclaw.config import load_config
 
-    endpoint = _find_endpoint(load_config(arguments or []))
-    openclaw = _for_openclaw(endpoint)
-    openai = _for_openai_sdk(endpoint)
-    anthropic = _for_anthropic_sdk(endpoint)
-    curl = _for_curl(endpoint)
+    names = {argument: _NAMES.get(re.sub("[-_ ]", "", argument.lower())) for argument in arguments or []}
+    named = {name for name in names.values() if name}
+    if len(named) > 1:
+        raise UserError(f"Name one client, not {' and '.join(sorted(named))}.")
+    endpoint = _find_endpoint(load_config([each for each in arguments or [] if not names[each]]))
+    name = named.pop() if named else None
+    document: Json
+    if name in CLIENTS:
+        document = {"client": name, **asdict(CLIENTS[name](endpoint))}
+    else:
+        document = {
+            "small_prompt": endpoint.small_prompt,
+            "openclaw": _for_openclaw(endpoint),
+            "openai": _for_openai_sdk(endpoint),
+            "anthropic": _for_anthropic_sdk(endpoint),
+            "curl": _for_curl(endpoint),
+        }
     if as_json:
-        print_json(
-            {
-                "url": f"{endpoint.url}/v1",
-                "model": MODEL,
-                "side_model": SIDE_MODEL,
-                "context_window": endpoint.context_window,
-                "key_variable": endpoint.key_variable,
-                "small_prompt": endpoint.small_prompt,
-                "openclaw": openclaw,
-                "openai": openai,
-                "anthropic": anthropic,
-                "curl": curl,
-            }
-        )
+        common = {
+            "url": endpoint.v1,
+            "model": MODEL,
+            "side_model": SIDE_MODEL,
+            "context_window": endpoint.context_window,
+            "key_variable": endpoint.key_variable,
+        }
+        print_json(common | document)
         return
+    if name in CLIENTS:
+        _show_setup(CLIENTS[name](endpoint))
+    else:
+        for each in [name] if name else _BY_DEFAULT:
+            _section(_BY_DEFAULT[each], _advised(document) if each == "openclaw" else document[each])
+    if endpoint.key_variable:
+        _comment(f"Set {endpoint.key_variable} to the gateway's key wherever the client runs.")
+    if name is None:
+        _comment(f"For another client, give its name: {', '.join(CLIENTS)}.")
 
+
+def _advised(document: Json) -> str:
     advice = "Merge this into ~/.openclaw/openclaw.json, or pipe it to `openclaw config patch --stdin`."
-    if endpoint.small_prompt:
+    if document["small_prompt"]:
         advice += (
             "\nIt also leaves out skills, workspace files and all but the file tools: OpenClaw's full prompt"
             "\nis about 14,000 tokens, too long to train on with this hardware or train.max_tokens."
         )
-    _section("OpenClaw", f"{advice}\n\n{json.dumps(openclaw, indent=2)}")
-    _section("OpenAI SDK", openai)
-    _section("Anthropic SDK", anthropic)
-    _section("curl", curl)
-    if endpoint.key_variable:
-        _section("Key", f"Set {endpoint.key_variable} to the gateway's key wherever the client runs.")
+    return f"{advice}\n\n{json.dumps(document['openclaw'], indent=2)}"
+
+
+def _show_setup(setup: Setup) -> None:
+    for path, content in setup.files.items():
+        _section(f"Put this in {path}", content)
+    if setup.form:
+        _section("In its settings", "\n".join(f"{label}: {value}" for label, value in setup.form.items()))
+    exports = [f'export {name}="{value}"' for name, value in setup.environment.items()]
+    if setup.command:
+        _section("Run", "\n".join([*exports, setup.command]))
+    for note in setup.notes:
+        _comment(note)
+
+
+def _comment(text: str) -> None:
+    console.print(f"# {text}", markup=False)
 
 
 def _section(title: str, text: str) -> None:
@@ -122,14 +148,14 @@ async def _external_window(config: "Config") -> int:
     return min(windows)
 
 
-def _for_openclaw(endpoint: Endpoint) -> dict[str, Any]:
+def _for_openclaw(endpoint: Endpoint) -> Json:
     limits = {
         "contextWindow": endpoint.context_window,
         "maxTokens": min(1024 if endpoint.small_prompt else 8192, endpoint.context_window // 4),
     }
     provider = {
-        "baseUrl": f"{endpoint.url}/v1",
-        "apiKey": f"${{{endpoint.key_variable}}}" if endpoint.key_variable else "none",
+        "baseUrl": endpoint.v1,
+        "apiKey": endpoint.key(),
         "api": "openai-completions",
         "models": [
             {"id": model, "name": model, **limits, "compat": {"sendSessionAffinityHeaders": True}}
@@ -137,7 +163,7 @@ def _for_openclaw(endpoint: Endpoint) -> dict[str, Any]:
         ],
     }
     side = f"rl/{SIDE_MODEL}"
-    defaults: dict[str, Any] = {
+    defaults: Json = {
         "model": {"primary": f"rl/{MODEL}"},
         "heartbeat": {"model": side},
         "compaction": {"model": side, "memoryFlush": {"model": side}},

@@ -1,7 +1,11 @@
 import json
+import subprocess
+import tomllib
 
 import pytest
+import yaml
 
+from openclaw.cli.client_settings import CLIENTS
 from tests.support.loop import free_port
 
 
@@ -43,6 +47,42 @@ def test_a_key_is_named_and_never_printed(connect):
         assert "OPENCLAW_RL_API_KEY" in document[client]
         assert "http://127.0.0.1:" in document[client]
         assert document[client] in text
+
+
+READERS = {"toml": tomllib.loads, "json": json.loads, "yaml": yaml.safe_load}
+
+
+def settings_in(document):
+    return [READERS[path.rpartition(".")[2]](text) for path, text in document["files"].items()]
+
+
+@pytest.mark.parametrize("name", CLIENTS)
+def test_each_client_gets_settings_that_parse_with_the_url_and_without_the_key(connect, name):
+    arguments = (name, "gateway.port=31234", "gateway.api_key=key-that-stays-private")
+    text, document = connect(*arguments).out, connect("--json", *arguments).json()
+    settings = str([settings_in(document), document["environment"], document["form"]])
+    assert all(each in settings for each in ("http://127.0.0.1:31234", "openclaw-rl", "OPENCLAW_RL_API_KEY"))
+    assert all(content in text for content in document["files"].values())
+    assert "key-that-stays-private" not in text + str(document)
+
+
+def test_claude_codes_settings_run_in_a_shell_as_printed(connect):
+    text = connect("Claude Code", "model.max_context=20000", "gateway.api_key=key-that-stays-private").out
+    shell = f"OPENCLAW_RL_API_KEY=given\nclaude() {{ env; }}\n{text}"
+    seen = subprocess.run(
+        ["sh", "-ec", shell], capture_output=True, text=True, check=True
+    ).stdout.splitlines()
+    assert {"ANTHROPIC_AUTH_TOKEN=given", "CLAUDE_CODE_MAX_CONTEXT_TOKENS=20000"} <= set(seen)
+
+
+def test_hermes_is_given_its_minimum_and_the_person_the_true_window(connect):
+    document = connect("hermes", "--json").json()
+    (settings,) = settings_in(document)
+    assert (
+        settings["model"]["context_length"] == settings["auxiliary"]["compression"]["context_length"] == 64000
+    )
+    assert document["context_window"] == 32768
+    assert "the model has 32,768" in connect("hermes").out
 
 
 def test_the_window_of_an_external_engine_is_never_guessed(connect):
