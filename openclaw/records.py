@@ -6,6 +6,8 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 BASE = "base"
 """The name of the version that has no adapter."""
+STRUCTURED_MARK = "structured_output"
+"""In a turn's `template_args`, which its shard keeps: a grammar constrained the reply."""
 
 Json = dict[str, Any]
 NextRole = Literal["user", "tool"]
@@ -56,6 +58,8 @@ class Exclusion(StrEnum):
     """The verdict holds nothing that the method can learn from."""
     NO_ROOM = "no_room"
     """The client thought its window full and asked for a single token."""
+    STRUCTURED = "structured"
+    """A grammar chose some of its tokens, for a response format or a forced tool."""
     SECRET = "secret"
     """Its reply holds what looks like a key or a password."""
     TOO_LONG = "too_long"
@@ -97,6 +101,15 @@ class Drop(StrEnum):
     """Its conversation was forgotten while the reply was being written."""
 
 
+class Omission(StrEnum):
+    """What a request held that the model was not shown."""
+
+    TOOLS = "tools"
+    """Those that are no function, or all if the model's template has no tools."""
+    ATTACHMENTS = "attachments"
+    """Images, files and the like, each of which became a placeholder."""
+
+
 class Link(StrEnum):
     """How a turn's session was found."""
 
@@ -129,6 +142,15 @@ class Sampling:
     frequency_penalty: float = 0.0
     seed: int | None = None
     stop: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Structure:
+    """What a reply must be: JSON that fits `answer`, or tool calls. If it may be both, the model chooses."""
+
+    answer: Json | None
+    strict_tools: bool = False
+    """Refuse a tool whose schema has a keyword that cannot be enforced, as an answer's always is."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,6 +187,10 @@ class Turn:
     """The turn whose reply this prompt continues."""
     duration_s: float = 0.0
     profile: str = "default"
+
+    @property
+    def structured(self) -> bool:
+        return bool(self.template_args.get(STRUCTURED_MARK))
 
 
 @dataclass(frozen=True, slots=True)

@@ -53,6 +53,7 @@ def _show(document: Json) -> None:
         "Last step": document["trainer"]["last_step"],
         "Replayed": replayed and f"{replayed:,} turn{'s' * (replayed != 1)}",
         "Linked": _tally(document["links"]),
+        "Left out": _tally(document["left_out"]),
     }
     console.print()
     for label, value in rows.items():

@@ -60,10 +60,16 @@ class EngineClient:
             await self._sessions.popitem()[1].close()
 
     def stream(
-        self, model: str, prompt_ids: Sequence[int], sampling: Sampling, *, stop_ids: Sequence[int] = ()
+        self,
+        model: str,
+        prompt_ids: Sequence[int],
+        sampling: Sampling,
+        *,
+        stop_ids: Sequence[int] = (),
+        grammar: str | None = None,
     ) -> AsyncGenerator[Chunk, None]:
         """Stream a reply. Only the last chunk has a `finish_reason`. Closing the stream aborts it."""
-        return self.stream_body(protocol.completion_body(model, prompt_ids, sampling, stop_ids))
+        return self.stream_body(protocol.completion_body(model, prompt_ids, sampling, stop_ids, grammar))
 
     async def stream_body(self, body: Json) -> AsyncGenerator[Chunk, None]:
         """Stream the reply to a prepared request body.

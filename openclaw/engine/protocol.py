@@ -54,9 +54,16 @@ class EngineInfo:
 
 
 def completion_body(
-    model: str, prompt_ids: Sequence[int], sampling: Sampling, stop_ids: Sequence[int] = ()
+    model: str,
+    prompt_ids: Sequence[int],
+    sampling: Sampling,
+    stop_ids: Sequence[int] = (),
+    grammar: str | None = None,
 ) -> Json:
-    """The request body. It sets every sampling parameter, or vLLM would use the model's own defaults."""
+    """The request body. It sets every sampling parameter, or vLLM would use the model's own defaults.
+
+    `grammar`, in llguidance's Lark syntax, constrains the reply.
+    """
     return {
         "model": model,
         "prompt": list(prompt_ids),
@@ -75,6 +82,7 @@ def completion_body(
         "logprobs": 0,
         "return_token_ids": True,
         "return_tokens_as_token_ids": True,
+        **({"structured_outputs": {"grammar": grammar}} if grammar else {}),
     }
 
 

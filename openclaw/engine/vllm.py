@@ -81,6 +81,7 @@ def arguments(config: Config, plan: Plan, folder: Path, address: Address) -> lis
         "max-logprobs": max(20, config.teacher.top_k),
         "max-num-batched-tokens": 2048,  # scoring a prompt holds the logits of this many positions
         "generation-config": "vllm",
+        "structured-outputs-config.backend": "guidance",  # the one that the gateway checks schemas with
     }
     flags = ["enable-prefix-caching", "enable-prompt-tokens-details", "no-enable-log-requests"]
     flags.append("disable-uvicorn-access-log")

@@ -40,6 +40,8 @@ from openclaw.store import STORE_ERRORS
 
 _T = TypeVar("_T")
 _CLIENT_LEFT = 499
+_WINDOW_FIELDS = ("max_model_len", "context_length")
+"""A client that finds no name which it knows assumes a window of 128,000 tokens or more."""
 
 
 def create_app(services: Services) -> ASGIApp:
@@ -91,8 +93,10 @@ class _Routes:
         self, api: Api, headers: Mapping[str, str], data: bytes
     ) -> tuple[ChatRequest, Transcript, Control]:
         rules, body = self._services.rules, parse_body(data)
-        request = api.parse(body)
+        request = api.parse(body, self._services.recall)
         request = replace(request, messages=without_noise(request.messages, rules))
+        if not (self._services.codec.supports_tools or request.forces_call):
+            request = request.without_tools()
         transcript = read_transcript(request.messages, rules)
         return request, transcript, read_control(headers, body, request, transcript, rules)
 
@@ -124,7 +128,7 @@ class _Routes:
             "object": "model",
             "type": "model",
             "owned_by": MODEL,
-            "max_model_len": self._recorder.window,
+            **dict.fromkeys(_WINDOW_FIELDS, self._recorder.window),
         }
         dates = {"created": 0, "created_at": "1970-01-01T00:00:00Z"}
         entries = [{"id": name, "display_name": name, **common, **dates} for name in names]

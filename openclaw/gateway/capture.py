@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ from openclaw.gateway.linking import Control, Placement, unlinked
 from openclaw.gateway.rewrites import link
 from openclaw.gateway.transcript import STEP_BYTES, Transcript
 from openclaw.observe.status import status
-from openclaw.records import Drop, Exclusion, Json, Turn, Verdict
+from openclaw.records import Drop, Exclusion, Json, Omission, Turn, Verdict
 from openclaw.store import STORE_ERRORS, Store, serial
 from openclaw.store.ledger import is_locked
 from openclaw.store.lineage import Lineage
@@ -60,9 +60,11 @@ class Recorder:
         self._forget_count = store.sessions.forget_count()
         self._status = status(store)
         self.window: int | None = None
-        self._window_saved: int | None = None
+        self._window_saved: int | None = 0  # equal to no window, so that an earlier run's is replaced
         self._drops: Counter[str] = Counter()
         self._drops_saved: Counter[str] = Counter()
+        self._omitted: Counter[str] = Counter()
+        self._omitted_saved: Counter[str] = Counter()
         self._alerts: dict[str, str | None] = {}
         self._alerts_saved: dict[str, str | None] = {}
         self._link_alert = LinkAlert()
@@ -70,6 +72,10 @@ class Recorder:
     def drop(self, reason: Drop) -> None:
         """Count a request that left no turn."""
         self._drops[reason] += 1
+
+    def omit(self, counts: Mapping[Omission, int]) -> None:
+        """Count what a request held that the model is not shown."""
+        self._omitted.update({kind.value: n for kind, n in counts.items()})
 
     def alert(self, name: str, message: str | None) -> None:
         """Raise an alert, or with None clear it."""
@@ -257,9 +263,13 @@ class Recorder:
 
     def _copy_to_ledger(self) -> None:
         health = self._store.health
-        for reason, n in (self._drops.copy() - self._drops_saved).items():
-            health.count("drop", reason, n)
-            self._drops_saved[reason] += n
+        for kind, counts, saved in (
+            ("drop", self._drops, self._drops_saved),
+            ("left_out", self._omitted, self._omitted_saved),
+        ):
+            for name, n in (counts.copy() - saved).items():
+                health.count(kind, name, n)
+                saved[name] += n
         for name, message in self._alerts.copy().items() - self._alerts_saved.items():
             health.show(name, message)
             self._alerts_saved[name] = message

@@ -103,6 +103,8 @@ client_text:
   - '(?m)Continue(?<=^Continue) the current task from the existing transcript.*'
   - '(?m)The previous(?<=^The previous) attempt did not produce .*'
   - '(?m)/(?<=^/)(?:compact|new|reset)[ \t]*$'
+  # The gateway's own placeholder for an image or a file
+  - '(?m)\[(?<=^\[)[a-z]+ left out: this model reads only text\]$'
 
 # A file that a tool has read may hold these tags too, so each pattern spells out all that comes before its own.
 person_text:

@@ -14,12 +14,13 @@ from openclaw.gateway.client_rules import ClientRules
 from openclaw.gateway.linking import Control, Placement
 from openclaw.gateway.notes import Notes
 from openclaw.gateway.prompt import Prompt
+from openclaw.gateway.recall import Recall
 from openclaw.gateway.request import ApiError, ContextOverflowError, Reply
 from openclaw.gateway.transcript import Transcript, mark_of
 from openclaw.model.codec import Codec
 from openclaw.model.codec.reply import Call, Delta, ReplyParser
 from openclaw.observe.metrics import Metrics
-from openclaw.records import Drop, Exclusion, Sampling, Turn
+from openclaw.records import STRUCTURED_MARK, Drop, Exclusion, Sampling, Turn
 
 Emit = Callable[[Delta], None]
 
@@ -35,6 +36,7 @@ class Services:
     rules: ClientRules
     metrics: Metrics
     notes: Notes
+    recall: Recall
 
 
 class Generation:
@@ -70,6 +72,8 @@ class Generation:
         try:
             try:
                 await self._serve(emit)
+                if self._request.referable and (self._captured is None or self._captured.lost):
+                    self._services.recall.hold(self.reply, self._forget_count)
             finally:
                 placement = await self._placement()
                 if self._control.done:
@@ -121,7 +125,8 @@ class Generation:
             raise ContextOverflowError(window, len(prompt_ids))
         sampling = self._sampling(room=window - len(prompt_ids))
         scope = (self._control.session or await placing).scope
-        parser = await self._generate(prompt_ids, sampling, scope, emit)
+        services.recorder.omit(request.left_out)
+        parser = await self._generate(prompt, sampling, scope, emit)
         if self._control.side or request.prefill:
             self._drop = Drop.SIDE_TURN if self._control.side else Drop.PREFILLED
             return
@@ -130,6 +135,7 @@ class Generation:
         self._warn_of(turn)
         self._drop = None
         exclusion = Exclusion.NO_ROOM if request.max_tokens == 1 else None
+        exclusion = Exclusion.STRUCTURED if turn.structured else exclusion
         mark = mark_of(reply.message, self._transcript.trail)
         self._captured = await services.recorder.capture(
             turn, placement, mark, exclusion, self._forget_count, prompt.notes
@@ -150,13 +156,18 @@ class Generation:
             stop=request.stop,
         )
 
-    async def _generate(
-        self, prompt_ids: list[int], sampling: Sampling, scope: str, emit: Emit
-    ) -> ReplyParser:
+    async def _generate(self, prompt: Prompt, sampling: Sampling, scope: str, emit: Emit) -> ReplyParser:
         codec, reply = self._services.codec, self.reply
-        parser = codec.reply_parser(prompt_ids, self._request.tools, sampling.stop)
+        parser = codec.reply_parser(
+            prompt.ids, self._request.tools, sampling.stop, structured=bool(prompt.grammar)
+        )
         chunks = self._services.router.stream(
-            reply.version, prompt_ids, sampling, stop_ids=codec.stop_ids, session=scope
+            reply.version,
+            prompt.ids,
+            sampling,
+            stop_ids=codec.stop_ids,
+            grammar=prompt.grammar,
+            session=scope,
         )
         async with aclosing(chunks):
             async for chunk in chunks:
@@ -210,7 +221,7 @@ class Generation:
             request=words,
             request_index=words_at,
             tools=request.tools,
-            template_args=request.template_args,
+            template_args=request.template_args | ({STRUCTURED_MARK: True} if request.structure else {}),
             malformed_call=parser.malformed_call and not cut_by_client,
             link=placement.link,
             parent_id=placement.parent_id,

@@ -46,6 +46,8 @@ def read_control(
     headers: Mapping[str, str], body: Json, request: ChatRequest, transcript: Transcript, rules: ClientRules
 ) -> Control:
     session = _named_session(headers, body, request.messages, rules)
+    if session is None and (continued := request.continued_session):
+        session = NamedSession(continued, Link.HISTORY, continued)
     turn_type = _field(headers, body, "turn_type").strip().lower()
     if turn_type not in ("", "main", "side"):
         raise invalid("turn_type", "X-Turn-Type and turn_type must be 'main' or 'side'.")

@@ -24,7 +24,7 @@ _ALERT = "notes"
 
 def takes_notes(request: ChatRequest, control: Control) -> bool:
     """Whether the reply is for a person, from the model as they have taught it. Nothing else gets notes."""
-    return not (request.names_side_model or control.background)
+    return not (request.names_side_model or control.background or request.structure)
 
 
 class Notes:

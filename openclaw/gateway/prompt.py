@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 from openclaw.gateway.request import ApiError, ChatRequest, ContextOverflowError, unsupported
 from openclaw.lessons.notes import with_notes
 from openclaw.model.codec import MAX_UNBROKEN_BYTES, Codec, TemplateError, TooManyTokens, UnbrokenText
-from openclaw.records import Lesson
+from openclaw.model.codec.grammar import SchemaError
+from openclaw.records import Json, Lesson, Message
 from openclaw.store.serial import dumps
 
 LARGE_BYTES = 2**20
@@ -34,6 +35,8 @@ class Prompt:
     """The ids of the lessons that it shows."""
     plain: "Prompt | None" = None
     """The same without them."""
+    grammar: str | None = None
+    """What the engine must hold the reply to."""
 
     def within(self, window: int | None, max_tokens: int | None) -> "Prompt":
         """Leave the notes out if they would cut the reply short by half or more of the room that it had."""
@@ -50,6 +53,15 @@ def encode(
 
     `window` is None until the engine has told it.
     """
+    if structure := request.structure:
+        told = replace(request, messages=_with_schema(request.messages, structure.answer, index))
+        ids = _ids(codec, told, window)
+        try:
+            return Prompt(
+                ids, grammar=codec.grammar(structure, request.tools, parallel=request.parallel_calls)
+            )
+        except SchemaError as error:
+            raise ApiError(400, str(error), code="invalid_json_schema") from error
     plain = Prompt(_ids(codec, request, window))
     if notes:
         noted = replace(request, messages=with_notes(request.messages, index, notes))
@@ -58,9 +70,17 @@ def encode(
     return plain
 
 
+def _with_schema(messages: list[Message], schema: Json | None, index: int | None) -> list[Message]:
+    """A grammar alone would give the right keys, and leave the model to guess what they mean."""
+    if schema is None:
+        return messages
+    wish = f"Write your final answer as JSON that fits this schema: {dumps(schema).decode()}"
+    return with_notes(messages, index, [Lesson("", wish)])
+
+
 def _ids(codec: Codec, request: ChatRequest, window: int | None) -> list[int]:
     if request.tools and not codec.supports_tools:
-        raise unsupported("tools", "this model's chat template has no known tool format")
+        raise unsupported("A forced tool_choice", "this model's chat template has no known tool format")
     visible = [{**each, "reasoning_content": ""} for each in request.messages]  # templates drop old reasoning
     size = len(dumps([visible, request.tools, request.template_args, request.prefill]))
     estimate = size // _USUAL_BYTES_A_TOKEN
@@ -71,9 +91,10 @@ def _ids(codec: Codec, request: ChatRequest, window: int | None) -> list[int]:
         return codec.encode_prompt(
             request.messages,
             request.tools,
-            template_args=request.template_args,
+            template_args=request.template_args | ({"enable_thinking": False} if request.structure else {}),
             prefill=request.prefill,
             most=most,
+            structured=request.structure is not None,
         )
     except TooManyTokens as error:
         raise ContextOverflowError(window or most, error.tokens) from error

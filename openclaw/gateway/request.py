@@ -1,13 +1,15 @@
 """The request, the reply and the error in the one form that every API is translated to and from."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
-from openclaw.records import FinishReason, Json, Message
+from openclaw.records import FinishReason, Json, Message, Omission, Structure
 
 MODEL = "openclaw-rl"
 SIDE_MODEL = f"{MODEL}-side"
+UNREAD = "left out: this model reads only text"
+"""The end of the placeholder for an image or a file."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +35,27 @@ class ChatRequest:
     template_args: Json = field(default_factory=dict)
     prefill: str = ""
     """The start of the reply, written by the client."""
+    structure: Structure | None = None
+    """What the reply must look like, if the client asked for JSON or forced a tool."""
+    tools_left_out: int = 0
+    namespaced: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """The namespace and the name that the client knows a tool by, under the name that the model sees."""
+    referable: bool = False
+    """Whether a later request may name the reply by its id."""
+    continued_session: str | None = None
+    """The session of the earlier reply that it names by id."""
+
+    @property
+    def forces_call(self) -> bool:
+        return self.structure is not None and self.structure.answer is None
+
+    @property
+    def left_out(self) -> dict[Omission, int]:
+        unread = sum(message["content"].count(UNREAD) for message in self.messages)
+        return {Omission.TOOLS: self.tools_left_out, Omission.ATTACHMENTS: unread}
+
+    def without_tools(self) -> Self:
+        return replace(self, tools=[], tools_left_out=self.tools_left_out + len(self.tools))
 
     @property
     def pinned_version(self) -> str | None:

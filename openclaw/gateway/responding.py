@@ -4,11 +4,12 @@ import asyncio
 import time
 from typing import Literal
 
+from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from openclaw.gateway.generation import Generation
-from openclaw.gateway.request import ApiError
+from openclaw.gateway.request import ApiError, ContextOverflowError
 from openclaw.gateway.wire.base import Api, EventWriter
 from openclaw.model.codec.reply import Delta
 from openclaw.records import Json
@@ -62,8 +63,9 @@ class ReplyResponse(Response):
             generating.result()
         except ApiError as error:
             error.without_frames()
-            if self._events and self._started:
-                await _send_body(send, self._events.failure(error), last=True)
+            if self._events and (self._started or _heard_only_in_stream(error, scope)):
+                opening = await self._open(self._events, send)
+                await _send_body(send, opening + self._events.failure(error), last=True)
             else:
                 await error_response(self._api, error)(scope, receive, send)
             return
@@ -106,6 +108,13 @@ class ReplyResponse(Response):
         raw = [(name.encode(), value.encode()) for name, value in headers.items()]
         await send({"type": "http.response.start", "status": 200, "headers": raw})
         return events.opening()
+
+
+def _heard_only_in_stream(error: ApiError, scope: Scope) -> bool:
+    """Codex compacts after an overflow that comes as `response.failed`, and not after a 400."""
+    headers = Headers(scope=scope)
+    from_codex = "x-codex-turn-metadata" in headers or headers.get("originator", "").startswith("codex")
+    return from_codex and isinstance(error, ContextOverflowError)
 
 
 async def _send_body(send: Send, frames: bytes, *, last: bool = False) -> None:

@@ -7,12 +7,14 @@ from openclaw.config import Config
 from openclaw.config.section import plain
 from openclaw.engine.client import EngineError
 from openclaw.engine.http_server import LOOPBACK, bind, serve, url_of
+from openclaw.engine.plan import context_window
 from openclaw.engine.router.server import Router
 from openclaw.gateway.app import create_app
 from openclaw.gateway.capture import Recorder
 from openclaw.gateway.client_rules import ClientRules
 from openclaw.gateway.generation import Services
 from openclaw.gateway.notes import Notes
+from openclaw.gateway.recall import Recall
 from openclaw.model.codec import Codec
 from openclaw.observe.export import export_forever
 from openclaw.observe.metrics import Metrics
@@ -34,15 +36,18 @@ async def run_gateway(config: Config) -> None:
             await asyncio.to_thread(store.shards.reconcile)
         with bind(config.gateway.host, config.gateway.port) as sock, closing(Recorder(store)) as recorder:
             url = url_of(sock).replace("//0.0.0.0:", f"//{LOOPBACK}:").replace("//[::]:", "//[::1]:")
+            recorder.window = None if config.engine.url else context_window(config.model)
             try:
                 async with Router(config, store) as router, asyncio.TaskGroup() as tasks:
                     tasks.create_task(_tidy_forever(recorder, config.session.idle_s))
                     tasks.create_task(_upkeep_forever(recorder, Upkeep(store, config.retention.turn_days)))
                     tasks.create_task(_sync_forever(recorder))
                     tasks.create_task(export_forever(config, store))
-                    tasks.create_task(_learn_window(recorder, router))
+                    tasks.create_task(_follow_window(recorder, router))
                     notes = Notes(config, store, recorder)
-                    services = Services(config, codec, router, recorder, rules, Metrics(store), notes)
+                    services = Services(
+                        config, codec, router, recorder, rules, Metrics(store), notes, Recall(store)
+                    )
                     with store.processes.announce("gateway", Address(url, plain(config.gateway.api_key))):
                         await serve(create_app(services), sock)
             finally:
@@ -78,10 +83,9 @@ async def _upkeep_forever(recorder: Recorder, upkeep: Upkeep) -> None:
             await asyncio.sleep(0.05 if busy else TIDY_EVERY_S)
 
 
-async def _learn_window(recorder: Recorder, router: Router) -> None:
-    """Ask the engine for its context window, which `openclaw-rl connect` needs before any request."""
-    while recorder.window is None:
-        try:
+async def _follow_window(recorder: Recorder, router: Router) -> None:
+    """Advertise the engine's context window, which may be another after a restart or with a replica down."""
+    while True:
+        with suppress(EngineError):
             recorder.window = await router.max_context()
-        except EngineError:
-            await asyncio.sleep(TIDY_EVERY_S)
+        await asyncio.sleep(TIDY_EVERY_S)

@@ -17,7 +17,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from openclaw.observe.status import STAGES
-from openclaw.records import Drop, Exclusion, Json, LessonState, Link, Standing
+from openclaw.records import Drop, Exclusion, Json, LessonState, Link, Omission, Standing
 from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.outbox import Outbox
 
@@ -97,6 +97,9 @@ class _LedgerCollector(Collector):
         yield _gauges("lessons_waiting", "Words and lessons that wait.", "to_be", waiting)
         yield _counters(
             "drops", "Requests that left no turn.", "reason", _with_zeros(Drop, status["dropped"])
+        )
+        yield _counters(
+            "left_out", "What the model was not shown.", "kind", _with_zeros(Omission, status["left_out"])
         )
         yield _gauges(
             "links", "Turns by how their session was found.", "link", _with_zeros(Link, status["links"])

@@ -44,6 +44,7 @@ def status(store: Store) -> Json:
         "lessons": lessons,
         "funnel": funnel(counts, dropped),
         "dropped": dropped,
+        "left_out": store.health.counts("left_out"),
         "links": store.health.counts("link"),
         "replays": store.health.counts("replay"),
         "trainer": trainer,
@@ -174,6 +175,7 @@ WHY: dict[str, str] = {
     Drop.FORGOTTEN: "the conversation was forgotten before the reply ended",
     Exclusion.UNJUDGED: "nobody answered before the session ended",
     Exclusion.NO_ROOM: "the client asked for a single token",
+    Exclusion.STRUCTURED: "a response format or a forced tool shaped the reply",
     Exclusion.SECRET: "the reply held a key or a password",
     Exclusion.NO_SIGNAL: "no feedback that the method can use",
     Exclusion.TOO_LONG: "longer than `train.max_tokens`",
@@ -191,7 +193,13 @@ WHY: dict[str, str] = {
 }
 """Each reason for which a turn is dropped, excluded or waiting, in words for the user."""
 
-_EXCLUDED_BEFORE_JUDGING = (Exclusion.UNJUDGED, Exclusion.NO_ROOM, Exclusion.SECRET, Exclusion.BACKGROUND)
+_EXCLUDED_BEFORE_JUDGING = (
+    Exclusion.UNJUDGED,
+    Exclusion.NO_ROOM,
+    Exclusion.SECRET,
+    Exclusion.BACKGROUND,
+    Exclusion.STRUCTURED,
+)
 
 
 def funnel(counts: TurnCounts, dropped: Mapping[str, int]) -> list[Json]:

@@ -17,7 +17,7 @@ from openclaw.store.lesson_queue import LessonQueue, Said
 from openclaw.store.reading import Reader
 from openclaw.store.shards import Shards
 
-_FINAL = (Exclusion.NO_ROOM, Exclusion.SECRET, Exclusion.BACKGROUND)
+_FINAL = (Exclusion.NO_ROOM, Exclusion.SECRET, Exclusion.BACKGROUND, Exclusion.STRUCTURED)
 """No feedback makes such a turn fit to train on."""
 _UNTIL_NEW_FEEDBACK = (Exclusion.REJECTED, Exclusion.RECOVERED)
 
@@ -273,5 +273,8 @@ class FeedbackLog:
             else:
                 verdict = Verdict(0.0) if skipped else judged.verdict
             nothing_left = skipped and not (verdict.reward or verdict.hints)
-            found.append(Exclusion.WITHDRAWN if nothing_left else replace(judged, verdict=verdict))
+            if judged.turn.structured:  # by its own mark, since a replay may have its shard and no ledger
+                found.append(Exclusion.STRUCTURED)
+            else:
+                found.append(Exclusion.WITHDRAWN if nothing_left else replace(judged, verdict=verdict))
         return found

@@ -302,10 +302,11 @@ class Turns:
     def any_teaches(self, *, by_reward: bool) -> bool:
         """Whether a rebuild could find something to learn, also in what another method had no use for."""
         rows = self._ledger.execute(
-            "SELECT turn_id FROM turns WHERE shard IS NOT NULL AND reason NOT IN (?, ?, ?, ?)"
+            "SELECT turn_id FROM turns WHERE shard IS NOT NULL AND reason NOT IN (?, ?, ?, ?, ?)"
             " ORDER BY seq DESC",
             Exclusion.UNJUDGED,
             Exclusion.NO_ROOM,
+            Exclusion.STRUCTURED,
             Exclusion.SECRET,
             Exclusion.BACKGROUND,
         )

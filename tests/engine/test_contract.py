@@ -1,6 +1,7 @@
 """What we rely on from any engine. It runs against the built-in server and against real vLLM."""
 
 import asyncio
+import json
 import secrets
 from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
@@ -11,8 +12,8 @@ from pytest import approx
 from tokenizers import Tokenizer
 
 from openclaw.engine.client import UNIX, EngineClient, EngineError
-from openclaw.engine.protocol import completion_body, read_adapters
-from openclaw.records import Sampling
+from openclaw.engine.protocol import completion_body, joined, read_adapters
+from openclaw.records import Sampling, Structure
 from tests.engine.reference import logprob_rows, prompt, reply_logprobs
 from tests.support.engines import launched_stage, vllm_python
 from tests.support.ports import WEB_PAGE, listening, process_tree
@@ -150,6 +151,32 @@ async def test_a_stop_string_across_tokens_ends_the_reply_at_the_token_that_comp
     stop = tokenizer.decode(whole.ids[2:3]) + tokenizer.decode(whole.ids[3:4])[0]
     reply = await client.generate(base, prompt(20), replace(SEEDED, stop=(stop,)))
     assert (reply.ids, reply.finish_reason) == (whole.ids[:4], "stop")
+
+
+@pytest.mark.parametrize("forced_call", [False, True], ids=["answer", "call"])
+async def test_a_grammar_shapes_the_reply_and_leaves_its_logprobs_alone(client, base, codec, forced_call):
+    city = {"city": {"$ref": "#/$defs/city"}}
+    schema = {"type": "object", "properties": city, "required": ["city"], "additionalProperties": False}
+    schema["$defs"] = {"city": {"enum": ["Oslo", "Tromsø"]}}
+    tools = [{"type": "function", "function": {"name": "go", "parameters": schema}}] * forced_call
+    grammar = codec.grammar(Structure(None if forced_call else schema), tools, parallel=False)
+    chunks = client.stream(base, prompt(20), Sampling(64, seed=0), stop_ids=codec.stop_ids, grammar=grammar)
+    reply = joined([chunk async for chunk in chunks])
+    parser = codec.reply_parser(prompt(20), tools, structured=True)
+    parser.feed(reply.ids)
+    parser.finish()
+    said = parser.message
+    written = said["tool_calls"][0]["function"]["arguments"] if forced_call else json.loads(said["content"])
+    assert written in ({"city": "Oslo"}, {"city": "Tromsø"})
+    assert (reply.finish_reason, reply.ids[-1] in codec.stop_ids) == ("stop", True)
+    assert reply.logprobs == approx(reply_logprobs(base, prompt(20), reply.ids), **CLOSE)
+
+
+async def test_a_faulty_grammar_gets_400_and_the_engine_goes_on(client, base):
+    with pytest.raises(EngineError) as refusal:
+        await client.complete(completion_body(base, prompt(5), GREEDY, grammar="start: missing"))
+    assert refusal.value.status == 400
+    await client.probe(base)
 
 
 async def test_next_logprobs_gives_the_chosen_tokens_however_unlikely(client, base):

@@ -179,19 +179,15 @@ def test_the_model_list_serves_both_sdks(shared):
     assert [model.id for model in shared.anthropic().models.list()] == names
 
 
-IMAGE = [user([{"type": "image_url", "image_url": {"url": "data:,"}}])]
-
-
 @pytest.mark.parametrize(
     ("route", "fields", "named"),
     [
-        ("chat/completions", {"messages": IMAGE}, "image_url"),
         ("chat/completions", {"n": 2}, "n > 1"),
-        ("chat/completions", {"tools": TOOLS, "tool_choice": "required"}, "tool_choice"),
-        ("chat/completions", {"tools": TOOLS, "tool_choice": TOOLS[0]}, "tool_choice"),
-        ("chat/completions", {"response_format": {"type": "json_object"}}, "response_format"),
+        ("chat/completions", {"tool_choice": "required"}, "tool_choice"),
+        ("chat/completions", {"tools": TOOLS, "tool_choice": {"function": {"name": "x"}}}, "tool_choice"),
+        ("chat/completions", {"tools": TOOLS, "tool_choice": "always"}, "tool_choice"),
+        ("chat/completions", {"response_format": {"type": "xml"}}, "response_format"),
         ("chat/completions", {"logit_bias": {"1": 5}}, "logit_bias"),
-        ("chat/completions", {"tools": [{"type": "custom"}]}, "custom"),
         ("chat/completions", {"tools": [{"function": {}}]}, "name"),
         ("chat/completions", {"messages": []}, "messages"),
         ("chat/completions", {"messages": ["hi"]}, "messages.0"),
@@ -203,20 +199,21 @@ IMAGE = [user([{"type": "image_url", "image_url": {"url": "data:,"}}])]
         ("chat/completions", {"turn_type": "mian"}, "turn_type"),
         ("chat/completions", {"session_id": "x" * 513}, "session_id"),
         ("chat/completions", {"chat_template_kwargs": {"messages": []}}, "messages"),
-        ("messages", {"messages": [user([{"type": "image", "source": {}}])]}, "image"),
+        ("messages", {"tool_choice": {"type": "any"}}, "tool_choice"),
         (
             "messages",
-            {"messages": [user([{"type": "tool_result", "content": [{"type": "image"}]}])]},
-            "image",
+            {"messages": [*ASK, assistant("{")], "output_format": {"type": "json_object"}},
+            "prefill",
         ),
-        ("messages", {"tool_choice": {"type": "any"}}, "tool_choice"),
-        ("messages", {"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, "web_search"),
         ("messages", {"output_config": {"format": {"type": "json_schema"}}}, "output_config.format"),
-        ("responses", {"previous_response_id": "resp_1"}, "previous_response_id"),
-        ("responses", {"input": [user([{"type": "input_image"}])]}, "input_image"),
+        ("responses", {"previous_response_id": "resp_1"}, "resp_1"),
         ("responses", {"input": [{"type": "item_reference", "id": "x"}]}, "item_reference"),
         ("responses", {"text": {"format": {"type": "json_schema"}}}, "text.format"),
-        ("responses", {"tools": [{"type": "web_search"}]}, "web_search"),
+        (
+            "responses",
+            {"tools": [{"type": "web_search"}], "tool_choice": {"type": "web_search"}},
+            "tool_choice",
+        ),
     ],
 )
 def test_what_cannot_be_honoured_is_refused_by_name(shared, engine, route, fields, named):
@@ -225,11 +222,6 @@ def test_what_cannot_be_honoured_is_refused_by_name(shared, engine, route, field
     assert named in answer.json()["error"]["message"]
     assert (answer.json().get("type") == "error") == (route == "messages")
     assert not engine.requests
-
-
-def test_tools_are_refused_if_the_template_has_none(shared, codec, monkeypatch):
-    monkeypatch.setattr(codec, "supports_tools", False)
-    assert shared.post(ASK, tools=TOOLS).json()["error"]["param"] == "tools"
 
 
 @plain_and_streamed
@@ -242,6 +234,26 @@ def test_overflow_has_the_wording_that_makes_clients_compact(shared, engine, str
         message(shared, stream, messages=long)
     with pytest.raises(openai.BadRequestError, match=wording):
         response(shared, stream, input=long)
+
+
+def test_codex_gets_an_overflow_as_a_failed_response(shared, engine):
+    body = {"input": "word " * engine.window, "stream": True}
+    answer = shared.http.post("/v1/responses", json=body, headers={"originator": "codex_exec"})
+    last = json.loads(answer.text.rpartition("data: ")[2])
+    assert (answer.status_code, last["type"]) == (200, "response.failed")
+    assert last["response"]["error"]["code"] == "context_length_exceeded"
+
+
+def test_the_advertised_window_follows_the_engine_and_is_usable_to_its_last_token(gateway, engine):
+    def advertised():
+        return gateway.http.get("/v1/models").json()["data"][0]["max_model_len"]
+
+    used = len(gateway.turn(gateway.chat([user("word")])).prompt_ids)
+    engine.window = 512
+    eventually(lambda: advertised() == gateway.store.health.note("max_context") == 512)
+    fits = gateway.post([user("word" + " word" * (511 - used))], max_tokens=9999)
+    assert fits.json()["usage"]["total_tokens"] == 512
+    assert "is 512 tokens" in gateway.post([user("word" + " word" * (512 - used))]).text
 
 
 def test_an_error_in_mid_stream_raises_in_each_sdk(shared, engine):

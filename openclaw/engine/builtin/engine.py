@@ -13,6 +13,7 @@ from tokenizers import Tokenizer
 from transformers import PreTrainedModel
 
 from openclaw.config.serving import ModelConfig
+from openclaw.engine.builtin.grammar import Grammars
 from openclaw.engine.builtin.job import AdapterName, AdapterSource, Completion, Job, Token, parse
 from openclaw.engine.builtin.packed import Adapter, PackedModel
 from openclaw.engine.builtin.scheduler import Limits, Scheduler
@@ -40,14 +41,15 @@ class Engine:
         decode: Callable[[Sequence[int]], str],
         info: EngineInfo,
         limits: Limits,
+        grammars: Grammars | None = None,
     ) -> None:
         self.info = info
         self.adapters: dict[str, Adapter] = {}
         self.asleep = False
         self.jobs: list[Job] = []
         self._decode = decode
-        end_ids = model.generation_config.eos_token_id
-        self._end_ids: list[int] = [end_ids] if isinstance(end_ids, int) else end_ids or []
+        self._grammars = grammars
+        self._end_ids = _end_ids(model)
         self._model = PackedModel(model)
         self._scheduler = Scheduler(self._model, limits)
         self._thread = ThreadPoolExecutor(1, "model")
@@ -56,9 +58,10 @@ class Engine:
     @classmethod
     def load(cls, config: ModelConfig) -> Self:
         model = load_model(config)
-        tokenizer = Tokenizer.from_file(str(model_folder(config.name, weights=False) / "tokenizer.json"))
+        tokenizer_file = model_folder(config.name, weights=False) / "tokenizer.json"
+        decode = partial(Tokenizer.from_file(str(tokenizer_file)).decode, skip_special_tokens=False)
         info = EngineInfo(config.name, context_window(config))
-        return cls(model, partial(tokenizer.decode, skip_special_tokens=False), info, Limits())
+        return cls(model, decode, info, Limits(), Grammars(tokenizer_file, _end_ids(model)))
 
     async def run(self) -> None:
         """Run forward passes until cancelled."""
@@ -88,6 +91,10 @@ class Engine:
 
     async def generate(self, job: Job) -> AsyncGenerator[Token, None]:
         """Queue the job and yield its tokens. Closing the generator aborts the job."""
+        if structured := job.request.structured_outputs:
+            if self._grammars is None:
+                raise EngineError("This engine has no tokenizer to enforce a grammar with.", status=400)
+            job.constraint = await asyncio.to_thread(self._grammars.compile, structured.grammar)
         self._require_awake()
         self.jobs.append(job)
         self._has_jobs.set()
@@ -149,6 +156,11 @@ class Engine:
 
     async def _on_thread(self, work: Callable[[], _T]) -> _T:
         return await asyncio.wrap_future(self._thread.submit(work))
+
+
+def _end_ids(model: PreTrainedModel) -> list[int]:
+    listed = model.generation_config.eos_token_id
+    return [listed] if isinstance(listed, int) else listed or []
 
 
 def routes(engine: Engine) -> dict[str, Handler]:

@@ -12,6 +12,7 @@ import torch
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, ValidationError
 from torch import Tensor
 
+from openclaw.engine.builtin.grammar import Constraint
 from openclaw.engine.builtin.packed import Adapter
 from openclaw.engine.builtin.prefix_cache import BlockKeys
 from openclaw.engine.protocol import EngineError
@@ -31,6 +32,12 @@ TokenId = Annotated[StrictInt, Field(ge=0)]
 
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value or []
+
+
+class StructuredOutputs(BaseModel):
+    """Of vLLM's kinds of constraint, the one that we send."""
+
+    grammar: str = Field(min_length=1)
 
 
 class Completion(BaseModel):
@@ -54,6 +61,7 @@ class Completion(BaseModel):
     logprobs: int | None = Field(None, ge=0, le=MAX_LOGPROBS)
     logprob_token_ids: Annotated[list[TokenId], BeforeValidator(_as_list)] = []
     prompt_logprobs: int | None = Field(None, ge=0, le=MAX_LOGPROBS)
+    structured_outputs: StructuredOutputs | None = None
     # Not implemented. They are declared so that any other value is refused instead of ignored.
     n: Literal[1] = 1
     min_p: float = Field(0.0, ge=0, le=0)
@@ -90,7 +98,7 @@ class Token:
 
     id: int
     logprobs: dict[int, float]
-    """By id, for this token and any others requested, before temperature and penalties."""
+    """By id, for this token and any others requested, before any grammar, temperature and penalties."""
     finish_reason: FinishReason | None
 
 
@@ -118,6 +126,7 @@ class Job:
         """For the second token of the prompt onwards, if they were asked for."""
         self.results: asyncio.Queue[Token | EngineError] = asyncio.Queue()
         self.ended = False
+        self.constraint: Constraint | None = None
         self._sampler = Sampler(request)
         self._stop_ids = {*request.stop_token_ids, *(() if request.ignore_eos else end_ids)}
         self._decode = decode
@@ -150,7 +159,9 @@ class Job:
         row = logprobs[-1]
         if not math.isfinite(row.max()):
             raise EngineError("The model's output is not finite.")
-        id_ = self._sampler.choose(row)
+        id_ = self._sampler.choose(self.constraint.masked(row) if self.constraint else row)
+        if self.constraint:
+            self.constraint.advance(id_)
         self.ids.append(id_)
         chosen = self.request.logprob_token_ids
         report = _pick_logprobs(row, [id_, *chosen], None if chosen else self.request.logprobs)

@@ -85,12 +85,13 @@ class Router:
         sampling: Sampling,
         *,
         stop_ids: Sequence[int] = (),
+        grammar: str | None = None,
         session: str | None = None,
     ) -> AsyncGenerator[Chunk, None]:
         """Stream a reply from `version`. Requests with the same `session` go to the same replica."""
 
         def call(client: EngineClient, model: str) -> AsyncGenerator[Chunk, None]:
-            return client.stream(model, prompt_ids, sampling, stop_ids=stop_ids)
+            return client.stream(model, prompt_ids, sampling, stop_ids=stop_ids, grammar=grammar)
 
         return self._dispatcher.run(self._replicas, version, call, len(prompt_ids), session)
 

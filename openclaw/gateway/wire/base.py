@@ -1,13 +1,14 @@
 """What the three APIs share: the interface of each, server-sent events, and common request fields."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Protocol, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, FailFast, Field, ValidationError, model_validator
 
-from openclaw.gateway.body import check_counts, check_unpacked, parse_json
-from openclaw.gateway.request import MODEL, ApiError, ChatRequest, Reply, invalid, unsupported
+from openclaw.gateway.body import check_counts, check_unpacked
+from openclaw.gateway.recall import Recall
+from openclaw.gateway.request import MODEL, ApiError, ChatRequest, Reply, invalid
 from openclaw.model.codec.reply import Delta
 from openclaw.records import Json, ToolCall
 from openclaw.store.serial import dumps
@@ -33,14 +34,14 @@ class Api:
     """One chat API: how to read its requests, and how to write its replies, events and errors."""
 
     id_prefix: str
-    translate: Callable[[Json], ChatRequest]
+    translate: Callable[[Json, Recall], ChatRequest]
     body: Callable[[Reply], Json]
     events: Callable[[Reply], EventWriter]
     error_body: Callable[[ApiError], Json]
 
-    def parse(self, body: Json) -> ChatRequest:
+    def parse(self, body: Json, recall: Recall) -> ChatRequest:
         check_counts(body)
-        request = self.translate(body)
+        request = self.translate(body, recall)
         check_unpacked(request)
         return request
 
@@ -65,12 +66,6 @@ def arguments_text(call: ToolCall) -> str:
     return dumps(call["function"]["arguments"]).decode()
 
 
-UNENFORCEABLE = "the engine samples freely and cannot enforce it"
-TEXT_ONLY = "the model reads and writes text only"
-
-_TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
-
-
 class Shape(BaseModel):
     """Unknown fields are ignored, and null means the same as absent."""
 
@@ -84,30 +79,14 @@ class Shape(BaseModel):
         return {name: value for name, value in given.items() if value is not None}
 
 
-def _as_parts(content: Any) -> Any:
-    if isinstance(content, str):
-        content = [content]
-    if not isinstance(content, list):
-        return content
-    return [{"type": "text", "text": part} if isinstance(part, str) else part for part in content]
-
-
 def _as_stops(stop: Any) -> Any:
     stops = [stop] if isinstance(stop, str) else stop
     return [each for each in stops if each != ""] if isinstance(stops, list) else stops
 
 
-class Part(Shape):
-    type: str = "text"
-    text: str = ""
-    refusal: str = ""
-
-
-AsParts = BeforeValidator(_as_parts)
 _Item = TypeVar("_Item")
 Many = Annotated[tuple[_Item, ...], FailFast()]
 """A list whose check ends at the first bad item, since an error for each would cost far more."""
-Content = Annotated[Many[Part], AsParts]
 Stops = Annotated[
     Many[Annotated[str, Field(max_length=1024)]], Field(max_length=64), BeforeValidator(_as_stops)
 ]
@@ -128,14 +107,6 @@ class Common(Shape):
         return ({} if thinking is None else {"enable_thinking": thinking}) | self.chat_template_kwargs
 
 
-class Format(Shape):
-    type: str = "text"
-
-    def refuse_unless_text(self, param: str) -> None:
-        if self.type != "text":
-            raise unsupported(f"{param} of type {self.type}", UNENFORCEABLE)
-
-
 S = TypeVar("S", bound=Shape)
 
 
@@ -146,38 +117,3 @@ def validated(shape: type[S], body: Json) -> S:
         first = error.errors()[0]
         problem = "Input should be an object" if first["type"] == "model_type" else first["msg"]
         raise invalid(".".join(map(str, first["loc"])), f"{problem}.") from error
-
-
-def text_of(parts: Iterable[Part]) -> str:
-    texts = []
-    for part in parts:
-        if part.type not in _TEXT_PARTS:
-            raise unsupported(f"Content of type {part.type}", TEXT_ONLY)
-        texts.append(part.text or part.refusal)
-    return "\n".join(filter(None, texts))
-
-
-def function_tool(name: str, description: str, parameters: Json | None) -> Json:
-    """Without `strict`, which is a promise of the server's and means nothing to the model."""
-    if not name:
-        raise invalid("tools", "every tool needs a name.")
-    schema = parameters or {"type": "object", "properties": {}}
-    return {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
-
-
-def offered(tools: list[Json], choice: str | Json) -> list[Json]:
-    """The tools that the model is shown under this `tool_choice`."""
-    kind = choice if isinstance(choice, str) else choice.get("type")
-    if kind not in ("auto", "none"):
-        raise unsupported(f"A forced tool_choice ({kind})", f"{UNENFORCEABLE}. Use auto or none")
-    return tools if kind == "auto" else []
-
-
-def tool_call(id_: str, name: str, arguments: str | Json) -> ToolCall:
-    """A call in the history. Arguments that are no JSON object are kept as text, so that chat goes on."""
-    try:
-        parsed = parse_json(arguments or "{}") if isinstance(arguments, str) else arguments
-    except ValueError:
-        parsed = None
-    given = parsed if isinstance(parsed, dict) else {"arguments": arguments}
-    return {"id": id_, "type": "function", "function": {"name": name, "arguments": given}}

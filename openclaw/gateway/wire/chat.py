@@ -4,13 +4,11 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from openclaw.gateway.recall import Recall
 from openclaw.gateway.request import ApiError, ChatRequest, Reply, unsupported
-from openclaw.gateway.wire import base
 from openclaw.gateway.wire.base import (
     Api,
     Common,
-    Content,
-    Format,
     Many,
     Penalty,
     Shape,
@@ -18,26 +16,27 @@ from openclaw.gateway.wire.base import (
     TokenCap,
     arguments_text,
     frame,
+    validated,
 )
+from openclaw.gateway.wire.content import Content, said_in, text_of
+from openclaw.gateway.wire.tools import Choice, Format, Function, Mode, tool_call, tool_fields
 from openclaw.model.codec.reply import Call, Delta, Reasoning, Text
 from openclaw.records import Json, Message, ToolCall
 
 _REFUSED = {
-    "audio": base.TEXT_ONLY,
+    "audio": "the model writes text only",
     "functions": "send tools instead",
     "logit_bias": "turns are sampled from the policy as it is",
     "logprobs": "they are stored with the turn, not returned",
-    "web_search_options": "the gateway runs no tools of its own",
 }
 
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
-class _Function(Shape):
-    name: str = ""
-    description: str = ""
-    parameters: Json | None = None
+class _Function(Function):
     arguments: str | Json = ""
+    input: str = ""
+    """What a custom tool was called with."""
 
 
 class _Tool(Shape):
@@ -46,6 +45,21 @@ class _Tool(Shape):
     type: str = "function"
     id: str = ""
     function: _Function = _Function()
+    custom: _Function | None = None
+
+
+class _AllowedTools(Shape):
+    mode: Mode = "auto"
+    tools: Many[_Tool] = ()
+
+
+class _ToolChoice(_Tool):
+    allowed_tools: _AllowedTools | None = None
+
+
+class _ResponseFormat(Shape):
+    type: str = "text"
+    json_schema: Format = Format()
 
 
 class _Message(Shape):
@@ -63,7 +77,7 @@ class _StreamOptions(Shape):
 class _Body(Common):
     messages: Many[_Message] = Field(min_length=1)
     tools: Many[_Tool] = ()
-    tool_choice: str | Json = "auto"
+    tool_choice: Mode | _ToolChoice = "auto"
     parallel_tool_calls: bool = True
     max_completion_tokens: TokenCap = None
     max_tokens: TokenCap = None
@@ -72,24 +86,26 @@ class _Body(Common):
     seed: Annotated[int, Field(ge=-(2**63), lt=2**63)] | None = None
     stop: Stops = ()
     n: int = Field(1, ge=1)
-    response_format: Format = Format()
+    response_format: _ResponseFormat = _ResponseFormat()
     reasoning_effort: str | None = None
     stream_options: _StreamOptions = _StreamOptions()
 
 
-def parse(given: Json) -> ChatRequest:
-    body = base.validated(_Body, given)
+def parse(given: Json, _: Recall) -> ChatRequest:
+    body = validated(_Body, given)
     for name, reason in _REFUSED.items():
         if given.get(name):
             raise unsupported(name, reason)
     if body.n > 1:
         raise unsupported("n", "n > 1 needs one request for each reply")
-    body.response_format.refuse_unless_text("response_format")
+    offered = [tool.function if tool.type == "function" else None for tool in body.tools]
+    offered += [None] * (given.get("web_search_options") is not None)
+    format_ = body.response_format.json_schema.model_copy(update={"type": body.response_format.type})
     thinking = None if body.reasoning_effort is None else body.reasoning_effort != "none"
     return ChatRequest(
         model=body.model,
         messages=[_message(message) for message in body.messages],
-        tools=base.offered([_tool(tool) for tool in body.tools], body.tool_choice),
+        **tool_fields(offered, _choice(body.tool_choice), format_.answer("response_format")),
         stream=body.stream,
         max_tokens=body.max_completion_tokens or body.max_tokens,
         temperature=body.temperature,
@@ -105,30 +121,30 @@ def parse(given: Json) -> ChatRequest:
     )
 
 
-def _function(tool: _Tool) -> _Function:
-    if tool.type != "function":
-        raise unsupported(f"A tool of type {tool.type}", "only function tools are")
-    return tool.function
-
-
-def _tool(tool: _Tool) -> Json:
-    function = _function(tool)
-    return base.function_tool(function.name, function.description, function.parameters)
+def _choice(given: Mode | _ToolChoice) -> Choice:
+    if isinstance(given, str):
+        return Choice(given)
+    if allowed := given.allowed_tools:
+        return Choice(allowed.mode, {tool.function.name for tool in allowed.tools})
+    return Choice("required", {given.function.name})
 
 
 def _message(given: _Message) -> Message:
     role = "system" if given.role == "developer" else given.role
-    message = Message(role=role, content=base.text_of(given.content))
+    message = Message(role=role, content=(said_in if role == "assistant" else text_of)(given.content))
     if role == "tool":
         message["tool_call_id"] = given.tool_call_id
     if role == "assistant" and given.reasoning_content:
         message["reasoning_content"] = given.reasoning_content
     if role == "assistant" and given.tool_calls:
         message["tool_calls"] = [
-            base.tool_call(call.id, _function(call).name, call.function.arguments)
-            for call in given.tool_calls
+            _earlier_call(call.id, call.custom or call.function) for call in given.tool_calls
         ]
     return message
+
+
+def _earlier_call(id_: str, called: _Function) -> ToolCall:
+    return tool_call(id_, called.name, called.arguments or called.input)
 
 
 def error_body(error: ApiError) -> Json:

@@ -5,22 +5,21 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from openclaw.gateway.request import ApiError, ChatRequest, ContextOverflowError, Reply, unsupported
-from openclaw.gateway.wire import base
+from openclaw.gateway.recall import Recall
+from openclaw.gateway.request import ApiError, ChatRequest, ContextOverflowError, Reply, invalid
 from openclaw.gateway.wire.base import (
     Api,
-    AsParts,
     Common,
-    Content,
-    Format,
     Many,
-    Part,
     Shape,
     Stops,
     TokenCap,
     arguments_text,
     event,
+    validated,
 )
+from openclaw.gateway.wire.content import AsParts, Content, Part, said_in, text_of
+from openclaw.gateway.wire.tools import Choice, Format, Function, Mode, tool_call, tool_fields
 from openclaw.model.codec.reply import Call, Delta, Reasoning, Text
 from openclaw.records import Json, Message, ToolCall
 
@@ -35,6 +34,9 @@ _ERROR_TYPES = {
 }
 _SIGNATURE = "unsigned"
 """Clients drop a thinking block that has no signature, or turn it into text."""
+_BILLING_LINE = "x-anthropic-billing-header:"
+"""Claude Code's first system block. It differs between chats, which would then share no cached prefix."""
+_MODES: dict[str, Mode] = {"auto": "auto", "none": "none", "any": "required", "tool": "required"}
 
 
 class _Block(Part):
@@ -56,10 +58,12 @@ class _Tool(Shape):
     name: str = ""
     description: str = ""
     input_schema: Json | None = None
+    strict: bool = False
 
 
 class _ToolChoice(Shape):
-    type: str = "auto"
+    type: Literal["auto", "none", "any", "tool"] = "auto"
+    name: str = ""
     disable_parallel_tool_use: bool = False
 
 
@@ -68,7 +72,7 @@ class _Thinking(Shape):
 
 
 class _OutputConfig(Shape):
-    format: Format = Format()
+    format: Format | None = None
 
 
 class _Body(Common):
@@ -81,23 +85,26 @@ class _Body(Common):
     thinking: _Thinking | None = None
     output_config: _OutputConfig = _OutputConfig()
     output_format: Format = Format()
+    mcp_servers: Many[Json] = ()
 
 
-def parse(given: Json) -> ChatRequest:
-    body = base.validated(_Body, given)
-    body.output_config.format.refuse_unless_text("output_config.format")
-    body.output_format.refuse_unless_text("output_format")
-    if given.get("mcp_servers"):
-        raise unsupported("mcp_servers", "the gateway runs no tools of its own")
-    system = base.text_of(body.system)
+def parse(given: Json, _: Recall) -> ChatRequest:
+    body = validated(_Body, given)
+    system = text_of(part for part in body.system if not part.text.startswith(_BILLING_LINE))
     messages = [Message(role="system", content=system)] if system else []
     messages += [each for message in body.messages for each in _messages(message)]
     continued = messages[-1]["role"] == "assistant" and "tool_calls" not in messages[-1]
     prefill = messages.pop()["content"] if continued else ""
+    offered = [_function(tool) for tool in body.tools] + [None] * len(body.mcp_servers)
+    chosen, format_ = body.tool_choice, body.output_config.format or body.output_format
+    choice = Choice(_MODES[chosen.type], {chosen.name} if chosen.type == "tool" else None)
+    tools = tool_fields(offered, choice, format_.answer("output_config.format"))
+    if prefill and tools["structure"]:
+        raise invalid("messages", "a reply with a format or a forced tool cannot be prefilled.")
     return ChatRequest(
         model=body.model,
         messages=messages,
-        tools=base.offered([_tool(tool) for tool in body.tools], body.tool_choice.type),
+        **tools,
         stream=body.stream,
         max_tokens=body.max_tokens,
         temperature=body.temperature,
@@ -110,10 +117,12 @@ def parse(given: Json) -> ChatRequest:
     )
 
 
-def _tool(tool: _Tool) -> Json:
+def _function(tool: _Tool) -> Function | None:
     if tool.type != "custom":
-        raise unsupported(f"A tool of type {tool.type}", "only tools with an input_schema are")
-    return base.function_tool(tool.name, tool.description, tool.input_schema)
+        return None
+    return Function(
+        name=tool.name, description=tool.description, parameters=tool.input_schema, strict=tool.strict
+    )
 
 
 def _messages(given: _Message) -> Iterator[Message]:
@@ -122,19 +131,18 @@ def _messages(given: _Message) -> Iterator[Message]:
         return
     results = [block for block in given.content if block.type == "tool_result"]
     for result in results:
-        yield Message(role="tool", content=base.text_of(result.content), tool_call_id=result.tool_use_id)
-    text = base.text_of(block for block in given.content if block.type != "tool_result")
+        yield Message(role="tool", content=text_of(result.content), tool_call_id=result.tool_use_id)
+    text = text_of(block for block in given.content if block.type != "tool_result")
     if text or not results:
         yield Message(role=given.role, content=text)
 
 
 def _assistant(blocks: tuple[_Block, ...]) -> Message:
-    said = (block for block in blocks if block.type not in ("thinking", "redacted_thinking", "tool_use"))
-    message = Message(role="assistant", content=base.text_of(said))
+    message = Message(role="assistant", content=said_in(blocks))
     if reasoning := "".join(block.thinking for block in blocks):
         message["reasoning_content"] = reasoning
     if calls := [block for block in blocks if block.type == "tool_use"]:
-        message["tool_calls"] = [base.tool_call(call.id, call.name, call.input) for call in calls]
+        message["tool_calls"] = [tool_call(call.id, call.name, call.input) for call in calls]
     return message
 
 

@@ -1,143 +1,13 @@
-"""OpenAI's Responses API, without stored state: the request and the answer."""
+"""OpenAI's Responses API: the answer. `responses_input` reads the request."""
 
-from itertools import count, groupby
-from typing import Annotated, Any, Literal
+from itertools import count
 
-from pydantic import BeforeValidator, Field
-
-from openclaw.gateway.request import ApiError, ChatRequest, Reply, unsupported
-from openclaw.gateway.wire import base
-from openclaw.gateway.wire.base import (
-    Api,
-    Common,
-    Content,
-    Format,
-    Many,
-    Shape,
-    TokenCap,
-    arguments_text,
-    event,
-)
+from openclaw.gateway.request import ApiError, Reply
+from openclaw.gateway.wire.base import Api, arguments_text, event
 from openclaw.gateway.wire.chat import error_body
+from openclaw.gateway.wire.responses_input import ID_PREFIX, parse
 from openclaw.model.codec.reply import Call, Delta, Reasoning, Text
-from openclaw.records import Json, Message, ToolCall
-
-_STATELESS = "the gateway stores no responses, so send the whole conversation in input"
-_REFUSED = {
-    "previous_response_id": _STATELESS,
-    "conversation": _STATELESS,
-    "prompt": _STATELESS,
-    "background": "a response cannot be fetched later",
-    "top_logprobs": "they are stored with the turn, not returned",
-}
-
-
-class _Item(Shape):
-    type: str = "message"
-    role: Literal["system", "developer", "user", "assistant"] = "user"
-    content: Content = ()
-    summary: Content = ()
-    call_id: str = ""
-    name: str = ""
-    arguments: str | Json = ""
-    output: Content = ()
-
-
-class _Tool(Shape):
-    type: str = "function"
-    name: str = ""
-    description: str = ""
-    parameters: Json | None = None
-
-
-class _Text(Shape):
-    format: Format = Format()
-
-
-class _Reasoning(Shape):
-    effort: str | None = None
-
-
-def _as_items(given: Any) -> Any:
-    return [{"role": "user", "content": given}] if isinstance(given, str) else given
-
-
-class _Body(Common):
-    input: Annotated[Many[_Item], Field(min_length=1), BeforeValidator(_as_items)]
-    instructions: str = ""
-    tools: Many[_Tool] = ()
-    tool_choice: str | Json = "auto"
-    parallel_tool_calls: bool = True
-    max_output_tokens: TokenCap = None
-    text: _Text = _Text()
-    reasoning: _Reasoning = _Reasoning()
-
-
-def parse(given: Json) -> ChatRequest:
-    for name, reason in _REFUSED.items():
-        if given.get(name):
-            raise unsupported(name, reason)
-    body = base.validated(_Body, given)
-    body.text.format.refuse_unless_text("text.format")
-    messages = [Message(role="system", content=body.instructions)] if body.instructions else []
-    for is_reply, group in groupby(filter(_says_something, body.input), _is_reply):
-        items = list(group)
-        messages += [_reply(items)] if is_reply else map(_message, items)
-    effort = body.reasoning.effort
-    return ChatRequest(
-        model=body.model,
-        messages=messages,
-        tools=base.offered([_tool(tool) for tool in body.tools], body.tool_choice),
-        stream=body.stream,
-        max_tokens=body.max_output_tokens,
-        temperature=body.temperature,
-        top_p=body.top_p,
-        top_k=body.top_k,
-        parallel_calls=body.parallel_tool_calls,
-        template_args=body.template_args(None if effort is None else effort != "none"),
-    )
-
-
-def _tool(tool: _Tool) -> Json:
-    if tool.type != "function":
-        raise unsupported(f"A tool of type {tool.type}", "only function tools are")
-    return base.function_tool(tool.name, tool.description, tool.parameters)
-
-
-def _reasoning(item: _Item) -> str:
-    return "".join(part.text for part in item.content or item.summary)
-
-
-def _says_something(item: _Item) -> bool:
-    return item.type != "reasoning" or bool(_reasoning(item))
-
-
-def _is_reply(item: _Item) -> bool:
-    return item.type in ("reasoning", "function_call") or (item.type, item.role) == ("message", "assistant")
-
-
-def _reply(items: list[_Item]) -> Message:
-    """One reply comes back as several items: its reasoning, its text and each of its calls."""
-    parts = (part for item in items if item.type == "message" for part in item.content)
-    message = Message(role="assistant", content=base.text_of(parts))
-    if reasoning := "".join(_reasoning(item) for item in items if item.type == "reasoning"):
-        message["reasoning_content"] = reasoning
-    if calls := [item for item in items if item.type == "function_call"]:
-        message["tool_calls"] = [base.tool_call(call.call_id, call.name, call.arguments) for call in calls]
-    return message
-
-
-def _message(item: _Item) -> Message:
-    match item.type:
-        case "message":
-            role: Literal["user", "system"] = "user" if item.role == "user" else "system"
-            return Message(role=role, content=base.text_of(item.content))
-        case "function_call_output":
-            return Message(role="tool", content=base.text_of(item.output), tool_call_id=item.call_id)
-        case "item_reference":
-            raise unsupported("An item_reference", _STATELESS)
-        case _:
-            raise unsupported(f"An input item of type {item.type}", "only messages and function calls are")
+from openclaw.records import Json, ToolCall
 
 
 def answer(reply: Reply) -> Json:
@@ -146,7 +16,7 @@ def answer(reply: Reply) -> Json:
         output.append(_written(reply, len(output), Reasoning(reasoning)))
     if text := reply.message["content"]:
         output.append(_written(reply, len(output), Text(text)))
-    output += [_function_call(call) for call in reply.message.get("tool_calls", ())]
+    output += [_function_call(reply, *each) for each in enumerate(reply.message.get("tool_calls", ()))]
     return _finished(reply, output)
 
 
@@ -156,6 +26,7 @@ class Events:
     def __init__(self, reply: Reply) -> None:
         self._reply = reply
         self._numbers = count()
+        self._call_numbers = count()
         self._output: list[Json] = []
         self._pieces: list[Text | Reasoning] = []
 
@@ -200,7 +71,7 @@ class Events:
         return frames + self._done(_written(self._reply, len(self._output), whole))
 
     def _call(self, call: ToolCall) -> bytes:
-        item = _function_call(call)
+        item = _function_call(self._reply, next(self._call_numbers), call)
         where = {"item_id": item["id"], "output_index": len(self._output)}
         kind = "response.function_call_arguments"
         return (
@@ -248,9 +119,9 @@ def _response(reply: Reply, output: list[Json]) -> Json:
         "error": None,
         "incomplete_details": None,
         "usage": None,
-        "store": False,
+        "store": request.referable,
         "parallel_tool_calls": request.parallel_calls,
-        "tool_choice": "auto",
+        "tool_choice": "required" if request.forces_call else "auto",
         "tools": [{"type": "function", "strict": False, **tool["function"]} for tool in request.tools],
     }
 
@@ -271,7 +142,7 @@ def _finished(reply: Reply, output: list[Json]) -> Json:
 
 
 def _item_id(reply: Reply, index: int, piece: Text | Reasoning) -> str:
-    return f"{'msg' if isinstance(piece, Text) else 'rs'}_{reply.id.removeprefix('resp_')}{index}"
+    return f"{'msg' if isinstance(piece, Text) else 'rs'}_{reply.id.removeprefix(ID_PREFIX)}{index}"
 
 
 def _part(piece: Text | Reasoning) -> Json:
@@ -287,15 +158,18 @@ def _written(reply: Reply, index: int, piece: Text | Reasoning) -> Json:
     return {"type": "reasoning", "id": id_, "summary": parts}
 
 
-def _function_call(call: ToolCall) -> Json:
+def _function_call(reply: Reply, number: int, call: ToolCall) -> Json:
+    name = call["function"]["name"]
+    namespace, name = reply.request.namespaced.get(name, ("", name))
     return {
         "type": "function_call",
-        "id": f"fc_{call['id']}",
+        "id": f"fc_{reply.id.removeprefix(ID_PREFIX)}{number}",
         "call_id": call["id"],
-        "name": call["function"]["name"],
+        **({"namespace": namespace} if namespace else {}),
+        "name": name,
         "arguments": arguments_text(call),
         "status": "completed",
     }
 
 
-RESPONSES = Api("resp_", parse, answer, Events, error_body)
+RESPONSES = Api(ID_PREFIX, parse, answer, Events, error_body)

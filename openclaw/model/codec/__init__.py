@@ -6,6 +6,7 @@ Read in this order:
 - `template`, `history`: rendering the chat template, and reshaping conversations that it would refuse.
 - `vocabulary`: tokenizing, so that a client's text can never become a special token.
 - `reply`, `calls`: parsing generated ids into text, reasoning and tool calls.
+- `grammar`, `schema_check`: the grammar of a structured reply, and whether it can be enforced.
 """
 
 from openclaw.model.codec.codec import Codec

@@ -12,11 +12,12 @@ from tokenizers import Tokenizer
 from openclaw.config.serving import ModelConfig
 from openclaw.errors import UserError
 from openclaw.model.codec.calls import ToolFormat
+from openclaw.model.codec.grammar import write_grammar
 from openclaw.model.codec.reply import THINK, THINK_END, ReplyParser
 from openclaw.model.codec.template import ChatTemplate, TemplateError
 from openclaw.model.codec.vocabulary import Vocabulary, without_marks
 from openclaw.model.hub import model_folder
-from openclaw.records import Json, Message
+from openclaw.records import Json, Message, Structure
 from openclaw.text.unicode import well_formed
 
 _TAIL = 16
@@ -148,18 +149,19 @@ class Codec:
         template_args: Json | None = None,
         prefill: str = "",
         most: int | None = None,
+        structured: bool = False,
     ) -> list[int]:
         """The ids of the conversation, the generation prompt, and `prefill` as the start of the answer.
 
         Only the template can produce an added token: in any argument, a token's string is encoded as plain
         text. `most` bounds the work: past that many tokens it raises `TooManyTokens`, and it may raise
-        `UnbrokenText`.
+        `UnbrokenText`. A `structured` reply starts with its answer, as one with a prefill does.
         """
         if tools and not self.supports_tools:
             raise TemplateError("This model does not support tools: its chat template has no known format.")
         template = self._with_tools if tools else self._plain
         marked = template.render(messages, tools, template_args or {})
-        if prefill and _opens_reasoning(without_marks(marked[-_TAIL:])):
+        if (prefill or structured) and _opens_reasoning(without_marks(marked[-_TAIL:])):
             marked += self._vocabulary.mark(f"\n{THINK_END}\n\n")
         return self._vocabulary.encode_marked(marked + well_formed(prefill), most)
 
@@ -177,16 +179,26 @@ class Codec:
         """The text of `ids`, special tokens included."""
         return self._vocabulary.decode(ids)
 
+    def grammar(self, structure: Structure, tools: Sequence[Json], *, parallel: bool = True) -> str:
+        """The Lark grammar of a structured reply, or a `SchemaError`. A new schema blocks for a moment."""
+        return write_grammar(structure, tools, self.tool_format, self._vocabulary, parallel=parallel)
+
     def reply_parser(
-        self, prompt_ids: Sequence[int], tools: Sequence[Json] = (), stop: Sequence[str] = ()
+        self,
+        prompt_ids: Sequence[int],
+        tools: Sequence[Json] = (),
+        stop: Sequence[str] = (),
+        *,
+        structured: bool = False,
     ) -> ReplyParser:
         """A parser for the reply to `prompt_ids`. It looks for tool calls only if `tools` were offered."""
+        tool_format = "json" if structured and self.tool_format == "xml" else self.tool_format
         return ReplyParser(
             self._vocabulary,
             stop_ids=self.stop_ids,
             stop=stop,
             tools=tools,
-            tool_format=self.tool_format if tools else "none",
+            tool_format=tool_format if tools else "none",
             thinking=_opens_reasoning(self.decode(prompt_ids[-_TAIL:])),
         )
 

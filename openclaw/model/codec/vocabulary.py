@@ -74,6 +74,9 @@ class Vocabulary:
         """Make each added token's string in `trusted` encode as that token."""
         return self._control.sub(lambda token: MARK + token[0] + _MARK_END, trusted)
 
+    def added_id(self, token: str) -> int | None:
+        return self._added_ids.get(token)
+
     def unmarked_tokens(self, marked: str) -> set[str]:
         """The added tokens whose strings would stay text."""
         return {token for text in self._boundary.split(marked)[::2] for token in self._control.findall(text)}
