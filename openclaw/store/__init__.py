@@ -89,7 +89,7 @@ class Store:
         self.turns = Turns(ledger, self.reader, self.feedback, self.lesson_queue, self.evidence)
         self.sessions = Sessions(ledger, self.turns)
         self.versions = Versions(
-            folder / "versions", ledger, self.health, self.reader, self.turns, self.feedback, self.lessons
+            folder / "versions", ledger, self.health, self.turns, self.feedback, self.lessons
         )
 
     @staticmethod

@@ -13,13 +13,12 @@ from pathlib import Path
 from openclaw.errors import UserError
 from openclaw.records import BASE, Check, JudgedTurn, Standing, Version
 from openclaw.store import serial
-from openclaw.store.feedback import FeedbackLog, unlearned
+from openclaw.store.feedback import FeedbackLog
 from openclaw.store.files import commit_path
 from openclaw.store.health import EVALUATION_ALERT, Health
 from openclaw.store.ledger import AMONG, Ledger
 from openclaw.store.lessons import Lessons
 from openclaw.store.promotions import Promotions
-from openclaw.store.reading import Reader
 from openclaw.store.turns import Turns
 from openclaw.store.version_files import damage, write_manifest
 
@@ -27,8 +26,6 @@ _CANDIDATE = "candidate_version"
 _PAUSED = "paused"
 _FALLBACKS = 100
 """How many earlier versions are tried, for one to name in place of a damaged one."""
-_ANCESTORS = 1000
-"""How far back a lineage is searched."""
 
 
 class Versions:
@@ -39,13 +36,11 @@ class Versions:
         folder: Path,
         ledger: Ledger,
         health: Health,
-        reader: Reader,
         turns: Turns,
         feedback: FeedbackLog,
         lessons: Lessons,
     ) -> None:
         self._lessons = lessons
-        self._reader = reader
         self._feedback = feedback
         self._promotions = Promotions(ledger)
         self._folder = folder
@@ -138,31 +133,6 @@ class Versions:
             raise UserError(
                 f"{name} learned from feedback that has since been rolled back or rejected. Replay again."
             )
-
-    def hinted_turns(self, name: str, limit: int) -> list[JudgedTurn]:
-        """The turns with a person's hint that a version or an ancestor learned from, latest first.
-
-        Each has the hints that were learned then, without those that came later or were taken back.
-        """
-        rows = self._ledger.execute(
-            "WITH RECURSIVE line (name, age) AS ("
-            " SELECT ?, 0 UNION ALL SELECT parent, age + 1 FROM versions JOIN line USING (name) LIMIT ?"
-            ") SELECT turn_id, since, learned.revision FROM line"
-            " CROSS JOIN version_turns AS learned ON learned.version = name JOIN turns USING (turn_id)"
-            " WHERE has_user_hint AND turn_id NOT IN pending_deletion ORDER BY age, seq DESC LIMIT ?",
-            name,
-            _ANCESTORS,
-            limit,
-        ).fetchall()
-        ids = list({row["turn_id"] for row in rows})
-        histories = self._feedback.history(ids)
-        turns = {judged.turn.turn_id: judged for judged in self._reader.judged(ids)}
-        hinted = []
-        for turn_id, since, revision in rows:
-            history = [each for each in histories[turn_id] if each.revision <= (revision or 0)]
-            if turn_id in turns and history and (verdict := unlearned(history, since)).hints:
-                hinted.append(replace(turns[turn_id], verdict=verdict))
-        return hinted
 
     def is_paused(self) -> bool:
         return bool(self._health.note(_PAUSED))

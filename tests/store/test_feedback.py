@@ -59,7 +59,6 @@ def test_rating_a_trained_turn_again_keeps_its_hint_and_what_it_taught(store, sc
     store.turns.exclude(store.turns.ready(9), Exclusion.NO_SIGNAL)  # as a method does that needs a hint
 
     assert (store.turns.counts().trained, store.versions.taught_by([turn.turn_id])) == (1, [version])
-    assert [judged.verdict.hints for judged in store.versions.hinted_turns(version, 9)] == [("No lists.",)]
 
 
 def test_corrections_that_wait_together_are_both_taught_and_a_later_one_alone(store):
@@ -144,8 +143,8 @@ def test_new_words_on_a_turn_that_was_rolled_back_teach_without_the_old(store):
 
     give(store, turn, score=-1, text="Be brief.")
     assert ready(store) == [(0, ("Be brief.",))]
-    recalled = store.versions.hinted_turns(step(store), 9)
-    assert [judged.verdict.hints for judged in recalled] == [("Be brief.",)] == [replayed(store, turn)]
+    step(store)
+    assert replayed(store, turn) == ("Be brief.",)
 
 
 def test_words_after_a_thumbs_down_are_a_correction_however_polite(store):

@@ -75,8 +75,6 @@ def test_each_turn_goes_on_from_where_it_was(released):
     assert [judged.verdict.hints for judged in store.turns.ready(9)] == [
         (f"Fix {name}.",) for name in ("rated", "ready", "judging")
     ]
-    recalled = store.versions.hinted_turns(store.versions.current(), 9)
-    assert [judged.turn.turn_id for judged in recalled] == [ids["branch"], ids["second"], ids["first"]]
 
 
 def test_what_the_serving_line_learned_is_suggested_and_that_version_is_the_root(released):
