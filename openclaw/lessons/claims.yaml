@@ -14,9 +14,9 @@ filler: >-
   should must want wants like love prefer rather need make sure keep use uses using used give giving put putting add
   adding include including provide show write writing say saying talk speak_(?=in|to) get go stand bear see
   answer\w* repl(?:y|ies|ying) respon\w+ messages? questions?_about when(?:ever)? if ask\w* time things? stick
-  express switch language tone style units? degrees temperatures? format spelling words?(?!_or) possible
-  toujours réponds(?:-moi)? répondez parle(?:-moi)? utilise[rz]? en le la les de des du d' l' je j' tu moi mon ma mes
-  immer bitte antworte\w* benutze verwende auf mir mich ich der die das den mein\w* jetzt ist sprich
+  express switch style format words? possible think one letters report speak(?=_like) explain\w* explanations?
+  toujours réponds(?:-moi)? répondre as répondez parle(?:-moi)? utilise[rz]? en le la les de des du d' l' je j' tu moi mon ma mes
+  immer bitte antworte\w* benutze verwende auf mir mich ich tu_n'as der die das den des mein\w* jetzt ist sprich
   siempre responde\w* respóndeme usa usar uses por_favor el los mi ahora sempre rispondi\w* responda em il
   altijd antwoord всегда отвечай используй на 请 用 回答 我 的 是
 
@@ -24,14 +24,35 @@ synonyms:
   start: start\w* begin\w* open(?:s|ing)?(?=_(?:with|every|each|all|your)) first at_the_top lead commence beginne empieza
   end: end(?:s|ing)? finish\w* clos(?:e|ing) conclude sign(?:ing)?_off last termine beende termina
   name: names? named called call(?:ing)? address(?:ing)?(?=_me) refer heiß[et] namen? appelle nom llam[ao] nombre chiam[ao] зовут 叫
-  home: lives? living based reside moved relocated wohne lebe habite vis vivo abito moro woon живу 住在
-  origin: home_?town (?<=i'm_)from (?<=am_)from come_from
+  home: home_?town (?<=my_)address (?<=my_)location lives? living based reside moved relocated wohne lebe habite vis vivo abito moro woon живу 住在
   job: work_as job profession occupation
   employer: work_(?:at|for) employer
-  age: years_old age aged
+  age: years_old age aged i'm(?=_\d+\W*$)
+  birthday: birthday
+  timezone: time_?zone
+  manager: manager boss
+  size: size
+  codename: codename
+  username: user_?name
   favourite: favou?rite
   emoji: emojis? émojis? emoticons? smileys? смайлик\w* эмодзи 絵文字 表情
-  list: bullet(?:ed)?[_-]?(?:points?|lists?) bullets? list(?:s|es?|en|as?)?(?!_the)
+  table: tables?
+  code: code coding programming
+  cooking: cook(?:ing)? recipes?
+  health: health medical medicine
+  maths: maths? mathematics
+  travel: travel\w* trips?
+  simple: simpl(?:e|y|er) plain easy
+  exclamation: exclamation(?:_marks?|_points?)?
+  # The topics of the choices below.
+  language: language
+  temperature: temperatures? degrees weather
+  units: units? measurements? distances?
+  currency: currency prices?
+  spelling: spelling
+  register: tone
+  indentation: indent\w*
+  dates: dates
   source: sources? citations? references? cite citing
   apology: apolog\w+ sorry
   disclaimer: disclaimers? caveats?
@@ -89,13 +110,16 @@ choices:
     year: y+\Wmm\Wdd iso(?:_8601)?
   length:
     short: short(?:er)? brief(?:ly|er)? concise(?:ly)? terse succinct to_the_point kurz kürzer courte?s? brèves? cort[ao]s? brev[ei]s? коротко кратко 简短
-    long: long(?:er)? detail(?:ed|s)? thorough(?:ly)? in[_-]depth elaborate verbose ausführlich\w* détaillée?s? detallad[ao]s? подробно 详细
+    long: long(?:er)? detail(?:ed|s)? thorough(?:ly)? in[_-]depth elaborate verbose wordy ausführlich\w* détaillée?s? detallad[ao]s? подробно 详细
   register:
     formal: formal(?:ly)? professional(?:ly)? siez\w* vouvo\w+ usted
     casual: casual(?:ly)? informal(?:ly)? relaxed chatty duz\w* tuto[iy]\w* tutéame
   layout:
-    prose: prose (?:plain|flowing|full)_paragraphs paragraphs
-    table: tables?
+    list: bullet(?:ed)?[_-]?(?:points?|lists?) bullets? list(?:s|es?|en|as?)?(?!_the)
+    prose: (?:(?:plain|flowing|full)_)?(?:prose|paragraphs)
+  markup:
+    plain: plain_text
+    markdown: markdown
     json: json
     yaml: yaml
   case:

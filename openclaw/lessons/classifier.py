@@ -26,7 +26,7 @@ EXAMPLES = Path(__file__).with_name("sentences")
 WEIGHTS = EXAMPLES / "weights.npz"
 
 _BUCKETS = 1 << 14
-_PENALTY = 0.03
+_PENALTY = 0.06
 _STEPS = 300
 _PROBE = "An embedder is recognised by what it makes of this sentence."
 _CUES = (
@@ -39,6 +39,7 @@ _CUES = (
     wording.any_of("(?:your|all|every|each) (?:\\w+ )?(?:answers?|repl(?:y|ies)|responses?|messages?)"),
     wording.any_of("(?:when|whenever|if|any ?time|every time) (?:i|we) (?:ask|say|talk|send|paste|need)"),
     wording.any_of("(?:stop|quit|keep) \\w+ing"),
+    wording.any_of("your (?:\\w+ )?(?:answer|reply|response)"),
     wording.any_of("he|she|they|his|her|their"),
     r"[?？؟]\s*$",
     r"[:：]\s*$",
@@ -71,6 +72,8 @@ class Act(StrEnum):
     EDIT = "edit"
     """Asks for a change to the work in hand, or says what it must do."""
     QUESTION = "question"
+    CODING = "coding"
+    """Asks for help with a program, so that its answer is work in hand too."""
     SCENE = "scene"
     """What follows is not the person's own: a role-play, a supposition, a quotation, another's wish."""
     REMARK = "remark"
@@ -80,6 +83,7 @@ class Act(StrEnum):
 
 WISHES = (Act.RULE, Act.HABIT, Act.MANNER, Act.PASSING)
 FACTS = (Act.MEMO, Act.FACT)
+WORK = (Act.TASK, Act.EDIT, Act.CODING)
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,8 +144,11 @@ def _plain(sentence: str) -> str:
 
 
 def _features(embedder: Embedder, sentences: Sequence[str]) -> Floats:
-    meanings = embedder([_plain(sentence).rstrip(".!。 ") for sentence in sentences])
-    return np.hstack([meanings, np.stack([_surface(sentence) for sentence in sentences])], dtype=np.float32)
+    """The embeddings of each sentence and of its first words, which show its mood, and then its surface."""
+    plain = [_plain(sentence) for sentence in sentences]
+    wholes = embedder([text.rstrip(".!。 ") for text in plain])
+    openings = embedder([" ".join(wording.trimmed(text).split()[:3])[:24] for text in plain])
+    return np.hstack([1.4 * wholes, openings, [*map(_surface, sentences)]], dtype=np.float32)
 
 
 def _surface(sentence: str) -> Floats:
@@ -159,7 +166,7 @@ def _surface(sentence: str) -> Floats:
         for gram in grams:
             hashed[zlib.crc32(gram.encode(errors="replace")) % _BUCKETS] += len(grams) ** -0.5
     cues = [*(wording.has(cue, sentence) for cue in _CUES), len(words) < 4, len(words) > 20, True]
-    return np.concatenate([hashed, 0.4 * np.array(cues, np.float32)])
+    return np.concatenate([hashed, 0.7 * np.array(cues, np.float32)])
 
 
 def _softmax(scores: Floats) -> Floats:

@@ -9,24 +9,27 @@ from dataclasses import dataclass, replace
 
 from openclaw.errors import UserError
 from openclaw.lessons import wording
-from openclaw.lessons.classifier import FACTS, WISHES, Act, Classifier, Sentence
+from openclaw.lessons.classifier import FACTS, WISHES, WORK, Act, Classifier, Sentence
 from openclaw.model.embedding import Embedder
 from openclaw.records import Draft, LessonKind, LessonState
-from openclaw.text.secrets import has_secret, shorten
+from openclaw.text.secrets import tells_secret
 
 LONGEST_LESSON = 500
 """Characters in a lesson's text, and in its condition."""
 
-_SURE = 0.55
 _LIKELY = 0.4
-_WORK = (Act.TASK, Act.EDIT)
-_POINTS_BACK = wording.any_of("them|those|one|that|it(?! short| brief| simple)|^then|^otherwise|^instead")
+_SURE = 0.55
+_VERY_SURE = 0.8
+"""Needed while work is in hand, when most of what a person says is about that work."""
+_POINTS_BACK = wording.any_of("them|those|one(?! \\w+(?:ce|ph|ne|rd)\\b)|that|it(?! short| brief| simple| to)")
+_NEXT_STEP = wording.any_of("^(?:and )?then|^after that|^otherwise")
+_OBJECTS = wording.any_of("no|not|don'?t|too|less|fewer|without")
 _STAGE_DIRECTION = re.compile(r"(?m)^\*[a-z]+s [^*\n]{2,80}\*")
 
 
 @dataclass(frozen=True, slots=True)
-class _Setting:
-    """What a message follows, and what it holds."""
+class _Message:
+    """A message's own sentences, and what it follows."""
 
     sentences: list[Sentence]
     has_material: bool
@@ -50,161 +53,173 @@ class Drawer:
         prose = wording.read_prose(words)
         sentences = self._classify.own_sentences(prose)
         drafts = []
-        if any(each.chance(*WISHES, *FACTS, Act.VAGUE) >= _LIKELY for each in sentences):
-            asked = self._classify([each for each in wording.read_prose(request).sentences if each][:3])
-            if not _STAGE_DIRECTION.search(f"{words[:2000]}\n{reply[:2000]}"):
-                follows_work = "```" in reply or any(each.does(*_WORK) for each in asked)
-                is_first = not (request or reply or explicit)
-                setting = _Setting(sentences, prose.has_material, is_first, follows_work and not explicit)
-                drafts = self._drafts(setting)
-            if any(each.does(Act.SCENE) for each in asked):
+        may_teach = any(each.chance(*WISHES, *FACTS, Act.VAGUE) >= _LIKELY for each in sentences)
+        if may_teach and not _STAGE_DIRECTION.search(words[:2000]):
+            earlier = wording.read_prose(request)
+            asked = self._classify.own_sentences(earlier)
+            is_work = earlier.has_material or "```" in reply or any(each.does(*WORK) for each in asked)
+            is_first = not (request or reply or explicit)
+            drafts = self._drafts(_Message(sentences, prose.has_material, is_first, is_work and not explicit))
+            if not explicit and any(each.does(Act.SCENE) for each in asked):
                 drafts = [replace(draft, state=LessonState.SUGGESTED) for draft in drafts]
         if explicit and not drafts:
-            drafts = _as_suggestion(sentences)
-        if drafts and has_secret(shorten(words, 20_000)):
+            drafts = _as_suggestion(sentences, words)
+        if drafts and tells_secret(words[: wording.READ_CHARS]):
             return []
         return [draft for draft in drafts if explicit or not _repeats(draft, reply)]
 
     def taught(self, text: str, when: str | None = None) -> Draft:
         """A lesson that a person gave directly. Raises `UserError` if it cannot be one."""
         text, when = text.strip(), (when or "").strip() or None
-        if not any(map(str.isalnum, text)):
-            raise UserError("A lesson needs a text, such as 'Answer in French.'")
-        for name, part in (("text", text), ("condition", when or "")):
-            if len(part) > LONGEST_LESSON:
-                raise UserError(
-                    f"A lesson's {name} may have {LONGEST_LESSON} characters, and this one has {len(part)}. "
-                    "Shorten it, or teach it as several lessons."
-                )
-        if has_secret(text) or has_secret(f"{when or ''} {text}"):
-            raise UserError(
-                "This seems to hold a password or a key, so it was not kept: a lesson is stored as plain "
-                "text and put in prompts."
-            )
-        [sentence] = self._classify([text])
-        if sentence.chance(*FACTS, Act.REMARK) > sentence.chance(*WISHES, *_WORK):
+        _check(text, when or "")
+        [sentence] = self._classify([wording.trimmed(text)])
+        if sentence.chance(*FACTS, Act.REMARK) > sentence.chance(*WISHES, *WORK, Act.QUESTION, Act.RETRACTION):
             return Draft(text, when, LessonKind.FACT)
         if when is None and len(wording.read_prose(text).sentences) == 1:
-            wish, when = wording.split_condition(wording.trimmed(text))
+            wish, when = wording.split_condition(sentence.text)
             text = wish if when else text
-        return Draft(text, when, lasting=not _has_end(sentence))
+        return Draft(text, when, lasting=not wording.has(wording.AN_END, text))
 
-    def _drafts(self, setting: _Setting) -> list[Draft]:
+    def _drafts(self, message: _Message) -> list[Draft]:
         drafts: list[Draft] = []
-        ends = any(each.does(Act.PASSING) for each in setting.sentences)
+        ends = any(each.does(Act.PASSING) for each in message.sentences)
         previous: Draft | None = None
-        for index, sentence in enumerate(setting.sentences):
-            draft = self._draft(setting, index)
-            if (
-                draft
-                and draft.kind is LessonKind.WISH
-                and (_has_end(sentence) or (ends and not _is_rule(sentence)))
-            ):
+        for index, sentence in enumerate(message.sentences):
+            if previous and wording.has(_NEXT_STEP, sentence.text):
+                draft: Draft | None = replace(previous, text=sentence.text, when=None)
+            else:
+                draft = self._draft(message, index)
+            if draft and (wording.has(wording.AN_END, draft.text) or (ends and _may_end(draft, sentence))):
                 draft = replace(draft, state=LessonState.SUGGESTED, lasting=False)
             if draft and previous and _continues(previous, draft, sentence):
-                drafts.pop()
-                draft = _joined(previous, draft)
+                draft = _joined(drafts.pop(), draft)
             if draft:
                 drafts.append(draft)
             previous = draft
+        drafts.sort(key=lambda draft: draft.state is not LessonState.NOTED)
         return [draft for draft in drafts if len(draft.text) <= LONGEST_LESSON]
 
-    def _draft(self, setting: _Setting, index: int) -> Draft | None:
-        sentence = setting.sentences[index]
+    def _draft(self, message: _Message, index: int) -> Draft | None:
+        sentence = message.sentences[index]
         if sentence.does(Act.VAGUE):
-            beside = setting.sentences[max(index - 1, 0) : index + 2]
-            if setting.is_first or any(each.does(*WISHES, *FACTS) for each in beside):
-                return None
-            text = " ".join(each.text for each in setting.sentences[max(index - 1, 0) : index + 1])
-            return Draft(text, state=LessonState.SUGGESTED)
-        is_fact = sentence.chance(*FACTS) > sentence.chance(*WISHES)
-        state = (_state_of_fact if is_fact else _state_of_wish)(setting, index)
+            return _vague(message, index)
+        state = (_state_of_fact if _is_fact(sentence) else _state_of_wish)(message, index)
         if state is None:
             return None
-        text = self._core(sentence.text)
-        if is_fact:
-            if wording.has(wording.AN_END, text):
-                return Draft(text, None, LessonKind.FACT, LessonState.SUGGESTED, lasting=False)
-            return Draft(text, None, LessonKind.FACT, state)
-        return Draft(*wording.split_condition(text), LessonKind.WISH, state)
+        [core] = self._classify([self._core(sentence.text)])
+        if _is_fact(core if core.does(*WISHES, *FACTS) else sentence):
+            return Draft(core.text, None, LessonKind.FACT, state)
+        text, when = wording.split_condition(core.text)
+        if when and self._classify([text])[0].chance(Act.REMARK) > _VERY_SURE:
+            return None  # a report: "When I ask for ten, I only get nine"
+        return Draft(text, when, LessonKind.WISH, state)
 
     def _core(self, sentence: str) -> str:
         """The sentence without a complaint or thanks before the lesson, or a new request on either side."""
         text = wording.trimmed(sentence)
-        for start, end in wording.clause_breaks(text)[:3]:
+        wish, when = wording.split_condition(text)
+        protected = text.index(wish) if when and text.startswith(when) else 0
+        for start, end in [gap for gap in wording.clause_breaks(text) if gap[0] >= protected][:3]:
             head, tail = self._classify([text[:start], text[end:]])
-            if wording.split_condition(text)[1] and text.index(wording.split_condition(text)[0]) > 0:
-                break
-            is_aside = head.chance(Act.REMARK, Act.PRAISE, Act.QUESTION, Act.TASK) > 0.7
+            is_aside = not protected and head.chance(Act.REMARK, Act.PRAISE, Act.QUESTION, *WORK) > 0.7
             if is_aside and tail.chance(*WISHES, *FACTS) > 0.7 and not wording.has(_POINTS_BACK, tail.text):
                 return self._core(tail.text)
-            is_request = tail.chance(Act.QUESTION, Act.TASK, Act.PRAISE) > 0.8 and len(tail.text.split()) > 3
-            if head.does(*FACTS) and tail.does(Act.EDIT):
-                is_request = True
-            if is_request and head.chance(*WISHES, *FACTS) > 0.7:
+            asks = tail.does(Act.QUESTION, Act.CODING) and tail.text.endswith(("?", "？"))
+            if (asks and head.does(*WISHES, *FACTS)) or (head.does(*FACTS) and tail.does(Act.QUESTION, *WORK)):
                 return wording.trimmed(head.text)
         return text
 
 
-def _is_vouched_for(setting: _Setting, index: int) -> bool:
-    """Whether "Remember that" follows the sentence, or a heading such as "From now on:" stands above it."""
-    before, after = setting.sentences[:index], setting.sentences[index + 1 : index + 2]
+def _check(text: str, when: str) -> None:
+    if not any(map(str.isalnum, text)):
+        raise UserError("A lesson needs a text, such as 'Answer in French.'")
+    for name, part in (("text", text), ("condition", when)):
+        if len(part) > LONGEST_LESSON:
+            raise UserError(
+                f"A lesson's {name} may have {LONGEST_LESSON} characters, and this one has {len(part)}. "
+                "Shorten it, or teach it as several lessons."
+            )
+    if tells_secret(f"{when} {text}"):
+        raise UserError(
+            "This seems to hold a secret, such as a password or a key, so it was not kept: a lesson is "
+            "stored as plain text and put in prompts."
+        )
+
+
+def _state_of_wish(message: _Message, index: int) -> LessonState | None:
+    """The more a wish could be part of a request or an edit, the plainer its sign of lasting must be."""
+    sentence = message.sentences[index]
+    before, after = message.sentences[:index], message.sentences[index + 1 :]
+    rule, marked, any_wish = (sentence.chance(*WISHES[:count]) for count in (1, 2, len(WISHES)))
+    passing = sentence.chance(Act.PASSING)
+    objects = bool(before) or wording.has(_OBJECTS, sentence.text)
+    if sentence.text.endswith(":"):
+        return None
+    if _is_vouched_for(message, index):
+        return _state(any_wish >= _SURE, any_wish >= _LIKELY)
+    if message.has_material or any(each.does(*WORK) for each in before):
+        return _state(rule >= _VERY_SURE, (rule if message.is_first else marked) >= _SURE)
+    if message.is_first or any(each.does(Act.QUESTION) for each in before):
+        return _state(marked >= _SURE, marked + passing >= _SURE)
+    if message.follows_work or any(each.does(*WORK, Act.SCENE) for each in after):
+        return _state(marked >= _SURE and any_wish >= _VERY_SURE, marked + passing >= _LIKELY or any_wish > 0.9)
+    if not objects and any(each.does(Act.QUESTION) for each in after):
+        return _state(marked >= _SURE, any_wish >= _SURE)
+    return _state(any_wish >= _SURE, any_wish >= _LIKELY)
+
+
+def _state_of_fact(message: _Message, index: int) -> LessonState | None:
+    """A fact that comes with a request is taken to be for that request, unless it is offered to be kept."""
+    sentence = message.sentences[index]
+    chance = sentence.chance(*FACTS)
+    others = [each for each in message.sentences if each is not sentence]
+    if sentence.chance(Act.MEMO) < _SURE and not _is_vouched_for(message, index):
+        if message.has_material or (message.is_first and any(e.does(*WORK, Act.QUESTION) for e in others)):
+            return None
+        if any(each.does(*WORK) for each in others):
+            return _state(False, chance >= _VERY_SURE)
+    if message.follows_work:
+        return _state(chance >= _VERY_SURE, chance >= _SURE)
+    return _state(chance >= _SURE, chance >= _LIKELY)
+
+
+def _state(is_sure: bool, is_likely: bool) -> LessonState | None:
+    return LessonState.NOTED if is_sure else LessonState.SUGGESTED if is_likely else None
+
+
+def _is_vouched_for(message: _Message, index: int) -> bool:
+    """Whether it goes on from a rule, stands beside "Remember that", or is under "From now on:"."""
+    before, after = message.sentences[:index], message.sentences[index + 1 :]
     headings = [each for each in before if each.text.endswith(":")]
-    return any(each.does(Act.VAGUE, Act.RULE) for each in headings) or any(
-        each.does(Act.VAGUE) for each in (*before[-1:], *after)
+    goes_on = not any(each.does(*WORK, Act.QUESTION) for each in before)
+    return any(each.does(Act.VAGUE) for each in (*headings, *before[-1:], *after[:1])) or (
+        goes_on and any(each.chance(Act.RULE) >= _VERY_SURE for each in (*headings, *before[-1:]))
     )
 
 
-def _state_of_wish(setting: _Setting, index: int) -> LessonState | None:
-    sentence = setting.sentences[index]
-    before, after = setting.sentences[:index], setting.sentences[index + 1 :]
-    if sentence.text.endswith(":"):
+def _vague(message: _Message, index: int) -> Draft | None:
+    """Words such as "always do that" make the lesson beside them last. Alone, they are only suggested."""
+    start = max(index - 1, 0)
+    if message.is_first or any(each.does(*WISHES, *FACTS) for each in message.sentences[start : index + 2]):
         return None
-    in_task = setting.has_material or any(each.does(*_WORK) for each in before)
-    in_request = in_task or any(each.does(Act.QUESTION) for each in before)
-    goes_on = bool(before) and _is_rule(before[-1])
-    if _is_vouched_for(setting, index) or (goes_on and not after):
-        sure, likely = WISHES, WISHES
-    elif in_task:
-        sure, likely = (Act.RULE,), (Act.RULE, Act.PASSING) if setting.is_first else (Act.RULE, Act.HABIT)
-    elif goes_on:
-        sure, likely = WISHES, WISHES
-    elif setting.is_first or in_request:
-        sure, likely = (Act.RULE, Act.HABIT), (Act.RULE, Act.HABIT, Act.PASSING)
-    elif setting.follows_work or any(each.does(*_WORK, Act.QUESTION, Act.SCENE) for each in after):
-        sure, likely = (Act.RULE, Act.HABIT), WISHES
-    else:
-        sure, likely = WISHES, WISHES
-    if sentence.chance(*sure) >= _SURE:
-        return LessonState.NOTED
-    return LessonState.SUGGESTED if sentence.chance(*likely) >= _LIKELY else None
+    text = " ".join(each.text for each in message.sentences[start : index + 1])
+    return Draft(text, state=LessonState.SUGGESTED)
 
 
-def _state_of_fact(setting: _Setting, index: int) -> LessonState | None:
-    sentence = setting.sentences[index]
-    others = [each for each in setting.sentences if each is not sentence]
-    if sentence.chance(*FACTS) < _LIKELY:
-        return None
-    is_offered = sentence.chance(Act.MEMO) >= _SURE or _is_vouched_for(setting, index)
-    asks = (*_WORK, Act.QUESTION) if setting.is_first else (Act.TASK,)
-    if not is_offered and (setting.has_material or any(each.does(*asks) for each in others)):
-        return None if setting.is_first or setting.has_material else LessonState.SUGGESTED
-    return LessonState.NOTED if sentence.chance(*FACTS) >= _SURE else LessonState.SUGGESTED
+def _is_fact(sentence: Sentence) -> bool:
+    return sentence.chance(*FACTS) > sentence.chance(*WISHES)
 
 
-def _is_rule(sentence: Sentence) -> bool:
-    return sentence.does(Act.RULE)
-
-
-def _has_end(sentence: Sentence) -> bool:
-    return sentence.does(Act.PASSING) or wording.has(wording.AN_END, sentence.text)
+def _may_end(draft: Draft, sentence: Sentence) -> bool:
+    return draft.kind is LessonKind.WISH and not sentence.does(Act.RULE)
 
 
 def _continues(previous: Draft, draft: Draft, sentence: Sentence) -> bool:
-    """Whether a wish needs the one before it: it points back to it, or falls under its condition."""
+    """Whether a wish needs the one before it: it points back to it, or shares its condition or its end."""
     if draft.when or LessonKind.FACT in (previous.kind, draft.kind):
         return False
-    return wording.has(_POINTS_BACK, draft.text) or (bool(previous.when) and not _is_rule(sentence))
+    shares = not (previous.lasting or draft.lasting) or bool(previous.when and not sentence.does(Act.RULE))
+    return shares or wording.has(f"{_POINTS_BACK}|{_NEXT_STEP}", draft.text)
 
 
 def _joined(first: Draft, second: Draft) -> Draft:
@@ -214,13 +229,17 @@ def _joined(first: Draft, second: Draft) -> Draft:
     return Draft(f"{first.text} {second.text}", first.when, first.kind, state, lasting)
 
 
-def _as_suggestion(sentences: list[Sentence]) -> list[Draft]:
+def _as_suggestion(sentences: list[Sentence], words: str) -> list[Draft]:
     """Feedback in which no lesson was found, less its praise and what it takes back."""
-    kept = [each for each in sentences if not each.does(Act.PRAISE) and not each.does(Act.RETRACTION)]
-    text = " ".join(each.text for each in kept)[:LONGEST_LESSON]
-    return [Draft(text, state=LessonState.SUGGESTED, lasting=not any(map(_has_end, kept)))] if kept else []
+    kept = [each.text for each in sentences if not each.does(Act.PRAISE) and not each.does(Act.RETRACTION)]
+    text = (" ".join(kept) if sentences else words.strip())[:LONGEST_LESSON]
+    if not any(map(str.isalpha, text)):
+        return []
+    return [Draft(text, state=LessonState.SUGGESTED, lasting=not wording.has(wording.AN_END, text))]
 
 
 def _repeats(draft: Draft, reply: str) -> bool:
     """Whether the text is a sentence of the model's own, pasted back."""
-    return len(draft.text.split()) > 4 and draft.text.lower().rstrip(".!") in reply[:100_000].lower()
+    text = re.escape(draft.text.rstrip(".!"))
+    said = re.search(rf"(?im)(?:^\W*|[.!?:] ){text}\W*(?:[.!]|$)", reply[: wording.READ_CHARS])
+    return len(draft.text.split()) > 3 and said is not None

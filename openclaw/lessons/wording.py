@@ -7,7 +7,7 @@ classifier as cues. They never decide that something is a lesson.
 import re
 from dataclasses import dataclass
 
-_READ_CHARS = 100_000
+READ_CHARS = 100_000
 _LONGEST_SENTENCE = 400
 _AT_EACH_END = 6
 """How many sentences are read at the start of a long message, and how many at its end."""
@@ -19,7 +19,7 @@ def any_of(phrases: str, unspaced: str = "(?!)") -> str:
 
 
 FROM_NOW_ON = any_of(
-    r"from (?:now|here|today|this point) ?(?:on(?:wards?| out)?|forward)?|(?:going|moving) forwards?"
+    r"(?<!years )(?<!days )(?<!weeks )from (?:now|here|today|this point) ?(?:on(?:wards?| out)?|forward)?|(?:going|moving) forwards?"
     r"|(?:in|for) (?:the )?future(?! \w+s\b)(?: reference)?|henceforth|starting (?:now|today)|as a rule"
     r"|(?:à|a) partir d(?:e maintenant|'aujourd'hui|e ahora|e agora|e hoy)|désormais|dorénavant|à l'avenir"
     r"|ab (?:jetzt|sofort|heute)|in zukunft|(?:zu)?künftig|von (?:nun|jetzt) an|de ahora en adelante"
@@ -43,7 +43,7 @@ BY_THE_WAY = any_of(
 )
 _DAY = r"(?:mon|tues|wednes|thurs|fri|satur|sun)day"
 AN_END = any_of(
-    r"(?:until|till|til)(?! (?:i|you) (?:say|tell|ask)| further| asked| told)|for (?:now|the (?:moment|time"
+    r"(?:until|till|til)(?! (?:i|you|we|it|further|asked|told)\b)|for (?:now|the (?:moment|time"
     r" being|day|week(?:end)?))|(?<!from )(?<!starting )(?<!of )today(?!'s)|tonight|temporarily"
     rf"|through {_DAY}|this (?:week(?:end)?|month|morning|afternoon|evening|chat|conversation|session|thread)"
     r"|for the (?:next|rest of)|for (?:a|an|one|two|three|a few|\d+) (?:hour|day|week|month|while|bit)s?"
@@ -100,7 +100,7 @@ class Prose:
 def read_prose(words: str) -> Prose:
     """Split a message. The work is bounded whatever its length."""
     found: list[str] = []
-    for line in _BLOCK.sub("\n\0\n", words[:_READ_CHARS]).splitlines():
+    for line in _BLOCK.sub("\n\0\n", words[:READ_CHARS]).splitlines():
         if line == "\0" or len(line) > 10 * _LONGEST_SENTENCE or _NOT_PROSE.search(line):
             parts = [""]
         else:
@@ -108,10 +108,10 @@ def read_prose(words: str) -> Prose:
         for part in parts:
             if part or found[-1:] != [""]:
                 found.append(part)
-    if len(found) > 2 * _AT_EACH_END or len(words) > _READ_CHARS:
+    if len(found) > 2 * _AT_EACH_END or len(words) > READ_CHARS:
         # The end of a long message is the person's own only if no colon in the unread part began a paste.
         rest = found[_AT_EACH_END:]
-        is_own = len(words) <= _READ_CHARS and not any(s.endswith(":") for s in rest[:-_AT_EACH_END])
+        is_own = len(words) <= READ_CHARS and not any(s.endswith(":") for s in rest[:-_AT_EACH_END])
         return Prose([*found[:_AT_EACH_END], *(rest[-_AT_EACH_END:] if is_own else [])], True)
     return Prose(found, "" in found)
 
@@ -201,7 +201,8 @@ _ANYWHERE = re.compile(
     r"|antwort\w*|allen|deinen|respond\w+|respuestas|todas|tus|mi|rispondi|ты|отвечаешь",
     re.I,
 )
-_ABOUT_THE_REPLY = re.compile(
+_NO_CONDITION = re.compile(
+    r"in \w+ please|if you (?:always|never|could|would|kept|gave|left|didn't|\w+ed)\b|"
     r"\w+(?: time)? (?:in doubt|unsure|needed|necessary|relevant|you(?:'re| are)? (?:not|unsure|uncertain"
     r"|wrong|don'?t|do not|can'?t|cannot|aren'?t|need|have to|make a mistake|use|mention|cite|quote|guess)"
     r"|i(?:'m| am) wrong|i (?:make a mistake|correct|point)|(?:my question|something|a request) is)\b",
@@ -216,7 +217,7 @@ def split_condition(sentence: str) -> tuple[str, str | None]:
         if not (found := pattern.fullmatch(blanked)):
             continue
         text, when = (sentence[slice(*found.span(name))] for name in ("text", "when"))
-        if _ABOUT_THE_REPLY.match(found["when"]):
+        if _NO_CONDITION.match(found["when"]):
             break
         if all(map(_ANYWHERE.fullmatch, re.findall(r"\w+", when))):
             return split_condition(trimmed(text)) if pattern in _LEADING else (sentence, None)

@@ -48,6 +48,16 @@ _CODE = re.compile(
 )
 _WORDS = re.compile(r"(?:[A-Za-z][a-z]{0,13}+\d{0,3}+(?:[_. -]|$))++$")
 _TERM = re.compile(r"(?i)(?:sha|md|base|utf|argon|pbkdf|u?int)-?\d{1,3}\b|\d{1,4}-(?:char|bit|digit|byte)")
+_TOLD = re.compile(
+    r"(?:\b(?:pass(?:word|phrase|code|wort)|pin(?: code| number)?|cvv|ssn|api key|(?:seed|recovery) phrase"
+    r"|(?:door|gate|alarm|safe|access|security|recovery) code|(?:card|passport|social security) number"
+    r"|mot de passe|kennwort|contraseña|senha|wachtwoord|hasło|пароль)"
+    r"(?:(?: (?:for|to|of|on|du|de|für|del|da|от)(?: [^\s:]{1,40}+){1,3}?)?"
+    r"(?: (?:is|was|est|ist|lautet|es|è|é|to(?= \S*\d)|это|[-–—])|'s| ?[:=]) | (?=[^\s\d]{0,40}+\d{2}))"
+    r"|密码[是为:：]|パスワードは|비밀번호는 )"
+    r"(?!(?:not|never|wrong|incorrect|required|stored|kept|saved|in|an?|the|too)\b)\S",
+    re.IGNORECASE,
+)
 
 
 def redact(text: str, limit: int | None = None) -> str:
@@ -63,6 +73,11 @@ def redact(text: str, limit: int | None = None) -> str:
 
 def has_secret(text: str) -> bool:
     return any(_secrets(text))
+
+
+def tells_secret(text: str) -> bool:
+    """Stricter than `has_secret`, for a person's own sentences: "my PIN is…" counts whatever follows it."""
+    return has_secret(text) or bool(_TOLD.search(text))
 
 
 def shorten(text: str, limit: int) -> str:
