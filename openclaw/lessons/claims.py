@@ -20,7 +20,9 @@ _LETTER = rf"[^\W{_UNSPACED}]"
 
 def _any(phrases: str) -> re.Pattern[str]:
     either = "|".join(phrases.split()).replace("_", " ")
-    return re.compile(rf"(?:(?<!{_LETTER})|(?=[{_UNSPACED}]))(?:{either})(?:(?!{_LETTER})|(?<=['{_UNSPACED}]))")
+    return re.compile(
+        rf"(?:(?<!{_LETTER})|(?=[{_UNSPACED}]))(?:{either})(?:(?!{_LETTER})|(?<=['{_UNSPACED}]))"
+    )
 
 
 _NEGATION = _any(_TERMS["negations"])
@@ -40,7 +42,9 @@ _LIMIT = re.compile(
     r"(?: max| at most| or less| or fewer| long)?"
 )
 _CONTRAST = re.compile(r",? (?:and |but )?(?:not|instead of|rather than|nicht|statt|au lieu de) (.*)")
-_BEFORE_A_VALUE = re.compile(r".+? (?:is|are|in|to|at|as|for|from|me)(?: called| named| on| now)?(?= (?!an? )\w)")
+_BEFORE_A_VALUE = re.compile(
+    r".+? (?:is|are|in|to|at|as|for|from|me)(?: called| named| on| now)?(?= (?!an? )\w)"
+)
 _CLAUSES = re.compile(r"[.;!,] +|[。，]| and (?=(?:always|never|don't|no|use|be|keep|answer|give) )")
 _WORD = re.compile(rf"[{_UNSPACED}]|{_LETTER}(?:{_LETTER}|[+#]|[-:/.](?=\w))*")
 

@@ -21,7 +21,9 @@ _LIKELY = 0.4
 _SURE = 0.55
 _VERY_SURE = 0.8
 """Needed while work is in hand, when most of what a person says is about that work."""
-_POINTS_BACK = wording.any_of("them|those|one(?! \\w+(?:ce|ph|ne|rd)\\b)|that|it(?! short| brief| simple| to)")
+_POINTS_BACK = wording.any_of(
+    "them|those|one(?! \\w+(?:ce|ph|ne|rd)\\b)|that|it(?! short| brief| simple| to)"
+)
 _NEXT_STEP = wording.any_of("^(?:and )?then|^after that|^otherwise")
 _OBJECTS = wording.any_of("no|not|don'?t|too|less|fewer|without")
 _STAGE_DIRECTION = re.compile(r"(?m)^\*[a-z]+s [^*\n]{2,80}\*")
@@ -73,7 +75,9 @@ class Drawer:
         text, when = text.strip(), (when or "").strip() or None
         _check(text, when or "")
         [sentence] = self._classify([wording.trimmed(text)])
-        if sentence.chance(*FACTS, Act.REMARK) > sentence.chance(*WISHES, *WORK, Act.QUESTION, Act.RETRACTION):
+        if sentence.chance(*FACTS, Act.REMARK) > sentence.chance(
+            *WISHES, *WORK, Act.QUESTION, Act.RETRACTION
+        ):
             return Draft(text, when, LessonKind.FACT)
         if when is None and len(wording.read_prose(text).sentences) == 1:
             wish, when = wording.split_condition(sentence.text)
@@ -125,7 +129,9 @@ class Drawer:
             if is_aside and tail.chance(*WISHES, *FACTS) > 0.7 and not wording.has(_POINTS_BACK, tail.text):
                 return self._core(tail.text)
             asks = tail.does(Act.QUESTION, Act.CODING) and tail.text.endswith(("?", "？"))
-            if (asks and head.does(*WISHES, *FACTS)) or (head.does(*FACTS) and tail.does(Act.QUESTION, *WORK)):
+            if (asks and head.does(*WISHES, *FACTS)) or (
+                head.does(*FACTS) and tail.does(Act.QUESTION, *WORK)
+            ):
                 return wording.trimmed(head.text)
         return text
 
@@ -162,7 +168,9 @@ def _state_of_wish(message: _Message, index: int) -> LessonState | None:
     if message.is_first or any(each.does(Act.QUESTION) for each in before):
         return _state(marked >= _SURE, marked + passing >= _SURE)
     if message.follows_work or any(each.does(*WORK, Act.SCENE) for each in after):
-        return _state(marked >= _SURE and any_wish >= _VERY_SURE, marked + passing >= _LIKELY or any_wish > 0.9)
+        return _state(
+            marked >= _SURE and any_wish >= _VERY_SURE, marked + passing >= _LIKELY or any_wish > 0.9
+        )
     if not objects and any(each.does(Act.QUESTION) for each in after):
         return _state(marked >= _SURE, any_wish >= _SURE)
     return _state(any_wish >= _SURE, any_wish >= _LIKELY)

@@ -88,7 +88,9 @@ class Relations:
     def _agree(self, one: Claim, other: Claim) -> bool:
         if one.negated != other.negated or one.choices != other.choices:
             return False
-        return one.terms == other.terms or (one.values == other.values and self._alike(one.words, other.words))
+        return one.terms == other.terms or (
+            one.values == other.values and self._alike(one.words, other.words)
+        )
 
     def _share_scope(self, one: str | None, other: str | None) -> bool:
         if one is None or other is None:
@@ -130,7 +132,9 @@ def _conflict(new: Claim, old: Claim, kind: LessonKind) -> bool:
 
 def _pick_differently(new: Claim, old: Claim) -> bool:
     """Whether both choose on one topic, and nothing that they choose there is the same."""
-    ours, theirs, agreed = ({topic for topic, _ in c} for c in (new.choices, old.choices, new.choices & old.choices))
+    ours, theirs, agreed = (
+        {topic for topic, _ in c} for c in (new.choices, old.choices, new.choices & old.choices)
+    )
     return bool((ours & theirs) - agreed)
 
 
