@@ -91,6 +91,11 @@ def claims(text: str) -> list[Claim]:
     ]
 
 
+def topics(text: str) -> frozenset[str]:
+    """The telling words of all its claims."""
+    return frozenset(word for claim in claims(text) for word in claim.words)
+
+
 def _claim(clause: str, quotes: list[str]) -> Claim:
     text = _folded(clause)
     lead = _BEFORE_A_VALUE.match(text)

@@ -12,6 +12,7 @@ import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 
@@ -28,6 +29,7 @@ WEIGHTS = EXAMPLES / "weights.npz"
 _BUCKETS = 1 << 14
 _PENALTY = 0.06
 _STEPS = 300
+_SURELY_PASTED = 0.7
 _PROBE = "An embedder is recognised by what it makes of this sentence."
 _CUES = (
     wording.FROM_NOW_ON,
@@ -61,7 +63,7 @@ class Act(StrEnum):
     PASSING = "passing"
     """A wish with an end."""
     VAGUE = "vague"
-    """Makes something else last: "always do it like that", "remember this"."""
+    """Makes something else last: "always do it like that", "remember this", "a rule for recipes"."""
     MEMO = "memo"
     """A fact that is offered to be kept: "remember that…", "by the way…"."""
     FACT = "fact"
@@ -105,10 +107,7 @@ class Classifier:
 
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
-        with np.load(WEIGHTS) as shipped:
-            ours, theirs = embedder([_PROBE])[0], shipped["probe"]
-            fits = ours.shape == theirs.shape and ours @ theirs > 0.99
-            self._weights: Floats = shipped["weights"].astype(np.float32) if fits else fit(embedder)
+        self._weights = _weights_for(embedder)
 
     def __call__(self, sentences: Sequence[str]) -> list[Sentence]:
         if not sentences:
@@ -130,12 +129,30 @@ class Classifier:
                 continue
             if introduced:
                 break
-            own.append(sentence := next(read))
+            own.append(sentence := self._without_paste(next(read)))
             if sentence.does(Act.SCENE):
                 break
             is_lesson = sentence.does(*WISHES, *FACTS, Act.VAGUE, Act.RETRACTION)
             introduced = wording.has(r":(?:\s|$)|：", text) and not is_lesson
         return own
+
+    def _without_paste(self, sentence: Sentence) -> Sentence:
+        """In "Add this: never run", only what stands before the colon is the person's own."""
+        head, colon, _ = sentence.text.partition(": ")
+        if colon and sentence.does(*WISHES, *FACTS) and not wording.split_condition(sentence.text)[1]:
+            [opening] = self([f"{head}:"])
+            if opening.chance(Act.TASK, Act.EDIT, Act.SCENE) > _SURELY_PASTED:
+                return opening
+        return sentence
+
+
+@cache
+def _weights_for(embedder: Embedder) -> Floats:
+    with np.load(WEIGHTS) as shipped:
+        ours, theirs = embedder([_PROBE])[0], shipped["probe"]
+        fits = ours.shape == theirs.shape and ours @ theirs > 0.99
+        weights: Floats = shipped["weights"].astype(np.float32) if fits else fit(embedder)
+    return weights
 
 
 def _plain(sentence: str) -> str:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from openclaw.errors import UserError
 from openclaw.lessons import wording
+from openclaw.lessons.claims import topics
 from openclaw.lessons.classifier import FACTS, WISHES, WORK, Act, Classifier, Sentence
 from openclaw.model.embedding import Embedder
 from openclaw.records import Draft, LessonKind, LessonState
@@ -25,6 +26,14 @@ _POINTS_BACK = wording.any_of(
     "them|those|one(?! \\w+(?:ce|ph|ne|rd)\\b)|that|it(?! short| brief| simple| to)"
 )
 _NEXT_STEP = wording.any_of("^(?:and )?then|^after that|^otherwise")
+_SPELLS_OUT = wording.any_of(
+    r"^for (?:example|instance)|^e\.g|^i\.e|such as|no other|nothing else|(?:this|that) (?:phrase|word|line)"
+)
+_COMPLAINT = wording.any_of(
+    r"^(?!.*\b(?:should|must|to|can|please)\b)(?:(?:way |far |much )?too|that(?:'s| is| was)"
+    r"|(?:your|these|those) .*(?:are|is)|you(?:'re| are| always| never| keep| constantly))"
+)
+_READS_AS_ORDER = wording.any_of(r"^(?!.*(?:,|\b(?:too|and|stop|don'?t)\b))you (?:always|never|keep)")
 _OBJECTS = wording.any_of("no|not|don'?t|too|less|fewer|without")
 _STAGE_DIRECTION = re.compile(r"(?m)^\*[a-z]+s [^*\n]{2,80}\*")
 
@@ -53,7 +62,7 @@ class Drawer:
         `explicit` words were sent as feedback, so they are at least suggested unless they are praise.
         """
         prose = wording.read_prose(words)
-        sentences = self._classify.own_sentences(prose)
+        sentences = [_as_heading(each) for each in self._classify.own_sentences(prose)]
         drafts = []
         may_teach = any(each.chance(*WISHES, *FACTS, Act.VAGUE) >= _LIKELY for each in sentences)
         if may_teach and not _STAGE_DIRECTION.search(words[:2000]):
@@ -85,21 +94,23 @@ class Drawer:
         return Draft(text, when, lasting=not wording.has(wording.AN_END, text))
 
     def _drafts(self, message: _Message) -> list[Draft]:
+        """The lessons of a message, those in force first. Sentences that need each other make one lesson."""
         drafts: list[Draft] = []
-        ends = any(each.does(Act.PASSING) for each in message.sentences)
         previous: Draft | None = None
         for index, sentence in enumerate(message.sentences):
-            if previous and wording.has(_NEXT_STEP, sentence.text):
+            if previous and _goes_on(previous, sentence):
                 draft: Draft | None = replace(previous, text=sentence.text, when=None)
+                is_rest = True
             else:
-                draft = self._draft(message, index)
-            if draft and (wording.has(wording.AN_END, draft.text) or (ends and _may_end(draft, sentence))):
+                draft, is_rest = self._draft(message, index), False
+            if draft and _has_an_end(draft, message, sentence):
                 draft = replace(draft, state=LessonState.SUGGESTED, lasting=False)
-            if draft and previous and _continues(previous, draft, sentence):
+            if draft and previous and (is_rest or _continues(previous, draft, sentence)):
                 draft = _joined(drafts.pop(), draft)
             if draft:
                 drafts.append(draft)
             previous = draft
+        drafts = _without_complaints(drafts)
         drafts.sort(key=lambda draft: draft.state is not LessonState.NOTED)
         return [draft for draft in drafts if len(draft.text) <= LONGEST_LESSON]
 
@@ -116,7 +127,7 @@ class Drawer:
         text, when = wording.split_condition(core.text)
         if when and self._classify([text])[0].chance(Act.REMARK) > _VERY_SURE:
             return None  # a report: "When I ask for ten, I only get nine"
-        return Draft(text, when, LessonKind.WISH, state)
+        return Draft(text, when or _scope_around(message, index), LessonKind.WISH, state)
 
     def _core(self, sentence: str) -> str:
         """The sentence without a complaint or thanks before the lesson, or a new request on either side."""
@@ -129,6 +140,7 @@ class Drawer:
             if is_aside and tail.chance(*WISHES, *FACTS) > 0.7 and not wording.has(_POINTS_BACK, tail.text):
                 return self._core(tail.text)
             asks = tail.does(Act.QUESTION, Act.CODING) and tail.text.endswith(("?", "？"))
+            asks |= not when and tail.chance(Act.TASK) > _VERY_SURE
             if (asks and head.does(*WISHES, *FACTS)) or (
                 head.does(*FACTS) and tail.does(Act.QUESTION, *WORK)
             ):
@@ -152,6 +164,23 @@ def _check(text: str, when: str) -> None:
         )
 
 
+def _as_heading(sentence: Sentence) -> Sentence:
+    """Words such as "a rule for recipes" look like a rule, but only say where the wish beside them holds."""
+    if sentence.does(Act.RULE, Act.HABIT, Act.MEMO, Act.VAGUE) and wording.scope_set_by(sentence.text):
+        return Sentence(sentence.text, {act: float(act is Act.VAGUE) for act in Act})
+    return sentence
+
+
+def _scope_around(message: _Message, index: int) -> str | None:
+    """The condition that the heading above a wish sets, or else the last sentence, as in "Only for SQL"."""
+    before, after = message.sentences[:index], message.sentences[index + 1 :]
+    leads_on = len(after) > 1 and after[1].does(*WISHES)
+    for each in (*reversed(before), *([] if leads_on else after[:1])):
+        if each.does(Act.VAGUE) and (when := wording.scope_set_by(each.text)):
+            return when
+    return None
+
+
 def _state_of_wish(message: _Message, index: int) -> LessonState | None:
     """The more a wish could be part of a request or an edit, the plainer its sign of lasting must be."""
     sentence = message.sentences[index]
@@ -162,7 +191,11 @@ def _state_of_wish(message: _Message, index: int) -> LessonState | None:
     if sentence.text.endswith(":"):
         return None
     if _is_vouched_for(message, index):
+        if before and before[-1].does(Act.VAGUE):  # what is announced as a rule may be worded like an edit
+            any_wish += sentence.chance(Act.EDIT) * (any_wish > 0.1)
         return _state(any_wish >= _SURE, any_wish >= _LIKELY)
+    if marked < _SURE and after and after[0].does(Act.RULE) and wording.split_condition(after[0].text)[1]:
+        return _state(False, any_wish >= _VERY_SURE)  # it may be meant only under the next one's condition
     if message.has_material or any(each.does(*WORK) for each in before):
         return _state(rule >= _VERY_SURE, (rule if message.is_first else marked) >= _SURE)
     if message.is_first or any(each.does(Act.QUESTION) for each in before):
@@ -218,13 +251,29 @@ def _is_fact(sentence: Sentence) -> bool:
     return sentence.chance(*FACTS) > sentence.chance(*WISHES)
 
 
-def _may_end(draft: Draft, sentence: Sentence) -> bool:
-    return draft.kind is LessonKind.WISH and not sentence.does(Act.RULE)
+def _has_an_end(draft: Draft, message: _Message, sentence: Sentence) -> bool:
+    """Whether it names its end, or is a wish beside one that does and is not plainly a rule."""
+    may_end = draft.kind is LessonKind.WISH and not sentence.does(Act.RULE)
+    is_passing = may_end and any(each.does(Act.PASSING) for each in message.sentences)
+    return is_passing or wording.has(wording.AN_END, draft.text)
+
+
+def _goes_on(previous: Draft, sentence: Sentence) -> bool:
+    """Whether a sentence, though it may be no wish alone, spells out or completes the wish before it."""
+    if previous.kind is LessonKind.FACT or sentence.text.endswith(("?", "？", ":")):
+        return False
+    if wording.has(_COMPLAINT, previous.text):
+        return sentence.does(Act.VAGUE) and not wording.scope_set_by(sentence.text)
+    if sentence.does(Act.TASK, Act.QUESTION, Act.CODING, Act.VAGUE, Act.RULE, Act.PRAISE, Act.RETRACTION):
+        return False
+    if wording.has(f"{_NEXT_STEP}|{_SPELLS_OUT}", sentence.text):
+        return True
+    return sentence.does(*WISHES, Act.EDIT) and bool(topics(previous.text) & topics(sentence.text))
 
 
 def _continues(previous: Draft, draft: Draft, sentence: Sentence) -> bool:
     """Whether a wish needs the one before it: it points back to it, or shares its condition or its end."""
-    if draft.when or LessonKind.FACT in (previous.kind, draft.kind):
+    if draft.when not in (None, previous.when) or LessonKind.FACT in (previous.kind, draft.kind):
         return False
     shares = not (previous.lasting or draft.lasting) or bool(previous.when and not sentence.does(Act.RULE))
     return shares or wording.has(f"{_POINTS_BACK}|{_NEXT_STEP}", draft.text)
@@ -235,6 +284,18 @@ def _joined(first: Draft, second: Draft) -> Draft:
     noted = lasting and LessonState.NOTED in (first.state, second.state)
     state = LessonState.NOTED if noted else LessonState.SUGGESTED
     return Draft(f"{first.text} {second.text}", first.when, first.kind, state, lasting)
+
+
+def _without_complaints(drafts: list[Draft]) -> list[Draft]:
+    """A complaint is a poor note. "You always add a summary" would even ask for what it complains of."""
+    wishes = [draft for draft in drafts if draft.kind is LessonKind.WISH]
+    complaints = [draft for draft in wishes if wording.has(_COMPLAINT, draft.text)]
+    if any(draft.state is LessonState.NOTED and draft not in complaints for draft in wishes):
+        return [draft for draft in drafts if draft not in complaints]
+    return [
+        replace(draft, state=LessonState.SUGGESTED) if wording.has(_READS_AS_ORDER, draft.text) else draft
+        for draft in drafts
+    ]
 
 
 def _as_suggestion(sentences: list[Sentence], words: str) -> list[Draft]:

@@ -19,7 +19,8 @@ def any_of(phrases: str, unspaced: str = "(?!)") -> str:
 
 
 FROM_NOW_ON = any_of(
-    r"(?<!years )(?<!days )(?<!weeks )from (?:now|here|today|this point) ?(?:on(?:wards?| out)?|forward)?|(?:going|moving) forwards?"
+    r"(?<!years )(?<!days )(?<!weeks )from (?:now|here|today|this point) ?(?:on(?:wards?| out)?|forward)?"
+    r"|(?:going|moving) forwards?"
     r"|(?:in|for) (?:the )?future(?! \w+s\b)(?: reference)?|henceforth|starting (?:now|today)|as a rule"
     r"|(?:à|a) partir d(?:e maintenant|'aujourd'hui|e ahora|e agora|e hoy)|désormais|dorénavant|à l'avenir"
     r"|ab (?:jetzt|sofort|heute)|in zukunft|(?:zu)?künftig|von (?:nun|jetzt) an|de ahora en adelante"
@@ -36,8 +37,9 @@ ALWAYS = any_of(
 )
 BY_THE_WAY = any_of(
     r"btw|by the way|fyi|for (?:the record|reference|your information)|just so you know|so you know"
-    r"|(?:please )?(?:remember|note|keep in mind|bear in mind|don'?t forget)(?: that(?= \w)|(?=[,:]| (?:i|my|we"
-    r"|our)\b))|remember to|au fait|pour info|übrigens|por cierto|a proposito|a propósito|aliás|trouwens"
+    r"|(?:please )?(?:remember|note|keep in mind|bear in mind|don'?t forget)"
+    r"(?: that(?= \w)|(?=[,:]| (?:i|my|we|our)\b))|remember to"
+    r"|au fait|pour info|übrigens|por cierto|a proposito|a propósito|aliás|trouwens"
     r"|кстати|запомни|merk dir|recuerda que|retiens que|ricorda che|lembre-se de que",
     "顺便说一下|记住|ちなみに|참고로",
 )
@@ -55,6 +57,7 @@ AN_END = any_of(
 _FILLER = any_of(
     r"no+|nope|nah|yes|yeah|ok(?:ay)?|oh|ugh|hey|hi|hello|hmm+|well|wait|look|listen|sorry|seriously|again"
     r"|honestly|great|good|nice|cool|perfect|thanks|thank you|thx|wrong|one (?:more )?thing|new rule"
+    r"|(?:every|each) time|always"
     r"|in general|non|nein|merci|danke|gracias|grazie|obrigad[oa]|não|nee|нет|спасибо",
     "不对|谢谢|いいえ|ありがとう",
 )
@@ -63,23 +66,26 @@ _OPENING = re.compile(
     rf"|{any_of('and|but|also|so|oh|ok|okay|actually|p[.]?s')})*",
     re.I,
 )
-_CLOSING = re.compile(
-    rf"(?:[\s,;，]+(?:{FROM_NOW_ON}|{BY_THE_WAY}|{any_of('thanks|thank you|thx|though|ok|okay')}))+[\s.!?]*$",
-    re.I,
+_AFTERTHOUGHT = any_of(
+    "thanks|thank you|thx|though|ok|okay"
+    "|(?<=, )(?:please |so )?(?:remember|don'?t forget|keep|bear|note) (?:that|this|it)(?: in mind)?"
 )
+_CLOSING = re.compile(rf"(?:[\s,;，]+(?:{FROM_NOW_ON}|{BY_THE_WAY}|{_AFTERTHOUGHT}))+[\s.!?]*$", re.I)
 
 QUOTED = re.compile(
     r"\"[^\"]*\"|“[^”]*”|„[^“”]*[“”]|«[^»]*»|「[^」]*」|`[^`\n]*`|(?<!\w)['‘][^\n]{1,200}?['’](?!\w)"
 )
 _BLOCK = re.compile(
     r"(```|~~~|\"\"\"|''').*?(?:\1|\Z)|<!--.*?(?:-->|\Z)|<<<.*?(?:<<<END[^\n]*|\Z)"
-    r"|^[ \t]*<([A-Za-z][\w:-]{0,60})[^<>]{0,500}>.*?(?:</\2>|\Z)|<([A-Za-z][\w:-]{0,60})[^<>]{0,500}>.{0,2000}?</\3>"
+    r"|^[ \t]*<([A-Za-z][\w:-]{0,60})[^<>]{0,500}>.*?(?:</\2>|\Z)"
+    r"|<([A-Za-z][\w:-]{0,60})[^<>]{0,500}>.{0,2000}?</\3>"
     r"|^\[([A-Za-z][\w -]{0,60})[^\]\n]{0,200}\](?:.{0,2000}?\[/\4\]|[ \t]*\n.*)|^(?:-{3,}|={3,})[^\n]*\n.*"
     r"|^[ \t]*[\"“«][^\"“”«»]{40,}[\"”»][ \t]*$",
     re.S | re.M,
 )
 _NOT_PROSE = re.compile(
-    r"^(?:\s*(?:>|#|//|/\*|\$ |[A-Z]{4,}\b[:\]]|\[?\d{2,4}[-:/]\d\d)|\t| {4}(?! *[-*•]))|[{};]\s*$|\w ?[=!]= ?\w| = "
+    r"^(?:\s*(?:>|#|//|/\*|\$ |[A-Z]{4,}\b[:\]]|\[?\d{2,4}[-:/]\d\d)|\t| {4}(?! *[-*•]))"
+    r"|[{};]\s*$|\w ?[=!]= ?\w| = "
 )
 _BULLET = re.compile(r"\s*(?:[-*•]|\d{1,2}[.)])\s+")
 _SENTENCE_END = re.compile(
@@ -93,7 +99,7 @@ class Prose:
     """What a person typed in a message, without what was pasted into it."""
 
     sentences: list[str]
-    """In order. An empty one stands where code, a quotation or a client's block was, or a part left unread."""
+    """In order. An empty one stands for code, a quotation, a client's block or a part left unread."""
     has_material: bool
 
 
@@ -118,7 +124,12 @@ def read_prose(words: str) -> Prose:
 
 def _split(line: str) -> list[str]:
     ends = [end.end() for end in _SENTENCE_END.finditer(_blanked(line))]
-    parts = (line[start:end].strip() for start, end in zip([0, *ends], [*ends, len(line)], strict=True))
+    parts = []
+    for start, end in zip([0, *ends], [*ends, len(line)], strict=True):
+        sentence = line[start:end].strip()
+        heading, colon, rest = sentence.partition(": ")
+        is_heading = len(heading) <= _LONGEST_SENTENCE and scope_set_by(heading)
+        parts += [heading + colon.strip(), rest.strip()] if is_heading else [sentence]
     return [part if len(part) <= _LONGEST_SENTENCE else "" for part in parts if any(map(str.isalpha, part))]
 
 
@@ -162,7 +173,7 @@ _FOR = (
 _REQUESTS = (
     r"questions?|requests?|topics?|quer(?:y|ies)|problems|tasks|matters|stuff|advice|recipes?|e-?mails?|code"
     r"|scripts|snippets|poems|stories|essays|letters|summaries|translations|reviews|commit messages|reports"
-    r"|itineraries|posts|homework|\w+-related|recettes|\w*fragen|rezepten?|preguntas|recetas|domande|ricette"
+    r"|itineraries|tips|posts|homework|\w+-related|recettes|\w*fragen|rezepten?|preguntas|recetas|domande|ricette"
     r"|perguntas|receitas"
 )
 _ORDER = (
@@ -180,16 +191,20 @@ _LEADING = [
         r"(?P<when>.+?(?:的时候|时|的话|问题|ときは|時は|場合は|には|では|たら))[，、,] ?(?P<text>.+)",
         r"(?P<when>.+?(?:때는?|질문에는|보면|[ıiuü]mda|[ıiuü]mde|sorularında)),? (?P<text>.+)",
         rf"(?P<when>(?:[\w-]+ ){{1,2}}(?:{_REQUESTS}))(?::| [-–—]) (?P<text>.+)",
+        rf"(?P<when>(?:[\w+#-]+ ){{0,3}}(?:{_REQUESTS})(?: (?:about|on)(?: \S+){{1,3}}?)?)"
+        r" (?:should|must|needs? to|ha(?:ve|s) to|gets?) (?P<text>.+)",
     )
 ]
 _TRAILING = [
     re.compile(pattern, re.I)
     for pattern in (
-        r"(?P<text>\S+ .+?)(?<! me)(?<! even)(?<! except)(?<! as)(?<! check)(?<! ask)(?<! it),?(?: but)?(?: only)?"
-        rf" (?P<when>(?:{_WHEN}) (?:i|i'm|we|we're|you|you're|it|it's|the|my|a|asked|\w+ing|je|j'\w+|on|tu|ich"
-        r"|es|du|te|me|le|ti|eu|ik|я|pregunt\w+|habl\w+|chiedo) .+?)[.!?]*",
+        r"(?P<text>\S+ .+?)(?<! me)(?<! even)(?<! except)(?<! as)(?<! check)(?<! checking)(?<! ask)"
+        r"(?<! asking)(?<! it),?(?: but)?(?: only)?"
+        rf" (?P<when>(?:{_WHEN}) (?:i|i'm|we|we're|you|you're|it|it's|the|my|a|asked|\w+ing|je|j'\w+|on|tu"
+        r"|ich|es|du|te|me|le|ti|eu|ik|я|pregunt\w+|habl\w+|chiedo) .+?)[.!?]*",
         rf"(?P<text>\S+ .+?),? (?P<when>(?:for|in|on|with|to|pour|dans|bei|para|per|nelle) "
-        rf"(?:(?!(?:for|in|on|with|to|a|an|the) )[\w+#-]+ ){{0,3}}(?:{_REQUESTS})(?: (?:about|on|de|di|sobre|zu[mr]?) .+?)?)[.!?]*",
+        rf"(?:(?!(?:for|in|on|with|to|a|an|the) )[\w+#-]+ ){{0,3}}(?:{_REQUESTS})"
+        r"(?: (?:about|on|de|di|sobre|zu[mr]?) .+?)?)[.!?]*",
         r"(?P<text>\S+ .+?),? (?P<when>(?:for|on) (?:anything|everything) .+?)[.!?]*",
     )
 ]
@@ -205,7 +220,8 @@ _NO_CONDITION = re.compile(
     r"in \w+ please|if you (?:always|never|could|would|kept|gave|left|didn't|\w+ed)\b|"
     r"\w+(?: time)? (?:in doubt|unsure|needed|necessary|relevant|you(?:'re| are)? (?:not|unsure|uncertain"
     r"|wrong|don'?t|do not|can'?t|cannot|aren'?t|need|have to|make a mistake|use|mention|cite|quote|guess)"
-    r"|i(?:'m| am) wrong|i (?:make a mistake|correct|point)|(?:my question|something|a request) is)\b",
+    r"|i(?:'m| am) wrong|i (?:make a mistake|correct|point)"
+    r"|(?:my question|something|a request) is (?:unclear|ambiguous|vague|not clear))\b",
     re.I,
 )
 
@@ -217,11 +233,38 @@ def split_condition(sentence: str) -> tuple[str, str | None]:
         if not (found := pattern.fullmatch(blanked)):
             continue
         text, when = (sentence[slice(*found.span(name))] for name in ("text", "when"))
-        if _NO_CONDITION.match(found["when"]):
+        if _NO_CONDITION.match(found["when"]) or re.fullmatch(r"(?i)please\W*", text):
             break
-        if all(map(_ANYWHERE.fullmatch, re.findall(r"\w+", when))):
+        if _is_anywhere(when):
             return split_condition(trimmed(text)) if pattern in _LEADING else (sentence, None)
         if pattern in _TRAILING and re.search(r"(?i)\b(?:answer|reply|respond|end|start)$", text):
             break
         return trimmed(text), when
     return sentence, None
+
+
+_POINTER = (
+    r"this|that|these|it|here|the|following|same|a|an|one|another|my|new|standing|general|simple|small|quick"
+    r"|rules?|requests?|instructions?|preferences?|notes?|thing|something|i|have|is|are|'s|goes|appl(?:y|ies)"
+    r"|holds|do|so|remember|keep|bear|(?<=in )mind|in(?= mind)|follow|use|want|mean|only|just|always|please"
+    r"|and|but|you|to(?= (?:do|follow|remember|keep))"
+)
+_SCOPE = re.compile(
+    rf"(?P<lead>(?:(?:{_POINTER})\b[ ,]*+)*?)(?:for (?=(?:{_WHEN}) ))?"
+    rf"(?P<when>(?:{_WHEN}|{_FOR}|to) (?:[^,:]|, (?=\w+(?:,| or| and) ))+?)(?P<end>[.!:]*)",
+    re.I,
+)
+
+
+def scope_set_by(sentence: str) -> str | None:
+    """The condition of a sentence that has no wish of its own, such as "Here is a rule for recipes"."""
+    text = trimmed(sentence)
+    found = _SCOPE.fullmatch(_blanked(text))
+    if not found or not (found["lead"] or sentence.endswith(":")) or _is_anywhere(found["when"]):
+        return None
+    when = text[slice(*found.span("when"))]
+    return None if split_condition(when)[1] and not found["lead"] else when
+
+
+def _is_anywhere(when: str) -> bool:
+    return all(map(_ANYWHERE.fullmatch, re.findall(r"\w+", when)))
