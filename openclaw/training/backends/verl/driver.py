@@ -4,6 +4,7 @@ import copy
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -31,11 +32,20 @@ log = logging.getLogger(__name__)
 _T = TypeVar("_T")
 
 
+@dataclass
+class _Begun:
+    """A batch, by rank, and how many updates on it have finished."""
+
+    parts: list[RankBatch]
+    passes: int = 0
+
+
 class VerlBackend:
     """A `Backend` that forwards each call to a group of Ray workers, and retries it if one fails.
 
-    The workers' state is always `_committed` plus `_passes` updates on `_batches`. After any failure the
-    whole group is stopped and a new one is brought to that state, so no update is applied twice.
+    The workers' state is always `_committed` plus the updates in `_since`. After any failure the whole group
+    is stopped and a new one is brought to that state, so no update is applied twice. The checkpoint therefore
+    leaves the workers only when it is asked for, however many minibatches a step has.
     """
 
     def __init__(self, config: Config) -> None:
@@ -44,8 +54,7 @@ class VerlBackend:
         self._ranks = config.ray.workers
         self._group: WorkerGroup | None = None
         self._committed: Checkpoint | None = None
-        self._batches: list[RankBatch] = []
-        self._passes = 0
+        self._since: list[_Begun] = []
         with ExitStack() as stack:
             self._local_folder = _enter_cluster(stack, config)
             stack.callback(self._drop_group)
@@ -56,22 +65,20 @@ class VerlBackend:
         return copy.deepcopy(self._commit())
 
     def restore(self, state: Checkpoint) -> None:
-        self._batches = []
-        if self._committed and not self._passes and _same_tensors(state, self._committed):
+        has_moved, self._since = self._has_moved(), []
+        if self._committed and not has_moved and _same_tensors(state, self._committed):
             return  # the usual case: a step goes on from the one before it
-        self._committed, self._passes = copy.deepcopy(state), 0
+        self._committed = copy.deepcopy(state)
         self._if_alive(lambda group: group.scatter("restore", split_checkpoint(state, self._ranks)))
 
     def begin(self, samples: Sequence[Sample]) -> None:
-        self._commit()
-        self._batches = []
-        batches = split_batch(samples, self._ranks, self._config.train)
-        self._run(lambda group: group.scatter("begin", batches))
-        self._batches = batches
+        parts = split_batch(samples, self._ranks, self._config.train)
+        self._run(lambda group: group.scatter("begin", parts))
+        self._since.append(_Begun(parts))
 
     def train_pass(self) -> dict[str, float]:
         results: list[tuple[Means, float]] = self._run(lambda group: group.call("train_pass"))
-        self._passes += 1
+        self._since[-1].passes += 1
         means = Means()
         for part, _ in results:
             means.merge(part)
@@ -88,7 +95,7 @@ class VerlBackend:
 
     def release_gpu(self) -> None:
         self._commit()
-        self._batches = []
+        self._since = []
         self._if_alive(lambda group: group.call("release_gpu"))
 
     def close(self) -> None:
@@ -96,9 +103,13 @@ class VerlBackend:
 
     def _commit(self) -> Checkpoint:
         """Fetch the workers' state if it has changed, and make it the one that a new group starts from."""
-        if self._committed is None or self._passes:
-            self._committed, self._passes = join_checkpoint(self._run(lambda group: group.call("state"))), 0
+        if self._committed is None or self._has_moved():
+            self._committed = join_checkpoint(self._run(lambda group: group.call("state")))
+            self._since = [_Begun(last.parts) for last in self._since[-1:]]
         return self._committed
+
+    def _has_moved(self) -> bool:
+        return any(batch.passes for batch in self._since)
 
     def _run(self, work: Callable[[WorkerGroup], _T], attempts: int = ATTEMPTS) -> _T:
         """Run `work` on the group, and again on a new group if Ray fails."""
@@ -127,10 +138,10 @@ class VerlBackend:
         group.start(self._local_folder)
         if self._committed:
             group.scatter("restore", split_checkpoint(self._committed, self._ranks))
-        if self._batches:
-            group.scatter("begin", self._batches)
-        for _ in range(self._passes):
-            group.call("train_pass")
+        for batch in self._since:
+            group.scatter("begin", batch.parts)
+            for _ in range(batch.passes):
+                group.call("train_pass")
         return group
 
     def _lose_group(self, error: RayError) -> None:
@@ -138,7 +149,7 @@ class VerlBackend:
         self._drop_group()
 
     def _abandon_step(self) -> None:
-        self._batches, self._passes = [], 0
+        self._since = []
         self._drop_group()
 
     def _drop_group(self) -> None:

@@ -21,6 +21,7 @@ def make_config(model, *, train=None, **ray):
         {
             "model": {"name": str(model), "device": "cpu", "dtype": "float32"},
             "train": {
+                "method": "combine",
                 "backend": "verl",
                 "logit_chunk": 3,
                 "checkpoint_above": 20,
@@ -65,16 +66,18 @@ def _after(prefix, sample):
 SHARED = [*(_after(list(range(200, 290)), sample) for sample in MANY_HINTS), *MIXED[:2]]
 
 
-def _with_an_earlier_hint(sample):
-    """As `distill` prepares it, with only one hint of its own."""
-    earlier = [7, *sample.prompt_ids], [7, 8, *sample.prompt_ids]
-    return replace(sample, teacher_prompts=sample.teacher_prompts[:1], earlier_prompts=(earlier,))
+def example(sample):
+    """The sample as a lesson's example. Every other position was steered, and so has one target."""
+    targets = [
+        {token: 1.0} if at % 2 else {token: 0.6, token + 1: 0.3}
+        for at, token in enumerate(sample.response_ids)
+    ]
+    return replace(sample, reward=0.0, teacher_prompts=(), targets=tuple(targets))
 
 
-REMINDED = [_with_an_earlier_hint(one) if one.teacher_prompts else one for one in SHARED]
+EXAMPLES = [*map(example, SHARED)]
 
 CASES = {
-    "distill with earlier hints": ("distill", {}, REMINDED),
     "rl": ("rl", {}, REWARDED),
     "rl with KL": ("rl", {"kl_weight": 0.3}, REWARDED),
     "opd": ("opd", {}, HINTED),
@@ -87,9 +90,10 @@ CASES = {
         MANY_HINTS,
     ),
     "shared prefix": ("topk_select", {"kl_weight": 0.1}, SHARED),
-    "distill": ("distill", {}, MIXED),
-    "distill even batch": ("distill", {}, MIXED[:2]),
-    "distill one turn": ("distill", {}, MIXED[:1]),
+    "even batch": ("combine", {}, MIXED[:2]),
+    "one turn": ("combine", {}, MIXED[:1]),
+    "distill": ("distill", {}, EXAMPLES),
+    "distill with KL": ("distill", {"kl_weight": 0.1}, EXAMPLES[2:]),
 }
 
 
@@ -127,7 +131,8 @@ def compare(verl, config, case):
     begin_with(verl, train, samples)
     expected, expected_gradient = _two_passes(local, train)
     found, gradient = _two_passes(verl, train)
-    assert found.keys() == expected.keys()
+    if method != "distill":  # `local` packs examples, and so has no prefixes to report
+        assert found.keys() == expected.keys()
     gaps = {key: abs(found[key] - value) / max(abs(value), 1e-2) for key, value in expected.items()}
     return Gaps(gaps[0, "loss"], distance(gradient, expected_gradient), max(gaps.values()))
 

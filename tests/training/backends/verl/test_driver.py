@@ -17,6 +17,7 @@ class Script:
     def __init__(self):
         self.failures = []
         self.starts = 0
+        self.calls = []
 
     def start(self, folder):
         self.starts += 1
@@ -26,6 +27,7 @@ class Script:
         return self.call(method, *parts)
 
     def call(self, method, *arguments):
+        self.calls.append(method)
         if method == "restore":
             self.updates = int(arguments[0].adapter["updates"])
         self.has_batch |= method == "begin"
@@ -72,6 +74,17 @@ def test_every_update_is_applied_once_whichever_call_fails(script, backend, fail
     optimize(backend, MIXED, 2)
     backend.score([1], [2])
     assert (updates(backend), script.starts) == (12, 1 + len(failures))
+
+
+@pytest.mark.parametrize("failure", [None, "begin", "train_pass", "state"])
+def test_many_minibatches_fetch_no_checkpoint_and_lose_no_update(script, backend, failure):
+    script.calls.clear()
+    for number in range(40):
+        if failure and number == 30:
+            script.failures = [failure]
+        optimize(backend, MIXED, 1)
+    assert "state" not in script.calls
+    assert (updates(backend), script.starts) == (2 + 40, 1 + bool(failure))
 
 
 def test_a_checkpoint_is_sent_only_if_the_workers_have_left_it(script, backend):
