@@ -109,8 +109,8 @@ def find_config(name: str) -> Path:
 def settings(section: type[Section] = Config, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
     """Every setting, by its dotted key."""
     for name, field in section.model_fields.items():
-        if isinstance(field.default, Section):
-            yield from settings(type(field.default), f"{prefix}{name}.")
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            yield from settings(field.annotation, f"{prefix}{name}.")
         else:
             yield prefix + name, field
 

@@ -44,7 +44,7 @@ class Config(Section):
     judge: JudgeConfig = JudgeConfig()
     lessons: LessonsConfig = LessonsConfig()
     teacher: TeacherConfig = TeacherConfig()
-    train: TrainConfig = TrainConfig()
+    train: TrainConfig = Field(default_factory=TrainConfig)  # it loads the method, which imports this
     gate: GateConfig = GateConfig()
     ray: RayConfig = RayConfig()
     retention: RetentionConfig = RetentionConfig()

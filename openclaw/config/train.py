@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 from openclaw.config.section import EngineUrl, Gpus, Key, Section
 
 _METHODS_FOLDER = Path(__file__).parents[1] / "training" / "methods"
+_DEFAULT_METHOD = "distill"
 
 METHODS = tuple(module.name for module in pkgutil.iter_modules([str(_METHODS_FOLDER)]))
 """A method is a plug-in: a file in that folder, loaded by its name."""
@@ -73,7 +74,7 @@ class LossConfig(Section):
 class TrainConfig(Section):
     """The trainer: its method, batches, optimizer and memory limits."""
 
-    method: Method = "distill"
+    method: Method = _DEFAULT_METHOD
     """The loss, and the rule for which turns it takes."""
     backend: Literal["local", "verl"] = "local"
     """`local` trains on one device, `verl` in FSDP2 workers on Ray."""
@@ -115,8 +116,8 @@ class TrainConfig(Section):
     @model_validator(mode="before")
     @classmethod
     def _with_the_methods_defaults(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("method") in METHODS:
-            return {**_load_method(given["method"]).defaults, **given}
+        if isinstance(given, dict) and (name := given.get("method", _DEFAULT_METHOD)) in METHODS:
+            return {**_load_method(name).defaults, **given}
         return given
 
     @property
