@@ -1,6 +1,6 @@
-"""The replay flow, which trains on stored turns.
+"""The replay flow, which trains on stored turns, or on the lessons in them.
 
-    shards ──select──▶ (judge again) ──▶ trainer ⇄ teacher ──▶ candidate version
+    shards ──select──▶ (judge again) ──▶ (draw lessons) ──▶ trainer ⇄ teacher ──▶ candidate version
 
 It takes no lock of the online loop's, so it runs beside one.
 """
@@ -18,9 +18,9 @@ from openclaw.config.train import Method
 from openclaw.records import Json
 from openclaw.runtime.environment import flow_arguments
 from openclaw.runtime.signals import interruptible
-from openclaw.training.replay.hosting import needs_judging, replaying
+from openclaw.training.replay.hosting import needs_judging, needs_lessons, replaying
+from tasks.replay import draw, select, train
 from tasks.replay import rejudge as judge_again
-from tasks.replay import select, train
 
 
 @flow(name="openclaw-replay", retries=0, persist_result=False)
@@ -41,7 +41,7 @@ def offline(
         shards: Shard files, or folders of them. Unset, those of `data_dir`.
         method: The method, with its own learning rate and passes unless `arguments` sets them.
         backend: Where to train.
-        epochs: Times that each turn is trained on.
+        epochs: Times that each turn or lesson is trained on.
         since: Only turns from this time on.
         until: Only turns before this time.
         rejudge: Ask the judge again first.
@@ -61,6 +61,8 @@ def offline(
             select(config)
             if needs_judging(config):
                 judge_again(config)
+            if needs_lessons(config):
+                draw(config)
             return train(config)
     except KeyboardInterrupt:
         return Cancelled(message="Stopped on request. Run it again to go on.")

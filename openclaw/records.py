@@ -388,6 +388,12 @@ class Lesson:
     replaced_by: str | None = None
     """The later lesson that says the opposite, if that is why it is dropped."""
 
+    @property
+    def is_trainable(self) -> bool:
+        """It is no fact, has no end, and the trainer has not given up on it."""
+        given_up = self.findings is not None and self.findings.given_up
+        return self.kind is not LessonKind.FACT and self.lasting and not given_up
+
 
 @dataclass(frozen=True, slots=True)
 class Draft:

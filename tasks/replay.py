@@ -17,6 +17,7 @@ from openclaw.records import Json
 from openclaw.runtime.processes import StageCrashed, run_to_end
 from openclaw.runtime.stage_process import tell_command
 from openclaw.training.replay import hosting
+from openclaw.training.replay.syllabus import choose_lessons
 
 _RETRIES = 3
 _ARTIFACT_EVERY_S = 5.0
@@ -43,9 +44,15 @@ def rejudge(config: Config) -> None:
         _run_with_progress(config, "replay-judge", ["openclaw.scoring.rejudge", str(engines)])
 
 
+@task(task_run_name="draw", persist_result=False)
+def draw(config: Config) -> None:
+    """Chooses the lessons: those in force, and those in words that have yet to be read."""
+    get_run_logger().info("Chose %d lessons.", choose_lessons(config, tell_command))
+
+
 @task(task_run_name="train", retries=_RETRIES, retry_condition_fn=_has_crashed, persist_result=False)
 def train(config: Config) -> Json:
-    """Trains on the turns, and records a candidate version."""
+    """Trains on the turns or the lessons, and records a candidate version."""
     with hosting.teacher_engine(config) as engines:
         result = _run_with_progress(
             config, "replay-trainer", ["openclaw.training.replay", str(engines), flow_run.id or ""]
@@ -68,7 +75,7 @@ def _run_with_progress(config: Config, name: str, module: Sequence[str]) -> Json
         tell_command(progress)
         if time.monotonic() >= due_at or progress["done"] == progress["total"]:
             percent = 100 * progress["done"] / progress["total"]
-            text = f"{progress['done']} of {progress['total']} turns"
+            text = f"{progress['done']} of {progress['total']} {progress['unit']}"
             with suppress(httpx.HTTPError):
                 if artifact:
                     update_progress_artifact(artifact, percent, text)

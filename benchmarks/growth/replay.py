@@ -67,10 +67,10 @@ def _write_shards(config: Config, first_turns: range) -> None:
 
 def _read(config: Config) -> Reading:
     codec, started = Codec.load(config.model), time.process_time()
-    scan = Scan(Store(config.data_dir))
+    scan = Scan(store := Store(config.data_dir))
     turn_ids = make_plan(config, scan, withdrawals=0).turn_ids
     planned = time.process_time()
-    stretches = PlanReader(config, codec, scan, ReplayWork(config), turn_ids).batches(0)
+    stretches = PlanReader(config, codec, scan, store.shown, ReplayWork(config), turn_ids).batches(0)
     loaded = sum(
         len(each.batched) for each in islice(stretches, len(turn_ids) // READ // config.train.full_batch)
     )

@@ -16,7 +16,7 @@ import typer
 from openclaw.bundle import CONFIGS
 from openclaw.cli.common import Arguments, JsonFlag, console, counted, open_store, print_json
 from openclaw.errors import UserError
-from openclaw.records import BASE, LessonKind
+from openclaw.records import BASE
 from openclaw.text.unicode import well_formed
 
 if TYPE_CHECKING:
@@ -123,7 +123,7 @@ def _rebuild(store: "Store", arguments: list[str]) -> str:
     to_base = _command("promote", [BASE, *arguments])
     traits = load_config(arguments).train.traits
     if traits.learns_lessons:
-        teaches = any(each.lasting and each.kind is not LessonKind.FACT for each in store.lessons.in_force())
+        teaches = bool(store.lessons.trainable())
     else:
         teaches = store.turns.any_teaches(by_reward=not traits.needs_hints)
     if not teaches and not untracked_turns(store):

@@ -166,7 +166,7 @@ def _report(document: Json, sentence: str, as_json: bool) -> None:
 
 
 def replay(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
-    """Train a candidate version on stored turns. If it is interrupted, run it again to go on."""
+    """Train a candidate version on the lessons, or on stored turns. Run it again to go on after a stop."""
     result = run_replay(arguments or [])
     if as_json:
         print_json(result)
@@ -211,9 +211,9 @@ def _progress() -> Iterator[Callable[[Json], None]]:
         loss = "" if progress.get("loss") is None else f"loss {progress['loss']:.4f}"
         if stage not in stages:
             stages[stage], line_at = bars.add_task(stage, total=total, completed=done, loss=loss), 0.0
-        bars.update(stages[stage], completed=done, loss=loss)
+        bars.update(stages[stage], total=total, completed=done, loss=loss)
         if bars.disable and (time.monotonic() >= line_at or done == total):
-            console.print(f"{stage}: {done} of {total} turns{loss and ', '}{loss}.")
+            console.print(f"{stage}: {done} of {total} {progress['unit']}{loss and ', '}{loss}.")
             line_at = time.monotonic() + _LINE_EVERY_S
 
     with bars:
@@ -223,13 +223,21 @@ def _progress() -> Iterator[Callable[[Json], None]]:
 def _show_replay(result: Json, arguments: list[str]) -> None:
     name, turns = result["version"], result["turns"]
     lines = [f"{file} cannot be read: {why}" for file, why in result["corrupt_shards"].items()]
-    lines.append(
-        f"Trained {name} on {turns['trained']} of {turns['stored']} turns, "
-        f"in {result['steps']} steps of {result['method']}."
-    )
+    lessons = result.get("lessons")
+    source = f"{turns['trained']} of {turns['stored']} turns"
+    source = f"{counted(len(lessons['trained']), 'lesson')}, from {source}" if lessons else source
+    lines.append(f"Trained {name} on {source}, in {counted(result['steps'], 'step')} of {result['method']}.")
+    if lessons:
+        short = " It fell short of what the gate asks. Raise replay.epochs, or drop it."
+        lines += [
+            f"  {each['id']} {each['text']!r}{short * each['fell_short']}" for each in lessons["trained"]
+        ]
+        lines += [
+            f"  {each['id']} {each['text']!r} is left out: {each['why']}." for each in lessons["left_out"]
+        ]
     if turns["left_out"]:
         lines.append(f"Left out: {', '.join(f'{reason} {n}' for reason, n in turns['left_out'].items())}.")
-    if not result["agreement"]["turns"]:
+    if turns["trained"] and not result["agreement"]["turns"]:
         lines.append("The base model wrote none of these turns, so nothing showed that it is the same model.")
     # Only what leads to the same data_dir and model: files, and those two settings.
     same = [a for a in arguments if "=" not in a or a.startswith(("data_dir=", "model."))]

@@ -102,13 +102,20 @@ class ReplayConfig(Section):
     include_withdrawn: bool = False
     """Also train on feedback that was rolled back, that the gate rejected, or that `recover` found."""
     epochs: int = Field(default=1, ge=1)
-    """Times that each turn is trained on."""
+    """Times that each turn is trained on. Under `distill`, the rounds of training that each lesson gets."""
     shuffle: bool = True
     """Order each epoch by `train.seed`. Otherwise the oldest turn comes first, as in the live loop."""
     rejudge: bool = False
     """Ask the judge of the `judge.*` settings again. Explicit feedback stands, and no shard changes."""
     start: str = Field(default="base", min_length=1)
     """The version whose adapter and optimizer state the replay starts from."""
+
+    @property
+    def filters(self) -> bool:
+        """Whether any setting leaves turns out."""
+        return bool(
+            self.since or self.until or self.sessions or (self.min_reward, self.max_reward) != (-1, 1)
+        )
 
     @model_validator(mode="after")
     def _ranges_are_not_empty(self) -> Self:

@@ -7,14 +7,22 @@ from pathlib import Path
 
 from openclaw.config import Config
 from openclaw.engine.client import EngineError
-from openclaw.engine.router.client import replica_clients
+from openclaw.engine.router.client import replica_clients, router_client
 from openclaw.errors import UserError
 from openclaw.gate.checks import Gate
+from openclaw.gate.lessons import LessonExam
 from openclaw.gate.probe import ProbeScores
+from openclaw.lessons.curriculum import Curriculum, split
+from openclaw.lessons.scope import Scopes
+from openclaw.lessons.teacher import Model, Teacher
 from openclaw.model.codec import Codec
-from openclaw.records import BASE
+from openclaw.model.embedding import Embedder
+from openclaw.records import BASE, Check, LessonState
 from openclaw.store import Store
 from openclaw.store.version_files import ADAPTER_FILES, VERSION_NAME, damage, read_manifest
+
+EXAM_SEED = 0
+"""Of the lessons' exam at a promotion. A replay uses it too, so it can tell what the gate will find."""
 
 
 async def promote(store: Store, codec: Codec, config: Config, name: str) -> None:
@@ -25,10 +33,34 @@ async def promote(store: Store, codec: Codec, config: Config, name: str) -> None
         try:
             async with replica_clients(store) as replicas:
                 checks = await Gate(config, store, codec).examine(replicas, name)
+            if config.gate.enabled and all(check.passed for check in checks):
+                checks += await _examine_lessons(store, codec, config, name)
         except EngineError as error:
             raise UserError(f"The gate could not examine {name}. {error}") from error
         store.versions.record_checks(name, checks)
     store.versions.promote(name)
+
+
+async def _examine_lessons(store: Store, codec: Codec, config: Config, name: str) -> list[Check]:
+    """The checks of a version's lessons. Its root is the teacher, since no other need be running."""
+    held, inherited = map(store.lessons.held_by, (name, store.versions.require(name).parent))
+    lessons = [
+        each for each in store.lessons.all() if each.id in held and each.state is not LessonState.DROPPED
+    ]
+    if not lessons:
+        return []
+    scopes = Scopes(Embedder.load(config.lessons.embedder))
+    async with router_client(store) as router:
+        root = Model(router, store.lessons.root_of(name))
+        teacher = Teacher(config, store, codec, root, root)
+        splits = {each.id: found for each in lessons if (found := await split(each, store, scopes, teacher))}
+        curriculum = Curriculum([each for each in lessons if each.id in splits], scopes, splits)
+        exam = LessonExam(teacher, curriculum, name, EXAM_SEED)
+        checks = await exam.run(new := [each for each in curriculum.lessons if each.id not in inherited])
+    if all(check.passed for check in checks):
+        for lesson in new:
+            store.lessons.record_findings(lesson.id, exam.findings(lesson))
+    return checks
 
 
 def _check_shape(store: Store, config: Config, name: str) -> None:

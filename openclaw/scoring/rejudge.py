@@ -49,7 +49,7 @@ async def rejudge(config: Config, progress: Callable[[Json], None], engines: Pat
                 if case and (verdict := await _verdict(judge, turn_id, case)):
                     work.record(turn_id, verdict)
                 done += 1
-                progress({"stage": "judging", "done": done, "total": len(turn_ids)})
+                progress({"stage": "judging", "done": done, "total": len(turn_ids), "unit": "turns"})
 
         hints = config.train.traits.uses_hints
         async with open_judge(config, Store(engines) if engines else store, hints=hints) as judge:

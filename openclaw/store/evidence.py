@@ -71,6 +71,31 @@ class Evidence:
             self._ledger.execute("UPDATE lessons SET state = 'dropped' WHERE id = ?", lesson_id)
             self._record(lesson_id, saying, was, retracts=True)
 
+    def already_read(self, turn_ids: Collection[str]) -> set[str]:
+        """Those of these turns whose words have had their effect on the list, or were decided on.
+
+        One that only an upgrade, a recovery or a replay has made a suggestion of is not among them.
+        """
+        rows = self._ledger.execute(
+            "SELECT turn_id FROM lesson_evidence JOIN lessons ON id = lesson_id"
+            f" WHERE turn_id {AMONG}"
+            " AND (said IS NOT NULL OR state != 'suggested' OR replaced_by IS NOT NULL)",
+            serial.array(turn_ids),
+        )
+        return {turn_id for (turn_id,) in rows}
+
+    def add_replayed(self, draft: Draft, said_in: Collection[str]) -> str | None:
+        """Suggest a lesson that a replay drew from these turns, which may be in shards alone.
+
+        Returns its id, or None if one of the turns has been forgotten meanwhile.
+        """
+        if self._ledger.value(f"SELECT 1 FROM forgotten_turns WHERE turn_id {AMONG}", serial.array(said_in)):
+            return None
+        lesson_id = self._lessons.suggest(draft)
+        for turn_id in set(said_in).difference(self._lessons.evidence(lesson_id)):
+            self._ledger.insert("lesson_evidence", {"lesson_id": lesson_id, "turn_id": turn_id})
+        return lesson_id
+
     def withdraw(self, turn_id: str, where: Said) -> None:
         """These words were not a person's after all: undo what they did to the lessons."""
         rows = self._ledger.execute(

@@ -80,8 +80,22 @@ class Lessons:
 
     def untrained(self) -> list[Lesson]:
         """The noted wishes and retries that the trainer has yet to learn, and has not given up on."""
-        noted = self._where(f"{_IN_FORCE} AND kind != 'fact' AND lasting AND (doubted OR NOT {_SERVED})")
-        return [lesson for lesson in noted if not (lesson.findings and lesson.findings.given_up)]
+        noted = self._where(f"{_IN_FORCE} AND (doubted OR NOT {_SERVED})")
+        return [lesson for lesson in noted if lesson.is_trainable]
+
+    def trainable(self) -> list[Lesson]:
+        """All in force that the weights could hold, whether or not the serving version does."""
+        return [lesson for lesson in self.in_force() if lesson.is_trainable]
+
+    def rolled_back(self, since: float = 0.0) -> set[str]:
+        """The ids of the suggestions that a version held which was taken back, at that time or later."""
+        rows = self._ledger.execute(
+            "SELECT id FROM lessons JOIN version_lessons ON lesson_id = id"
+            " JOIN versions ON name = version_lessons.version JOIN promotions ON promotions.seq = taken_back"
+            " WHERE state = 'suggested' AND replaced_by IS NULL AND at >= ?",
+            since,
+        )
+        return {lesson_id for (lesson_id,) in rows}
 
     def counts(self) -> dict[str, int]:
         """By state."""
@@ -198,6 +212,11 @@ class Lessons:
     def in_force_among(self, lesson_ids: Collection[str]) -> set[str]:
         query = f"SELECT id FROM lessons WHERE {_IN_FORCE} AND id {AMONG}"
         return {lesson_id for (lesson_id,) in self._ledger.execute(query, serial.array(lesson_ids))}
+
+    def any_dropped(self, lesson_ids: Collection[str]) -> bool:
+        """Whether one of these has been dropped, replaced or erased."""
+        query = f"SELECT count(*) FROM lessons WHERE {_ALIVE} AND id {AMONG}"
+        return bool(self._ledger.value(query, serial.array(lesson_ids)) < len(set(lesson_ids)))
 
     def root_of(self, version: str) -> str:
         """The version that its lessons were trained on top of. Any other kind of version is its own root."""

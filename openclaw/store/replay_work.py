@@ -5,6 +5,7 @@ it gone ends.
 """
 
 import hashlib
+import secrets
 import shutil
 import sqlite3
 from collections.abc import Iterator
@@ -17,7 +18,9 @@ from openclaw.errors import UserError
 from openclaw.records import Verdict
 from openclaw.store import STORE_ERRORS, serial
 from openclaw.store.files import commit_path, write_whole
+from openclaw.store.versions import Versions
 
+_TRIAL = "trial-"
 _KEPT = 3
 """Interrupted replays that can go on."""
 
@@ -39,12 +42,25 @@ class Plan:
     """What `Versions.withdrawals` gave before the turns were chosen. After a rollback it gives another."""
 
 
+@dataclass(frozen=True)
+class Syllabus:
+    """The lessons that a replay is to train, under a method that learns lessons."""
+
+    lesson_ids: list[str]
+    left_out: dict[str, str]
+    """For each other lesson in force or drawn, why not."""
+    outcomes: list[str]
+    """For each turn of the plan, its reason in the report unless a lesson from it is trained."""
+    corrupt: dict[str, str]
+
+
 class ReplayWork:
-    """The folder of one replay: its plan, the verdicts of judging again, and its checkpoints."""
+    """The folder of one replay: its plan and lessons, the verdicts of judging again, and its checkpoints."""
 
     def __init__(self, config: Config) -> None:
         self.folder = config.data_dir / "replay" / _key(config)
         self._plan = self.folder / "plan.json"
+        self._syllabus = self.folder / "lessons.json"
         self._verdicts = self.folder / "verdicts.sqlite"
 
     def begin(self, plan: Plan) -> None:
@@ -92,6 +108,12 @@ class ReplayWork:
     def plan(self) -> Plan:
         return Plan(**serial.loads(self._plan.read_bytes()))
 
+    def syllabus(self) -> Syllabus:
+        return Syllabus(**serial.loads(self._syllabus.read_bytes()))
+
+    def save_syllabus(self, syllabus: Syllabus) -> None:
+        write_whole(self._syllabus, serial.dumps(syllabus))
+
     def verdict(self, turn_id: str) -> Verdict | None:
         """What the judge said when it was asked again."""
         row = self._query("SELECT verdict FROM verdicts WHERE turn_id = ?", turn_id)
@@ -119,6 +141,22 @@ class ReplayWork:
         for older in set(self.folder.glob("commit-*")) - {final}:
             shutil.rmtree(older)
 
+    @contextmanager
+    def on_trial(self, versions: Versions) -> Iterator[str]:
+        """Let the engine that serves `versions` load the last commit, under the name that this yields.
+
+        It is only a link, so what a crash leaves there holds nothing once the work is deleted.
+        """
+        link, commit = versions.folder(f"{_TRIAL}{secrets.token_hex(5)}"), self.last_commit()
+        assert commit is not None
+        for left_over in link.parent.glob(f"{_TRIAL}*"):
+            left_over.unlink()
+        link.symlink_to(commit.absolute())
+        try:
+            yield link.name
+        finally:
+            link.unlink(missing_ok=True)
+
     def _query(self, sql: str, *parameters: str | bytes) -> list[tuple[str, ...]]:
         """No connection stays open, so that nothing holds on to a deleted file, or creates it again."""
         with closing(sqlite3.connect(f"{self._verdicts.as_uri()}?mode=rw", uri=True)) as database, database:
@@ -130,6 +168,7 @@ def _key(config: Config) -> str:
         config.model.model_dump_json(exclude={"device", "max_context"}),
         config.train.model_dump_json(exclude=_TRAIN_TUNING),
         config.teacher.model_dump_json(exclude={"api_key", "gpus", "concurrency"}),
+        config.lessons.model_dump_json(),
         config.replay.model_dump_json(),
         config.judge.model_dump_json(exclude=_JUDGE_TUNING) if config.replay.rejudge else "",
     ]

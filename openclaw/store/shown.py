@@ -7,16 +7,18 @@ it keeps all that was said in it. It loses only those ids, and without them it i
 from collections.abc import Collection
 from dataclasses import replace
 
-from openclaw.records import Turn
+from openclaw.records import Lesson, Turn
 from openclaw.store import serial
 from openclaw.store.ledger import AMONG, Ledger
+from openclaw.store.lessons import Lessons
 from openclaw.store.shards import Shards
 
 
 class Shown:
     """The table that ties turns to the lessons in their prompts, by id alone."""
 
-    def __init__(self, ledger: Ledger, shards: Shards) -> None:
+    def __init__(self, ledger: Ledger, shards: Shards, lessons: Lessons) -> None:
+        self._lessons = lessons
         self._ledger = ledger
         self._shards = shards
 
@@ -34,6 +36,13 @@ class Shown:
             "INSERT INTO shown VALUES (?, ?)", [(turn.turn_id, lesson_id) for lesson_id in lesson_ids]
         )
         return turn
+
+    def notes_of(self, turn_id: str) -> list[Lesson]:
+        """The lessons that a turn's prompt showed, in their order there, whatever has become of them."""
+        rows = self._ledger.execute(
+            "SELECT id FROM shown JOIN lessons ON id = lesson_id WHERE turn_id = ? ORDER BY seq", turn_id
+        )
+        return [lesson for (id_,) in rows.fetchall() if (lesson := self._lessons.get(id_))]
 
     def turns_of(self, lesson_ids: Collection[str]) -> set[str]:
         """The turns that were shown any of these lessons, or one that has been erased."""

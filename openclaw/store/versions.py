@@ -133,6 +133,9 @@ class Versions:
             raise UserError(
                 f"{name} learned from feedback that has since been rolled back or rejected. Replay again."
             )
+        made_at = self.require(name).created_at
+        if self._lessons.held_by(name) & self._lessons.rolled_back(since=made_at):
+            raise UserError(f"{name} holds a lesson that has since been rolled back. Replay again.")
 
     def is_paused(self) -> bool:
         return bool(self._health.note(_PAUSED))
@@ -352,7 +355,9 @@ class Versions:
                 before,
             )
             if name != leaving:
-                self._lessons.follow_switch(leaving, name, taken_back=leaving not in damaged)
+                left = self.get(leaving)
+                taken_back = left is not None and left.taken_back and leaving not in damaged
+                self._lessons.follow_switch(leaving, name, taken_back=taken_back)
 
     def _draft(self, name: str) -> Path:
         return self._folder / f".{name}.tmp"

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from openclaw.config import Config
 from openclaw.config.train import TeacherConfig
-from openclaw.records import Exclusion, JudgedTurn, Message, Sample, Source, Turn
+from openclaw.lessons.notes import with_notes
+from openclaw.records import Exclusion, JudgedTurn, Lesson, Message, Sample, Source, Turn
 from openclaw.text.secrets import has_secret, redact
 
 if TYPE_CHECKING:
@@ -45,9 +47,12 @@ class Batch:
 
 
 def to_sample(
-    judged: JudgedTurn, signal: Signal, codec: Codec, config: Config, staleness: int
+    judged: JudgedTurn, signal: Signal, notes: Sequence[Lesson], codec: Codec, config: Config, staleness: int
 ) -> Sample | Exclusion:
-    """Convert a turn to the sample that a backend takes, or return why it cannot be trained on."""
+    """Convert a turn to the sample that a backend takes, or return why it cannot be trained on.
+
+    `notes` are the lessons that its prompt showed.
+    """
     turn = judged.turn
     if has_secret(turn.raw_reply):
         return Exclusion.SECRET
@@ -55,7 +60,7 @@ def to_sample(
         return Exclusion.NO_SIGNAL
     if len(turn.prompt_ids) + len(turn.response_ids) > config.train.max_tokens:
         return Exclusion.TOO_LONG
-    teacher_prompts = tuple(hinted_prompt(codec, turn, hint, config.teacher) for hint in signal.hints)
+    teacher_prompts = tuple(hinted_prompt(codec, turn, hint, config.teacher, notes) for hint in signal.hints)
     if any(len(prompt) + len(turn.response_ids) > teacher_limit(config) for prompt in teacher_prompts):
         return Exclusion.TOO_LONG
     return Sample(
@@ -76,9 +81,11 @@ def is_stale(judged: JudgedTurn, staleness: int, limit: int) -> bool:
     return staleness > limit and not from_the_person
 
 
-def hinted_prompt(codec: Codec, turn: Turn, hint: str, config: TeacherConfig) -> list[int]:
-    """The teacher's prompt: the turn's own messages, with the hint added."""
-    messages, hint = list(turn.messages), redact(hint)
+def hinted_prompt(
+    codec: Codec, turn: Turn, hint: str, config: TeacherConfig, notes: Sequence[Lesson] = ()
+) -> list[int]:
+    """The teacher's prompt: the turn's own, notes included, so that it differs by the hint alone."""
+    messages, hint = with_notes(turn.messages, turn.request_index, notes), redact(hint)
     place = config.hint_in
     if place == "system" or (place == "auto" and len(turn.prompt_ids) <= _SHORT_PROMPT):
         if messages[0]["role"] == "system":

@@ -114,7 +114,8 @@ class Trainer:
         signal = method_of(train).signal(judged.verdict)
         if signal and is_stale(judged, staleness, train.max_staleness):
             return Exclusion.STALE
-        return to_sample(judged, signal, self._codec, self._config, staleness)
+        notes = self._store.shown.notes_of(judged.turn.turn_id)
+        return to_sample(judged, signal, notes, self._codec, self._config, staleness)
 
     async def _publish(self, parent: str, batch: Batch, update: Update, train_s: float) -> None:
         """Write the update as a candidate, run the gate on it, and make it the serving version.

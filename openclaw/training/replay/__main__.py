@@ -1,4 +1,4 @@
-"""A replay's training process. Its arguments are a launched teacher's `data_dir` and the flow run's id."""
+"""A replay's training process. Its arguments are the `data_dir` of its engines and the flow run's id."""
 
 import os
 import signal

@@ -38,7 +38,7 @@ def replaying(config: Config) -> Iterator[None]:
 def select(config: Config) -> Json:
     """Choose the turns and save the plan. Bad settings fail here, before a model loads.
 
-    An interrupted replay with the same settings is resumed instead, unless something was rolled back since.
+    An interrupted replay with the same settings is resumed instead, unless something was taken back since.
     """
     store, work = Store(config.data_dir), ReplayWork(config)
     if config.engine.sleep and store.processes.find(ROUTER):
@@ -48,7 +48,10 @@ def select(config: Config) -> Json:
         )
     finish_interrupted(store)  # or the replay could train on half-forgotten turns
     withdrawals = store.versions.withdrawals()
-    if not (resumed := work.can_resume() and work.plan().withdrawals == withdrawals):
+    resumed = work.can_resume() and work.plan().withdrawals == withdrawals
+    if resumed and config.train.traits.learns_lessons and work.last_commit():
+        resumed = not store.lessons.any_dropped(work.syllabus().lesson_ids)
+    if not resumed:
         if config.replay.start != BASE:
             store.versions.require(config.replay.start)
         store.shards.reconcile()  # a writer that was killed may have left a shard that it had retired
@@ -63,6 +66,11 @@ def select(config: Config) -> Json:
 def needs_judging(config: Config) -> bool:
     """Whether to run the judge: only before the first commit, since new verdicts would change the batches."""
     return config.replay.rejudge and ReplayWork(config).last_commit() is None
+
+
+def needs_lessons(config: Config) -> bool:
+    """Whether to choose lessons. After the first commit they stay as they are."""
+    return config.train.traits.learns_lessons and ReplayWork(config).last_commit() is None
 
 
 @contextmanager
@@ -80,7 +88,24 @@ def judge_engine(config: Config) -> Iterator[Path]:
 
 def teacher_engine(config: Config) -> AbstractContextManager[Path]:
     """Start the teacher's engine if it needs one. Yields the `data_dir` that holds its address."""
+    if config.train.traits.learns_lessons:
+        return _lesson_engines(config)
     return _launched(config, "teacher-engine") if config.teacher.launch else nullcontext(config.data_dir)
+
+
+@contextmanager
+def _lesson_engines(config: Config) -> Iterator[Path]:
+    """Lessons' examples are generated, so they need the model's own engine beside a launched teacher's."""
+    store = Store(config.data_dir)
+    if store.processes.find(ROUTER) and (not config.teacher.launch or store.processes.find("teacher-engine")):
+        yield config.data_dir
+        return
+    own = _apart(config)
+    if (root := store.lessons.root_of(config.replay.start)) != BASE:
+        (link := Store(own.data_dir).versions.folder(root)).unlink(missing_ok=True)
+        link.symlink_to(store.versions.folder(root).absolute())
+    with serving(own, ["engine", "teacher-engine", "gateway"], ReplayWork(config).require):
+        yield own.data_dir
 
 
 @contextmanager

@@ -13,12 +13,12 @@ from enum import StrEnum
 import polars as pl
 
 from openclaw.config import Config
-from openclaw.config.learning import ReplayConfig
 from openclaw.errors import UserError
 from openclaw.model.codec import Codec
 from openclaw.records import Exclusion, JudgedTurn, Sample, Source
 from openclaw.store.replay_work import Plan, ReplayWork
 from openclaw.store.scan import Scan
+from openclaw.store.shown import Shown
 from openclaw.training.batch import Batch, to_sample
 from openclaw.training.methods import method_of
 
@@ -45,7 +45,7 @@ class LeftOut(StrEnum):
 
 def make_plan(config: Config, scan: Scan, withdrawals: int) -> Plan:
     """Choose the turns by the shards' index alone, and count the others by reason."""
-    turns = scan.turns().with_columns(reason=_reason(config.replay))
+    turns = scan.turns().with_columns(reason=_reason(config))
     chosen = turns.filter(pl.col("reason").is_null())
     ids, reasons, samplers = pl.collect_all(
         [
@@ -55,7 +55,7 @@ def make_plan(config: Config, scan: Scan, withdrawals: int) -> Plan:
         ]
     )
     left_out = dict(reasons.iter_rows())
-    if ids.is_empty():
+    if ids.is_empty() and not config.train.traits.learns_lessons:  # a lesson may need no turn
         raise nothing_to_train_on(scan, left_out)
     _refuse_other_tokenizers(samplers, config)
     duplicates = scan.copies - ids.height - sum(left_out.values())
@@ -72,9 +72,9 @@ def nothing_to_train_on(scan: Scan, left_out: Mapping[str, int]) -> UserError:
     return UserError(f"There is nothing to train on: {found}.{advice}{''.join(unreadable)}")
 
 
-def _reason(settings: ReplayConfig) -> pl.Expr:
+def _reason(config: Config) -> pl.Expr:
     """The first reason to leave a turn out, or null. Other reasons are found only when its row is loaded."""
-    created_at, reward = pl.col("created_at"), pl.col("reward")
+    settings, created_at, reward = config.replay, pl.col("created_at"), pl.col("reward")
     tests: list[tuple[StrEnum, pl.Expr]] = []
     if settings.since:
         tests.append((LeftOut.TIME, created_at < settings.since.astimezone(UTC)))
@@ -83,9 +83,12 @@ def _reason(settings: ReplayConfig) -> pl.Expr:
     if settings.sessions:
         tests.append((LeftOut.SESSION, ~pl.col("session_id").is_in(settings.sessions)))
     tests.append((Exclusion.NO_ROOM, pl.col("max_tokens") == 1))
-    tests.append((Exclusion.UNJUDGED, pl.col("verdict_source") == Source.NONE.value))
+    needs_verdict = not config.train.traits.learns_lessons  # a lesson is in the words, whatever the verdict
+    if needs_verdict:
+        tests.append((Exclusion.UNJUDGED, pl.col("verdict_source") == Source.NONE.value))
     if not settings.rejudge:
         tests.append((LeftOut.REWARD, ~reward.is_between(settings.min_reward, settings.max_reward)))
+    if needs_verdict and not settings.rejudge:
         tests.append((Exclusion.NO_SIGNAL, (reward == 0) & ~pl.col("hinted")))
     return pl.coalesce(pl.when(test).then(pl.lit(reason.value)) for reason, test in tests)
 
@@ -101,6 +104,20 @@ def _refuse_other_tokenizers(samplers: pl.DataFrame, config: Config) -> None:
             f"Some shards come from a model with another tokenizer than {config.model.name}. "
             f"Set model.name to that model, or leave them out of replay.shards.{named}"
         )
+
+
+def as_planned(judged: JudgedTurn | Exclusion | None, config: Config, work: ReplayWork) -> JudgedTurn | str:
+    """What `Scan.load` found of a turn, with the verdict that counts, or else why it is left out."""
+    if not isinstance(judged, JudgedTurn):
+        return judged or LeftOut.GONE
+    settings, turn = config.replay, judged.turn
+    if not turn.response_ids or len(turn.response_ids) != len(turn.response_logprobs):
+        return Exclusion.CORRUPT
+    if settings.rejudge and judged.verdict.source is Source.JUDGE:
+        if (verdict := work.verdict(turn.turn_id)) is None:
+            return LeftOut.NO_VERDICT
+        judged = replace(judged, verdict=verdict)
+    return judged if settings.min_reward <= judged.verdict.reward <= settings.max_reward else LeftOut.REWARD
 
 
 @dataclass
@@ -119,8 +136,9 @@ class PlanReader:
     """Loads the planned turns, one batch's worth at a time."""
 
     def __init__(
-        self, config: Config, codec: Codec, scan: Scan, work: ReplayWork, turn_ids: list[str]
+        self, config: Config, codec: Codec, scan: Scan, shown: Shown, work: ReplayWork, turn_ids: list[str]
     ) -> None:
+        self._shown = shown
         self._config = config
         self._codec = codec
         self._scan = scan
@@ -150,7 +168,7 @@ class PlanReader:
         while turns := order[start + len(planned) : start + len(planned.left_out) + size]:
             loaded = self._scan.load([self._turn_ids[turn] for turn in turns])
             for turn in turns:
-                judged = loaded.get(self._turn_ids[turn], LeftOut.GONE)
+                judged = as_planned(loaded.get(self._turn_ids[turn]), self._config, self._work)
                 if not isinstance(judged, JudgedTurn):
                     planned.left_out[turn] = judged
                 elif isinstance(sample := self._sample(judged), Sample):
@@ -160,19 +178,9 @@ class PlanReader:
                     planned.left_out[turn] = sample
         return planned
 
-    def _sample(self, judged: JudgedTurn) -> Sample | Exclusion | LeftOut:
-        settings, turn = self._config.replay, judged.turn
-        if (
-            not turn.prompt_ids
-            or not turn.response_ids
-            or len(turn.response_ids) != len(turn.response_logprobs)
-        ):
-            return Exclusion.CORRUPT
-        if settings.rejudge and judged.verdict.source is Source.JUDGE:
-            if (verdict := self._work.verdict(turn.turn_id)) is None:
-                return LeftOut.NO_VERDICT
-            judged = replace(judged, verdict=verdict)
-        if not settings.min_reward <= judged.verdict.reward <= settings.max_reward:
-            return LeftOut.REWARD
+    def _sample(self, judged: JudgedTurn) -> Sample | Exclusion:
+        if not judged.turn.prompt_ids:
+            return Exclusion.NOTE_FORGOTTEN
         signal = method_of(self._config.train).signal(judged.verdict)
-        return to_sample(judged, signal, self._codec, self._config, _STALENESS)
+        notes = self._shown.notes_of(judged.turn.turn_id)
+        return to_sample(judged, signal, notes, self._codec, self._config, _STALENESS)

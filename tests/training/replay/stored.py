@@ -13,6 +13,7 @@ from openclaw.records import JudgedTurn, NextState, Verdict
 from openclaw.store.shard_format import encode, to_batch
 from openclaw.training.replay import hosting
 from openclaw.training.replay.run import train
+from openclaw.training.replay.syllabus import choose_lessons
 from tests.support.models import tiny_model
 from tests.support.turns import make_turn
 
@@ -49,7 +50,9 @@ def write(folder, *files):
 
 
 def arguments(data_dir, *more):
+    """The method is `combine`, which takes every kind of verdict, unless `more` names another."""
     return [
+        "combine",
         f"data_dir={data_dir}",
         f"model.name={tiny_model()}",
         "model.device=cpu",
@@ -65,7 +68,10 @@ def settings(data_dir, *more):
 def replay(config, progress=lambda _: None):
     with hosting.replaying(config):
         hosting.select(config)
-        return asyncio.run(train(config, progress))
+        if hosting.needs_lessons(config):
+            choose_lessons(config, progress)
+        with hosting.teacher_engine(config) as engines:
+            return asyncio.run(train(config, progress, engines=engines))
 
 
 def tensors(config, result):

@@ -5,7 +5,6 @@ from math import nan
 
 import pytest
 
-from openclaw.config.train import METHODS
 from openclaw.engine.client import EngineError
 from openclaw.errors import UserError
 from openclaw.gate.probe import ProbeScores
@@ -14,7 +13,7 @@ from openclaw.scoring import rejudge as rejudging
 from openclaw.store import Store
 from openclaw.store.forgetting import forget
 from openclaw.store.replay_work import ReplayWork
-from openclaw.training.replay import hosting, run
+from openclaw.training.replay import base, hosting, run
 from openclaw.training.step import open_backend
 from tests.scoring.scripted_judge import refusal, scripted_judge
 from tests.support.turns import add_judged
@@ -59,7 +58,7 @@ def test_the_adapter_follows_from_the_seed_and_the_turns_not_the_files(reference
 
 
 def test_an_interrupted_replay_goes_on_to_the_same_adapter(reference, tmp_path, monkeypatch):
-    monkeypatch.setattr(run, "_COMMIT_SHARE", 1)
+    monkeypatch.setattr(base, "_COMMIT_SHARE", 1)
     config = settings(tmp_path, TWICE)
     write(tmp_path / "shards", five_turns())
     for done in (2, 5, 10):  # within an epoch, between two, and after the last step
@@ -109,23 +108,23 @@ def test_starting_from_a_version_carries_its_optimizer_on(store):
         replay(settings(store.data_dir, "replay.start=v1-typo"))
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ["rl", "opd", "combine", "topk_select"])
 def test_each_method_takes_its_own_turns_however_stale(store, method):
     long = judged(3, prompt_ids=[5] * 600)
     write(store.shards.folder, [judged(0), judged(1, Verdict(1.0)), judged(2, Verdict(-1.0)), long])
     limits = "train.batch_size=4", "train.max_staleness=0", "train.max_tokens=500"
     result = replay(settings(store.data_dir, method, *limits))
-    no_signal = {"opd": {"no_signal": 2}, "distill": {"no_signal": 1}}.get(method, {})
+    no_signal = {"no_signal": 2} if method == "opd" else {}
     assert result["turns"]["left_out"] == no_signal | {"too_long": 1}
     assert result["turns"]["trained"] + sum(result["turns"]["left_out"].values()) == 4
     assert result["metrics"]["grad_norm"] > 0
-    assert method == "distill" or 0 < result["metrics"]["importance_weight"] != 1
+    assert 0 < result["metrics"]["importance_weight"] != 1
 
 
-def test_approval_alone_is_nothing_for_distill_to_train_on(store):
+def test_approval_alone_is_nothing_for_opd_to_train_on(store):
     write(store.shards.folder, [judged(0, Verdict(1.0))])
     with pytest.raises(UserError, match=r"nothing to train on.*no_signal 1"):
-        replay(settings(store.data_dir))
+        replay(settings(store.data_dir, "opd"))
     assert not store.versions.all() and not any((store.data_dir / "replay").iterdir())
 
 
@@ -189,7 +188,7 @@ def test_forgetting_stops_a_replay_and_the_next_starts_afresh(store, done):
 def teach(store, number):
     """Have the loop train on a correction, as far as the ledger knows."""
     add_judged(store, judged(number).turn, hints=["Be brief."])
-    version = Version(f"v{number}-loop", store.versions.current(), number, 0.0, "distill", 1, {})
+    version = Version(f"v{number}-loop", store.versions.current(), number, 0.0, "combine", 1, {})
     with store.versions.write(version.name, version.parent):
         pass
     store.versions.publish(version, store.turns.ready(1))
@@ -239,7 +238,7 @@ def test_a_rollback_stops_a_replay_and_the_next_starts_afresh(store, when):
 
 @pytest.mark.parametrize(("status", "is_retried"), [(408, True), (429, True), (500, True), (400, False)])
 def test_a_teacher_that_is_busy_or_failing_is_asked_again(monkeypatch, status, is_retried):
-    monkeypatch.setattr(run, "_RETRY_S", 0)
+    monkeypatch.setattr(base, "_RETRY_S", 0)
     errors = [EngineError("No.", status=status)] * 2
 
     async def score():
@@ -248,10 +247,10 @@ def test_a_teacher_that_is_busy_or_failing_is_asked_again(monkeypatch, status, i
         return "scores"
 
     if is_retried:
-        assert asyncio.run(run._retry("teacher", score)) == "scores"
+        assert asyncio.run(base.retry("teacher", score)) == "scores"
     else:
         with pytest.raises(UserError, match="The teacher failed"):
-            asyncio.run(run._retry("teacher", score))
+            asyncio.run(base.retry("teacher", score))
         assert len(errors) == 1
 
 
