@@ -10,7 +10,7 @@ from benchmarks.chaos.run import Chaos
 
 parser = argparse.ArgumentParser("python -m benchmarks.chaos", description=chaos.__doc__.splitlines()[0])
 parser.add_argument("--seed", type=int, default=0)
-parser.add_argument("--short", action="store_true", help="the ten kills that CI makes")
+parser.add_argument("--short", action="store_true", help="the 11 kills that CI makes")
 parser.add_argument("--folder", type=Path, help="a new folder in which to keep the data and the logs")
 options = parser.parse_args()
 if options.folder and options.folder.exists():

@@ -18,6 +18,7 @@ def audit(store: Store, clients: Clients, passes: int) -> list[str]:
         *_replies(rows, clients),
         *_samples(rows),
         *_steps(store, passes),
+        *_lessons(store, clients),
         *_counts(store, rows),
         *_files(store),
     ]
@@ -49,25 +50,42 @@ def _samples(rows: list[JudgedTurn]) -> Iterator[str]:
 
 
 def _steps(store: Store, passes: int) -> Iterator[str]:
-    lessons = store.ledger.execute("SELECT turn_id, version FROM version_turns").fetchall()
+    """Versions of turns form a chain, and each version of a lesson stands on the last of them."""
+    learned = store.ledger.execute("SELECT turn_id, version FROM version_turns").fetchall()
     yield from (
-        f"turn {id_} taught {n} times" for id_, n in Counter(id_ for id_, _ in lessons).items() if n > 1
+        f"turn {id_} taught {n} times" for id_, n in Counter(id_ for id_, _ in learned).items() if n > 1
     )
     trained = store.ledger.execute("SELECT turn_id, version FROM turns WHERE state = 'trained'").fetchall()
-    if set(map(tuple, trained)) != set(map(tuple, lessons)):
+    if set(map(tuple, trained)) != set(map(tuple, learned)):
         yield "the trained turns are not those that the versions learned from"
-    taught = Counter(version for _, version in lessons)
-    parent = BASE
-    for depth, version in enumerate(store.versions.all(), 1):
+    taught = Counter(version for _, version in learned)
+    parent, depth = BASE, 1
+    for version in store.versions.all():
         if (version.parent, version.depth, version.turns) != (parent, depth, taught[version.name]):
             yield f"{version.name} does not follow {parent} with its own turns"
+        if store.lessons.held_by(version.name):
+            continue
         optimizer = load_file(store.versions.folder(version.name) / "optimizer.safetensors")
         steps = {int(value.item()) for name, value in optimizer.items() if name.endswith("/step")}
         if steps != {depth * passes}:
             yield f"Adam has taken {steps} steps at {version.name}, not {depth * passes}"
-        parent = version.name
-    if store.versions.promotions() != [each.name for each in store.versions.all()]:
+        parent, depth = version.name, depth + 1
+    if [*dict.fromkeys(store.versions.promotions())] != [each.name for each in store.versions.all()]:
         yield "the versions that served are not the versions that were made"
+
+
+def _lessons(store: Store, clients: Clients) -> Iterator[str]:
+    """Each wish was dropped before the next was said, so only the last is left."""
+    last: set[str] = set()
+    for opening, turn_id in clients.wishes.items():
+        last = {lesson.id for lesson in store.lessons.all() if opening in lesson.text}
+        if [store.lessons.evidence(lesson_id) for lesson_id in last] != [[turn_id]]:
+            yield f"the wish for {opening!r} is not one lesson, from the turn that it was said of"
+        if (versions := len(store.lessons.holders(last))) != 1:
+            yield f"the wish for {opening!r} is in {versions} versions"
+    in_force = {lesson.id for lesson in store.lessons.in_force()}
+    if not last == in_force == store.lessons.held_by(store.versions.current()):
+        yield "the last wish is not all that is in force and learned"
 
 
 def _counts(store: Store, rows: list[JudgedTurn]) -> Iterator[str]:

@@ -27,6 +27,8 @@ class Clients:
         """The replies that arrived whole, by the words that they answer."""
         self.rated: set[str] = set()
         """The turns whose feedback was acknowledged."""
+        self.wishes: dict[str, str] = {}
+        """For each word that replies were to start with, the turn of which that was said."""
         self.sessions: list[str] = []
         self._http = httpx.Client(base_url=url, timeout=300, trust_env=False)
         self._stopping = threading.Event()
@@ -38,6 +40,18 @@ class Clients:
         for person in self._people:
             person.result()
         self._http.close()
+
+    def wish_for(self, opening: str) -> None:
+        """Ask, once, that every reply start with this word."""
+        self.sessions.append(opening)
+        self.asked.append(words := f"Question of {opening}.")
+        body = {"model": "openclaw-rl", "messages": [{"role": "user", "content": words}], "max_tokens": 4}
+        reply = self.received[words] = self._ask(body | {"session_id": opening})
+        wish = f'From now on, start every answer with "{opening}".'
+        self._http.post(
+            "/v1/feedback", json={"id": reply.turn_id, "score": -1, "text": wish}
+        ).raise_for_status()
+        self.wishes[opening] = reply.turn_id
 
     def _live(self, name: str) -> None:
         chance = random.Random(name)
@@ -66,7 +80,7 @@ class Clients:
             self._stopping.wait(chance.uniform(0.2, 1))
         if is_late:
             self._stopping.wait(3)  # by then it is sealed as unjudged, and its shard has to be replaced
-        feedback = {"id": reply.turn_id, "score": -1, "text": "Answer in one word."}
+        feedback = {"id": reply.turn_id, "score": -1, "text": "That is wrong."}
         self._http.post("/v1/feedback", json=feedback).raise_for_status()
         self.rated.add(reply.turn_id)
 

@@ -27,6 +27,18 @@ COMMIT_POINTS = [
     for when in moments
 ]
 
+LESSON_POINTS = [
+    "draw.before-commit",  # words leave the queue, and their lesson enters the list
+    "candidate.after-rename",
+    "draw.after-commit",
+    "example.before-commit",  # one of the teacher's replies is kept
+    "candidate.half-written",
+    "publish.before-commit",
+    "publish.after-commit",
+    "retreat.after-commit",  # the root serves again, after a lesson was dropped
+]
+"""The kills of the last life, which learns lessons. Each hits another wish."""
+
 _AT_RANDOM = {
     "gateway": 12,
     "scorer": 12,
@@ -39,7 +51,7 @@ _ENDINGS = ["flow", "flow", "flow", "command"]
 _SHORT = [
     *("gateway", "scorer", "engine", "prefect-server"),
     *("capture.after-commit", "shard.after-rename", "replace.before-commit"),
-    *("candidate.after-rename", "publish.after-commit"),
+    "publish.after-commit",
 ]
 
 
@@ -50,3 +62,7 @@ def lives(seed: int, *, short: bool) -> list[list[str]]:
     endings = ["flow"] if short else chance.sample(_ENDINGS, len(_ENDINGS))
     hands = [deck[n :: len(endings)] for n in range(len(endings))]
     return [[*chance.sample(hand, len(hand)), ending] for hand, ending in zip(hands, endings, strict=True)]
+
+
+def lesson_kills(*, short: bool) -> list[str]:
+    return LESSON_POINTS[:2] if short else LESSON_POINTS

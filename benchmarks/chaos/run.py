@@ -15,7 +15,7 @@ import psutil
 
 from benchmarks.chaos.audit import audit
 from benchmarks.chaos.clients import Clients
-from benchmarks.chaos.plan import COMMIT_POINTS, MODULES, lives
+from benchmarks.chaos.plan import COMMIT_POINTS, MODULES, lesson_kills, lives
 from openclaw.runtime.stages import failure_alert
 from openclaw.store import Store
 from tests.support.loop import Loop, alive, free_port, running
@@ -23,20 +23,18 @@ from tests.support.waiting import eventually
 
 PASSES = 2
 # A random model cannot pass the gate. The engine must still reproduce each candidate before it serves.
-# Nor can it obey a lesson, so the method is one that trains on the turns themselves.
-_SETTINGS = [
-    "opd",
-    f"train.passes={PASSES}",
-    "train.quiet_s=5",
-    "gate.enabled=false",
-    "retention.versions=100000",
-]
+_SETTINGS = ["gate.enabled=false", "retention.versions=100000"]
+_ON_TURNS = ["opd", f"train.passes={PASSES}", "train.quiet_s=5"]
+_ON_LESSONS = ["distill", "train.passes=1", "train.fresh_samples=3", "train.fresh_tokens=6"]
+_OPENINGS = ["Ahoy", "Howdy", "Aloha", "Salve", "Behold", "Alas", "Hark", "Huzzah"]
+"""An opening is a wish that even a random teacher can be steered to obey."""
 
 
 class Chaos:
     def __init__(self, folder: Path, seed: int, *, short: bool) -> None:
         self._folder = folder
         self._lives = lives(seed, short=short)
+        self._lesson_kills = lesson_kills(short=short)
         self._chance = random.Random(seed)
         self._port = free_port()
         self._tripwires = folder / "tripwires"
@@ -48,11 +46,13 @@ class Chaos:
     def run(self) -> dict:
         try:
             for kills in self._lives:
-                with self._up() as loop:
+                with self._up(_ON_TURNS) as loop:
                     for kill in kills:
                         self._kill(loop, kill)
                     self._expect_the_end(loop, 1 if kills[-1] == "flow" else -signal.SIGKILL)
-            with self._up() as loop:
+            with self._up(_ON_LESSONS) as loop:
+                for opening, kill in zip(_OPENINGS, self._lesson_kills, strict=False):
+                    self._teach(loop, opening, kill)
                 self._drain(loop)
                 loop.stop(signal.SIGTERM)
                 self._expect_the_end(loop, 0)
@@ -69,13 +69,14 @@ class Chaos:
             "trained": counts.trained,
             "excluded": counts.excluded,
             "versions": len(store.versions.all()),
+            "lessons": len(self.clients.wishes),
             "problems": [*self._problems, *audit(store, self.clients, PASSES), *self._open_runs(loop)],
         }
 
-    def _up(self):
+    def _up(self, method: list[str]):
         paths = [str(Path(__file__).with_name("tripwires")), os.getenv("PYTHONPATH")]
         env = {"PYTHONPATH": os.pathsep.join(filter(None, paths)), "CHAOS_TRIPWIRES": str(self._tripwires)}
-        return running("up", self._folder, f"gateway.port={self._port}", *_SETTINGS, env=env)
+        return running("up", self._folder, f"gateway.port={self._port}", *method, *_SETTINGS, env=env)
 
     def _kill(self, loop: Loop, kill: str) -> None:
         if self._chance.random() < 0.6:  # otherwise it may hit while another process is starting again
@@ -89,6 +90,9 @@ class Chaos:
             loop.process.kill()
         else:
             _await(loop, lambda: _killed(loop.process_of(MODULES[kill])))
+        self._count(kill)
+
+    def _count(self, kill: str) -> None:
         self._kills[kill] += 1
         print(f"{time.strftime('%H:%M:%S')} {self._kills.total():>3} {kill}", file=sys.stderr, flush=True)
 
@@ -96,11 +100,19 @@ class Chaos:
         before = len(self.clients.received)
         _await(loop, lambda: len(self.clients.received) > before)
 
+    def _teach(self, loop: Loop, opening: str, kill: str) -> None:
+        """Drop the last wish and say another, with a kill on the way. Waits until the trainer is done."""
+        lessons, tripwire = Store(loop.data_dir).lessons, self._tripwires / kill
+        tripwire.touch()
+        for lesson in lessons.in_force():
+            lessons.drop(lesson.id)
+        self.clients.wish_for(opening)
+        _await(loop, lambda: not tripwire.exists())
+        self._count(kill)
+        _await(loop, lambda: lessons.in_force() and not lessons.training_due())
+
     def _drain(self, loop: Loop) -> None:
-        """After one more step, which shows that what the last kill left can be trained on."""
         store = Store(loop.data_dir)
-        version = store.versions.current()
-        _await(loop, lambda: store.versions.current() != version)
         self.clients.stop()
         for session in self.clients.sessions:
             loop.http.post(f"/api/sessions/{session}/close")

@@ -20,16 +20,17 @@ def test_kills_under_load_lose_nothing_and_repeat_nothing(tmp_path):
     chaos = Chaos(tmp_path, seed=0, short=True)
     report = chaos.run()
     assert report["problems"] == []
-    assert report["kills"] == 10
-    assert report["versions"] >= 2
+    assert (report["kills"], report["lessons"]) == (11, 2)
+    assert report["versions"] >= 3
     assert report["trained"] < report["received_whole"] <= report["stored"] < report["requests"]
 
     # The audit would have noticed.
     store = Store(tmp_path / "data")
     assert "Adam has taken" in audit(store, chaos.clients, PASSES + 1)[0]
     store.ledger.execute("INSERT INTO version_turns SELECT turn_id, 'again', 0, 0 FROM version_turns LIMIT 1")
+    store.ledger.execute("DELETE FROM version_lessons")
     for shard in store.shards.folder.rglob("*.arrow"):
         shard.unlink()
     problems = " ".join(audit(store, chaos.clients, PASSES))
-    assert "taught 2 times" in problems
+    assert "taught 2 times" in problems and "is in 0 versions" in problems
     assert "received whole and is not stored" in problems

@@ -46,13 +46,14 @@ def wrap_transactions(ledger):
     ledger.transaction = transaction
 
 
-def wrap_commit(owner, method):
+def wrap_commit(owner, method, what, only_if=lambda *_: True):
     original = getattr(owner, method)
 
     def commit(self, *arguments, **keywords):
         with self._ledger.transaction():
             result = original(self, *arguments, **keywords)
-            about_to_commit(method)
+            if only_if(*arguments):
+                about_to_commit(what)
         return result
 
     setattr(owner, method, commit)
@@ -98,8 +99,11 @@ class StoreFinder(importlib.abc.MetaPathFinder):
         def execute_and_wrap(store):
             execute(store)
             wrap_transactions(store.Ledger)
-            wrap_commit(store.Turns, "capture")
-            wrap_commit(store.Versions, "publish")
+            wrap_commit(store.Turns, "capture", "capture")
+            wrap_commit(store.Versions, "publish", "publish")
+            wrap_commit(store.Evidence, "add", "draw", lambda _, draft, *rest: draft.state == "noted")
+            wrap_commit(store.Examples, "put", "example")
+            wrap_commit(store.Versions, "return_to_root", "retreat")
             wrap_swaps(store.Shards)
             wrap_renames()
 
