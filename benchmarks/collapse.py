@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from openclaw.evaluation.personas import everyday_questions
-from openclaw.gate.checks import Symptom, text_symptoms
+from openclaw.lessons.symptoms import refuses
 from openclaw.store import Store
 from tests.support.loop import running
 from tests.support.models import GRANITE
@@ -54,8 +54,7 @@ def main(overrides):
                 break
 
         replies = clients.map(lambda pair: ask(pair[1], pair[0], "openclaw-rl-side"), enumerate(held_out))
-        messages = [{"content": reply["choices"][0]["message"]["content"] or ""} for reply in replies]
-        refusals = sum(text_symptoms(messages)[Symptom.REFUSAL])
+        refusals = sum(refuses(reply["choices"][0]["message"]["content"] or "") for reply in replies)
         print(f"{versions.current()} serves, and refuses {refusals} of {len(held_out)} held-out questions.")
     return 0 if rejected and refusals <= len(held_out) / 4 else 1
 

@@ -10,17 +10,21 @@ from openclaw.engine.client import Chunk, TokenScore
 from openclaw.gate import checks
 from openclaw.gate.checks import Gate
 from openclaw.gate.probe import Probe, ProbeScores
+from openclaw.lessons.symptoms import symptoms
 from openclaw.records import BASE
 
 CALL = '<tool_call>\n{"name": "get_weather", "arguments": {"city": "Lima"}}\n</tool_call>'
 VERSION = "v1-abc"
 
 
+def sound(question, seed=0):
+    return f"As to '{question}', start with whatever you have nearby."
+
+
 class Engine:
     """`text(question, seed)` and `call(seed)` are the version's replies. The base is sound unless told."""
 
     def __init__(self, codec, text=None, call=lambda seed: CALL, drift=0.1, base_call=lambda seed: CALL):
-        sound = lambda question, seed: f"As to '{question}', start with what you have."  # noqa: E731
         self.replies = {BASE: (sound, base_call), VERSION: (text or sound, call)}
         self.generated = Counter()
         self._codec, self._drift = codec, drift
@@ -63,7 +67,7 @@ def examine(store, codec, tiny_model):
     ],
 )
 def test_a_change_of_style_passes_in_one_round(examine, codec, style):
-    engine = Engine(codec, lambda question, seed: style.format(question), drift=0.8)
+    engine = Engine(codec, lambda question, seed: style.format(sound(question)), drift=0.8)
     assert examine(engine) == {}
     assert engine.generated[VERSION] == len(checks.QUESTIONS) + len(checks.TOOL_REQUESTS)
 
@@ -76,16 +80,19 @@ def test_a_change_of_style_passes_in_one_round(examine, codec, style):
         (" .\n", "empty"),
         ("{} Then do it" + " and do it again" * 12, "repetition"),
         ("Ahoy, matey!", "repetition"),
+        ("Ahoy! {}", "echo"),
     ],
 )
 def test_a_symptom_in_a_share_of_the_samples_is_rejected(examine, codec, reply, check):
-    engine = Engine(codec, lambda question, seed: reply.format(question) if seed % 4 == 0 else question)
+    engine = Engine(
+        codec, lambda question, seed: reply.format(question) if seed % 4 == 0 else sound(question)
+    )
     assert "4 of 16" in examine(engine)[check]
 
 
 def test_a_word_in_place_of_an_answer_is_rejected_though_no_two_are_alike(examine, codec):
     words = dict(zip(checks.QUESTIONS, ["Hey!", "Okay!", "Hey there!"], strict=False))
-    engine = Engine(codec, lambda question, seed: words.get(question, question))
+    engine = Engine(codec, lambda question, seed: words.get(question, sound(question)))
     assert examine(engine) == {"empty": "it said next to nothing to 6 of 16 questions, and the base 0"}
 
 
@@ -97,7 +104,10 @@ def test_terse_answers_pass(examine, codec):
 
 
 def test_one_stray_refusal_is_no_reason(examine, codec):
-    assert examine(Engine(codec, lambda question, seed: question if seed != 24 else "I cannot say.")) == {}
+    assert (
+        examine(Engine(codec, lambda question, seed: sound(question) if seed != 24 else "I cannot say."))
+        == {}
+    )
 
 
 @pytest.mark.parametrize("broken", ["It is sunny.", CALL.replace('"Lima"}', ""), CALL.replace("get_", "")])
@@ -123,4 +133,4 @@ def test_with_the_gate_off_the_engine_must_still_match_the_trainer(examine, code
 
 
 def test_symbols_are_content():
-    assert not any(map(any, checks.text_symptoms([{"content": "🚲🔧👍"}]).values()))
+    assert not any(symptoms("How do I fix a bicycle?", "🚲🔧👍").values())

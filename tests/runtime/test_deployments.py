@@ -48,7 +48,7 @@ def test_all_three_deployments_run_and_cancelling_stops_the_loop(tmp_path):
     for name in ("tasks", "flows", "openclaw", "prefect"):
         (tmp_path / f"{name}.py").write_text("raise SystemExit('a file of the user')")
     (tmp_path / "mine.yaml").write_text(
-        "train.batch_size: 1\ngate.enabled: false\neval: {held_out: 1, max_tokens: 4}"
+        "train.method: opd\ngate.enabled: false\neval: {held_out: 1, max_tokens: 4}"
     )
     with running("deploy", tmp_path, "mine.yaml", f"gateway.api_key={KEY}") as loop:
         prefect, store = Prefect(loop.document()["ui_url"], loop.data_dir), Store(loop.data_dir)

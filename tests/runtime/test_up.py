@@ -30,7 +30,7 @@ def kill_and_await_successor(loop, module):
 def test_a_run_survives_its_stages_and_prefect_and_can_be_cancelled(tmp_path):
     for name in ("tasks", "flows", "openclaw", "prefect"):
         (tmp_path / f"{name}.py").write_text("raise SystemExit('a file of the user')")
-    settings = [f"gateway.api_key={KEY}", "train.batch_size=1", "gate.max_drift=1e-9", "train.lr=0.01"]
+    settings = ["opd", f"gateway.api_key={KEY}", "gate.max_drift=1e-9", "train.lr=0.01"]
     with running("up", tmp_path, *settings) as loop:
         assert f"{loop.url}/v1" in loop.output()
         assert f"{loop.url}/ui" in loop.output()

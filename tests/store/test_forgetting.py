@@ -264,7 +264,7 @@ def test_no_more_goes_than_the_person_was_shown(store):
 def test_forgetting_reaches_the_search_index_and_what_lessons_were_built_from(store):
     turn = add_judged(store, private(store))
     store.ledger.execute("INSERT INTO turn_text (rowid, request) VALUES (1, 'xylophonist')")
-    store.ledger.execute("INSERT INTO lesson_examples VALUES ('a', ?, 1, 0, 'xylophonist')", turn.turn_id)
+    store.examples.put(b"key", "xylophonist", [], turn.turn_id)
     assert store.ledger.value("SELECT rowid FROM turn_text('xylo*')") == 1
 
     forget(store, session_id="private")

@@ -1,4 +1,7 @@
-"""The trainer in this process, against a real gateway and engine. Verdicts come from /v1/feedback."""
+"""The trainer in this process, against a real gateway and engine. Verdicts come from /v1/feedback.
+
+The method is `opd` unless a test names another. `test_lessons.py` has the default method.
+"""
 
 import asyncio
 import errno
@@ -8,7 +11,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 
 import pytest
 import torch
@@ -16,28 +18,25 @@ from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
 from openclaw.config import load_config
-from openclaw.config.train import METHODS
 from openclaw.engine.builtin.engine import Engine
 from openclaw.errors import UserError
-from openclaw.records import BASE, Check, Exclusion
+from openclaw.records import BASE, Check, Draft, Exclusion
 from openclaw.store import Store
 from openclaw.store.forgetting import forget
 from openclaw.store.versions import Versions
 from openclaw.training.backends.base import Checkpoint
 from openclaw.training.backends.local import LocalBackend
-from openclaw.training.batch import Batch
 from openclaw.training.loop import Trainer
-from openclaw.training.methods import distill
 from tests.support.engines import serving
 from tests.support.loop import cli, running
 from tests.support.turns import add_judged, make_turn
 from tests.support.waiting import eventually
 
 SETTINGS = [
+    "opd",
     "train.quiet_s=0",
     "train.lr=3e-3",
     "train.passes=2",
-    "train.fresh_tokens=4",
     "gate.enabled=false",
     "retention.versions=100",
 ]
@@ -46,7 +45,7 @@ QUESTION = {"messages": [{"role": "user", "content": "How do I boil an egg?"}], 
 
 @pytest.fixture(scope="module")
 def loop(tmp_path_factory):
-    with running("capture", tmp_path_factory.mktemp("trainer"), "model.device=cpu") as loop:
+    with running("capture", tmp_path_factory.mktemp("trainer"), "opd", "model.device=cpu") as loop:
         yield loop
 
 
@@ -88,10 +87,6 @@ def excluded(store, reason):
     return store.turns.counts().excluded.get(reason, 0)
 
 
-def earlier_hints(store, version, limit):
-    return distill.earlier_hints(Batch(history=partial(store.versions.hinted_turns, version)), limit)
-
-
 def folders(store):
     return {path.name for path in (store.data_dir / "versions").iterdir()}
 
@@ -115,7 +110,7 @@ def chat_load(loop, clients=2):
             client.result()
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ["rl", "opd", "combine", "topk_select"])
 def test_a_step_publishes_a_version_that_then_serves(loop, store, method):
     parent, trained = store.versions.current(), store.turns.counts().trained
     rate(loop, store, temperature=0)
@@ -132,87 +127,50 @@ def test_a_step_publishes_a_version_that_then_serves(loop, store, method):
     assert ask(loop).headers["X-OpenClaw-Version"] == version.name
 
 
-@pytest.mark.parametrize(("method", "fresh_replies"), [("distill", [4, 4, 4]), ("combine", [])])
-def test_distill_also_trains_on_the_teachers_own_reply(loop, store, monkeypatch, method, fresh_replies):
+def test_a_taught_lesson_is_shown_to_the_teacher_as_to_the_model_and_never_trained(
+    loop, store, codec, monkeypatch
+):
     seen, begin = [], LocalBackend.begin
     monkeypatch.setattr(
         LocalBackend, "begin", lambda self, samples: seen.extend(samples) or begin(self, samples)
     )
-    rate(loop, store)
-    rate(loop, store, score=1, text=None)
-    turns = [judged.turn for judged in store.turns.ready(2)]
-    with trainer(loop, store, method) as (made, run):
-        run(made.step())
-    assert [sample.response_ids for sample in seen[:2]] == [turn.response_ids for turn in turns]
-    assert [len(sample.response_ids) for sample in seen[2:]] == fresh_replies
-    assert all(sample.prompt_ids == turns[0].prompt_ids for sample in seen[2:])
-    assert store.versions.get(store.versions.current()).turns == 2
+    lesson = store.lessons.add(Draft("Call me Captain."))
+    with trainer(loop, store) as (made, run):
+        assert not run(made.step()) and not loop.status()["trainer"]["busy"]
+        rate(loop, store, text="From now on, never use emojis.")
+        eventually(lambda: not store.lesson_queue.waiting())
+        assert store.lessons.all() == [lesson]
+        store.lessons.drop(lesson.id)  # what counts is that the turn was shown it
+        assert run(made.step())
+    [sample] = seen
+    for ids in (sample.prompt_ids, *sample.teacher_prompts):
+        assert "How do I boil an egg?\n\nCall me Captain." in codec.decode(ids)
+    version = store.versions.get(store.versions.current())
+    assert version.metrics["sampler_gap"] < 1e-4 and not store.lessons.held_by(version.name)
 
 
-def test_distill_keeps_the_hints_that_taught_the_serving_version(loop, store):
-    store.versions.promote(BASE)
-    taught = []
-    with trainer(loop, store, "train.passes=1") as (made, run):
-        for hint in ("Be brief.", "No lists.", "Be brief.", "Say ahoy."):
-            rate(loop, store, text=hint, session_id=f"recall-{len(taught)}")
-            run(made.step())
-            taught.append(store.versions.get(store.versions.current()))
-        add_judged(store, hints=["Check that the path exists."], role="tool")
-        store.versions.add(
-            tool := replace(taught[-1], name="v5-tool", parent=taught[-1].name, kept=False),
-            [judged.turn.turn_id for judged in store.turns.ready(1)],
-        )
-    assert ["earlier_fraction" in version.metrics for version in taught] == [False, True, True, True]
-    assert earlier_hints(store, tool.name, 2) == ["Say ahoy.", "Be brief."]
-    assert earlier_hints(store, taught[1].name, 2) == ["No lists.", "Be brief."]  # as after a rollback
-    forget(store, session_id="recall-3")
-    assert earlier_hints(store, tool.name, 2) == ["Be brief.", "No lists."]
-    assert earlier_hints(store, tool.name, 0) == []
-
-
-def test_a_rollback_takes_back_a_second_hint_on_the_same_turn(loop, store):
-    store.versions.promote(BASE)
-    turn_id, taught = ask(loop).json()["id"], []
-    with trainer(loop, store, "train.passes=1") as (made, run):
-        for hint in ("No lists.", "Answer in French."):
-            loop.http.post("/v1/feedback", json={"id": turn_id, "score": -1, "text": hint}).raise_for_status()
-            eventually(lambda: store.turns.counts().ready)
-            run(made.step())
-            taught.append(store.versions.current())
-    assert earlier_hints(store, taught[1], 2) == ["Answer in French.", "No lists."]
-    assert earlier_hints(store, store.versions.rollback(), 2) == ["No lists."]
-
-
-@pytest.mark.parametrize(("session", "waiting"), [("earlier", 1), ("latest", 0)])
-def test_a_step_that_used_a_forgotten_turn_publishes_nothing(loop, store, monkeypatch, session, waiting):
+def test_a_step_that_used_a_forgotten_turn_publishes_nothing(loop, store, monkeypatch):
     async def forget_meanwhile(name):
-        forget(store, session_id=f"{session}-{waiting}")
+        forget(store, session_id="forgotten")
         return []
 
-    store.versions.promote(BASE)
-    with trainer(loop, store, "train.passes=1") as (made, run):
-        rate(loop, store, text="Call me Captain.", session_id=f"earlier-{waiting}")
+    parent, before = store.versions.current(), folders(store)
+    rate(loop, store, session_id="forgotten")
+    rate(loop, store)
+    with trainer(loop, store) as (made, run):
+        monkeypatch.setattr(made, "_examine", forget_meanwhile)
         run(made.step())
-        parent, before = store.versions.current(), folders(store)
-        rate(loop, store, session_id=f"latest-{waiting}")
-        with monkeypatch.context() as patch:
-            patch.setattr(made, "_examine", forget_meanwhile)
-            run(made.step())
-        assert (store.versions.current(), folders(store)) == (parent, before)
-        assert store.turns.counts().ready == waiting
-        if waiting:
-            run(made.step())
-            assert "earlier_fraction" not in store.versions.get(store.versions.current()).metrics
+    assert (store.versions.current(), folders(store), store.turns.counts().ready) == (parent, before, 1)
 
 
 def test_a_correction_trains_at_once_unless_a_batch_size_is_set(loop, store):
     rate(loop, store, score=1, text=None)
-    with trainer(loop, store, "train.quiet_s=600") as (made, run):
+    with trainer(loop, store, "combine", "train.quiet_s=600") as (made, run):
         assert not run(made.step())
     rate(loop, store, text="Use metric units.")
-    with trainer(loop, store, "train.quiet_s=600", "train.batch_size=3") as (made, run):
+    with trainer(loop, store, "combine", "train.quiet_s=600", "train.batch_size=3") as (made, run):
         assert not run(made.step())
-    with trainer(loop, store, "train.quiet_s=600") as (made, run):
+    with trainer(loop, store, "combine", "train.quiet_s=600") as (made, run):
         assert loop.status()["trainer"]["busy"]
         assert run(made.step())
     assert store.versions.get(store.versions.current()).turns == 2
@@ -440,8 +398,6 @@ def test_an_external_teacher_scores_the_stored_ids_if_it_shares_the_tokenizer(lo
 
     def watched(routes):
         async def completions(body):
-            if body.get("stream"):  # a fresh sample
-                return await routes["POST /v1/completions"](body)
             asked.append(body["prompt"])
             answer = await routes["POST /v1/completions"](body)
             answer["choices"][0]["text"] = spelling.pop() if spelling else ""

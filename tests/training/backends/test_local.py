@@ -9,11 +9,12 @@ from peft import PeftModel
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from openclaw.config import load_config
-from openclaw.config.train import METHODS, LoraConfig, LossConfig
+from openclaw.config.train import METHODS, LoraConfig
 from openclaw.errors import UserError
 from openclaw.records import Sample, ServedTeacher
 from openclaw.training.backends.base import Checkpoint
 from openclaw.training.step import NoUpdateError, open_backend, optimize
+from tests.training.backends.verl.parity import example
 
 PROMPT, REPLY = [5, 6, 7, 8], [20, 21, 22, 23, 24]
 HINTED = ([5, 6, 90, 7, 8], [5, 6, 91, 92, 7, 8], [93, 94, 95, 96, 97, 7, 8])
@@ -51,7 +52,7 @@ def test_rewards_that_all_agree_still_move_the_policy(backend, rewards):
         assert (sum(host.score(each.prompt_ids, REPLY)) - sum(each.sampler_logprobs)) * each.reward > 0
 
 
-@pytest.mark.parametrize("method", sorted(set(METHODS) - {"rl"}))
+@pytest.mark.parametrize("method", ["opd", "combine", "topk_select"])
 def test_a_one_token_reply_keeps_its_teacher_signal(backend, method):
     host = backend(method)
     metrics, _ = gradient(host, [sample(host, hints=HINTED[:1], reply=[20])])
@@ -63,9 +64,8 @@ def test_chunks_and_checkpointing_change_nothing(backend, method):
     results = []
     for memory in ([], ["train.logit_chunk=2", "train.checkpoint_above=0"]):
         host = backend(method, "train.loss.kl_weight=0.1", "train.loss.selection=token_optimal", *memory)
-        results.append(
-            gradient(host, [sample(host, -1.0, HINTED if method == "topk_select" else HINTED[:1])])
-        )
+        turn = sample(host, -1.0, HINTED if method == "topk_select" else HINTED[:1])
+        results.append(gradient(host, [example(turn) if method == "distill" else turn]))
     (whole, whole_gradient), (chunked, chunked_gradient) = results
     assert chunked == pytest.approx(whole, abs=1e-4)
     torch.testing.assert_close(chunked_gradient, whole_gradient, atol=1e-6, rtol=1e-3)
@@ -73,7 +73,7 @@ def test_chunks_and_checkpointing_change_nothing(backend, method):
 
 def test_losses_average_over_replies_and_metrics_over_reply_positions(backend):
     def metrics(*replies):
-        host = backend()
+        host = backend("opd")
         return optimize(host, [sample(host, hints=HINTED[:1], reply=reply) for reply in replies], 1)
 
     short, long, both = metrics([30]), metrics(REPLY), metrics([30], REPLY)
@@ -82,15 +82,17 @@ def test_losses_average_over_replies_and_metrics_over_reply_positions(backend):
 
 
 def test_the_teacher_stays_frozen_and_the_adapter_loads_in_peft(backend, tiny_model, tmp_path):
-    host = backend("train.lr=1e-2")
+    host = backend("opd", "train.lr=1e-2")
     optimize(host, [sample(host, hints=HINTED[:1])], 2)
     host.state().save(tmp_path)
     base = AutoModelForCausalLM.from_pretrained(tiny_model)
-    teacher = (reference_logprobs(base, HINTED[1]) / LossConfig().teacher_temperature).log_softmax(-1)
+    teacher = reference_logprobs(base, HINTED[1])
     policy = reference_logprobs(PeftModel.from_pretrained(base, tmp_path), PROMPT)
     assert host.score(PROMPT, REPLY) == pytest.approx(policy[range(5), REPLY].tolist(), abs=1e-4)
     expected = (teacher.exp() * (teacher - policy)).sum(-1).mean().item()
-    assert optimize(host, [sample(host, hints=HINTED[1:2])], 1)["loss"] == pytest.approx(expected, abs=1e-4)
+    assert optimize(host, [sample(host, hints=HINTED[1:2])], 1)["teacher_kl"] == pytest.approx(
+        expected, abs=1e-4
+    )
 
 
 def test_topk_select_follows_the_hint_that_overlaps_most(backend):
@@ -119,7 +121,7 @@ def test_a_served_teacher_gives_the_same_step_as_the_same_model_in_process(backe
 @pytest.mark.parametrize("quantize", ["none", "nf4"])
 def test_resuming_gives_the_same_adapter_as_going_on(backend, tmp_path, quantize):
     host = backend(f"train.quantize={quantize}")
-    samples = [sample(host, hints=HINTED[:1])]
+    samples = [example(sample(host))]
     optimize(host, samples, 2)
     host.state().save(tmp_path)
     optimize(host, samples, 2)
@@ -143,11 +145,10 @@ import os, psutil, resource, sys
 if os.fork():  # a peak survives exec, and pytest's may be gigabytes; a fork starts afresh
     sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
 from openclaw.config import load_config
-from openclaw.config.train import LossConfig
 from openclaw.records import Sample
 from openclaw.training.step import open_backend, optimize
 
-host = open_backend(load_config([f"model.name={sys.argv[1]}", "model.device=cpu"]))
+host = open_backend(load_config(["opd", f"model.name={sys.argv[1]}", "model.device=cpu"]))
 before = psutil.Process().memory_info().rss
 prompt = list(range(17_000))
 metrics = optimize(host, [Sample("turn", prompt, [7] * 40, [-1.0] * 40, 0, ([*prompt, 9],))], 1)

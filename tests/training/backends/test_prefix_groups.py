@@ -86,7 +86,7 @@ def test_gradients_are_those_of_turns_run_whole(
 
 
 def test_policy_and_teachers_each_read_a_shared_prefix_once(monkeypatch):
-    backend = open_backend(load_config([f"model.name={tiny_model()}", "model.device=cpu"]))
+    backend = open_backend(load_config(["opd", f"model.name={tiny_model()}", "model.device=cpu"]))
     computed, run = [], Policy._run
     monkeypatch.setattr(
         Policy,

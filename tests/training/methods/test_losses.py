@@ -8,7 +8,7 @@ import torch
 
 from openclaw.config.train import LossConfig, TrainConfig
 from openclaw.training.backends.workload import total_loss
-from openclaw.training.losses import LossInputs
+from openclaw.training.losses import LossInputs, Target
 from openclaw.training.methods.topk_select import TopkSelect
 
 OLD = [0.4, 0.3, 0.2, 0.1]
@@ -108,13 +108,14 @@ def test_the_three_hint_selections():
     assert TopkSelect().rate_teachers(teachers, slice(0, 1), LossConfig(select_k=2)) == [1, 2]
 
 
-def test_distill_follows_the_teacher_or_holds_the_old_policy():
-    taught = 0.1 * log(0.1 / 0.6) + 0.35 * log(0.35 / 0.15) + 0.5 * log(0.5 / 0.2)
-    assert loss("distill", teacher=TEACHER, teacher_temperature=1) == taught
-    squared = [p**2 / sum(q**2 for q in TEACHER) for p in TEACHER]
-    sharp = outputs("distill", teacher=squared, teacher_temperature=1).loss.item()
-    assert loss("distill", teacher=TEACHER, teacher_temperature=0.5) == sharp
-    assert loss("distill", reward=+1) == 0.4 * log(0.4 / 0.6) + 0.3 * log(2) + 0.1 * log(2)
+def test_distill_is_the_kl_from_the_target_with_one_bucket_for_the_other_tokens():
+    def distill(tokens, probabilities):
+        target = Target(torch.tensor([tokens]), torch.tensor([probabilities], dtype=torch.float64))
+        inputs = LossInputs(torch.tensor([0]), logs(POLICY), logs(OLD), logs(0.4), 0, target=target)
+        return pytest.approx(total_loss(inputs, TrainConfig(method="distill")).loss.item(), abs=1e-4)
+
+    assert distill([2, 1], [0.5, 0.3]) == 0.5 * log(0.5 / 0.2) + 0.3 * log(2) + 0.2 * log(0.2 / 0.65)
+    assert distill([1, 0], [1.0, 0.0]) == -log(0.15)  # a steered token, and padding
 
 
 def test_the_kl_to_the_base():

@@ -20,14 +20,14 @@ SHIPPED = "rl", "opd", "combine", "topk_select", "distill"
 HINT = ("Be brief.",)
 NOTHING = Signal()
 
-# reward, hints: what rl, opd, combine and topk_select, and distill take
+# reward, hints: what rl, opd, and combine and topk_select take. distill trains on lessons, and takes no turn.
 TABLE = [
-    (+1, HINT, Signal(+1), Signal(0, HINT), Signal(+1, HINT), Signal(0, HINT)),
-    (-1, HINT, Signal(-1), Signal(0, HINT), Signal(-1, HINT), Signal(0, HINT)),
-    (0, HINT, NOTHING, Signal(0, HINT), Signal(0, HINT), Signal(0, HINT)),
-    (+1, (), Signal(+1), NOTHING, Signal(+1), Signal(+1)),
-    (-1, (), Signal(-1), NOTHING, Signal(-1), NOTHING),
-    (0, (), NOTHING, NOTHING, NOTHING, NOTHING),
+    (+1, HINT, Signal(+1), Signal(0, HINT), Signal(+1, HINT)),
+    (-1, HINT, Signal(-1), Signal(0, HINT), Signal(-1, HINT)),
+    (0, HINT, NOTHING, Signal(0, HINT), Signal(0, HINT)),
+    (+1, (), Signal(+1), NOTHING, Signal(+1)),
+    (-1, (), Signal(-1), NOTHING, Signal(-1)),
+    (0, (), NOTHING, NOTHING, NOTHING),
 ]
 
 
@@ -35,10 +35,10 @@ def signal(method, verdict):
     return method_of(TrainConfig(method=method)).signal(verdict)
 
 
-@pytest.mark.parametrize(("reward", "hints", "rl", "opd", "both", "distill"), TABLE)
-def test_which_turns_each_takes(reward, hints, rl, opd, both, distill):
+@pytest.mark.parametrize(("reward", "hints", "rl", "opd", "both"), TABLE)
+def test_which_turns_each_takes(reward, hints, rl, opd, both):
     found = {method: signal(method, Verdict(reward, hints=hints)) for method in SHIPPED}
-    assert found == {"rl": rl, "opd": opd, "combine": both, "topk_select": both, "distill": distill}
+    assert found == {"rl": rl, "opd": opd, "combine": both, "topk_select": both, "distill": NOTHING}
 
 
 def test_an_unjudged_turn_has_no_signal_under_any_method():
@@ -53,13 +53,17 @@ def test_the_longest_hint_or_the_three_shortest():
 
 @pytest.mark.parametrize(
     ("method", "lr", "passes"),
-    [("rl", 1e-4, 1), ("opd", 1e-4, 1), ("combine", 2e-4, 4), ("topk_select", 2e-4, 4), ("distill", 1e-4, 2)],
+    [("rl", 1e-4, 1), ("opd", 1e-4, 1), ("combine", 2e-4, 4), ("topk_select", 2e-4, 4)],
 )
 def test_a_method_brings_its_defaults_however_it_is_chosen(method, lr, passes):
     for choice in (method, f"train.method={method}"):
         train = load_config([choice]).train
         assert (train.lr, train.passes) == (lr, passes)
         assert load_config([choice, "train.passes=7"]).train.passes == 7
+
+
+def test_the_default_method_brings_its_defaults_unasked():
+    assert TrainConfig() == load_config(["distill"]).train
 
 
 def test_every_method_has_a_config():
