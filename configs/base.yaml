@@ -22,4 +22,4 @@ judge:
 train:
   method: distill     # rl, opd, combine, topk_select, distill
   backend: local      # local, verl
-  batch_size: null    # unset, each correction trains at once
+  batch_size: null    # unset, each lesson or correction trains at once

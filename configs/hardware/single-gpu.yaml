@@ -12,4 +12,4 @@ train:
   checkpoint_above: 0
   logit_chunk: 512
   batch_size: 8
-  quiet_s: 60         # a step holds chat up, so wait longer for a full batch
+  quiet_s: 60         # a step holds chat up, so wait longer for more turns or lessons

@@ -1,3 +1,3 @@
-# The default: KL to the hinted teacher over the whole vocabulary.
+# The default: draw lessons from what you say, note them at once, and distil them into the weights.
 train:
   method: distill
