@@ -49,9 +49,9 @@ def versions(
         standing += (
             f": {version.objection}" if version.objection else "" if version.kept else ", files removed"
         )
-        held, stale = store.lessons.held_by(version.name), store.lessons.stale_in(version.name)
-        if stale and version.kept:
-            standing += f", holds {counted(len(stale), 'dropped lesson')}: {' '.join(sorted(stale))}"
+        held = store.lessons.held_by(version.name)
+        if version.kept and (dropped := store.lessons.dropped_among(held)):
+            standing += f", holds {counted(len(dropped), 'dropped lesson')}: {' '.join(sorted(dropped))}"
         made = local_time(version.created_at)
         style = "bold green" if version.name == current else None if version.kept else "dim"
         cells = version.name, made, version.method, str(version.turns), " ".join(sorted(held))

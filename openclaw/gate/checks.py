@@ -1,7 +1,7 @@
 """The gate: decides whether a new version is fit to serve.
 
 It asks the version fixed questions and looks for symptoms of collapse in the replies: refusals, empty
-replies, loops, echoes and broken tool calls. It needs no labels, since the base model's replies set the standard.
+replies, loops, echoes and broken tool calls. It needs no labels: the base model sets the standard.
 """
 
 import hashlib

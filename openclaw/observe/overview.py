@@ -36,7 +36,7 @@ def _version(store: Store, version: Version, approval: Approval) -> Json:
         "objection": version.objection or None,
         "approval": approval.json(),
         "lessons": sorted(store.lessons.held_by(version.name)),
-        "dropped_lessons": sorted(store.lessons.stale_in(version.name)),
+        "dropped_lessons": sorted(store.lessons.dropped_among(store.lessons.held_by(version.name))),
     }
 
 

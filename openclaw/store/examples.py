@@ -26,7 +26,7 @@ class Examples:
         """Keep an example, unless what it came from was dropped or erased while it was being written."""
         stands = "SELECT 1 FROM turns WHERE turn_id = ? AND turn_id NOT IN pending_deletion"
         with self._ledger.transaction():
-            if self._lessons.any_dropped(lesson_ids):
+            if self._lessons.dropped_among(lesson_ids):
                 return
             if turn_id and not self._ledger.value(stands, turn_id):
                 return

@@ -213,10 +213,10 @@ class Lessons:
         query = f"SELECT id FROM lessons WHERE {_IN_FORCE} AND id {AMONG}"
         return {lesson_id for (lesson_id,) in self._ledger.execute(query, serial.array(lesson_ids))}
 
-    def any_dropped(self, lesson_ids: Collection[str]) -> bool:
-        """Whether one of these has been dropped, replaced or erased."""
-        query = f"SELECT count(*) FROM lessons WHERE {_ALIVE} AND id {AMONG}"
-        return bool(self._ledger.value(query, serial.array(lesson_ids)) < len(set(lesson_ids)))
+    def dropped_among(self, lesson_ids: Collection[str]) -> set[str]:
+        """Those that have been dropped, replaced or erased."""
+        query = f"SELECT id FROM lessons WHERE {_ALIVE} AND id {AMONG}"
+        return set(lesson_ids) - {id_ for (id_,) in self._ledger.execute(query, serial.array(lesson_ids))}
 
     def root_of(self, version: str) -> str:
         """The version that its lessons were trained on top of. Any other kind of version is its own root."""

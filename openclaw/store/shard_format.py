@@ -135,7 +135,7 @@ def emptied(batch: pa.RecordBatch, turn_ids: Set[str]) -> pa.RecordBatch:
     held = batch["turn_id"].to_pylist()
     if turn_ids.isdisjoint(held):
         return batch
-    prompts = [
+    prompts: list[list[int]] = [
         [] if id_ in turn_ids else ids.as_py() for id_, ids in zip(held, batch["prompt_ids"], strict=True)
     ]
     field = batch.schema.field("prompt_ids")

@@ -16,7 +16,7 @@ from openclaw.gate.promote import promote
 from openclaw.records import BASE
 from openclaw.store import Store
 from openclaw.training.loop import Trainer
-from tests.support.loop import running
+from tests.support.loop import cli, running
 from tests.support.waiting import eventually
 from tests.training.replay.stored import replay, tensors
 
@@ -116,16 +116,15 @@ def test_a_replay_trains_the_lessons_in_force_and_promotion_examines_them(loop, 
 def test_shards_alone_train_a_lesson_that_comes_into_force_with_its_version(loop, store, tmp_path):
     say(loop, store, AHOY)
     copy = shutil.copytree(store.shards.folder, tmp_path / "copy")
-    arguments = [
-        *loop.arguments,
-        f"data_dir={tmp_path / 'data'}",
-        f"replay.shards={copy}",
-        "gate.enabled=false",
-    ]
-    name = replay(load_config(arguments))["version"]
+    apart = [f"data_dir={tmp_path / 'data'}", f"replay.shards={copy}", "gate.enabled=false"]
+    done = cli("replay", *loop.arguments, *apart, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "Training: 1 of 1 rounds" in done.stdout and "Ahoy" in done.stdout
     elsewhere = Store(tmp_path / "data")
+    [name] = [version.name for version in elsewhere.versions.all()]
     [lesson_id] = elsewhere.lessons.held_by(name)
     assert "Ahoy" in elsewhere.lessons.require(lesson_id).text and not elsewhere.lessons.in_force()
+    assert "dropped" not in cli("versions", f"data_dir={elsewhere.data_dir}").stdout
     elsewhere.versions.record_checks(name, [])
     elsewhere.versions.promote(name)
     assert elsewhere.lessons.require(lesson_id).state == "learned"

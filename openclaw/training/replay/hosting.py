@@ -50,7 +50,7 @@ def select(config: Config) -> Json:
     withdrawals = store.versions.withdrawals()
     resumed = work.can_resume() and work.plan().withdrawals == withdrawals
     if resumed and config.train.traits.learns_lessons and work.last_commit():
-        resumed = not store.lessons.any_dropped(work.syllabus().lesson_ids)
+        resumed = not store.lessons.dropped_among(work.syllabus().lesson_ids)
     if not resumed:
         if config.replay.start != BASE:
             store.versions.require(config.replay.start)

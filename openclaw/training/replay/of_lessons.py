@@ -127,7 +127,7 @@ class LessonReplay(Replay):
 
     def _require_valid_plan(self) -> None:
         super()._require_valid_plan()
-        if self._store.lessons.any_dropped(self._syllabus.lesson_ids):
+        if self._store.lessons.dropped_among(self._syllabus.lesson_ids):
             raise UserError(
                 "The replay has stopped because one of its lessons was dropped. Run it again to start afresh."
             )
