@@ -223,6 +223,9 @@ def embedder(config: Config) -> Iterator[Finding]:
 
 def prompts(config: Config) -> Iterator[Finding]:
     """Says whether OpenClaw's full prompt is short enough to train on."""
+    if config.train.traits.learns_lessons:
+        yield Finding("ok", "Lessons are learned from turns of any length.")
+        return
     limit = f"Turns of up to {config.train.max_tokens} tokens are trained on (train.max_tokens)."
     if config.train.max_tokens <= OPENCLAW_PROMPT_TOKENS:
         limit += " OpenClaw's full prompt is longer: use the settings from `openclaw-rl connect`."

@@ -76,7 +76,7 @@ def _advised(document: Json) -> str:
     if document["small_prompt"]:
         advice += (
             "\nIt also leaves out skills, workspace files and all but the file tools: OpenClaw's full prompt"
-            "\nis about 14,000 tokens, too long to train on with this hardware or train.max_tokens."
+            "\nis about 14,000 tokens, too long for this hardware, this window or train.max_tokens."
         )
     return f"{advice}\n\n{json.dumps(document['openclaw'], indent=2)}"
 
@@ -120,7 +120,8 @@ def _find_endpoint(config: "Config") -> Endpoint:
         has_key, window = config.gateway.api_key is not None, None
     if window is None:
         window = asyncio.run(_external_window(config)) if config.engine.url else context_window(config.model)
-    full_prompt_fits = min(window, config.train.max_tokens) >= OPENCLAW_PROMPT_TOKENS + _CONVERSATION_TOKENS
+    usable = window if config.train.traits.learns_lessons else min(window, config.train.max_tokens)
+    full_prompt_fits = usable >= OPENCLAW_PROMPT_TOKENS + _CONVERSATION_TOKENS
     return Endpoint(
         url=url,
         key_variable=KEY_VARIABLES["gateway.api_key"] if has_key else None,

@@ -79,9 +79,10 @@ def _tally(counts: dict[str, int]) -> str:
 
 
 def warnings_in(document: Json) -> dict[str, str]:
-    """The alerts by name, plus a warning for as long as any turn is excluded as too long."""
+    """The alerts by name, plus a warning if the method trains on turns and any is excluded as too long."""
     warnings = dict(document["alerts"])
-    if too_long := document["turns"]["excluded"].get("too_long"):
+    too_long = document["turns"]["excluded"].get("too_long")
+    if too_long and not document["trainer"].get("learns_lessons"):
         warnings.setdefault(
             "too_long",
             f"{too_long} of the turns were too long to train on. Raise train.max_tokens, or shorten the "

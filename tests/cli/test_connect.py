@@ -28,12 +28,17 @@ def test_openclaw_gets_the_true_window_the_session_flag_and_the_side_model(conne
 
 
 @pytest.mark.parametrize(
-    ("device", "max_tokens", "small"), [("cpu", 32000, True), ("cuda", 8192, True), ("cuda", 20000, False)]
+    ("overrides", "small"),
+    [
+        ("model.device=cpu", True),
+        ("model.device=cuda", False),
+        ("model.device=cuda model.max_context=8192", True),
+        ("model.device=cuda train.method=rl", True),
+        ("model.device=cuda train.method=rl train.max_tokens=20000", False),
+    ],
 )
-def test_the_prompt_is_made_small_where_the_full_one_would_not_train(connect, device, max_tokens, small):
-    settings = connect("--json", f"model.device={device}", f"train.max_tokens={max_tokens}").json()[
-        "openclaw"
-    ]
+def test_the_prompt_is_made_small_where_the_full_one_is_too_long(connect, overrides, small):
+    settings = connect("--json", *overrides.split()).json()["openclaw"]
     assert settings.get("tools") == ({"allow": ["read", "write"], "toolSearch": False} if small else None)
 
 

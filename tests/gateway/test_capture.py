@@ -226,7 +226,7 @@ def test_a_one_token_cap_is_warned_of_and_never_trained_on(gateway):
 
 
 def test_the_ledger_learns_the_window_and_of_prompts_too_long_to_train_on(start, engine):
-    gateway = start(train={"max_tokens": 100})
+    gateway = start(train={"method": "rl", "max_tokens": 100})
     eventually(lambda: gateway.store.health.note("max_context") == engine.window)
     gateway.chat([user("word " * 100)])
     assert "train.max_tokens is 100" in eventually(gateway.store.health.alerts)["long_prompts"]
