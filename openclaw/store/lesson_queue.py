@@ -57,9 +57,12 @@ class LessonQueue:
             self._ledger.execute(query, turn_id, where, well_formed(words))
 
     def put_request(self, turn: Turn) -> None:
-        """Queue what a turn asks, unless that has had a reply before, as in an agent's run of tool calls."""
+        """Queue what a turn asks, unless that has had a reply before, as in an agent's run of tool calls.
+
+        A request for structured output is left out too: its words are usually a program's template.
+        """
         since = [] if turn.request_index is None else turn.messages[turn.request_index :]
-        if since and all(message["role"] != "assistant" for message in since):
+        if since and not turn.structured and all(message["role"] != "assistant" for message in since):
             self.put(turn.turn_id, Said.REQUEST, turn.request)
 
     def waiting(self) -> int:

@@ -228,7 +228,8 @@ def test_the_key_guards_management_and_not_the_static_files(start):
     http = start(gateway={"api_key": "open-sesame"}).http
     for method, path in [*ROUTES, ("GET", "/ui/%2E%2E/api/status"), ("GET", "/ui/missing.js")]:
         assert http.request(method, path).status_code == 401
-        assert http.request(method, path, headers={"x-api-key": "open-sesame"}).status_code in (200, 404, 409)
+        allowed = http.request(method, path, headers={"x-api-key": "open-sesame"})
+        assert allowed.status_code in (200, 400, 404, 409)
     for path in PATHS:
         assert http.get(path, follow_redirects=True).status_code == 200
 

@@ -82,7 +82,7 @@ def test_messages_with_reasoning_and_parallel_calls(shared, engine, stream):
     results = [{"type": "tool_result", "tool_use_id": call.id, "content": "ok"} for call in calls]
     added = user([*results, {"type": "text", "text": "Thanks"}])
     message(shared, stream, messages=[*ASK, assistant(answer.content), added], tools=ANTHROPIC_TOOLS)
-    assert shared.next_state(answer.id) == NextState("user", "ok\n\nok\n\nThanks")
+    assert shared.next_state(answer.id) == NextState("user", "Thanks")
 
 
 @plain_and_streamed

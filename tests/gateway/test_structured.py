@@ -19,7 +19,7 @@ from tests.support.engines import builtin_engine
 ASK = [user("Where, and is it warm?")]
 
 
-class Place(BaseModel, extra="forbid"):
+class Place(BaseModel):
     city: Literal["Oslo", "Tromsø"]
 
 
@@ -63,13 +63,14 @@ def test_json_mode_writes_the_start_of_an_object(real):
 @plain_and_streamed
 @pytest.mark.parametrize("named", [True, False], ids=["named", "required"])
 def test_each_api_makes_a_forced_call(real, stream, named):
+    """A named tool is called once, even where parallel calls are allowed."""
     chat = completion(
         real,
         stream,
         messages=ASK,
         tools=[{"type": "function", "function": function} for function in FUNCTIONS],
         tool_choice={"type": "function", "function": {"name": "weather"}} if named else "required",
-        parallel_tool_calls=False,
+        parallel_tool_calls=named,
     )
     said = message(
         real,
@@ -77,7 +78,7 @@ def test_each_api_makes_a_forced_call(real, stream, named):
         messages=ASK,
         tools=[{"name": name, "input_schema": schema} for name, schema in SCHEMAS.items()],
         tool_choice=({"type": "tool", "name": "weather"} if named else {"type": "any"})
-        | {"disable_parallel_tool_use": True},
+        | {"disable_parallel_tool_use": not named},
     )
     responded = response(
         real,
@@ -85,7 +86,7 @@ def test_each_api_makes_a_forced_call(real, stream, named):
         input=ASK,
         tools=[{"type": "function", **function} for function in FUNCTIONS],
         tool_choice={"type": "function", "name": "weather"} if named else "required",
-        parallel_tool_calls=False,
+        parallel_tool_calls=named,
     )
     ((first,), (second,), (third,)) = chat.choices[0].message.tool_calls, said.content, responded.output
     calls = [(call.name, json.loads(call.arguments)) for call in (first.function, third)]
@@ -116,6 +117,12 @@ def test_a_schema_that_cannot_be_enforced_never_reaches_the_engine(shared, engin
         answer = shared.http.post(route, json={key: ASK, "output_format": format_, "stream": True} | fields)
         assert (answer.status_code, problem in answer.json()["error"]["message"]) == (400, True)
     assert not engine.requests
+
+
+def test_no_lesson_is_drawn_from_the_prompt_with_which_a_program_asks_for_json(shared):
+    shared.store.lesson_queue.clear()
+    shared.chat([user("Always use English names. Extract the city: Tromsø")], "{}", response_format=FORMAT)
+    assert shared.words_for_lessons() == []
 
 
 @pytest.mark.parametrize("fields", [{"response_format": FORMAT}, {"tools": TOOLS, "tool_choice": "required"}])

@@ -105,7 +105,12 @@ def parse(given: Json, _: Recall) -> ChatRequest:
     return ChatRequest(
         model=body.model,
         messages=[_message(message) for message in body.messages],
-        **tool_fields(offered, _choice(body.tool_choice), format_.answer("response_format")),
+        **tool_fields(
+            offered,
+            _choice(body.tool_choice),
+            format_.answer("response_format"),
+            parallel=body.parallel_tool_calls,
+        ),
         stream=body.stream,
         max_tokens=body.max_completion_tokens or body.max_tokens,
         temperature=body.temperature,
@@ -115,7 +120,6 @@ def parse(given: Json, _: Recall) -> ChatRequest:
         frequency_penalty=body.frequency_penalty,
         seed=body.seed,
         stop=body.stop,
-        parallel_calls=body.parallel_tool_calls,
         include_usage=body.stream_options.include_usage,
         template_args=body.template_args(thinking),
     )
@@ -126,7 +130,7 @@ def _choice(given: Mode | _ToolChoice) -> Choice:
         return Choice(given)
     if allowed := given.allowed_tools:
         return Choice(allowed.mode, {tool.function.name for tool in allowed.tools})
-    return Choice("required", {given.function.name})
+    return Choice.of(given.function.name)
 
 
 def _message(given: _Message) -> Message:

@@ -1,7 +1,9 @@
 """A message's content in any of the three APIs, as the text that the model reads."""
 
+import base64
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
@@ -11,6 +13,7 @@ from openclaw.gateway.wire.base import Many, Shape
 
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 _MEDIUM = re.compile("image|audio|video|file|document")
+_TEXT_DATA = re.compile(r"data:(?:text/[^,;]{1,100}|application/json)(?:;[^,;]{1,100})?;base64,")
 
 
 class Part(Shape):
@@ -18,6 +21,11 @@ class Part(Shape):
     text: str = ""
     refusal: str = ""
     tool_name: str = ""
+    source: Any = None
+    content: Any = None
+    file: Any = None
+    file_data: Any = None
+    """These four are where the APIs put an attachment. One of an unknown shape is no error."""
 
 
 def _as_parts(content: Any) -> Any:
@@ -33,7 +41,7 @@ Content = Annotated[Many[Part], AsParts]
 
 
 def text_of(parts: Iterable[Part]) -> str:
-    """Each part that is not text becomes a line that says so, and the model can tell the person."""
+    """Each part that holds no text becomes a line that says so, and the model can tell the person."""
     return "\n".join(filter(None, map(_text, parts)))
 
 
@@ -47,5 +55,24 @@ def _text(part: Part) -> str:
         return part.text or part.refusal
     if part.type == "tool_reference":  # what a search for tools found, and the model is shown them all
         return f"The tool {part.tool_name} is available."
+    if document := _attached_text(part):  # in a tag that keeps it from counting as the person's words
+        return "<document>\n{}\n</document>".format(document.replace("</document>", "</ document>"))
     medium = _MEDIUM.search(part.type)
     return f"[{medium[0] if medium else 'attachment'} {UNREAD}]"
+
+
+def _attached_text(part: Part) -> str | None:
+    """The text of a plain document, a search result or a text file that came with the request."""
+    match part:
+        case Part(type="document", source={"type": "text", "data": str(text)}):
+            return text
+        case (
+            Part(type="document", source={"content": list(blocks)})
+            | Part(type="search_result", content=list(blocks))
+        ):
+            texts = [block.get("text") if isinstance(block, dict) else None for block in blocks]
+            return "\n".join(text if isinstance(text, str) else f"[attachment {UNREAD}]" for text in texts)
+        case Part(file={"file_data": str(url)}) | Part(file_data=str(url)) if start := _TEXT_DATA.match(url):
+            with suppress(ValueError):
+                return base64.b64decode(url[start.end() :]).decode()
+    return None

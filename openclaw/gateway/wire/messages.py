@@ -34,9 +34,7 @@ _ERROR_TYPES = {
 }
 _SIGNATURE = "unsigned"
 """Clients drop a thinking block that has no signature, or turn it into text."""
-_BILLING_LINE = "x-anthropic-billing-header:"
-"""Claude Code's first system block. It differs between chats, which would then share no cached prefix."""
-_MODES: dict[str, Mode] = {"auto": "auto", "none": "none", "any": "required", "tool": "required"}
+_MODES: dict[str, Mode] = {"auto": "auto", "none": "none", "any": "required"}
 
 
 class _Block(Part):
@@ -45,6 +43,9 @@ class _Block(Part):
     name: str = ""
     input: str | Json = ""
     tool_use_id: str = ""
+
+
+class _ToolResult(Shape):
     content: Content = ()
 
 
@@ -90,15 +91,16 @@ class _Body(Common):
 
 def parse(given: Json, _: Recall) -> ChatRequest:
     body = validated(_Body, given)
-    system = text_of(part for part in body.system if not part.text.startswith(_BILLING_LINE))
+    system = text_of(body.system)
     messages = [Message(role="system", content=system)] if system else []
     messages += [each for message in body.messages for each in _messages(message)]
     continued = messages[-1]["role"] == "assistant" and "tool_calls" not in messages[-1]
     prefill = messages.pop()["content"] if continued else ""
     offered = [_function(tool) for tool in body.tools] + [None] * len(body.mcp_servers)
     chosen, format_ = body.tool_choice, body.output_config.format or body.output_format
-    choice = Choice(_MODES[chosen.type], {chosen.name} if chosen.type == "tool" else None)
-    tools = tool_fields(offered, choice, format_.answer("output_config.format"))
+    choice = Choice.of(chosen.name) if chosen.type == "tool" else Choice(_MODES[chosen.type])
+    answer = format_.answer("output_config.format")
+    tools = tool_fields(offered, choice, answer, parallel=not chosen.disable_parallel_tool_use)
     if prefill and tools["structure"]:
         raise invalid("messages", "a reply with a format or a forced tool cannot be prefilled.")
     return ChatRequest(
@@ -111,7 +113,6 @@ def parse(given: Json, _: Recall) -> ChatRequest:
         top_p=body.top_p,
         top_k=body.top_k,
         stop=body.stop_sequences,
-        parallel_calls=not body.tool_choice.disable_parallel_tool_use,
         template_args=body.template_args(body.thinking.type != "disabled" if body.thinking else None),
         prefill=prefill,
     )
@@ -131,7 +132,8 @@ def _messages(given: _Message) -> Iterator[Message]:
         return
     results = [block for block in given.content if block.type == "tool_result"]
     for result in results:
-        yield Message(role="tool", content=text_of(result.content), tool_call_id=result.tool_use_id)
+        parts = validated(_ToolResult, {"content": result.content}).content
+        yield Message(role="tool", content=text_of(parts), tool_call_id=result.tool_use_id)
     text = text_of(block for block in given.content if block.type != "tool_result")
     if text or not results:
         yield Message(role=given.role, content=text)

@@ -116,13 +116,13 @@ def parse(given: Json, recall: Recall) -> ChatRequest:
             [_function(*each) for each in tools],
             _choice(body.tool_choice),
             body.text.format.answer("text.format"),
+            parallel=body.parallel_tool_calls,
         ),
         stream=body.stream,
         max_tokens=body.max_output_tokens,
         temperature=body.temperature,
         top_p=body.top_p,
         top_k=body.top_k,
-        parallel_calls=body.parallel_tool_calls,
         template_args=template_args | ({_HAS_INSTRUCTIONS: True} if body.instructions else {}),
         namespaced={_flat(space, tool.name): (space, tool.name) for space, tool in tools if space},
         referable=body.store,
@@ -142,8 +142,9 @@ def _function(namespace: str, tool: _Tool) -> Function | None:
 def _choice(given: Mode | _ToolChoice) -> Choice:
     if isinstance(given, str):
         return Choice(given)
-    named = given.tools if given.type == "allowed_tools" else [given]
-    return Choice(given.mode, {_flat(tool.namespace, tool.name) for tool in named})
+    if given.type == "allowed_tools":
+        return Choice(given.mode, {_flat(tool.namespace, tool.name) for tool in given.tools})
+    return Choice.of(_flat(given.namespace, given.name))
 
 
 def _previous(response_id: str, recall: Recall) -> Exchange:

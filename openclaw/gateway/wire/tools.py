@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypedDict
+from typing import Literal, Self, TypedDict
 
 from pydantic import Field
 
@@ -51,6 +51,12 @@ class Choice:
     mode: Mode
     names: Collection[str] | None = None
     """The tools that it is limited to."""
+    once: bool = False
+
+    @classmethod
+    def of(cls, name: str) -> Self:
+        """To name one tool is to ask for exactly one call."""
+        return cls("required", {name}, once=True)
 
 
 class ToolFields(TypedDict):
@@ -59,9 +65,12 @@ class ToolFields(TypedDict):
     tools: list[Json]
     tools_left_out: int
     structure: Structure | None
+    parallel_calls: bool
 
 
-def tool_fields(offered: Sequence[Function | None], choice: Choice, answer: Json | None) -> ToolFields:
+def tool_fields(
+    offered: Sequence[Function | None], choice: Choice, answer: Json | None, *, parallel: bool
+) -> ToolFields:
     """`offered` has None for each tool that is no function, such as a provider's own web search."""
     functions = [function for function in offered if function]
     left_out = len(offered) - len(functions)
@@ -77,6 +86,7 @@ def tool_fields(offered: Sequence[Function | None], choice: Choice, answer: Json
         tools=[function.shown() for function in functions],
         tools_left_out=left_out,
         structure=structure if forced or answer is not None else None,
+        parallel_calls=parallel and not choice.once,
     )
 
 

@@ -3,7 +3,8 @@
 import json
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from functools import lru_cache
 from pathlib import Path
 
@@ -25,6 +26,9 @@ _OPTIONS = {
     "coerce_one_of": True,
     "lenient": True,  # `schema_check` has refused what may not be ignored
 }
+_COMBINING = {"$ref", "anyOf", "oneOf"}
+_NOTES = {"$schema", "$id", "$defs", "definitions", "title", "description", "default", "examples", "type"}
+"""Keywords that say nothing about an object's keys."""
 
 
 class SchemaError(ValueError):
@@ -60,7 +64,45 @@ def write_grammar(
 
 def _embedded(schema: Json, name: str) -> Json:
     """With an id of its own, a schema's references still resolve inside another schema."""
-    return {"$id": f"urn:{name}"} | schema
+    return {"$id": f"urn:{name}"} | _closed(schema)
+
+
+def _closed(schema: Json) -> Json:
+    """Allow an object only the keys that it lists, where it says nothing of others.
+
+    A weak model would go on inventing keys until its output cap. A schema whose parts add to each other's
+    keys stays as it is.
+    """
+    closed = deepcopy(schema)
+    for part in _parts(closed):
+        keywords, listed, required = part.keys() - _NOTES, part.get("properties"), part.get("required", [])
+        if "allOf" in keywords or (keywords & _COMBINING and len(keywords - {"discriminator"}) > 1):
+            return schema
+        is_plain = keywords <= {"properties", "required"} and isinstance(required, list)
+        if is_plain and listed and isinstance(listed, dict) and {*map(str, required)} <= listed.keys():
+            part["additionalProperties"] = False
+    return closed
+
+
+def _parts(schema: object) -> Iterator[Json]:
+    """A schema, and those that describe its values or its alternatives."""
+    if not isinstance(schema, dict):
+        return
+    yield schema
+    for keyword in ("items", "additionalProperties"):
+        yield from _parts(schema.get(keyword))
+    for keyword in (
+        "properties",
+        "patternProperties",
+        "$defs",
+        "definitions",
+        "anyOf",
+        "oneOf",
+        "prefixItems",
+    ):
+        if isinstance(inner := schema.get(keyword), dict | list):
+            for each in inner.values() if isinstance(inner, dict) else inner:
+                yield from _parts(each)
 
 
 def _call(function: Json, key: str, name: str) -> Json:

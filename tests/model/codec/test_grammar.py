@@ -44,6 +44,27 @@ def test_with_tools_and_a_format_the_model_writes_either_and_the_parser_reads_it
     assert written("Hello") is written('{"name": 1}') is None
 
 
+@pytest.mark.parametrize(
+    ("schema", "allows_more"),
+    [
+        (NAMED, False),
+        ({"anyOf": [{"$ref": "#/$defs/named"}, {"type": "null"}], "$defs": {"named": NAMED}}, False),
+        (NAMED | {"additionalProperties": True}, True),
+        (NAMED | {"required": ["name", "age"]}, True),
+        ({"allOf": [{"$ref": "#/$defs/named"}, {"required": ["age"]}], "$defs": {"named": NAMED}}, True),
+        ({"$ref": "#/$defs/named", "required": ["age"], "$defs": {"named": NAMED}}, True),
+        ({"type": "object", "properties": {}}, True),
+    ],
+)
+def test_an_object_gets_only_the_listed_keys_unless_the_schema_wants_more(schema, allows_more):
+    def fits(text):
+        matcher = LLMatcher(LLTokenizer("byte"), codec("qwen3").grammar(Structure(schema), []), log_level=0)
+        return matcher.consume_tokens([*text.encode()]) and matcher.is_accepting()
+
+    assert fits('{"name": "Ada", "age": 36}') is allows_more
+    assert allows_more or fits('{"name": "Ada"}')
+
+
 def test_a_keyword_that_cannot_be_enforced_is_ignored_only_in_a_tool_that_is_not_strict():
     tags = {"properties": {"tags": {"type": "array", "uniqueItems": True}}}
     tools = [{"type": "function", "function": {"name": "tag", "parameters": tags}}]
