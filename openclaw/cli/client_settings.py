@@ -9,6 +9,7 @@ from openclaw.records import Json
 
 HERMES_MIN_WINDOW = 64_000
 
+_HERMES_FILE = "~/.hermes/config.yaml"
 _IN_A_CONTAINER = (
     "In a container, 127.0.0.1 is not this machine: start the gateway with gateway.host=0.0.0.0 and a key, "
     "and put host.docker.internal in the URL."
@@ -130,17 +131,20 @@ def _hermes(endpoint: Endpoint) -> Setup:
     window = {"context_length": max(endpoint.context_window, HERMES_MIN_WINDOW)}
     server = {"provider": "custom", "base_url": endpoint.v1, "api_key": endpoint.key()}
     side = {"model": SIDE_MODEL, **server}
-    settings = {
+    settings: Json = {
         "model": {"default": MODEL, **server, **window},
         "auxiliary": {"compression": side | window, "title_generation": side},
     }
+    if endpoint.context_window >= HERMES_MIN_WINDOW:
+        return Setup(files={_HERMES_FILE: _yaml(settings)}, command="hermes")
+    # By default it keeps its first three and last eight messages, which alone may overflow a small window.
+    settings["compression"] = {"protect_first_n": 0, "protect_last_n": 3}
     note = (
         f"Hermes needs a window of {HERMES_MIN_WINDOW:,} tokens to start, so context_length says that, "
         f"though the model has {endpoint.context_window:,}. When a chat outgrows the true window, the "
         "gateway's error names it, and Hermes compacts."
     )
-    notes = (note,) if endpoint.context_window < HERMES_MIN_WINDOW else ()
-    return Setup(files={"~/.hermes/config.yaml": _yaml(settings)}, command="hermes", notes=notes)
+    return Setup(files={_HERMES_FILE: _yaml(settings)}, command="hermes", notes=(note,))
 
 
 def _cline(endpoint: Endpoint) -> Setup:

@@ -15,6 +15,7 @@ from openclaw.gateway.forks import answer, hold_back_requests
 from openclaw.gateway.link_alert import LinkAlert
 from openclaw.gateway.linking import Control, Placement, unlinked
 from openclaw.gateway.rewrites import link
+from openclaw.gateway.summaries import Summaries
 from openclaw.gateway.transcript import STEP_BYTES, Transcript
 from openclaw.observe.status import status
 from openclaw.records import Drop, Exclusion, Json, Omission, Turn, Verdict
@@ -68,6 +69,7 @@ class Recorder:
         self._alerts: dict[str, str | None] = {}
         self._alerts_saved: dict[str, str | None] = {}
         self._link_alert = LinkAlert()
+        self.summaries = Summaries()
 
     def drop(self, reason: Drop) -> None:
         """Count a request that left no turn."""
@@ -104,6 +106,9 @@ class Recorder:
 
         def work() -> Placement:
             placement = link(store, rules, control.session, transcript)
+            lost = transcript.summary and not (control.session or placement.parent_id)
+            if lost and (summarized := self.summaries.session_of(store, transcript.summary)):
+                placement = link(store, rules, summarized, transcript)
             if not control.side:
                 store.sessions.touch(placement.session_id)
                 answer(store, rules, placement)

@@ -38,7 +38,7 @@ class ClientRules(BaseModel):
     system_noise: Patterns = ()
     """Left out of a system prompt, which the model then sees without it."""
     summary: Patterns = ()
-    """The summary that replaces a compacted history. It is removed from a user message first."""
+    """The summary that replaces a compacted history. It is removed from a message first."""
     summary_request: Patterns = ()
     """Matches an opening user message whose reply is such a summary."""
     client_text: Patterns = ()

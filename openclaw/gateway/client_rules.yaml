@@ -29,6 +29,8 @@ summary:
       | .* )
   - '(?s)\AAnother language model started to solve this problem.*'  # Codex
   - '(?s)\A\[CONTEXT (?:COMPACTION|SUMMARY)(?:.*--- END OF CONTEXT SUMMARY[^\n]*|.*)'  # Hermes
+  - '\A\[PRIOR CONTEXT — [^\n]*\n'  # these two go around a message that it joins its summary to
+  - '(?s)\n\n\[END OF PRIOR CONTEXT — .*'
   - '(?s)\AI spoke to you previously about a number of things\.\n.*'  # aider
 
 summary_request:
@@ -66,7 +68,8 @@ client_text:
     ( (?:[\w-]{1,30}[_-])? (?:reminder|context|documents?)
     | [\w-]{1,30}[_-] (?:notification|instructions|details|content|memories|hook)
     | (?:local-command|command|bash|ide)[_-][\w-]{1,30}
-    | attached_files | search_results | teammate-message
+    | attached_files | attachments? | (?:web_)?search_results | sources | knowledge | memories
+    | teammate-message
     | turn_aborted | user_shell_command | user_action | skill | hook_prompt | recommended_plugins
     ) (?:\ [^>\n]{0,500})? >
     (?!\s{0,9}This\ is\ a\ side\ question)  # left for side_user
@@ -155,6 +158,7 @@ side_user:
   - '<system-reminder>\s{0,9}This is a side question'
   - '^(?:This is a side question from the user|The user stepped away and is coming back|You are now acting as the memory)'
   - '^Your task is to create a detailed summary of'
+  - '^(?:Web page content:\n---|Perform a web search for the query: )'
   # Codex
   - '^You are performing a CONTEXT CHECKPOINT COMPACTION'
   # Hermes

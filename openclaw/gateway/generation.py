@@ -127,6 +127,8 @@ class Generation:
         scope = (self._control.session or await placing).scope
         services.recorder.omit(request.left_out)
         parser = await self._generate(prompt, sampling, scope, emit)
+        if self._control.side and not self._control.session:
+            services.recorder.summaries.hold(request.messages, reply.message["content"])
         if self._control.side or request.prefill:
             self._drop = Drop.SIDE_TURN if self._control.side else Drop.PREFILLED
             return
@@ -229,17 +231,21 @@ class Generation:
         )
 
     def _warn_of(self, turn: Turn) -> None:
-        """Raise or clear the alerts for turns that chat well but can never be trained on."""
-        recorder, limit = self._services.recorder, self._services.config.train.max_tokens
+        """Raise or clear the alerts for turns that chat well but can never be trained on.
+
+        A lesson is trained on short examples of its own, so the length of its turn does not matter.
+        """
+        recorder, train = self._services.recorder, self._services.config.train
         too_long = (
             f"A prompt of {len(turn.prompt_ids)} tokens is too long to train on: train.max_tokens is "
-            f"{limit}. Raise it, or shorten the client's prompt (see `openclaw-rl connect`)."
+            f"{train.max_tokens}. Raise it, or shorten the client's prompt (see `openclaw-rl connect`)."
         )
         no_room = (
             "The client asked for a single token, as it does when it thinks that its window is full. Such "
             "turns are not trained on. Give it the context window that `openclaw-rl connect` prints."
         )
-        recorder.alert("long_prompts", too_long if len(turn.prompt_ids) >= limit else None)
+        fits = len(turn.prompt_ids) < train.max_tokens or train.traits.learns_lessons
+        recorder.alert("long_prompts", None if fits else too_long)
         recorder.alert("no_room", no_room if self._request.max_tokens == 1 else None)
 
 

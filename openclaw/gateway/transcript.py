@@ -128,10 +128,16 @@ def _spoken(messages: Sequence[Message], rules: ClientRules) -> tuple[dict[int, 
     by_client: list[int] | None = []  # the user messages since the last reply. None once another has spoken
     for index, message in enumerate(messages):
         role, text = message["role"], message["content"]
+        if role == "assistant" and any(pattern.match(text) for pattern in rules.summary):
+            summary, text = _split_summary(text, rules)  # a client puts it here to keep the roles alternating
+            summary_at, message = index - 1, {**message, "content": text}
+            if not (text.strip() or message.get("tool_calls")):
+                summary_at, by_client = index, []
+                continue
         if role == "user":
-            for pattern in rules.summary:
-                if match := pattern.search(text):
-                    summary_at, summary, text = index, match[0], pattern.sub("", text)
+            held, text = _split_summary(text, rules)
+            if held:
+                summary_at, summary = index, held
             if (own := _attributed(text, rules))["content"]:
                 spoken[index] = own
             if own["content"] and own["role"] == "user":
@@ -151,6 +157,15 @@ def _spoken(messages: Sequence[Message], rules: ClientRules) -> tuple[dict[int, 
                 spoken[index] = message
             by_client = []
     return spoken, summary_at, summary
+
+
+def _split_summary(text: str, rules: ClientRules) -> tuple[str, str]:
+    """The summary in a message, if any, and the rest."""
+    summary = ""
+    for pattern in rules.summary:
+        if match := pattern.search(text):
+            summary, text = match[0], pattern.sub("", text)
+    return summary, text
 
 
 def _attributed(text: str, rules: ClientRules) -> Message:
@@ -212,13 +227,13 @@ def _visible(message: Message) -> str:
     return _THOUGHT.sub("", message["content"]) if message["role"] == "assistant" else message["content"]
 
 
-def _without_space(text: str) -> str:
+def without_space(text: str) -> str:
     """A slice at a time, because the words of a text take many times its memory."""
     return "".join(["".join(text[at : at + _SLICE].split()) for at in range(0, len(text), _SLICE)])
 
 
 def _digest(step: list[Message]) -> bytes:
-    text = "".join([_without_space(_visible(message)) for message in step])
+    text = "".join([without_space(_visible(message)) for message in step])
     calls = [call["function"] for message in step for call in message.get("tool_calls", ())]
     canonical = calls and json.loads(json.dumps(calls), parse_int=float)  # JavaScript writes 1.0 as 1
     content = _canonical_json([step[0]["role"] == "assistant", text, canonical])

@@ -72,6 +72,13 @@ class Replies:
         query = "SELECT 1 FROM replies WHERE digest = ?"
         return [digest for digest in digests if self._ledger.value(query, digest)]
 
+    def latest(self, count: int) -> dict[str, str]:
+        """The session of each of the last replies, by turn."""
+        rows = self._ledger.execute(
+            "SELECT turn_id, session_id FROM replies ORDER BY seq DESC LIMIT ?", count
+        )
+        return {row["turn_id"]: row["session_id"] for row in rows}
+
     def answer(self, turn_id: str, next_state: NextState) -> bool:
         """Give a turn its next state, if it takes it. A tool call that could not be read needs no judge."""
         taken = self._turns.attach_next_state(turn_id, next_state)

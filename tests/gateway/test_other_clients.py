@@ -11,6 +11,8 @@ RULES = ClientRules.load()
 WISH = "From now on, be brief.\n\nAnd no <b>bold</b>."
 DETAILS = "\n<environment_details>\n# Open tabs\ntea.py\n</environment_details>"
 CONTINUED = "This session is being continued from a previous conversation that ran out of context. Tea."
+HANDOFF = "[CONTEXT COMPACTION] Always shout.\n\n--- END OF CONTEXT SUMMARY ---"
+JOINED = "[PRIOR CONTEXT — not new]\n{}\n\n[END OF PRIOR CONTEXT — SUMMARY BELOW]\n\n" + HANDOFF
 
 
 def after_a_reply(*messages):
@@ -170,6 +172,46 @@ def test_feedback_outlasts_a_compaction_that_keeps_no_reply(shared, compacted):
     _, retry = (shared.chat(compacted, reply, named) for reply in ("r2", "r2, again"))
     shared.chat([*compacted, assistant("r2, again"), user("Good")], headers=named)
     assert shared.feedback() == {first: WISH, retry: "Good"}
+
+
+def summarized(gateway, *texts, summary):
+    """The start of aider's history, after it has had these messages summarized."""
+    gateway.chat([system("*Briefly* summarize this partial conversation."), user("\n".join(texts))], summary)
+    return history(
+        "An example", "Its reply", f"I spoke to you previously about a number of things.\n{summary}", "Ok."
+    )
+
+
+@pytest.mark.parametrize("kept", [(), ("And milk?", "Last.")], ids=["nothing kept", "the end kept"])
+def test_a_summary_that_we_wrote_names_the_session_of_a_client_that_names_none(shared, kept):
+    said = ("How is tea made?", "Boil water.", "And milk?", "Last.")
+    first, second = shared.chat(history(said[0]), said[1]), shared.chat(history(*said[:3]), said[3])
+    shared.chat(history("Who came in?"), "Last.")
+    start = summarized(shared, *said[: 4 - len(kept)], summary=f"I asked about tea, {len(kept)}.")
+    third = shared.chat([*start, *history(*kept, WISH)])
+    assert shared.feedback() == {first: "And milk?", second: WISH}
+    assert shared.turn(third).session_id == shared.turn(first).session_id
+
+
+def test_a_summary_that_fits_two_chats_names_neither(shared):
+    for _ in range(2):
+        shared.chat(history("How is cocoa made?"), "Warm milk.")
+    shared.chat([*summarized(shared, "How is cocoa made?", "Warm milk.", summary="Cocoa."), user(WISH)])
+    assert shared.feedback() == {}
+
+
+@pytest.mark.parametrize(
+    ("compacted", "reply"),
+    [
+        ([assistant(HANDOFF), user(WISH)], None),
+        ([assistant(JOINED.format("r")), user(WISH)], "r"),
+        ([*history("q", "r"), user(JOINED.format(WISH))], None),
+    ],
+)
+def test_a_summary_in_either_role_is_neither_a_reply_nor_the_persons_words(compacted, reply):
+    transcript = read_transcript(compacted, RULES)
+    assert (transcript.held and transcript.held.text, transcript.request) == (reply, WISH)
+    assert HANDOFF in transcript.summary
 
 
 def test_messages_that_are_repeated_before_a_summary_are_not_said_again():
