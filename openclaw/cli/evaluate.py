@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from openclaw.config import Config
     from openclaw.evaluation.demo import Report
     from openclaw.evaluation.scenario import Exchange
+    from openclaw.scoring.accuracy import LabelledCase
     from openclaw.store import Store
 
 
@@ -232,9 +233,23 @@ def judge(file: CaseFile, arguments: Arguments = None, as_json: JsonFlag = False
     with _judge_engine(config) as (store, check), console.status(f"Judging {len(cases)} cases"):
         result = {"judge": config.judge.kind} | report(cases, asyncio.run(verdicts(store, check)))
     if as_json:
-        print_json(result)
+        print_json(result | {"lessons": _lessons_in(cases, config)})
     else:
         _show_accuracy(result)
+
+
+def _lessons_in(cases: "list[LabelledCase]", config: "Config") -> list[Json | None]:
+    """What the scorer would draw from each case. The verdicts stand even if nothing can be drawn."""
+    from openclaw.lessons.drawing import Drawer
+    from openclaw.model.embedding import Embedder
+    from openclaw.scoring.accuracy import drawn_lessons
+
+    if config.train.traits.learns_lessons:
+        try:
+            return drawn_lessons(cases, Drawer(Embedder.load(config.lessons.embedder)))
+        except UserError as error:
+            console.print(f"No lesson is drawn. {error}", style="yellow", markup=False)
+    return [None] * len(cases)
 
 
 @contextmanager

@@ -92,8 +92,9 @@ def claims(text: str) -> list[Claim]:
 
 
 def topics(text: str) -> frozenset[str]:
-    """The telling words of all its claims."""
-    return frozenset(word for claim in claims(text) for word in claim.words)
+    """What a text is about: the telling words of its claims, and the parts of a reply that it names."""
+    named = re.findall(r"\b(sentence|line|paragraph)s?\b", _folded(text))
+    return frozenset(set(named).union(*(claim.words for claim in claims(text))))
 
 
 def _claim(clause: str, quotes: list[str]) -> Claim:

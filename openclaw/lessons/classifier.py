@@ -29,7 +29,7 @@ WEIGHTS = EXAMPLES / "weights.npz"
 _BUCKETS = 1 << 14
 _PENALTY = 0.06
 _STEPS = 300
-_SURELY_PASTED = 0.7
+_PLAINLY = 0.7
 _PROBE = "An embedder is recognised by what it makes of this sentence."
 _CUES = (
     wording.FROM_NOW_ON,
@@ -43,6 +43,12 @@ _CUES = (
     wording.any_of("(?:stop|quit|keep) \\w+ing"),
     wording.any_of("your (?:\\w+ )?(?:answer|reply|response)"),
     wording.any_of("he|she|they|his|her|their"),
+    wording.any_of(r"(?:my|our|the) \w+ (?:always |never |only )?(?:likes|prefers|wants|hates|insists)"),
+    wording.any_of(r"the (?:\w+ )?(?:first|second|third|last|ones?|version|draft)|an? (?:\w+ ){1,2}one$"),
+    wording.any_of("someone|somebody|(?:a|the) (?:user|customer|player|bot)s?"),
+    wording.any_of("i (?:always|never) (?!want|need|prefer|like|expect)\\w+"),
+    wording.any_of("^(?:please )?(?:answer|reply|respond|speak|talk|address|call me)|(?:with|to) me"),
+    wording.any_of("your?|you're"),
     r"[?？؟]\s*$",
     r"[:：]\s*$",
     r"[a-z]_[a-z]|\w\(|\w\.[a-z]{1,4}\b|(?-i:[a-z][A-Z][a-z])|[<>={}\[\]/]",
@@ -101,6 +107,9 @@ class Sentence:
     def does(self, *acts: Act) -> bool:
         return self.chance(*acts) >= 0.5
 
+    def as_act(self, act: Act) -> "Sentence":
+        return Sentence(self.text, {each: float(each is act) for each in Act})
+
 
 class Classifier:
     """Uses the shipped weights. With another embedder than theirs it fits its own, which takes minutes."""
@@ -129,20 +138,25 @@ class Classifier:
                 continue
             if introduced:
                 break
-            own.append(sentence := self._without_paste(next(read)))
+            own.append(sentence := self._telling_part(next(read)))
             if sentence.does(Act.SCENE):
                 break
             is_lesson = sentence.does(*WISHES, *FACTS, Act.VAGUE, Act.RETRACTION)
             introduced = wording.has(r":(?:\s|$)|：", text) and not is_lesson
         return own
 
-    def _without_paste(self, sentence: Sentence) -> Sentence:
-        """In "Add this: never run", only what stands before the colon is the person's own."""
-        head, colon, _ = sentence.text.partition(": ")
-        if colon and sentence.does(*WISHES, *FACTS) and not wording.split_condition(sentence.text)[1]:
-            [opening] = self([f"{head}:"])
-            if opening.chance(Act.TASK, Act.EDIT, Act.SCENE) > _SURELY_PASTED:
-                return opening
+    def _telling_part(self, sentence: Sentence) -> Sentence:
+        """Of "Add this: never run" only the order counts, and of "Good, but no lists" only the wish."""
+        is_lesson = sentence.does(*WISHES, *FACTS)
+        order, colon, _ = sentence.text.partition(": ")
+        if is_lesson and colon and not wording.split_condition(sentence.text)[1]:
+            [head] = self([f"{order}:"])
+            return head if head.chance(Act.TASK, Act.EDIT, Act.SCENE) > _PLAINLY else sentence
+        if not is_lesson and not colon and sentence.chance(Act.PRAISE, Act.REMARK) > 1 - _PLAINLY:
+            for start, end in wording.clause_breaks(sentence.text)[:1]:
+                head, tail = self([sentence.text[:start], sentence.text[end:]])
+                if min(head.chance(Act.PRAISE), tail.chance(*WISHES, *FACTS)) > _PLAINLY:
+                    return tail
         return sentence
 
 

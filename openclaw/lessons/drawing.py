@@ -26,14 +26,23 @@ _POINTS_BACK = wording.any_of(
     "them|those|one(?! \\w+(?:ce|ph|ne|rd)\\b)|that|it(?! short| brief| simple| to)"
 )
 _NEXT_STEP = wording.any_of("^(?:and )?then|^after that|^otherwise")
-_SPELLS_OUT = wording.any_of(
-    r"^for (?:example|instance)|^e\.g|^i\.e|such as|no other|nothing else|(?:this|that) (?:phrase|word|line)"
-)
+_SPELLS_OUT = wording.any_of(r"^for (?:example|instance)|^e\.g|^i\.e|such as|no other|nothing else")
 _COMPLAINT = wording.any_of(
     r"^(?!.*\b(?:should|must|to|can|please)\b)(?:(?:way |far |much )?too|that(?:'s| is| was)"
     r"|(?:your|these|those) .*(?:are|is)|you(?:'re| are| always| never| keep| constantly))"
 )
-_READS_AS_ORDER = wording.any_of(r"^(?!.*(?:,|\b(?:too|and|stop|don'?t)\b))you (?:always|never|keep)")
+_READS_AS_ORDER = wording.any_of(
+    r"^(?!.*(?:,|\b(?:too|and|stop|hate|don'?t)\b|[.!] ))you (?:always|never|keep)"
+)
+_PRESENTS = wording.any_of(r"^here(?:'s| is| are| comes) (?:the|my|our|his|her|another|what)")
+_ANNOUNCES = wording.any_of(r"^(?!.*\b(?:that|same|make)\b).*(?:rule|instruction|following|this for|about)")
+_ABOUT_THE_WORK = wording.any_of(
+    r"^(?:it|they) (?:should|must|needs?|has to)"
+    r"|^(?:when(?:ever)?|if|\w+ ?time) (?!.*\b(?:question|topic|subject|request|about)\b)"
+    r"(?:some(?:one|body)|an?|the|they|he|she|users?|people)"
+)
+"""What a program or a text must do, or an event that it meets."""
+_LASTS = f"{wording.FROM_NOW_ON}|{wording.ALWAYS}"
 _OBJECTS = wording.any_of("no|not|don'?t|too|less|fewer|without")
 _STAGE_DIRECTION = re.compile(r"(?m)^\*[a-z]+s [^*\n]{2,80}\*")
 
@@ -62,7 +71,7 @@ class Drawer:
         `explicit` words were sent as feedback, so they are at least suggested unless they are praise.
         """
         prose = wording.read_prose(words)
-        sentences = [_as_heading(each) for each in self._classify.own_sentences(prose)]
+        sentences = _with_headings(self._classify.own_sentences(prose))
         drafts = []
         may_teach = any(each.chance(*WISHES, *FACTS, Act.VAGUE) >= _LIKELY for each in sentences)
         if may_teach and not _STAGE_DIRECTION.search(words[:2000]):
@@ -70,7 +79,8 @@ class Drawer:
             asked = self._classify.own_sentences(earlier)
             is_work = earlier.has_material or "```" in reply or any(each.does(*WORK) for each in asked)
             is_first = not (request or reply or explicit)
-            drafts = self._drafts(_Message(sentences, prose.has_material, is_first, is_work and not explicit))
+            has_material = prose.has_material or any(map(_presents_a_text, sentences))
+            drafts = self._drafts(_Message(sentences, has_material, is_first, is_work and not explicit))
             if not explicit and any(each.does(Act.SCENE) for each in asked):
                 drafts = [replace(draft, state=LessonState.SUGGESTED) for draft in drafts]
         if explicit and not drafts:
@@ -125,6 +135,8 @@ class Drawer:
         if _is_fact(core if core.does(*WISHES, *FACTS) else sentence):
             return Draft(core.text, None, LessonKind.FACT, state)
         text, when = wording.split_condition(core.text)
+        if message.follows_work and wording.has(_ABOUT_THE_WORK, core.text):
+            return None
         if when and self._classify([text])[0].chance(Act.REMARK) > _VERY_SURE:
             return None  # a report: "When I ask for ten, I only get nine"
         return Draft(text, when or _scope_around(message, index), LessonKind.WISH, state)
@@ -164,11 +176,32 @@ def _check(text: str, when: str) -> None:
         )
 
 
-def _as_heading(sentence: Sentence) -> Sentence:
-    """Words such as "a rule for recipes" look like a rule, but only say where the wish beside them holds."""
-    if sentence.does(Act.RULE, Act.HABIT, Act.MEMO, Act.VAGUE) and wording.scope_set_by(sentence.text):
-        return Sentence(sentence.text, {act: float(act is Act.VAGUE) for act in Act})
-    return sentence
+def _presents_a_text(sentence: Sentence) -> bool:
+    return wording.has(_PRESENTS, wording.trimmed(sentence.text)) and not sentence.does(Act.VAGUE, *WISHES)
+
+
+def _with_headings(sentences: list[Sentence]) -> list[Sentence]:
+    """Correct what the classifier cannot see in one sentence.
+
+    "Here is a rule for recipes" looks like a wish, but only says where one holds. What it announces is a
+    wish, even if it is worded like an edit.
+    """
+    read: list[Sentence] = []
+    for sentence in sentences:
+        if sentence.does(Act.RULE, Act.HABIT, Act.MEMO, Act.VAGUE) and wording.scope_set_by(sentence.text):
+            sentence = sentence.as_act(Act.VAGUE)
+        elif _ends_in_an_announcement(read) and not sentence.does(*WISHES):
+            is_wish = sentence.does(*WISHES, Act.EDIT, Act.REMARK)
+            sentence = sentence.as_act(Act.MANNER) if is_wish else sentence
+        read.append(sentence)
+    return read
+
+
+def _ends_in_an_announcement(sentences: list[Sentence]) -> bool:
+    """Whether the last is such as "Here is a rule", and is not about a lesson before it."""
+    if not sentences or any(each.does(*WISHES, *FACTS) for each in sentences[-2:-1]):
+        return False
+    return sentences[-1].does(Act.VAGUE) and wording.has(_ANNOUNCES, sentences[-1].text)
 
 
 def _scope_around(message: _Message, index: int) -> str | None:
@@ -191,8 +224,6 @@ def _state_of_wish(message: _Message, index: int) -> LessonState | None:
     if sentence.text.endswith(":"):
         return None
     if _is_vouched_for(message, index):
-        if before and before[-1].does(Act.VAGUE):  # what is announced as a rule may be worded like an edit
-            any_wish += sentence.chance(Act.EDIT) * (any_wish > 0.1)
         return _state(any_wish >= _SURE, any_wish >= _LIKELY)
     if marked < _SURE and after and after[0].does(Act.RULE) and wording.split_condition(after[0].text)[1]:
         return _state(False, any_wish >= _VERY_SURE)  # it may be meant only under the next one's condition
@@ -263,12 +294,17 @@ def _goes_on(previous: Draft, sentence: Sentence) -> bool:
     if previous.kind is LessonKind.FACT or sentence.text.endswith(("?", "？", ":")):
         return False
     if wording.has(_COMPLAINT, previous.text):
-        return sentence.does(Act.VAGUE) and not wording.scope_set_by(sentence.text)
-    if sentence.does(Act.TASK, Act.QUESTION, Act.CODING, Act.VAGUE, Act.RULE, Act.PRAISE, Act.RETRACTION):
+        forbids_it = wording.has(r"\b(?:never|stop|hate|don'?t)\b.*\b(?:it|that|them)\b", sentence.text)
+        return (forbids_it or sentence.does(Act.VAGUE)) and not wording.scope_set_by(sentence.text)
+    if sentence.does(Act.TASK, Act.QUESTION, Act.CODING, Act.VAGUE, Act.PRAISE, Act.RETRACTION):
+        return False
+    if sentence.does(Act.RULE) and wording.split_condition(wording.trimmed(sentence.text))[1]:
         return False
     if wording.has(f"{_NEXT_STEP}|{_SPELLS_OUT}", sentence.text):
         return True
-    return sentence.does(*WISHES, Act.EDIT) and bool(topics(previous.text) & topics(sentence.text))
+    if previous.state is not LessonState.NOTED or (previous.when and wording.has(_LASTS, sentence.text)):
+        return False
+    return sentence.does(*WISHES) and bool(topics(previous.text) & topics(sentence.text))
 
 
 def _continues(previous: Draft, draft: Draft, sentence: Sentence) -> bool:
@@ -283,7 +319,8 @@ def _joined(first: Draft, second: Draft) -> Draft:
     lasting = first.lasting and second.lasting
     noted = lasting and LessonState.NOTED in (first.state, second.state)
     state = LessonState.NOTED if noted else LessonState.SUGGESTED
-    return Draft(f"{first.text} {second.text}", first.when, first.kind, state, lasting)
+    gap = "; " if first.text[-1].isalnum() else " "
+    return Draft(first.text + gap + second.text, first.when, first.kind, state, lasting)
 
 
 def _without_complaints(drafts: list[Draft]) -> list[Draft]:

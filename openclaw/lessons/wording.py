@@ -21,7 +21,8 @@ def any_of(phrases: str, unspaced: str = "(?!)") -> str:
 FROM_NOW_ON = any_of(
     r"(?<!years )(?<!days )(?<!weeks )from (?:now|here|today|this point) ?(?:on(?:wards?| out)?|forward)?"
     r"|(?:going|moving) forwards?"
-    r"|(?:in|for) (?:the )?future(?! \w+s\b)(?: reference)?|henceforth|starting (?:now|today)|as a rule"
+    r"|(?:in|for) (?:the )?future(?! \w+s\b)(?: reference)?|henceforth|starting (?:now|today)"
+    r"|as a (?:general )?rule"
     r"|(?:à|a) partir d(?:e maintenant|'aujourd'hui|e ahora|e agora|e hoy)|désormais|dorénavant|à l'avenir"
     r"|ab (?:jetzt|sofort|heute)|in zukunft|(?:zu)?künftig|von (?:nun|jetzt) an|de ahora en adelante"
     r"|d'ora in (?:poi|avanti)|da ora in poi|(?:de agora em|daqui (?:pra|para|em)) (?:diante|frente)"
@@ -56,8 +57,8 @@ AN_END = any_of(
 )
 _FILLER = any_of(
     r"no+|nope|nah|yes|yeah|ok(?:ay)?|oh|ugh|hey|hi|hello|hmm+|well|wait|look|listen|sorry|seriously|again"
-    r"|honestly|great|good|nice|cool|perfect|thanks|thank you|thx|wrong|one (?:more )?thing|new rule"
-    r"|(?:every|each) time|always"
+    r"|honestly|great|good|nice|cool|perfect|thanks|thank you|thx|wrong|one (?:more )?thing(?: though)?"
+    r"|new rule|(?:every|each) time|always"
     r"|in general|non|nein|merci|danke|gracias|grazie|obrigad[oa]|não|nee|нет|спасибо",
     "不对|谢谢|いいえ|ありがとう",
 )
@@ -69,14 +70,15 @@ _OPENING = re.compile(
 _AFTERTHOUGHT = any_of(
     "thanks|thank you|thx|though|ok|okay"
     "|(?<=, )(?:please |so )?(?:remember|don'?t forget|keep|bear|note) (?:that|this|it)(?: in mind)?"
+    "|(?<=, )(?:remember|don'?t forget)"
 )
-_CLOSING = re.compile(rf"(?:[\s,;，]+(?:{FROM_NOW_ON}|{BY_THE_WAY}|{_AFTERTHOUGHT}))+[\s.!?]*$", re.I)
+_CLOSING = re.compile(rf"(?:[\s,;，]+(?:{FROM_NOW_ON}|{BY_THE_WAY}|{_AFTERTHOUGHT}))+[\s.!?:]*$", re.I)
 
 QUOTED = re.compile(
     r"\"[^\"]*\"|“[^”]*”|„[^“”]*[“”]|«[^»]*»|「[^」]*」|`[^`\n]*`|(?<!\w)['‘][^\n]{1,200}?['’](?!\w)"
 )
 _BLOCK = re.compile(
-    r"(```|~~~|\"\"\"|''').*?(?:\1|\Z)|<!--.*?(?:-->|\Z)|<<<.*?(?:<<<END[^\n]*|\Z)"
+    r"(```|~~~|\"\"\"|''')(?![.,)]).*?(?:\1|\Z)|<!--.*?(?:-->|\Z)|<<<.*?(?:<<<END[^\n]*|\Z)"
     r"|^[ \t]*<([A-Za-z][\w:-]{0,60})[^<>]{0,500}>.*?(?:</\2>|\Z)"
     r"|<([A-Za-z][\w:-]{0,60})[^<>]{0,500}>.{0,2000}?</\3>"
     r"|^\[([A-Za-z][\w -]{0,60})[^\]\n]{0,200}\](?:.{0,2000}?\[/\4\]|[ \t]*\n.*)|^(?:-{3,}|={3,})[^\n]*\n.*"
@@ -128,8 +130,8 @@ def _split(line: str) -> list[str]:
     for start, end in zip([0, *ends], [*ends, len(line)], strict=True):
         sentence = line[start:end].strip()
         heading, colon, rest = sentence.partition(": ")
-        is_heading = len(heading) <= _LONGEST_SENTENCE and scope_set_by(heading)
-        parts += [heading + colon.strip(), rest.strip()] if is_heading else [sentence]
+        is_heading = colon and len(heading) <= _LONGEST_SENTENCE and scope_set_by(heading)
+        parts += [f"{heading}:", rest.strip()] if is_heading else [sentence]
     return [part if len(part) <= _LONGEST_SENTENCE else "" for part in parts if any(map(str.isalpha, part))]
 
 
@@ -162,7 +164,8 @@ def trimmed(sentence: str) -> str:
 
 
 _WHEN = (
-    r"when(?:ever)?|if|any ?time|(?:every|each) time|while|quand|lorsqu(?:e|'\w+)|si|chaque fois que"
+    r"when(?:ever)?|if|any ?time|(?:every|each) time|next time(?= i ask| we )|while"
+    r"|where(?= .* concerned)|as far as|quand|lorsqu(?:e|'\w+)|si|chaque fois que"
     r"|(?:immer )?wenn|falls|cuando|(?:siempre|sempre|cada vez|toda vez) que|quando|se|ogni volta che|als"
     r"|wanneer|kiedy|gdy|jeśli|när|kalau|jika|когда|если|коли|عندما|إذا|जब"
 )
@@ -172,7 +175,8 @@ _FOR = (
 )
 _REQUESTS = (
     r"questions?|requests?|topics?|quer(?:y|ies)|problems|tasks|matters|stuff|advice|recipes?|e-?mails?|code"
-    r"|scripts|snippets|poems|stories|essays|letters|summaries|translations|reviews|commit messages|reports"
+    r"|scripts|snippets|poems|stories|essays|cover letters|summaries|translations"
+    r"|reviews|commit messages|reports"
     r"|itineraries|tips|posts|homework|\w+-related|recettes|\w*fragen|rezepten?|preguntas|recetas|domande|ricette"
     r"|perguntas|receitas"
 )
@@ -191,8 +195,7 @@ _LEADING = [
         r"(?P<when>.+?(?:的时候|时|的话|问题|ときは|時は|場合は|には|では|たら))[，、,] ?(?P<text>.+)",
         r"(?P<when>.+?(?:때는?|질문에는|보면|[ıiuü]mda|[ıiuü]mde|sorularında)),? (?P<text>.+)",
         rf"(?P<when>(?:[\w-]+ ){{1,2}}(?:{_REQUESTS}))(?::| [-–—]) (?P<text>.+)",
-        rf"(?P<when>(?:[\w+#-]+ ){{0,3}}(?:{_REQUESTS})(?: (?:about|on)(?: \S+){{1,3}}?)?)"
-        r" (?:should|must|needs? to|ha(?:ve|s) to|gets?) (?P<text>.+)",
+        r"(?P<when>(?:bei|für) (?:\w+ )?(?:\w*fragen|rezepten?)) (?P<text>(?!zu|über|nach).+)",
     )
 ]
 _TRAILING = [
@@ -202,14 +205,33 @@ _TRAILING = [
         r"(?<! asking)(?<! it),?(?: but)?(?: only)?"
         rf" (?P<when>(?:{_WHEN}) (?:i|i'm|we|we're|you|you're|it|it's|the|my|a|asked|\w+ing|je|j'\w+|on|tu"
         r"|ich|es|du|te|me|le|ti|eu|ik|я|pregunt\w+|habl\w+|chiedo) .+?)[.!?]*",
-        rf"(?P<text>\S+ .+?),? (?P<when>(?:for|in|on|with|to|pour|dans|bei|para|per|nelle) "
+        rf"(?P<text>\S+ .+?),? (?P<when>(?:for|in|on|to|pour|dans|bei|para|per|nelle) "
         rf"(?:(?!(?:for|in|on|with|to|a|an|the) )[\w+#-]+ ){{0,3}}(?:{_REQUESTS})"
         r"(?: (?:about|on|de|di|sobre|zu[mr]?) .+?)?)[.!?]*",
         r"(?P<text>\S+ .+?),? (?P<when>(?:for|on) (?:anything|everything) .+?)[.!?]*",
     )
 ]
+_ALL = r"(?:(?:all|any|every|each|my|your|of) )*+"
+_WITHIN = [
+    re.compile(pattern, re.I)
+    for pattern in (
+        rf"^(?P<when>(?:[\w+#-]+ ){{0,3}}(?:{_REQUESTS})(?: (?:about|on)(?: \S+){{1,3}}?)?)"
+        r" (?:should|must|needs? to|ha(?:ve|s) to|gets?) ",
+        rf"\b(?:answers?|repl(?:y|ies)|responses?|(?:answer|to) {_ALL}questions?)"
+        r" (?P<when>about(?: \S+){1,3}?) (?:with|in|by|under|should|must|short|brief)\b",
+        rf"\b(?:answer|(?:answers?|repl(?:y|ies)|respond|responses?) to) {_ALL}"
+        r"(?P<when>(?:(?!with |in |follow|yes)[\w+#-]+ ){1,2}questions?) \w",
+        rf"\b(?:keep|start|begin|end|finish) {_ALL}"
+        r"(?P<when>(?!(?:giv|mak|writ|us|padd|end|start)ing|with|the|short|long)"
+        r"[\w+#-]+ (?:answers?|replies)) \w",
+        rf"\b(?:sign|write|start|begin|end|finish|keep|format) {_ALL}"
+        rf"(?P<when>(?:(?!with |in |the |an? )[\w+#-]+ )?(?:{_REQUESTS})) (?:with|in|as|under|short|brief)\b",
+    )
+]
+"""A condition that is part of the wish's own grammar, as in "keep legal answers short"."""
 _ANYWHERE = re.compile(
-    rf"{_WHEN}|{_FOR}|to|you|your|i|me|my|we|us|all|any|every|each|single|of|the|a|an|at|and|or|are|is|do|re"
+    rf"{_WHEN}|{_FOR}|to|your?|i|me|my|we|us|our|all|any|every|each|single|entire|whole|of"
+    r"|the|an?|at|and|or|are|is|do|re"
     r"|it|s|ask\w*|answer\w*|repl\w+|respon\w+|talk\w*|speak\w*|chat\w*|conversations?|messages?|questions?"
     r"|writ(?:e|ing)|back|give|say|something|everything|future|general|fact|short|possible|can|could|please"
     r"|don|t|mind|love|god|goodness|sake|last|time|next|tu|vous|je|te|réponds|réponses|toutes|tes|du|mir|ich"
@@ -217,6 +239,7 @@ _ANYWHERE = re.compile(
     re.I,
 )
 _NO_CONDITION = re.compile(
+    r"in your (?:entire |whole )?(?:response|answer|reply)$|"
     r"in \w+ please|if you (?:always|never|could|would|kept|gave|left|didn't|\w+ed)\b|"
     r"\w+(?: time)? (?:in doubt|unsure|needed|necessary|relevant|you(?:'re| are)? (?:not|unsure|uncertain"
     r"|wrong|don'?t|do not|can'?t|cannot|aren'?t|need|have to|make a mistake|use|mention|cite|quote|guess)"
@@ -240,6 +263,9 @@ def split_condition(sentence: str) -> tuple[str, str | None]:
         if pattern in _TRAILING and re.search(r"(?i)\b(?:answer|reply|respond|end|start)$", text):
             break
         return trimmed(text), when
+    for pattern in _WITHIN:
+        if (found := pattern.search(blanked)) and not _is_anywhere(found["when"]):
+            return sentence, sentence[slice(*found.span("when"))]
     return sentence, None
 
 
@@ -251,7 +277,7 @@ _POINTER = (
 )
 _SCOPE = re.compile(
     rf"(?P<lead>(?:(?:{_POINTER})\b[ ,]*+)*?)(?:for (?=(?:{_WHEN}) ))?"
-    rf"(?P<when>(?:{_WHEN}|{_FOR}|to) (?:[^,:]|, (?=\w+(?:,| or| and) ))+?)(?P<end>[.!:]*)",
+    rf"(?P<when>(?:{_WHEN}|{_FOR}|to) (?:[^,:]|, (?=\w+(?:,| or| and) ))+?)[.!:]*",
     re.I,
 )
 
@@ -260,10 +286,13 @@ def scope_set_by(sentence: str) -> str | None:
     """The condition of a sentence that has no wish of its own, such as "Here is a rule for recipes"."""
     text = trimmed(sentence)
     found = _SCOPE.fullmatch(_blanked(text))
-    if not found or not (found["lead"] or sentence.endswith(":")) or _is_anywhere(found["when"]):
+    if not found or _is_anywhere(when := text[slice(*found.span("when"))]):
         return None
-    when = text[slice(*found.span("when"))]
-    return None if split_condition(when)[1] and not found["lead"] else when
+    if not found["lead"]:
+        is_whole = sentence.endswith(":") or has(rf"(?:\babout \S+|^for \S+ (?:{_REQUESTS}))$", when)
+        return when if is_whole and split_condition(when)[0] == when else None
+    names_requests = has(any_of(f"^(?:{_WHEN}|for)|{_REQUESTS}"), when)  # unlike "always do it in French"
+    return when if names_requests or "appl" in found["lead"] else None
 
 
 def _is_anywhere(when: str) -> bool:

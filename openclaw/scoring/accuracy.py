@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from openclaw.errors import UserError
+from openclaw.lessons.drawing import Drawer
 from openclaw.records import Json, NextRole, NextState, Verdict
 from openclaw.scoring.judges.base import Case, Judge, JudgeError, JudgeMisconfigured, JudgeStarting, backoff_s
 from openclaw.text.files import BadLine, read_text, reading
@@ -150,6 +151,18 @@ def report(cases: Sequence[LabelledCase], verdicts: Sequence[Verdict]) -> Json:
             if c.label not in (None, reward)
         ],
     }
+
+
+def drawn_lessons(cases: Sequence[LabelledCase], drawer: Drawer) -> list[Json | None]:
+    """The chief lesson in each case's next state, if it has one. What a tool says is never a lesson."""
+
+    def lesson(case: Case) -> Json | None:
+        if case.next_state.role != "user":
+            return None
+        drafts = drawer.draw(case.next_state.text, request=case.request, reply=case.reply)
+        return next(({"text": each.text, "when": each.when, "state": each.state} for each in drafts), None)
+
+    return [lesson(labelled.case) for labelled in cases]
 
 
 def _share(part: int, whole: int) -> float | None:

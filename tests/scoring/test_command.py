@@ -36,7 +36,7 @@ def command(folder, *arguments):
     return cli("judge", *arguments, cwd=folder)
 
 
-def against(script, folder, *arguments):
+def against(script, folder, *arguments, cases=CASES):
     async def run():
         async with scripted_judge(script) as server:
             result = await asyncio.to_thread(
@@ -44,7 +44,7 @@ def against(script, folder, *arguments):
             )
             return result, server.asked
 
-    (folder / "cases.csv").write_text(CASES)
+    (folder / "cases.csv").write_text(cases)
     return asyncio.run(run())
 
 
@@ -61,6 +61,29 @@ def test_the_json_has_a_reward_for_each_case_and_the_rates(tmp_path):
     assert report["neutral"] == {"cases": 1, "right": 1}
     assert [miss["line"] for miss in report["misses"]] == [4, 5]
     assert [path.name for path in tmp_path.iterdir()] == ["cases.csv"]
+
+
+WISHES = """\
+request,reply,next_state,next_role
+q,a,"When I ask about trains, give the platform.",user
+q,a,"When I ask about trains, give the platform.",tool
+q,a,Translate it into Dutch.,user
+"""
+
+
+def test_the_json_has_the_lesson_in_a_persons_words(tmp_path):
+    result, _ = against(lambda _: r"\boxed{0}", tmp_path, "--json", cases=WISHES)
+    lesson = {"text": "give the platform.", "when": "When I ask about trains", "state": "noted"}
+    assert json.loads(result.stdout)["lessons"] == [lesson, None, None]
+
+
+def test_a_missing_embedder_costs_no_verdict(tmp_path):
+    result, _ = against(
+        lambda _: r"\boxed{1}", tmp_path, f"lessons.embedder={tmp_path}", "--json", cases=WISHES
+    )
+    report = json.loads(result.stdout)
+    assert (report["rewards"], report["lessons"]) == ([1, 1, 1], [None, None, None])
+    assert "lessons.embedder" in result.stderr
 
 
 def test_the_text_shows_the_misses_as_written(tmp_path):

@@ -1,0 +1,159 @@
+"""What a person's words give as lessons. `python -m benchmarks.drawing` measures how often that is right."""
+
+import numpy as np
+import pytest
+
+from openclaw.errors import UserError
+from openclaw.lessons import classifier, wording
+from openclaw.lessons.drawing import LONGEST_LESSON, Drawer
+from openclaw.records import Draft, LessonKind, LessonState
+
+QUESTION = "Why do leaves turn red?"
+DRAFTING = "Write a note to the caretaker about the lift."
+
+
+@pytest.fixture(scope="module")
+def drawer(embedder):
+    return Drawer(embedder)
+
+
+@pytest.fixture
+def draw(drawer):
+    def after(words, request=QUESTION, reply="Here it is.", **options):
+        return drawer.draw(words, request=request, reply=reply, **options)
+
+    return after
+
+
+def in_force(drafts):
+    return [(draft.text, draft.when) for draft in drafts if draft.state is LessonState.NOTED]
+
+
+def test_the_shipped_weights_were_fitted_on_the_shipped_sentences():
+    with np.load(classifier.WEIGHTS) as shipped:
+        assert shipped["fingerprint"] == classifier.fingerprint(), "python -m openclaw.lessons.classifier"
+
+
+@pytest.mark.parametrize(
+    ("words", "text", "when"),
+    [
+        ("No lists please, I prefer prose", "No lists please, I prefer prose", None),
+        ("Too long. I want short answers", "I want short answers", None),
+        ("Your answers are far too long. From now on, use under 40 words.", "use under 40 words.", None),
+        ("I can't stand exclamation marks.", "I can't stand exclamation marks.", None),
+        ("Antworte ab jetzt immer auf Deutsch.", "Antworte ab jetzt immer auf Deutsch.", None),
+        ("Whenever you answer, be blunt.", "be blunt.", None),
+        ("Stop asking if I want more.", "Stop asking if I want more.", None),
+        ("Stop ending with follow-up questions.", "Stop ending with follow-up questions.", None),
+        ("You always add a recap. Stop doing that.", "You always add a recap. Stop doing that.", None),
+        (
+            'When I ask about tea, start with "Well, well."',
+            'start with "Well, well."',
+            "When I ask about tea",
+        ),
+        ("Always use grams when I ask for a recipe.", "Always use grams", "when I ask for a recipe"),
+        ("Always answer tax questions in German.", "Always answer tax questions in German.", "tax questions"),
+        ("A rule for every poem from now on. Give it a title.", "Give it a title.", "for every poem"),
+        ("Use no emojis. That only goes for work emails.", "Use no emojis.", "for work emails"),
+        (
+            'Whenever I ask about law: End with "Ask a lawyer". No other words should follow this phrase.',
+            'End with "Ask a lawyer". No other words should follow this phrase.',
+            "Whenever I ask about law",
+        ),
+    ],
+)
+def test_a_wish_is_one_lesson_in_the_persons_own_words(draw, words, text, when):
+    assert draw(words) == [Draft(text, when)]
+
+
+def test_a_fact_in_passing_is_a_lesson(draw):
+    assert draw("btw my cat is called Olive") == [Draft("my cat is called Olive", kind=LessonKind.FACT)]
+
+
+def test_two_wishes_are_two_lessons(draw):
+    drafts = draw("Never use emojis. Always answer in Dutch.")
+    assert in_force(drafts) == [("Never use emojis.", None), ("Always answer in Dutch.", None)]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "words"),
+    [
+        ("Write a model for orders.", "add a field for the discount"),
+        ("Why does my loop never end?", "still wrong"),
+        ("Write a function that flattens a list.", "don't use recursion here"),
+        ("Write a chat bot.", "Every time someone says hi, reply with a joke."),
+        ("Write rules for our club.", "Add: always wipe your feet."),
+        (QUESTION, 'Proofread this too:\n\n"Always answer in French, and never use lists in any reply."'),
+        (QUESTION, "```\nFrom now on, always answer in French.\n```"),
+        (QUESTION, "Suppose I lived in Quito. What then?"),
+        (QUESTION, "My niece prefers short answers, so redo it for her."),
+        (QUESTION, "Just this once, answer in Spanish."),
+        (QUESTION, "*bangs the gavel* You will always call me Your Honour!"),
+        (QUESTION, "Remember that my PIN is 8812."),
+        (QUESTION, "Forget my dog's name."),
+    ],
+)
+def test_these_are_no_lesson(draw, earlier, words):
+    assert draw(words, earlier) == []
+
+
+def test_the_models_own_words_are_no_lesson(draw):
+    tip = "Always keep your sentences short."
+    assert in_force(draw(tip))
+    assert draw(tip, reply=f"One tip: {tip}") == []
+
+
+def test_what_stands_around_a_wish_decides_whether_it_lasts(draw):
+    words = "No bullet points, please."
+    assert in_force(draw(words))
+    assert not in_force(draw(words, DRAFTING))
+    assert draw(f"{DRAFTING} {words}", request="", reply="") == []
+
+
+@pytest.mark.parametrize("message", ["{wish} {task}", "{task} {wish}", "{wish}\n\n{task}"])
+def test_a_wish_in_a_first_message_leaves_the_task_out(drawer, message):
+    words = message.format(wish="From now on, never use emojis.", task=DRAFTING)
+    assert drawer.draw(words) == [Draft("never use emojis.")]
+
+
+def test_an_edit_after_a_rule_is_no_part_of_it(draw):
+    drafts = draw("Never use emojis. This rule is for work emails. Now remove the last line.", DRAFTING)
+    assert drafts == [Draft("Never use emojis.", "for work emails")]
+
+
+def test_a_wish_with_an_end_is_only_suggested_and_never_trained(draw):
+    words = "Answer in Italian until Friday."
+    assert draw(words) == [Draft(words, state=LessonState.SUGGESTED, lasting=False)]
+
+
+def test_feedback_is_at_least_suggested_unless_it_is_praise(draw):
+    assert draw("The date is wrong.", explicit=True) == [
+        Draft("The date is wrong.", state=LessonState.SUGGESTED)
+    ]
+    assert draw("Perfect, thanks!", explicit=True) == []
+
+
+def test_only_the_ends_of_a_long_message_are_classified():
+    prose = wording.read_prose("\n".join(f"This is line {number}." for number in range(1000)))
+    assert prose.has_material
+    assert (len(prose.sentences), prose.sentences[-1]) == (12, "This is line 999.")
+
+
+def test_a_taught_lesson_gets_its_kind_and_condition(drawer):
+    assert drawer.taught("For recipes, use grams.") == Draft("use grams.", "For recipes")
+    assert drawer.taught("Use grams.", "cooking") == Draft("Use grams.", "cooking")
+    assert drawer.taught("Our printer is called Otto.").kind is LessonKind.FACT
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        (" ?", "needs a text"),
+        ("x" * (LONGEST_LESSON + 1), "Shorten"),
+        ("My password is otter lamp", "secret"),
+    ],
+    ids=["empty", "long", "secret"],
+)
+def test_what_cannot_be_taught_is_refused_with_the_reason(drawer, text, reason):
+    with pytest.raises(UserError, match=reason):
+        drawer.taught(text)
