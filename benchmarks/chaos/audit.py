@@ -83,9 +83,8 @@ def _lessons(store: Store, clients: Clients) -> Iterator[str]:
             yield f"the wish for {opening!r} is not one lesson, from the turn that it was said of"
         if (versions := len(store.lessons.holders(last))) != 1:
             yield f"the wish for {opening!r} is in {versions} versions"
-    in_force = {lesson.id for lesson in store.lessons.in_force()}
-    if not last == in_force == store.lessons.held_by(store.versions.current()):
-        yield "the last wish is not all that is in force and learned"
+    if store.lessons.held_by(store.versions.current()) != last or not store.lessons.in_force_among(last):
+        yield "the serving version does not hold the last wish alone"
 
 
 def _counts(store: Store, rows: list[JudgedTurn]) -> Iterator[str]:

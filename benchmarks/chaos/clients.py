@@ -44,7 +44,7 @@ class Clients:
     def wish_for(self, opening: str) -> None:
         """Ask, once, that every reply start with this word."""
         self.sessions.append(opening)
-        self.asked.append(words := f"Question of {opening}.")
+        self.asked.append(words := f"What is item 0 of {opening}?")
         body = {"model": "openclaw-rl", "messages": [{"role": "user", "content": words}], "max_tokens": 4}
         reply = self.received[words] = self._ask(body | {"session_id": opening})
         wish = f'From now on, start every answer with "{opening}".'
@@ -67,7 +67,7 @@ class Clients:
         messages = []
         turns, is_late = chance.choice([1, 1, 2]), chance.random() < 0.5
         for n in range(turns):
-            words = f"Question {n} of {session}."
+            words = f"What is item {n} of {session}?"
             messages.append({"role": "user", "content": words})
             self.asked.append(words)
             body = {"model": "openclaw-rl", "messages": messages, "max_tokens": chance.randint(2, 12)}

@@ -109,7 +109,8 @@ class Chaos:
         self.clients.wish_for(opening)
         _await(loop, lambda: not tripwire.exists())
         self._count(kill)
-        _await(loop, lambda: lessons.in_force() and not lessons.training_due())
+        _await(loop, lambda: any(opening in each.text for each in lessons.in_force()))
+        _await(loop, lambda: not lessons.training_due())
 
     def _drain(self, loop: Loop) -> None:
         store = Store(loop.data_dir)
