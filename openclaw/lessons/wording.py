@@ -151,8 +151,8 @@ def without(pattern: str, text: str) -> str:
 
 def clause_breaks(sentence: str) -> list[tuple[int, int]]:
     """The start and end of each gap between clauses."""
-    gaps = re.finditer(r"[,;:] +|[，；]| +[-–—]+ +|—| (?:but|so|and) (?=\w)", _blanked(sentence))
-    return [gap.span() for gap in gaps]
+    gap = r"[,;:] +|[，；]| +[-–—]+ +|—| (?:but|so(?! much| many)|and) (?=\w)"
+    return [found.span() for found in re.finditer(gap, _blanked(sentence))]
 
 
 def trimmed(sentence: str) -> str:
