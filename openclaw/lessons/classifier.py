@@ -229,11 +229,12 @@ def fit(embedder: Embedder) -> Floats:
     kernel = features @ features.T
     wanted = np.array([[act is each for each in Act] for act in acts], np.float32)
     rate = 4 / float(np.linalg.norm(kernel))
-    current = ahead = np.zeros_like(wanted)
+    current: NDArray[np.floating] = np.zeros_like(wanted)
+    ahead = current
     for step in range(_STEPS):
-        moved = ahead - rate * (_softmax(kernel @ ahead) - wanted + _PENALTY * ahead)
+        moved = ahead - rate * (_softmax((kernel @ ahead).astype(np.float32)) - wanted + _PENALTY * ahead)
         current, ahead = moved, moved + step / (step + 3) * (moved - current)
-    weights: Floats = features.T @ current
+    weights = (features.T @ current).astype(np.float32)
     weights[-1] -= centre @ weights / features[0, -1]
     return weights
 
