@@ -70,7 +70,8 @@ def _steps(store: Store, passes: int) -> Iterator[str]:
         if steps != {depth * passes}:
             yield f"Adam has taken {steps} steps at {version.name}, not {depth * passes}"
         parent, depth = version.name, depth + 1
-    if [*dict.fromkeys(store.versions.promotions())] != [each.name for each in store.versions.all()]:
+    served = [name for name in dict.fromkeys(store.versions.promotions()) if name != BASE]
+    if served != [each.name for each in store.versions.all()]:
         yield "the versions that served are not the versions that were made"
 
 
