@@ -37,6 +37,8 @@ class ChatRequest:
     """The start of the reply, written by the client."""
     structure: Structure | None = None
     """What the reply must look like, if the client asked for JSON or forced a tool."""
+    text_format: Json | None = None
+    """The format as the client wrote it, which a response of the Responses API repeats."""
     tools_left_out: int = 0
     namespaced: dict[str, tuple[str, str]] = field(default_factory=dict)
     """The namespace and the name that the client knows a tool by, under the name that the model sees."""

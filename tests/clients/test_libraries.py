@@ -24,15 +24,16 @@ def engine_url(tiny_model):
 
 
 @pytest.mark.parametrize(
-    ("name", "command", "requests", "second_turns"),
+    ("name", "command", "requests", "linked"),
     [
-        ("ai-sdk", "node with_ai_sdk.mjs", 9, 3),
+        ("ai-sdk", "node with_ai_sdk.mjs", 9, 2),  # in Messages, it sends a call back as text
         ("langchain", "python with_langchain.py", 12, 0),
         ("pydantic-ai", "python with_pydantic_ai.py", 10, 5),
     ],
+    ids=["ai-sdk", "langchain", "pydantic-ai"],
 )
 def test_every_way_of_asking_gets_an_answer_in_the_schema(
-    tmp_path, tiny_model, codec, engine_url, name, command, requests, second_turns
+    tmp_path, tiny_model, codec, engine_url, name, command, requests, linked
 ):
     config = gateway_config(tmp_path / "data", tiny_model, engine_url)
     with patch.object(Codec, "load", return_value=codec), running(config) as gateway:
@@ -43,6 +44,6 @@ def test_every_way_of_asking_gets_an_answer_in_the_schema(
         results = json.loads(client.run(f"{command} {gateway.url}"))
 
         assert len([Weather.model_validate(result) for result in results.values()]) == requests
-        assert [*gateway.feedback().values()] == ["And tomorrow?"] * second_turns
+        assert [*gateway.feedback().values()] == ["And tomorrow?"] * linked
         reasons = gateway.store.ledger.execute("SELECT reason FROM turns").fetchall()
         assert [reason for (reason,) in reasons] == ["structured"] * requests

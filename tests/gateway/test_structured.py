@@ -53,6 +53,7 @@ def test_each_api_answers_in_the_schema(real, stream):
     for text in (chat.message.content, said.content[0].text, responded.output_text):
         Weather.model_validate_json(text)
     assert (chat.finish_reason, said.stop_reason, responded.status) == ("stop", "end_turn", "completed")
+    assert responded.text.format.schema_ == SCHEMA  # without it, LangChain does not parse a stream
 
 
 def test_json_mode_writes_the_start_of_an_object(real):

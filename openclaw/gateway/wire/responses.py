@@ -121,6 +121,7 @@ def _response(reply: Reply, output: list[Json]) -> Json:
         "usage": None,
         "store": request.referable,
         "parallel_tool_calls": request.parallel_calls,
+        "text": {"format": request.text_format or {"type": "text"}},
         "tool_choice": "required" if request.forces_call else "auto",
         "tools": [{"type": "function", "strict": False, **tool["function"]} for tool in request.tools],
     }

@@ -118,6 +118,7 @@ def parse(given: Json, recall: Recall) -> ChatRequest:
             body.text.format.answer("text.format"),
             parallel=body.parallel_tool_calls,
         ),
+        text_format=(given.get("text") or {}).get("format"),
         stream=body.stream,
         max_tokens=body.max_output_tokens,
         temperature=body.temperature,

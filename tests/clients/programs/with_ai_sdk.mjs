@@ -11,10 +11,10 @@ const models = {
   messages: createAnthropic(settings)("openclaw-rl"),
 };
 const schema = z.object({ place: z.object({ city: z.enum(["Oslo", "Tromsø"]) }), warm: z.boolean() });
-const question = { role: "user", content: "Where, and is it warm?" };
 const results = {};
 
 for (const [api, model] of Object.entries(models)) {
+  const question = { role: "user", content: `Where, and is it warm? (${api})` };
   const request = { model, messages: [question], maxOutputTokens: 400, maxRetries: 0 };
   const output = Output.object({ schema });
   const first = await generateText({ ...request, output });

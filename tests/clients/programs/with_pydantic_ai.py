@@ -35,7 +35,7 @@ async def main(url):
     for api, model, outputs in ways:
         for output in outputs:
             agent = Agent(model, output_type=output(Weather), retries=0, model_settings={"max_tokens": 400})
-            first = await agent.run("Where, and is it warm?")
+            first = await agent.run(f"Where, and is it warm? ({api}, {output.__name__})")
             results[f"{api} {output.__name__}"] = first.output.model_dump()
             async with agent.run_stream("And tomorrow?", message_history=first.all_messages()) as second:
                 answer = await second.get_output()
