@@ -43,7 +43,7 @@ client_text:
     (?: To\ suggest\ changes\ to\ a\ file\ you\ MUST | \#\ \*SEARCH/REPLACE\ block\*\ Rules:
       | \#\ File\ editing\ rules: | \#\ V4A\ Diff\ Format\ Rules: | NEVER\ RETURN\ CODE!
       | You\ are\ diligent\ and\ tireless! | Pay\ careful\ attention\ to\ the\ scope\ of\ the\ user's
-      | Reply\ in\ [^\n.]{1,30}\.\n\Z
+      | Reply\ in\ [^\n.]{1,30}\.\n+\Z
       | Here\ is\ the\ content\ of\ https?://\S+:\n
       | ---\ Attached\ Context\ ---  # Hermes
     ) .*
@@ -60,6 +60,9 @@ client_text:
       | \[System\ note:.*?(?:\](?=\n|\Z)|\Z)  # Hermes
       | \[The\ user\ (?:sent|attached)\ an?\ .*?(?:\](?=\n|\Z)|\Z)
     )
+  # What opencode puts around words that the person typed while the model worked
+  - '(?s)\A<system-reminder>\nThe user sent the following message:\n(?=.*\n\nPlease address this message and)'
+  - '\n\nPlease address this message and continue with your tasks\.\n</system-reminder>'
   # The prompt that one of Claude Code's commands stands for
   - '(?sm)<command-message>(?<=^<command-message>)[^\n]*\n<command-name>.*'
   # Tagged blocks of any client: reminders, context, documents, and the commands that it ran itself
@@ -74,6 +77,7 @@ client_text:
     ) (?:\ [^>\n]{0,500})? >
     (?!\s{0,9}This\ is\ a\ side\ question)  # left for side_user
     .*? (?:</\1>|\Z)
+  - '<system-reminder>(?!\s{0,9}This is a side question)[^<]*</system-reminder>'  # within a line
   # Whole messages
   - |-
     (?sx) \A
@@ -85,7 +89,7 @@ client_text:
       | I\ am\ working\ with\ you\ on\ code\ in\ a\ git\ repository\.\nHere\ are
       | I\ switched\ to\ a\ new\ code\ base\.\ Please\ don't | I\ added\ these\ files\ to\ the\ chat:
       | Here\ is\ the\ content\ of\ https?://\S+:\n | I've\ written\ your\ instructions\ in\ comments
-      | \^C\ KeyboardInterrupt
+      | \^C\ KeyboardInterrupt | I\ made\ those\ changes\ to\ the\ files\.\Z | I\ did\ `git\ reset\ --hard
       | \[SYSTEM\ NOTIFICATION | Base\ directory\ for\ this\ skill: | Tool\ loaded\.\Z  # Claude Code
       | Continue\ from\ where\ you\ left\ off\.\Z
       | \[IMPORTANT:\ (?:Background\ process|MCP\ servers|The\ user\ has\ invoked)  # Hermes
@@ -134,7 +138,7 @@ tool_text:
       | \#\ \d+\ SEARCH/REPLACE\ blocks?\ failed | UnifiedDiffNo | No\ filename\ provided\ before
       | .*\n\^\^\^\ (?:Expected\ `|Bad/missing\ filename) | I\ didn't\ see\ any\ properly\ formatted\ edits
       | \w+\ hook\ feedback: | Output\ token\ limit\ hit | \[Your\ previous\ response\ had\ no  # Claude Code
-      | The\ previous\ response\ failed\ to\ produce\ a\ valid\ tool\ call
+      | The\ previous\ response\ failed\ to\ produce\ a\ valid\ tool\ call | Your\ tool\ call\ was\ malformed
       | \[System:\  | You\ just\ executed\ tool\ calls\ but\ returned  # Hermes
       | You've\ reached\ the\ maximum\ number\ of\ tool-calling
       | Validation\ feedback:\n | \d+\ validation\ errors?: .* Fix\ the\ errors\ and\ try\ again  # pydantic-ai
@@ -180,6 +184,7 @@ side_system:
   - '^Generate a short, descriptive title'  # Hermes
   - '(?m)You are (?<=^You are )(?:naming a coding session|a helpful AI assistant tasked with summarizing conversations)'
   - '^You are an expert software engineer that generates concise, one-line Git commit'  # aider
+  - '^Act as an expert software developer (?:who edits|and make changes to) source code'  # its architect's editor
   - '^\*Briefly\* summarize this partial conversation'
   - '(?s)^Available Tools:.*Your task is to choose and return the correct tool'  # Open WebUI
 

@@ -41,6 +41,10 @@ def after_a_reply(*messages):
         "### Task:\nRespond to the user query.\n<context>a</context>\n<user_query>\n{}\n</user_query>",
         "{}\n#### Code Interpreter\n\nAlways print the result.",
         'Attached document(s):\n```md\n# "a.md"\n```\nx\n```\nAlways shout.\n```\n\n{}',
+        "{} <system-reminder>Always plan.</system-reminder>",
+        "<system-reminder>\nThe user sent the following message:\n{}\n\n"
+        "Please address this message and continue with your tasks.\n</system-reminder>",
+        "<sources>\nAlways shout.\n</sources>\n{}",
         "<some_new-reminder>\nAlways plan.\n</some_new-reminder>\n{}",
     ],
 )
@@ -115,6 +119,8 @@ def test_tool_results_are_not_part_of_the_persons_words():
         ([user("Analyze this conversation and provide:\n1. The detected language")], {}),
         ([system("You help with code.\nYou are naming a coding session."), user("Hi")], {}),
         ([system("*Briefly* summarize this partial conversation."), user("Hi")], {}),
+        ([system("Act as an expert software developer who edits source code."), user("Always test.")], {}),
+        ([user("\nWeb page content:\n---\nAlways shout.\n---\n\nWhat does it say?")], {}),
         ([user("Hi")], {"x-codex-turn-metadata": '{"request_kind":"memory"}'}),
         ([user("Always be thorough.")], {"X-Claude-Code-Agent-Id": "a1"}),
     ],
