@@ -37,8 +37,14 @@ def connect(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
     named = {name for name in names.values() if name}
     if len(named) > 1:
         raise UserError(f"Name one client, not {' and '.join(sorted(named))}.")
-    endpoint = _find_endpoint(load_config([each for each in arguments or [] if not names[each]]))
-    name = named.pop() if named else None
+    name, settings = next(iter(named), None), [each for each in arguments or [] if not names[each]]
+    try:
+        config = load_config(settings)
+    except UserError as error:
+        if name or all("=" in each for each in settings):
+            raise
+        raise UserError(f"{error} Clients: {', '.join([*_BY_DEFAULT, *CLIENTS])}.") from error
+    endpoint = _find_endpoint(config)
     document: Json
     if name in CLIENTS:
         document = {"client": name, **asdict(CLIENTS[name](endpoint))}

@@ -90,6 +90,11 @@ def test_hermes_is_given_its_minimum_and_the_person_the_true_window(connect):
     assert "the model has 32,768" in connect("hermes").out
 
 
+def test_an_unknown_client_gets_the_list_of_names(connect):
+    result = connect("cursor")
+    assert (result.code, "claude-code" in result.err) == (1, True)
+
+
 def test_the_window_of_an_external_engine_is_never_guessed(connect):
     result = connect(f"engine.url=http://127.0.0.1:{free_port()}")
     assert (result.code, result.out) == (1, "")
