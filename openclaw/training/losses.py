@@ -79,6 +79,15 @@ def kl(p_TV: Tensor, q_TV: Tensor) -> Tensor:
     return (p_TV.exp() * (p_TV - q_TV)).sum(-1)
 
 
+def target_kl(target: Target, policy_TV: Tensor) -> Tensor:
+    """KL(target ‖ policy), over the target's K tokens and one bucket for all the others."""
+    target_TK, policy_TK = target.probs_TK, policy_TV.gather(-1, target.tokens_TK)
+    named_TK = policy_TK.exp() * (target_TK > 0)
+    target_rest_T, policy_rest_T = ((1 - p_TK.sum(-1)).clamp(min=1e-6) for p_TK in (target_TK, named_TK))
+    named = (target_TK.xlogy(target_TK) - target_TK * policy_TK).sum()
+    return named + (target_rest_T * (target_rest_T / policy_rest_T).log()).sum()
+
+
 def top_tokens(logprobs_TV: Tensor, k: int) -> Tensor:
     """The ids of the K likeliest tokens at each position. At least one token is always left out."""
     return logprobs_TV.topk(min(k, logprobs_TV.shape[-1] - 1)).indices

@@ -9,7 +9,7 @@ from openclaw.records import Sample
 from openclaw.training.backends.base import ADAM_BETAS, Checkpoint, Means
 from openclaw.training.backends.policy import Policy
 from openclaw.training.backends.prefix_groups import prefix_groups
-from openclaw.training.backends.workload import RankGroup, Workload
+from openclaw.training.backends.workload import PackedWorkload, RankGroup, Workload
 
 
 class LocalBackend:
@@ -23,7 +23,7 @@ class LocalBackend:
         self._optimizer = torch.optim.AdamW(
             self._adapter.values(), self._config.lr, ADAM_BETAS, weight_decay=self._config.weight_decay
         )
-        self._work: Workload | None = None
+        self._work: Workload | PackedWorkload | None = None
 
     def state(self) -> Checkpoint:
         return self._policy.checkpoint(self._optimizer)
@@ -33,7 +33,10 @@ class LocalBackend:
 
     def begin(self, samples: Sequence[Sample]) -> None:
         self._weight = 1 / len(samples)
-        self._work = Workload(self._policy, [*map(RankGroup, prefix_groups(samples))], self._config)
+        if PackedWorkload.suits(self._policy, samples, self._config):
+            self._work = PackedWorkload(self._policy, samples, self._config)
+        else:
+            self._work = Workload(self._policy, [*map(RankGroup, prefix_groups(samples))], self._config)
 
     def train_pass(self) -> dict[str, float]:
         assert self._work is not None

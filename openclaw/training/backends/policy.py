@@ -17,6 +17,7 @@ from openclaw.config import Config
 from openclaw.model.cpu_linear import frozen_linear
 from openclaw.model.loading import load_model
 from openclaw.training.backends.base import Checkpoint
+from openclaw.training.backends.packing import Pack
 from openclaw.training.backends.prefix_groups import Prefix, enable_sharing
 
 log = logging.getLogger(__name__)
@@ -44,8 +45,8 @@ class Policy(nn.Module):
         base.gradient_checkpointing_enable({"use_reentrant": False})  # type: ignore[no-untyped-call]
         base.disable_input_require_grads()  # type: ignore[no-untyped-call]
         self._layers = [layer for layer in base.modules() if isinstance(layer, GradientCheckpointingLayer)]
-        self._can_share = enable_sharing(base)
-        if not self._can_share:
+        self.can_share = enable_sharing(base)
+        if not self.can_share:
             log.warning(
                 "%s cannot share a prefix between turns, so each is computed whole.", type(base).__name__
             )
@@ -105,9 +106,21 @@ class Policy(nn.Module):
             return self._run(ids, 0, len(reply_ids))
         return self._run(ids, prefix.length, len(reply_ids), attend=prefix.attend)
 
+    def forward_pack(self, pack: Pack) -> Tensor:
+        """The hidden states that predict the replies of a pack, one after another. It needs `can_share`."""
+        for layer in self._layers:
+            layer.training = len(pack.ids) > self._checkpoint_above
+        ids, positions, rows = (
+            torch.tensor(each, device=self.device) for each in (pack.ids, pack.positions, pack.outputs)
+        )
+        hidden_1TD: Tensor = self.model(
+            ids[None], position_ids=positions[None], logits_to_keep=rows, use_cache=False, attend=pack.attend
+        ).logits
+        return hidden_1TD[0]
+
     def shares(self, prefix_ids: list[int]) -> bool:
         """Whether this prefix gets a forward pass of its own, for several turns to share."""
-        return self._can_share and bool(prefix_ids)
+        return self.can_share and bool(prefix_ids)
 
     def compute_prefix(self, prefix_ids: list[int], *, sharded: bool = False) -> Prefix | None:
         """Compute what several prompts start with. None if there is nothing to share."""

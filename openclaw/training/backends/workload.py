@@ -1,8 +1,8 @@
 """Turn a batch into losses, the same way on either backend.
 
 `Workload` schedules the forward passes of a batch, or of one rank's part of it. `SampleLoss` applies the
-method's loss to one sample, and `Teachers` gives it the teacher's distribution at each position. Each sample
-runs alone, so no padding reaches a loss or a metric.
+method's loss to one sample, and `Teachers` gives it the teacher's distribution at each position. No sample is
+padded, so no padding reaches a loss or a metric.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,9 +16,10 @@ from verl.trainer.ppo.core_algos import kl_penalty
 from openclaw.config.train import TrainConfig
 from openclaw.records import Sample, ServedTeacher
 from openclaw.training.backends.base import Means
+from openclaw.training.backends.packing import PACK_TOKENS, packs, tokens_of
 from openclaw.training.backends.policy import Policy
 from openclaw.training.backends.prefix_groups import Prefix, PrefixGroup, prefix_groups
-from openclaw.training.losses import LossInputs, LossOutputs, Target, kl
+from openclaw.training.losses import LossInputs, LossOutputs, Target, kl, target_kl
 from openclaw.training.methods import method_of
 
 _Teacher = Tensor | ServedTeacher
@@ -102,6 +103,35 @@ class Workload:
         ]
 
 
+class PackedWorkload:
+    """The losses that `Workload` gives for short samples with targets, from far fewer passes."""
+
+    def __init__(self, policy: Policy, samples: Sequence[Sample], config: TrainConfig) -> None:
+        self._policy = policy
+        self._packs = list(packs(samples))
+        self._config = config
+
+    @staticmethod
+    def suits(policy: Policy, samples: Sequence[Sample], config: TrainConfig) -> bool:
+        short = all(sample.targets and len(tokens_of(sample)) <= PACK_TOKENS for sample in samples)
+        return short and policy.can_share and not config.loss.kl_weight
+
+    def losses(self, means: Means, weight: float) -> Iterator[Tensor]:
+        """Yield one loss for each pack. The head's backward passes run here, so that no logits are kept."""
+        for pack in self._packs:
+            hidden_TD = self._policy.forward_pack(pack)
+            detached_TD, total = hidden_TD.detach().requires_grad_(), 0.0
+            targets = [each for sample in pack.samples for each in sample.targets]
+            for at in self._policy.chunks(len(targets)):
+                policy_TV = self._policy.logprobs(detached_TD[at])
+                loss = target_kl(_padded(targets[at], policy_TV), policy_TV)
+                loss.backward()  # type: ignore[no-untyped-call]
+                total += loss.item()
+            means.add({"loss": total / len(pack.samples)}, len(pack.samples))
+            assert detached_TD.grad is not None
+            yield weight * (hidden_TD * detached_TD.grad).sum()
+
+
 def total_loss(x: LossInputs, config: TrainConfig) -> LossOutputs:
     """The method's loss, plus the KL to the base if that is on."""
     outputs = method_of(config).loss(x, config.loss)
@@ -128,7 +158,7 @@ class SampleLoss:
         self._first_pass = True
 
     def loss(self, means: Means, prefix: Prefix | None) -> Tensor:
-        """The loss, averaged over the reply's tokens. Adds this pass's metrics to `means`."""
+        """The loss, averaged over a turn's tokens or summed over an example's. Adds its metrics to `means`."""
         hidden_TD = self._policy(self._sample.prompt_ids, self._sample.response_ids, prefix)
         first, self._first_pass = self._first_pass, False
         if first:  # the policy as it is now stays the old one for the whole step
@@ -143,7 +173,8 @@ class SampleLoss:
                 loss, metrics = checkpoint(self._chunk_loss, hidden_TD[at], at, first, use_reentrant=False)
             total = total + loss
             means.add(metrics, at.stop - at.start)
-        total = total / len(self._tokens_T)
+        if not self._sample.targets:  # a lesson may turn on one token, however long the reply
+            total = total / len(self._tokens_T)
         means.add({"loss": total.item()})
         tokens = len(self._sample.prompt_ids) + len(self._tokens_T)
         means.add({"shared_fraction": prefix.length / tokens if prefix else 0.0}, tokens)
