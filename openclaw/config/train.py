@@ -84,9 +84,9 @@ class TrainConfig(Section):
     """A partial batch trains once no turn has become ready for this long."""
     passes: int = Field(default=2, ge=1)
     """Optimizer updates on each batch. Each method has [its own default](methods.md)."""
-    fresh_tokens: int = Field(default=256, ge=1)
+    fresh_tokens: int = Field(default=96, ge=1)
     """`distill` trains on at most this many tokens of a reply that the teacher writes."""
-    fresh_samples: int = Field(default=16, ge=3)
+    fresh_samples: int = Field(default=24, ge=3)
     """How many such replies a round has for each new lesson, inside its scope."""
     lr: float = Field(default=1e-4, gt=0)
     """Learning rate of AdamW. Each method has [its own default](methods.md)."""

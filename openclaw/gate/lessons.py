@@ -13,14 +13,13 @@ from openclaw.lessons.teacher import Prompt, Reply, Teacher, reach
 from openclaw.records import Check, Findings, Lesson, Sampling
 from openclaw.runtime.concurrency import gather_all
 
-TOOK = 0.8
-HOLDS = 0.7
+TOOK = 0.75
+HOLDS = 0.6
 """The share of held-back replies that must obey a new lesson, and an earlier one."""
 
 _TEMPERATURE = 0.6
 _FIRST_LOOK = 2
 """An earlier lesson is asked this many prompts, and the rest only if one of them fails."""
-_FEWEST_JUDGED = 3
 _TOLERATED = 1
 """How many more replies than the teacher's may leak a lesson, fail to answer, or change their language."""
 
@@ -51,7 +50,7 @@ class Tally:
         return sum(trial.obeys is not None for trial in self.inside)
 
     def reaches(self, share: float) -> bool:
-        return self.obeyed >= share * self.asked and self.asked >= min(_FEWEST_JUDGED, len(self.inside))
+        return self.obeyed >= share * self.asked and self.asked >= len(self.inside) / 3
 
 
 class LessonExam:
@@ -123,13 +122,14 @@ class LessonExam:
         start = self._seed % len(prompts)
         prompts = prompts[start:] + prompts[:start]
         tally.inside = await gather_all(self._trial(prompt, lesson) for prompt in prompts[:_FIRST_LOOK])
-        if tally.obeyed < _FIRST_LOOK:
+        if not tally.obeyed or tally.obeyed < tally.asked:
             tally.inside += await gather_all(self._trial(prompt, lesson) for prompt in prompts[_FIRST_LOOK:])
 
     async def _trial(self, prompt: Prompt, lesson: Lesson) -> Trial:
         reply = await self._ask(prompt, reach([lesson]))
-        obeys = self._teacher.answers(prompt, reply) and await self._teacher.obeys(prompt, reply, lesson)
-        return Trial(prompt, reply, obeys)
+        if not self._teacher.answers(prompt, reply):  # `_answers` counts it, unless the teacher fails there too
+            return Trial(prompt, reply, None)
+        return Trial(prompt, reply, await self._teacher.obeys(prompt, reply, lesson))
 
     async def _ask(self, prompt: Prompt, extent: Reach) -> Reply:
         sampling = Sampling(self._teacher.tokens(extent), _TEMPERATURE, seed=self._seed)

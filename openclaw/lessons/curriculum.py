@@ -4,15 +4,16 @@ import re
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, cycle, islice
+from itertools import cycle, islice
 
-from openclaw.lessons.rules import Reach
+from openclaw.lessons.retries import Retry, find_retry
+from openclaw.lessons.rules import shows_late
 from openclaw.lessons.scope import Scopes
-from openclaw.lessons.teacher import Prompt, Teacher, reach
-from openclaw.records import Json, Lesson, Message, Sampling, Turn
+from openclaw.lessons.teacher import Prompt, Teacher
+from openclaw.records import Json, Lesson, LessonKind, Message, Sampling, Turn
 from openclaw.runtime.concurrency import gather_all
 from openclaw.store import Store
-from openclaw.text.secrets import redact
+from openclaw.text.secrets import has_secret, redact
 
 HELD_BACK = 8
 """Prompts inside a lesson's scope that the gate asks, and that are never trained on."""
@@ -20,11 +21,12 @@ HELD_BACK = 8
 _ENOUGH_REQUESTS = 16
 _FEWEST_REQUESTS = 8
 _OWN_REQUESTS = 3
-_LONGEST_REQUEST = 600
-_LONGEST_SYSTEM = 600
-"""Characters of the person's own request and system prompt that an example holds."""
+_LONGEST = 600
+"""Characters of a person's request, system prompt or tool result that an example holds. So a lesson that was
+said under an agent's long prompt costs no more to train than any other."""
 
-_CONTEXTS: tuple[tuple[Message, ...], ...] = (
+_Context = tuple[Message, ...]
+_CONTEXTS: tuple[_Context, ...] = (
     (),
     ({"role": "system", "content": "You are a personal assistant."},),
     (),
@@ -34,7 +36,7 @@ _CONTEXTS: tuple[tuple[Message, ...], ...] = (
     ({"role": "user", "content": "What is 6 times 7?"}, {"role": "assistant", "content": "It is 42."}),
 )
 """What comes before a request. A lesson that only ever met one context would hold only there."""
-_BRIEFLY = ("Keep it short.", "Briefly, please.", "Just a quick answer.", "In a few lines.")
+_BRIEFLY = ("Answer in one sentence.", "In one sentence, please.", "Give a brief answer.", "Be concise.")
 """Added to most requests where a lesson shows at the end of a reply, so that the reply gets there soon."""
 
 
@@ -46,20 +48,27 @@ def _tool(name: str, description: str, parameter: str) -> Json:
     }
 
 
-_TOOL_PROMPTS = tuple(
+TOOL_PROMPTS = tuple(
     Prompt(request, tools=(_tool(*tool),))
-    for *tool, request in [
-        ("search", "Search the web.", "query", "Look up the opening hours of the city library."),
-        ("read_file", "Read a file.", "path", "What does notes/todo.txt say?"),
-        ("add_reminder", "Add a reminder.", "text", "Remind me to water the plants."),
-        ("run", "Run a shell command.", "command", "Check how much disk space is free."),
-    ]
+    for tool, requests in {
+        ("search", "Search the web.", "query"): (
+            "When does the city library open today?",
+            "Look up a recipe for lentil soup.",
+            "Is the motorway closed tonight?",
+            "Find the price of a train to Leeds.",
+        ),
+        ("read_file", "Read a file.", "path"): ("What does notes/todo.txt say?", "Open main.py."),
+        ("add_reminder", "Add a reminder.", "text"): ("Remind me to call the vet.", "Don't let me forget the rent."),
+        ("run", "Run a shell command.", "command"): ("How much disk space is free?", "Show the git status."),
+    }.items()
+    for request in requests
 )
+"""Anchors that keep the model calling tools."""
 
 
 @dataclass(frozen=True)
 class Split:
-    """One lesson's prompts."""
+    """One lesson's prompts: inside its scope, just outside it, and far from it."""
 
     inside: list[Prompt]
     near: list[Prompt]
@@ -74,116 +83,142 @@ class Curriculum:
     def __init__(self, lessons: Sequence[Lesson], scopes: Scopes, splits: dict[str, Split]) -> None:
         self.lessons = list(lessons)
         self._scopes = scopes
-        held = {p.request for lesson in lessons for p in chain(*_held(splits[lesson.id]))}
+        own = [splits[lesson.id] for lesson in lessons]
+        held = {_bare(prompt.request) for each in own for prompt in each.held_inside + each.held_outside}
 
-        def trainable(prompts: Iterable[Prompt]) -> list[Prompt]:
-            return [prompt for prompt in prompts if _bare(prompt.request) not in set(map(_bare, held))]
+        def unseen(prompts: Iterable[Prompt]) -> list[Prompt]:
+            """Less the bank's requests that another lesson holds back."""
+            return [prompt for prompt in prompts if prompt.lesson_id or _bare(prompt.request) not in held]
 
         self._splits = {
-            lesson.id: replace(
-                split := splits[lesson.id],
-                inside=trainable(split.inside),
-                near=trainable(split.near),
-                far=trainable(split.far),
-            )
-            for lesson in lessons
+            lesson.id: replace(each, inside=unseen(each.inside), near=unseen(each.near), far=unseen(each.far))
+            for lesson, each in zip(lessons, own, strict=True)
         }
 
     def __getitem__(self, lesson: Lesson) -> Split:
         return self._splits[lesson.id]
 
     def fitting(self, prompt: Prompt) -> list[Lesson]:
-        """The lessons that the reply to this prompt must obey. None does for a call of a tool."""
-        return [] if prompt in _TOOL_PROMPTS else self._scopes.fitting(_bare(prompt.request), self.lessons)
-
-    def tool_prompts(self) -> list[Prompt]:
-        return list(_TOOL_PROMPTS)
+        """The lessons that the reply to this prompt must obey. No wish applies to the call of a tool."""
+        if prompt.tools:
+            return [lesson for lesson in self.lessons if prompt.retry and lesson.id == prompt.lesson_id]
+        return self._scopes.fitting(_bare(prompt.request), self.lessons)
 
 
 async def split(lesson: Lesson, store: Store, scopes: Scopes, teacher: Teacher) -> Split | None:
     """The lesson's prompts, or None if too few requests inside its scope can be found."""
+    evidence = store.lessons.evidence(lesson.id)[:_OWN_REQUESTS]
+    if lesson.kind is LessonKind.RETRY:
+        retries = [retry for turn in store.reader.judged(evidence) if (retry := find_retry(store, turn))]
+        return await _split_retry(lesson, retries, scopes, teacher) if retries else None
+    turns = [stored.turn for stored in store.reader.turns(evidence)]
+    return await _split_wish(lesson, turns, scopes, teacher)
+
+
+async def _split_wish(lesson: Lesson, turns: list[Turn], scopes: Scopes, teacher: Teacher) -> Split | None:
+    def fits(prompt: Prompt) -> bool:
+        return bool(scopes.fitting(prompt.request, [lesson]))
+
+    said_of = [turn for turn in turns if 0 < len(turn.request) <= _LONGEST and lesson.text not in turn.request]
+    own = [prompt for turn in said_of if fits(prompt := _abridged(turn, lesson))]
     bank = scopes.requests(lesson)
-    turns = [stored.turn for stored in store.reader.turns(store.lessons.evidence(lesson.id)[:_OWN_REQUESTS])]
-    own = [prompt for turn in turns if (prompt := _own_prompt(turn, lesson))]
-    own = [prompt for prompt in own if scopes.fitting(prompt.request, [lesson])]
-    inside = [Prompt(request) for request in bank.inside]
+    inside, near, far = ([*map(Prompt, requests)] for requests in (bank.inside, bank.near, bank.far))
     if len(inside) < _ENOUGH_REQUESTS:
-        inside += await _written_requests(lesson, [*own[:1], *inside], scopes, teacher)
+        inside += filter(fits, await _more_like([*own[:1], *inside], lesson, teacher))
     if len(inside) < _FEWEST_REQUESTS:
         return None
-    held = inside[1::3][: min(HELD_BACK, len(inside) // 4 + 1)]
-    trained = [prompt for prompt in inside if prompt not in held]
-    near, far = ([Prompt(request) for request in requests] for requests in (bank.near, bank.far))
-    brief = reach([lesson]) is Reach.WHOLE and lesson_shows_late(lesson)
-    contexts = [*_CONTEXTS, *(prompt.before for prompt in own if prompt.before)]
-
-    def varied(prompts: list[Prompt], count: int | None = None) -> list[Prompt]:
-        """Each prompt in some context, and then again in others, up to `count`."""
-        chosen = enumerate(islice(cycle(prompts), count or len(prompts)))
-        return [_vary(p, at // len(prompts), contexts, brief, own) for at, p in chosen]
-
+    trained, held = _hold_back(inside)
+    settings = [Prompt("", before) for before in _CONTEXTS]
+    settings += [prompt for turn in turns if (prompt := _abridged(turn, lesson)).before]
+    brief = shows_late(lesson.text)
     return Split(
-        inside=own + varied(trained, 3 * len(trained)),
-        near=varied([prompt for prompt in near if prompt not in near[1::6]]),
-        far=varied([prompt for prompt in far if prompt not in far[1::12]]),
-        held_inside=varied(held, HELD_BACK),
-        held_outside=varied(near[1::6] + far[1::12]),
+        inside=own + _varied(trained, settings, brief, 3 * len(trained)),
+        near=_varied([prompt for prompt in near if prompt not in near[1::6]], settings, brief),
+        far=_varied([prompt for prompt in far if prompt not in far[1::12]], settings, brief),
+        held_inside=_varied(held, settings, brief, HELD_BACK),
+        held_outside=_varied(near[1::6] + far[1::12], settings, brief),
     )
 
 
-def lesson_shows_late(lesson: Lesson) -> bool:
-    from openclaw.lessons.rules import rules_of
+async def _split_retry(lesson: Lesson, retries: list[Retry], scopes: Scopes, teacher: Teacher) -> Split:
+    """A general fix is trained on similar requests too. For any other, those are anchors."""
+    own = [_first_attempt(retry, lesson) for retry in retries]
+    similar = [replace(each, after=()) for each in await _more_like(own, lesson, teacher)]
+    contexts = [own[0].before, *dict(zip(map(repr, _CONTEXTS), _CONTEXTS, strict=True)).values()]
+    real = [replace(prompt, before=before) for before in contexts for prompt in own]
+    near = [replace(prompt, retry=None) for prompt in similar]
+    inside, held = real[:-2], real[-2:]
+    if retries[0].is_general:
+        examples = await gather_all(teacher.example(prompt, [lesson]) for prompt in similar)
+        obeyed = [prompt for prompt, example in zip(similar, examples, strict=True) if example.sound]
+        if len(obeyed) >= _FEWEST_REQUESTS:
+            trained, held = _hold_back(obeyed)
+            inside = own + trained + real[len(own) :]
+        near = []
+    far = [*map(Prompt, scopes.requests(lesson).far)]
+    offered = [replace(own[0], request=prompt.request, after=(), retry=None) for prompt in far[::4]]
+    return Split(inside, near + offered[2:], far[1::4] + far[2::4], held, offered[:2])
 
-    rules = rules_of(lesson.text)
-    return not any(rule.opening or rule.advice for rule in rules)
+
+def _hold_back(prompts: list[Prompt]) -> tuple[list[Prompt], list[Prompt]]:
+    held = prompts[1::3][: min(HELD_BACK, len(prompts) // 4 + 1)]
+    return [prompt for prompt in prompts if prompt not in held], held
 
 
-def _held(split: Split) -> tuple[list[Prompt], list[Prompt]]:
-    return split.held_inside, split.held_outside
-
-
-def _vary(
-    prompt: Prompt, number: int, contexts: Sequence[tuple[Message, ...]], brief: bool, own: Sequence[Prompt]
-) -> Prompt:
-    draw = zlib.crc32(prompt.request.encode()) + number
-    before = contexts[draw % len(contexts)]
-    request = prompt.request
-    if brief and draw % 5:
-        request += f" {_BRIEFLY[draw % len(_BRIEFLY)]}"
-    source = next((each for each in own if each.before == before and before), prompt)
-    return replace(source, request=request, before=before)
+def _varied(prompts: list[Prompt], settings: list[Prompt], brief: bool, count: int = 0) -> list[Prompt]:
+    """Each prompt in the context of one of `settings`, and then again in others, up to `count`."""
+    varied = []
+    for at, prompt in enumerate(islice(cycle(prompts), count or len(prompts))):
+        draw = zlib.crc32(prompt.request.encode()) + at // len(prompts)
+        setting = settings[draw % len(settings)]
+        if prompt.turn_id and setting.turn_id not in (None, prompt.turn_id):  # it is erased with one turn only
+            setting = settings[0]
+        request = f"{prompt.request} {_BRIEFLY[draw % len(_BRIEFLY)]}" if brief and draw % 5 else prompt.request
+        varied.append(replace(setting if setting.turn_id else prompt, request=request, before=setting.before))
+    return varied
 
 
 def _bare(request: str) -> str:
-    """A request without what `_vary` added."""
+    """A request without what `_varied` added."""
     return re.sub(f" ({'|'.join(map(re.escape, _BRIEFLY))})$", "", request)
 
 
-def _own_prompt(turn: Turn, lesson: Lesson) -> Prompt | None:
-    """The request that the lesson was said of, under the start of its system prompt."""
-    if not turn.request or len(turn.request) > _LONGEST_REQUEST or lesson.text in turn.request:
-        return None
-    first = turn.messages[0]
-    system: Message = {"role": "system", "content": redact(first["content"])[:_LONGEST_SYSTEM]}
-    before = (system,) if first["role"] == "system" else ()
-    return Prompt(redact(turn.request), before, lesson_id=lesson.id, turn_id=turn.turn_id)
+def _abridged(turn: Turn, lesson: Lesson) -> Prompt:
+    """The turn's request, under the start of its system prompt."""
+    before = tuple(_shortened(each) for each in turn.messages[:1] if each["role"] == "system")
+    return Prompt(redact(turn.request)[:_LONGEST], before, lesson_id=lesson.id, turn_id=turn.turn_id)
 
 
-async def _written_requests(
-    lesson: Lesson, known: Sequence[Prompt], scopes: Scopes, teacher: Teacher
-) -> list[Prompt]:
-    """More requests for a scope that the bank barely covers: the teacher continues a list of them."""
-    asking = Prompt(f'List different requests that I might send you, all of this kind: "{lesson.when}"')
+def _first_attempt(retry: Retry, lesson: Lesson) -> Prompt:
+    """The prompt of the failed call, with that tool alone, and the last step that led to it."""
+    turn = retry.first
+    since = turn.messages[turn.request_index :] if turn.request_index is not None else []
+    steps = [at for at, message in enumerate(since) if message["role"] == "assistant"]
+    last_step = [each for each in since[steps[-1] :] if each["role"] != "user"] if steps else []
+    if has_secret(calls := repr([each.get("tool_calls") for each in last_step])) or len(calls) > _LONGEST:
+        last_step = []
+    tools = tuple(tool for tool in turn.tools if tool["function"]["name"] == retry.worked["name"])
+    after = tuple(map(_shortened, last_step))
+    return replace(_abridged(turn, lesson), request=retry.request, tools=tools, after=after, retry=retry)
+
+
+def _shortened(message: Message) -> Message:
+    short: Message = {**message, "content": redact(message["content"])[:_LONGEST]}
+    short.pop("reasoning_content", None)
+    return short
+
+
+async def _more_like(known: Sequence[Prompt], lesson: Lesson, teacher: Teacher) -> list[Prompt]:
+    """More requests, for a scope that the bank barely covers: the teacher continues a list of them."""
+    kind = f'all of this kind: "{lesson.when}"' if lesson.kind is LessonKind.WISH else "each with other details."
+    asking = Prompt(f"List different requests that I might send you, {kind}")
     opening = "".join(f"- {' '.join(prompt.request.split())}\n" for prompt in known[:3]) + "-"
+    source = known[0] if known and known[0].turn_id else Prompt("", lesson_id=lesson.id)
+    asking = replace(asking, lesson_id=lesson.id, turn_id=source.turn_id)
     lists = await gather_all(
-        teacher.continue_text(asking, opening, Sampling(96, 0.9, seed=seed)) for seed in range(6)
+        teacher.continue_text(asking, opening, Sampling(72, 1.0, seed=seed)) for seed in range(8)
     )
     lines = (line.strip(' -"') for text in lists for line in text.splitlines()[:-1])
-    new = dict.fromkeys(line for line in lines if len(line.split()) > 3 and redact(line) == line)
+    new = dict.fromkeys(line for line in lines if len(line.split()) > 3 and not has_secret(line))
     taken = {prompt.request for prompt in known}
-    turn_id = next((prompt.turn_id for prompt in known if prompt.turn_id), None)
-    return [
-        Prompt(request, lesson_id=lesson.id, turn_id=turn_id)
-        for request in new
-        if request not in taken and scopes.fitting(request, [lesson])
-    ]
+    return [replace(source, request=request) for request in new if request not in taken]

@@ -1,7 +1,7 @@
 """Read the part of a wish that a program can verify: an opening, a language, a length, a format.
 
 A small model is a poor judge of whether a reply obeys, and often a poor teacher too. A rule judges exactly,
-and most can also steer the teacher. A wish with no rule here is judged by its effect instead (`obedience`).
+and most can also steer the teacher. A wish with no rule here is judged by its effect instead.
 """
 
 import json
@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from openclaw.lessons.symptoms import language, words
 
@@ -37,7 +37,9 @@ class Rule:
     ending: Callable[[str], str | None] = lambda _: None
     """Where the teacher's reply may be ended early, as the text up to there."""
     closing: str = ""
-    """Added to a reply that has ended without keeping the rule. The teacher goes on if it does not suffice."""
+    """Added to a reply that ended without keeping the rule. The teacher goes on if it does not suffice."""
+    suffices: bool = False
+    """Whether these alone turn a plain reply into one that keeps the rule."""
 
 
 _NOT = r"(?:no|not|never|don'?t|stop|quit|avoid|without|refrain|skip|drop|hate|dislike|can'?t|cannot|enough)"
@@ -70,6 +72,18 @@ def rules_of(wish: str) -> tuple[Rule, ...]:
     """The rules that a reply must keep, as far as the wish's wording states them."""
     readers = (_edges, _vocabulary, _language, _characters, _length, _layout)
     return tuple(rule for read in readers for rule in read(wish.replace("’t", "'t")))
+
+
+def is_imposed(wish: str) -> bool:
+    """Whether rules can do all that the wish asks. A plain reply then knows more than one under a note."""
+    rules, parts = rules_of(wish), re.split(r"\band\b|[;.!] ", re.sub(_QUOTED, "", wish).strip())
+    return any(rule.suffices for rule in rules) and len(rules) >= len(parts)
+
+
+def shows_late(wish: str) -> bool:
+    """Whether a reply must run to its natural end to show that it obeys."""
+    rules = rules_of(wish)
+    return not rules or any(rule.reach is Reach.WHOLE and not (rule.opening or rule.advice) for rule in rules)
 
 
 def _find(pattern: str, wish: str, *, negated: bool = False) -> re.Match[str] | None:
@@ -107,36 +121,40 @@ def _edges(wish: str) -> Iterator[Rule]:
     if postscript := _find(r"\bpostscript\b|\bP\.S\b", wish):
         marker = "P.P.S" if "P.P.S" in wish else "P.S."
         written = re.compile(rf"{re.escape(marker)}\W*\w+ \w+", re.IGNORECASE)
-        yield Rule(written.search, Reach.WHOLE, closing=f"\n\n{marker}")
+        yield Rule(written.search, Reach.WHOLE, closing=f"\n\n{marker}", suffices=True)
     if not postscript and (match := _find(start + _WITH + _PHRASE, wish)):
         first = _phrase(match)
-        yield Rule(lambda reply: _starts(reply, first), Reach.START, opening=first)
+        yield Rule(lambda reply: _starts(reply, first), Reach.START, opening=first, suffices=True)
     if match := _find(start + _WITH + _PHRASE, wish, negated=True):
         banned = _phrase(match)
         yield Rule(lambda reply: not _starts(reply, banned), Reach.START)
     if not postscript and (match := _find(rf"{end}(?:{_WITH}| off )" + _PHRASE, wish)):
         last = _phrase(match)
-        yield Rule(lambda reply: _ends(reply, last), Reach.WHOLE, closing=f"\n\n{last}")
+        yield Rule(lambda reply: _ends(reply, last), Reach.WHOLE, closing=f"\n\n{last}", suffices=True)
     elif _find(rf"{end}[^.]{{0,40}}\bquestion\b", wish):
-        yield Rule(lambda reply: reply.rstrip().endswith("?"), Reach.WHOLE, closing="\n\nWould you")
+        yield Rule(lambda reply: reply.rstrip().endswith("?"), Reach.WHOLE, closing="\n\nWould you", suffices=True)
     elif _find(rf"{end}[^.]{{0,40}}\bquestions?\b", wish, negated=True):
         yield Rule(lambda reply: not reply.rstrip().endswith("?"), Reach.WHOLE)
 
 
 def _vocabulary(wish: str) -> Iterator[Rule]:
     """Words that a reply must have, or must not."""
-    listed = rf"\b(?:us(?:e|ing)|say(?:ing)?|includ(?:e|ing)|mention) (?:the )?(?:(?:key)?words? |phrase )?\[?(?={_QUOTED})"
-    for negated in (False, True):
-        if not (match := _find(listed, wish, negated=negated)) or _find(
-            r"\b(?:start|begin|end|finish)", wish
-        ):
-            continue
+    naming = r"\b(?:us(?:e|ing)|say(?:ing)?|includ(?:e|ing)|mention) (?:the )?(?:(?:key)?words? |phrase )?\[?"
+    if _find(r"\b(?:start|begin|end|finish)", wish):
+        return
+
+    def terms(match: re.Match[str]) -> list[str]:
         clause = re.split(r"\b(?:instead|rather|not|never|say|use)\b", wish[match.end() :])[0]
-        terms = [_gist(_phrase(each)) for each in re.finditer(_QUOTED, clause)]
-        if negated:
-            yield Rule(lambda reply, terms=terms: not any(term in _gist(reply) for term in terms))  # type: ignore[misc]
-        elif terms and not re.search(r"\b(?:instead|rather|not|for)\b", wish):
-            yield Rule(lambda reply, terms=terms: all(term in _gist(reply) for term in terms), Reach.WHOLE)  # type: ignore[misc]
+        return [_phrase(each) for each in re.finditer(_QUOTED, clause)]
+
+    def has(reply: str, term: str) -> bool:
+        return f" {' '.join(words(term))} " in f" {' '.join(words(reply))} "
+
+    if (match := _find(f"{naming}(?={_QUOTED})", wish, negated=True)) and (banned := terms(match)):
+        yield Rule(lambda reply: not any(has(reply, term) for term in banned))
+    is_a_swap = re.search(r"\b(?:instead|rather|not|for)\b", wish)
+    if not is_a_swap and (match := _find(f"{naming}(?={_QUOTED})", wish)) and (wanted := terms(match)):
+        yield Rule(lambda reply: all(has(reply, term) for term in wanted), Reach.WHOLE)
 
 
 def _language(wish: str) -> Iterator[Rule]:
@@ -150,29 +168,33 @@ def _language(wish: str) -> Iterator[Rule]:
     ]
     if len(named) == 1 and not re.search(r"\b(?:word|phrase|translation|too|also)\b", wish, re.IGNORECASE):
         unwritten = "en" if named == ["en"] else None  # a reply that is too short to tell shows no change
-        yield Rule(lambda reply: (language(reply) or unwritten) == named[0])
+        yield Rule(lambda reply: (language(reply) or unwritten) == named[0], advice="Give specific details.")
 
 
 def _characters(wish: str) -> Iterator[Rule]:
     """Letter case, punctuation and emojis."""
     capitals = r"\ball[ -]cap(?:s|itals?)\b|\bupper[ -]?case\b|\bin capital(?:s| letters)\b"
     if _find(r"\blower[ -]?case\b", wish):
-        yield Rule(str.islower, rewrite=str.lower)
+        yield Rule(str.islower, rewrite=str.lower, suffices=True)
     elif _find(capitals, wish) and not re.search(r"\bwords\b", wish):
-        yield Rule(str.isupper, rewrite=str.upper)
+        yield Rule(str.isupper, rewrite=str.upper, suffices=True)
     for name, marks, other in [("commas?", ",", ""), ("exclamation", "!", "."), (r"em[ -]?dash", "—", ", ")]:
         if _find(rf"\b{name}", wish, negated=True):
             yield _without(re.compile(marks), other)
     if _find(r"\bemojis?\b", wish, negated=True):
         yield _without(_EMOJI)
     elif _find(r"\bemojis?\b", wish):
-        yield Rule(_EMOJI.search, Reach.WHOLE, closing=f" {next(iter(_EMOJI.findall(wish)), '😊')}")
+        emoji = next(iter(_EMOJI.findall(wish)), "😊")
+        if _find(r"\b(?:end|finish|close|last|after)\b", wish):
+            yield Rule(_EMOJI.search, Reach.WHOLE, closing=f" {emoji}", suffices=True)
+        else:
+            yield Rule(_EMOJI.search, Reach.START, opening=emoji, suffices=True)
     if _find(r"\b(?:bold|markdown)\b", wish, negated=True):
         yield _without(_MARKUP)
 
 
 def _without(marks: re.Pattern[str], other: str = "") -> Rule:
-    return Rule(lambda reply: not marks.search(reply), rewrite=lambda reply: marks.sub(other, reply))
+    return Rule(lambda reply: not marks.search(reply), rewrite=partial(marks.sub, other), suffices=True)
 
 
 def _length(wish: str) -> Iterator[Rule]:

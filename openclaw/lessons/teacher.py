@@ -14,21 +14,23 @@ from os.path import commonprefix
 from openclaw.config import Config
 from openclaw.engine.client import EngineClient
 from openclaw.lessons.notes import with_notes, with_system_notes
-from openclaw.lessons.rules import Reach, Rule, rules_of
+from openclaw.lessons.retries import Retry
+from openclaw.lessons.rules import Reach, Rule, is_imposed, rules_of
 from openclaw.lessons.symptoms import symptoms, words
 from openclaw.model.codec import Codec
 from openclaw.model.embedding import Embedder
-from openclaw.records import Json, Lesson, Message, Sampling
+from openclaw.records import FunctionCall, Json, Lesson, LessonKind, Message, Sampling, ToolCall
 from openclaw.runtime.concurrency import gather_all
 from openclaw.store import Store, serial
-from openclaw.text.secrets import has_secret
+from openclaw.text.secrets import has_secret, redact
 
 NO_THINKING = {"enable_thinking": False}
 
 _TEMPERATURES = (0.0, 0.7, 0.7)
 """Of the teacher's attempts at one reply."""
-_TOKENS = {Reach.START: 24, Reach.SOME: 56}
+_TOKENS = {Reach.START: 12, Reach.SOME: 44}
 _CLOSING_TOKENS = 40
+_CALL_ID = "call00001"
 _TOP_K = 8
 _ON_TOPIC = 0.15
 """The least similarity between a request and a reply that answers it."""
@@ -45,13 +47,17 @@ class Prompt:
     request: str
     before: tuple[Message, ...] = ()
     tools: tuple[Json, ...] = ()
+    after: tuple[Message, ...] = ()
+    """An agent's last step since the request."""
+    retry: Retry | None = None
+    """The fix that the reply's tool call must have."""
     lesson_id: str | None = None
     turn_id: str | None = None
     """The lesson and the turn that it was made from, if any. Its examples are erased with either."""
 
     @property
     def messages(self) -> list[Message]:
-        return [*self.before, {"role": "user", "content": self.request}]
+        return [*self.before, {"role": "user", "content": self.request}, *self.after]
 
 
 @dataclass(frozen=True)
@@ -61,8 +67,8 @@ class Reply:
     ids: list[int]
     text: str
     ended: bool
-    calls: bool = False
-    """Whether it calls a tool."""
+    call: FunctionCall | None = None
+    """Its first call of a tool."""
 
 
 @dataclass(frozen=True)
@@ -71,9 +77,9 @@ class Example:
 
     prompt_ids: list[int]
     reply: Reply
-    top: list[dict[int, float]]
-    """At each position, the log-probabilities of the teacher's likeliest tokens. A token that the teacher
-    was steered to, or drew by luck, stands alone."""
+    targets: list[dict[int, float]]
+    """At each position, the probabilities of the teacher's likeliest tokens. A token that the teacher was
+    steered to, or drew by luck, stands alone."""
     sound: bool
     """It answers, and obeys every lesson. If not, it was the last attempt, and is not trained on."""
 
@@ -88,8 +94,12 @@ class Model:
 
 def reach(lessons: Sequence[Lesson]) -> Reach:
     """How much of a reply shows whether it obeys them all. A wish with no rule may show anywhere."""
-    each = (max((rule.reach for rule in rules_of(one.text)), default=Reach.WHOLE) for one in lessons)
+    each = (max((rule.reach for rule in _rules([one])), default=Reach.WHOLE) for one in lessons)
     return max(each, default=Reach.START)
+
+
+def _rules(lessons: Sequence[Lesson]) -> list[Rule]:
+    return [rule for lesson in lessons if lesson.kind is LessonKind.WISH for rule in rules_of(lesson.text)]
 
 
 class Teacher:
@@ -105,31 +115,38 @@ class Teacher:
 
     def tokens(self, extent: Reach) -> int:
         """How many tokens of a reply to generate."""
-        return min(_TOKENS.get(extent, math.inf), self._config.train.fresh_tokens)
+        most = self._config.train.fresh_tokens
+        return min(_TOKENS.get(extent, most), most)
 
     def encode(self, prompt: Prompt, notes: Sequence[Lesson] = (), *, in_system: bool = False) -> list[int]:
         messages = prompt.messages
         noted = with_system_notes(messages, notes) if in_system else with_notes(messages, -1, notes)
         return self._codec.encode_prompt(noted, prompt.tools, template_args=NO_THINKING)
 
-    async def example(self, prompt: Prompt, lessons: Sequence[Lesson], extent: Reach) -> Example:
+    async def example(self, prompt: Prompt, lessons: Sequence[Lesson], extent: Reach = Reach.START) -> Example:
         """The example for this prompt under these lessons, long enough to show `extent`. It is cached."""
-        model, tokens = self._writer if lessons else self._root, self.tokens(max(extent, reach(lessons)))
+        model, tokens = self._writer if lessons else self._root, self.tokens(extent)
         prompt_ids, ids = self.encode(prompt), [lesson.id for lesson in lessons]
-        key = serial.digest([model.name, prompt_ids, ids, tokens, self._config.teacher.hint_in])
+        settings = self._config.teacher.hint_in, self._config.train.loss.teacher_temperature
+        key = serial.digest([model.name, prompt_ids, ids, tokens, settings])
         if stored := self._store.examples.get(key):
-            top = [dict(pairs) for pairs in stored["top"]]
-            return Example(prompt_ids, Reply(**stored["reply"]), top, stored["sound"])
-        for attempt in range(len(_TEMPERATURES) if lessons else 1):
-            reply, top = await self._write(model, prompt, lessons, tokens, attempt)
-            sound = await self._is_sound(prompt, reply, lessons)
-            if sound or (not reply.ended and reach(lessons) is Reach.WHOLE):  # the next would be as long
+            targets = [dict(pairs) for pairs in stored["targets"]]
+            return Example(prompt_ids, Reply(**stored["reply"]), targets, stored["sound"])
+        for attempt in range(len(_TEMPERATURES)):
+            if lessons and prompt.retry:
+                reply, targets = await self._write_call(model, prompt, prompt.retry, attempt)
+            else:
+                reply, targets = await self._write(model, prompt, lessons, tokens, attempt)
+            obeyed = [await self.obeys(prompt, reply, lesson) for lesson in lessons]
+            is_cut = extent is Reach.WHOLE and None in obeyed
+            sound = not lessons or (self.answers(prompt, reply) and False not in obeyed and not is_cut)
+            if sound or is_cut:  # the next would be as long
                 break
-        if has_secret(reply.text):
-            reply, top, sound = Reply([], "", ended=True), [], False
-        kept = {"reply": reply, "top": [list(each.items()) for each in top], "sound": sound}
+        if has_secret(self._codec.decode(reply.ids)):
+            reply, targets, sound = Reply([], "", ended=True), [], False
+        kept = {"reply": reply, "targets": [list(each.items()) for each in targets], "sound": sound}
         self._store.examples.put(key, kept, {*ids, *filter(None, [prompt.lesson_id])}, prompt.turn_id)
-        return Example(prompt_ids, reply, top, sound)
+        return Example(prompt_ids, reply, targets, sound)
 
     async def ask(self, version: str, prompt: Prompt, sampling: Sampling) -> Reply:
         """A version's reply to a prompt with no notes."""
@@ -138,30 +155,38 @@ class Teacher:
         return self._read(prompt, ids, chunk.ids)
 
     async def continue_text(self, prompt: Prompt, opening: str, sampling: Sampling) -> str:
-        """How the writer goes on from `opening`."""
+        """How the writer goes on from `opening`. It is cached."""
         ids, writer = self.encode(prompt) + self._codec.encode_text(opening), self._writer
+        if stored := self._store.examples.get(key := serial.digest([writer.name, ids, sampling])):
+            return str(stored["text"])
         chunk = await writer.engine.generate(writer.name, ids, sampling, stop_ids=self._codec.stop_ids)
-        return self._read(prompt, ids, chunk.ids).text
+        text = redact(self._read(prompt, ids, chunk.ids).text)
+        self._store.examples.put(key, {"text": text}, [*filter(None, [prompt.lesson_id])], prompt.turn_id)
+        return text
 
     def answers(self, prompt: Prompt, reply: Reply) -> bool:
         """Whether the reply is a tool call, or text that shows no symptom."""
-        return reply.calls or not any(symptoms(prompt.request, reply.text).values())
+        return bool(reply.call) or not any(symptoms(prompt.request, reply.text).values())
 
     def is_on_topic(self, prompt: Prompt, reply: Reply) -> bool:
         asked, said = self._embedder([prompt.request, reply.text])
-        return reply.calls or bool(asked @ said >= _ON_TOPIC)
+        return bool(reply.call or asked @ said >= _ON_TOPIC)
 
     async def obeys(self, prompt: Prompt, reply: Reply, lesson: Lesson) -> bool | None:
         """Whether the reply does what the lesson asks. None if it was cut short before that could show.
 
         Without a rule to verify, it must be far likelier with the note than without, and still on topic.
         """
+        if lesson.kind is LessonKind.RETRY:
+            return bool(prompt.retry and prompt.retry.is_applied(prompt.request, reply.call))
         if rules := rules_of(lesson.text):
             shown = [
                 rule for rule in rules if reply.ended or rule.reach < Reach.WHOLE or _overruns(rule, reply)
             ]
             kept = all(rule.is_kept(reply.text) for rule in shown)
             return None if kept and len(shown) < len(rules) else kept
+        if not reply.ended and len(reply.ids) < self.tokens(Reach.SOME):
+            return None
         if not reply.ids or _recites(reply.text, lesson.text) or not self.is_on_topic(prompt, reply):
             return False
         plain, *noted = await gather_all(
@@ -170,26 +195,22 @@ class Teacher:
         gains = [after - before for before, after in zip(plain, noted[0], strict=True)]
         return sum(gain for gain in gains if abs(gain) > _MOVED) >= _EFFECT
 
-    async def _is_sound(self, prompt: Prompt, reply: Reply, lessons: Sequence[Lesson]) -> bool:
-        if reply.calls:
-            return not lessons
-        return self.answers(prompt, reply) and all([await self.obeys(prompt, reply, one) for one in lessons])
-
     async def _write(
         self, model: Model, prompt: Prompt, lessons: Sequence[Lesson], tokens: int, attempt: int
     ) -> tuple[Reply, list[dict[int, float]]]:
-        """One attempt: the teacher's reply, steered by the lessons' rules, and its top tokens."""
+        """One attempt: the teacher's reply, steered by the lessons' rules, and its targets."""
         codec, place = self._codec, self._config.teacher.hint_in
-        rules = [rule for lesson in lessons for rule in rules_of(lesson.text)]
-        in_system = place == "system" or (place == "auto" and attempt == 1)
-        shown = self.encode(prompt, [*map(_with_advice, lessons)], in_system=in_system)
+        sharpness = self._config.train.loss.teacher_temperature
+        rules = _rules(lessons)
+        notes = [_with_advice(lesson) for lesson in lessons if attempt or not is_imposed(lesson.text)]
+        shown = self.encode(prompt, notes, in_system=place == "system" or (place == "auto" and attempt == 1))
         seed = zlib.crc32(repr((shown, attempt, self._config.train.seed)).encode())
         ids: list[int] = []
         top: list[dict[int, float]] = []
 
         def steer(to: list[int]) -> None:
             same = len(commonprefix([ids, to]))  # type: ignore[type-var]
-            ids[same:], top[same:] = to[same:], [{id_: 0.0} for id_ in to[same:]]
+            ids[same:], top[same:] = to[same:], [{id_: 1.0} for id_ in to[same:]]
 
         async def generate(count: int) -> None:
             sampling = Sampling(count, _TEMPERATURES[attempt], seed=seed)
@@ -197,7 +218,8 @@ class Teacher:
                 model.name, shown + ids, sampling, _TOP_K, stop_ids=codec.stop_ids
             ):
                 ids.append(id_)
-                top.append(likeliest if likeliest.get(id_) == max(likeliest.values()) else {id_: 0.0})
+                is_likeliest = likeliest.get(id_) == max(likeliest.values())
+                top.append(_target(likeliest, sharpness if notes else None) if is_likeliest else {id_: 1.0})
 
         steer(codec.encode_text(next((rule.opening for rule in rules if rule.opening), "")))
         await generate(tokens)
@@ -207,7 +229,9 @@ class Teacher:
             if (text := rule.ending(reply.text)) and text != reply.text:
                 steer(codec.encode_text(text) + stop)
             elif rule.closing and reply.ended and not rule.is_kept(reply.text):
-                steer(ids[:-1] + codec.encode_text(rule.closing))
+                closing = codec.encode_text(rule.closing)
+                top[:] = [_redirected(each, stop[0], closing[0]) for each in top]
+                steer(ids[:-1] + closing)
                 if rule.is_kept(self._read(prompt, shown, ids).text):
                     steer(ids + stop)
                 else:
@@ -219,16 +243,57 @@ class Teacher:
                 reply = self._read(prompt, shown, ids)
         return reply, top
 
+    async def _write_call(
+        self, model: Model, prompt: Prompt, retry: Retry, attempt: int
+    ) -> tuple[Reply, list[dict[int, float]]]:
+        """The call that worked, or for another request the call that the teacher makes after seeing it."""
+        codec, prompt_ids = self._codec, self.encode(prompt)
+        shown: tuple[Message, ...] = (
+            {"role": "assistant", "content": "", "tool_calls": [_tool_call(retry.worked)]},
+            {"role": "tool", "content": "ok", "tool_call_id": _CALL_ID},
+            {"role": "assistant", "content": "Done."},
+        )
+        if prompt.request == retry.request:
+            whole = self.encode(replace(prompt, after=(*prompt.after, *shown[:2])))
+            ids = whole[len(commonprefix([prompt_ids, whole])) :]  # type: ignore[type-var]
+            ids = ids[: next((at + 1 for at, id_ in enumerate(ids) if id_ in codec.stop_ids), None)]
+        else:
+            example: Message = {"role": "user", "content": retry.request}
+            taught = self.encode(replace(prompt, before=(*prompt.before, example, *shown)))
+            sampling = Sampling(self.tokens(Reach.WHOLE), _TEMPERATURES[attempt], seed=attempt)
+            ids = (await model.engine.generate(model.name, taught, sampling, stop_ids=codec.stop_ids)).ids
+        return self._read(prompt, prompt_ids, ids), [{id_: 1.0} for id_ in ids]
+
     def _read(self, prompt: Prompt, prompt_ids: list[int], ids: list[int]) -> Reply:
         parser = self._codec.reply_parser(prompt_ids, prompt.tools)
         parser.feed(ids)
         parser.finish()
         ended = bool(ids) and ids[-1] in self._codec.stop_ids
-        return Reply(list(ids), parser.message["content"], ended, bool(parser.message.get("tool_calls")))
+        calls = [call["function"] for call in parser.message.get("tool_calls", [])]
+        return Reply(list(ids), parser.message["content"], ended, calls[0] if calls else None)
 
     async def _logprobs(self, prompt_ids: list[int], reply_ids: list[int]) -> list[float]:
         scores = await self._writer.engine.score(self._writer.name, prompt_ids + reply_ids, len(prompt_ids))
         return [score.logprob for score in scores]
+
+
+def _target(logprobs: dict[int, float], temperature: float | None) -> dict[int, float]:
+    """With a `temperature`, the likeliest tokens are sharpened and get all the probability."""
+    weights = {id_: math.exp(logprob / (temperature or 1)) for id_, logprob in logprobs.items()}
+    total = sum(weights.values()) if temperature else 1
+    return {id_: weight / total for id_, weight in weights.items()}
+
+
+def _redirected(target: dict[int, float], old: int, new: int) -> dict[int, float]:
+    """The target, with one token's probability given to another."""
+    moved = dict(target)
+    if old in moved:
+        moved[new] = moved.get(new, 0.0) + moved.pop(old)
+    return moved
+
+
+def _tool_call(function: FunctionCall) -> ToolCall:
+    return {"id": _CALL_ID, "type": "function", "function": function}
 
 
 def _with_advice(lesson: Lesson) -> Lesson:

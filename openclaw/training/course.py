@@ -5,25 +5,32 @@ The online loop and a replay both use a `Course`. It stores nothing but the teac
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain, cycle, islice, zip_longest
 from typing import Self, TypeVar
 
 from openclaw.config.train import TrainConfig
-from openclaw.lessons.curriculum import Curriculum, Split, split
-from openclaw.lessons.rules import Reach
+from openclaw.lessons.curriculum import TOOL_PROMPTS, Curriculum, Split, split
+from openclaw.lessons.rules import Reach, shows_late
 from openclaw.lessons.scope import Scopes
 from openclaw.lessons.teacher import Example, Prompt, Teacher, reach
-from openclaw.records import Lesson, Sample
+from openclaw.records import Lesson, LessonKind, Sample
 from openclaw.runtime.concurrency import gather_all
 from openclaw.store import Store
 
 _T = TypeVar("_T")
+_Wanted = tuple[Prompt, Reach]
 _TRIED_FIRST = 8
 """The teacher writes this many examples of a new lesson before the trainer decides to go on."""
 _SOUND_FIRST = 3
-_REHEARSED = 2
-"""Examples of each earlier lesson in a pass, as far as they do not outnumber the new ones."""
+_INSIDE = 3
+"""A new lesson's examples in a minibatch. It has about as many anchors."""
+_REHEARSED = 5
+"""Examples of each earlier lesson in a round, up to two in each minibatch."""
+_TOOLS_EVERY = 3
+"""Calling a tool is what a small model loses first, but the tools' prompt is long to train on."""
+_LONGEST_CUT = 56
+"""Tokens that are trained on, of a reply that did not end."""
 
 
 class Course:
@@ -67,45 +74,63 @@ class Course:
     async def minibatches(self, focus: Sequence[Lesson], attempt: int) -> list[list[Sample]]:
         """One round of training on `focus`. A later `attempt` takes other prompts.
 
-        Each pass has the same examples inside the scopes, and as many that hold all else in place: anchors
-        near and far, a tool call, and the other lessons' examples. Those differ from pass to pass.
+        Each minibatch has examples inside the scopes, and others that hold all else in place: anchors near
+        and far, the other lessons' examples, and now and then calls of a tool.
         """
-        config, curriculum, count = self._config, self.curriculum, self._config.fresh_samples
+        if not focus:
+            return []
+        config, curriculum = self._config, self.curriculum
         draws = random.Random(repr((config.seed, attempt, len(curriculum.lessons))))
-        others = [curriculum[lesson].inside[:count] for lesson in curriculum.lessons if lesson not in focus]
-        rehearsal = _interleaved(*(draws.sample(prompts, len(prompts)) for prompts in others))
-        rehearsed = min(_REHEARSED * len(others) + bool(others), count)
-
-        async def one_pass(number: int) -> list[Sample]:
-            taught, holding = [], []
-            for lesson in focus:
-                prompts, extent = curriculum[lesson], reach([lesson])
-                taught += [(prompt, extent) for prompt in _window(prompts.inside, attempt, count)]
-                anchors = _window(prompts.near, number, count // 3) + _window(prompts.far, number, count // 3)
-                holding += [(prompt, extent) for prompt in anchors]
-            holding += [(prompt, Reach.START) for prompt in _window(rehearsal, number, rehearsed)]
-            holding += [(prompt, Reach.SOME) for prompt in _window(curriculum.tool_prompts(), number, 1)]
-            return await self._samples(taught), await self._samples(holding)
-
-        batches = []
-        for number in range(attempt * config.passes, (attempt + 1) * config.passes):
-            taught, holding = await one_pass(number)
-            mixed = _evenly(draws.sample(taught, len(taught)), draws.sample(holding, len(holding)))
-            parts = math.ceil(len(mixed) / config.full_batch)
-            batches += [
-                mixed[part * len(mixed) // parts : (part + 1) * len(mixed) // parts] for part in range(parts)
-            ]
+        count = math.ceil(config.fresh_samples / (math.sqrt(len(focus)) if attempt else 1))
+        taught = await self._samples(
+            (prompt, reach([lesson]))
+            for lesson in focus
+            for prompt in _window(curriculum[lesson].inside, attempt, count)
+        )
+        inside = [sample for _ in range(config.passes) for sample in draws.sample(taught, len(taught))]
+        steps = math.ceil(len(inside) / (_INSIDE * math.sqrt(len(focus))))
+        others = [self._rehearsal(lesson, draws) for lesson in curriculum.lessons if lesson not in focus]
+        rehearsed = min(_REHEARSED * len(others), 2 * steps)
+        anchors = _interleaved(self._anchors(lesson) for lesson in focus)
+        tools = [(prompt, Reach.SOME) for prompt in TOOL_PROMPTS]
+        holding, rehearsal, calls = await gather_all(
+            self._samples(wanted)
+            for wanted in (
+                _window(anchors, attempt, _INSIDE * steps - rehearsed // 2),
+                _window(_interleaved(others), 0, rehearsed),
+                tools,
+            )
+        )
+        batches = [
+            [sample for samples in (inside, holding, rehearsal) for sample in _part(samples, step, steps)]
+            for step in range(steps)
+        ]
+        for number, batch in enumerate(batches[::-_TOOLS_EVERY]):
+            batch += _window(calls, number, 2)
         return batches
 
-    async def _samples(self, wanted: Sequence[tuple[Prompt, Reach]]) -> list[Sample]:
-        examples = await gather_all(
-            self.teacher.example(prompt, self.curriculum.fitting(prompt), extent) for prompt, extent in wanted
+    def _anchors(self, lesson: Lesson) -> list[_Wanted]:
+        """Two near ones for each far one. Most are only as long as it takes a leak to show."""
+        prompts, late = self.curriculum[lesson], shows_late(lesson.text) and lesson.kind is LessonKind.WISH
+        mixed = _interleaved([prompts.near, prompts.far, prompts.near[::-1]])
+        extents = [Reach.WHOLE] if late else [Reach.START, Reach.START, Reach.START, Reach.SOME]
+        return list(zip(mixed, cycle(extents)))
+
+    def _rehearsal(self, lesson: Lesson, draws: random.Random) -> list[_Wanted]:
+        prompts = self.curriculum[lesson].inside[: self._config.fresh_samples]
+        return [(prompt, reach([lesson])) for prompt in draws.sample(prompts, len(prompts))]
+
+    async def _samples(self, wanted: Iterable[_Wanted]) -> list[Sample]:
+        wanted = list(wanted)
+        distinct = {repr(each): each for each in wanted}
+        written = await gather_all(
+            self.teacher.example(prompt, self.curriculum.fitting(prompt), extent)
+            for prompt, extent in distinct.values()
         )
+        examples = dict(zip(distinct, written, strict=True))
         return [
-            _sample(
-                example, self._config.loss.teacher_temperature if self.curriculum.fitting(prompt) else None
-            )
-            for (prompt, _), example in zip(wanted, examples, strict=True)
+            _sample(example)
+            for example in (examples[repr(each)] for each in wanted)
             if example.sound and len(example.prompt_ids) + len(example.reply.ids) <= self._config.max_tokens
         ]
 
@@ -118,22 +143,16 @@ async def _obstacle(lesson: Lesson, prompts: Split | None, teacher: Teacher) -> 
     tried = await gather_all(teacher.example(p, [lesson], extent) for p in prompts.inside[:_TRIED_FIRST])
     if (sound := sum(example.sound for example in tried)) < min(_SOUND_FIRST, len(tried)):
         return f"even with the note, only {sound} of the teacher's {len(tried)} replies obeyed and answered"
-    for prompt in prompts.held_inside:
-        plain = await teacher.example(prompt, [], extent)
-        if not await teacher.obeys(prompt, plain.reply, lesson):
+    for part in (prompts.held_inside[:2], prompts.held_inside[2:]):
+        plain = await gather_all(teacher.example(prompt, [], extent) for prompt in part)
+        if not all([await teacher.obeys(p, each.reply, lesson) for p, each in zip(part, plain, strict=True)]):
             return None
     return "the model already does it on every example, so none could show that training had an effect"
 
 
-def _sample(example: Example, temperature: float | None) -> Sample:
-    """With a `temperature`, the teacher's top tokens are sharpened and get all the probability."""
-    targets = [
-        {id_: math.exp(logprob / (temperature or 1)) for id_, logprob in top.items()} for top in example.top
-    ]
-    if temperature:
-        targets = [{id_: p / sum(each.values()) for id_, p in each.items()} for each in targets]
-    logprobs = [top[id_] for id_, top in zip(example.reply.ids, example.top, strict=True)]
-    return Sample("", example.prompt_ids, example.reply.ids, logprobs, 0.0, targets=tuple(targets))
+def _sample(example: Example) -> Sample:
+    ids = example.reply.ids if example.reply.ended else example.reply.ids[:_LONGEST_CUT]
+    return Sample("", example.prompt_ids, ids, [0.0] * len(ids), 0.0, targets=(*example.targets[: len(ids)],))
 
 
 def _window(items: Sequence[_T], number: int, size: int) -> list[_T]:
@@ -142,11 +161,9 @@ def _window(items: Sequence[_T], number: int, size: int) -> list[_T]:
     return list(islice(cycle(items), number * size, (number + 1) * size))
 
 
-def _interleaved(*lists: Sequence[Prompt]) -> list[Prompt]:
+def _part(items: list[_T], number: int, parts: int) -> list[_T]:
+    return items[number * len(items) // parts : (number + 1) * len(items) // parts]
+
+
+def _interleaved(lists: Iterable[Sequence[_T]]) -> list[_T]:
     return [item for item in chain(*zip_longest(*lists)) if item is not None]
-
-
-def _evenly(these: Sequence[_T], those: Sequence[_T]) -> list[_T]:
-    """Both lists as one, each spread over its whole length."""
-    placed = [((at + 0.5) / len(items), item) for items in (these, those) for at, item in enumerate(items)]
-    return [item for _, item in sorted(placed, key=lambda pair: pair[0])]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -9,18 +10,20 @@ from openclaw.config import Config
 from openclaw.engine.router.client import replica_clients
 from openclaw.gate.checks import Gate
 from openclaw.gate.lessons import LessonExam
+from openclaw.lessons.retries import find_retry
 from openclaw.lessons.scope import Scopes
 from openclaw.model.codec import Codec
 from openclaw.model.embedding import Embedder
-from openclaw.records import Check, Exclusion, Findings, Lesson, Standing, Version
+from openclaw.records import Check, Draft, Exclusion, Findings, Lesson, LessonState, Standing, Version
 from openclaw.store import Store
+from openclaw.store.lessons import LessonRefused
 from openclaw.training.course import Course
 from openclaw.training.status import TrainerStatus
 from openclaw.training.step import NoUpdateError, Step, Update, load_version
 
 ROUNDS = 3
 """How often a step trains on, and asks the gate again, before it gives up."""
-_PAGE = 64
+_PAGE = 16
 
 
 class StepVoid(Exception):
@@ -56,9 +59,21 @@ class LessonTrainer:
         return True
 
     def _read_turns(self) -> None:
-        """No turn is trained on as such. One that a lesson came from counts as trained once that is learned."""
-        while ready := self._store.turns.ready(_PAGE):
-            self._store.turns.exclude(ready, Exclusion.NO_SIGNAL)
+        """Look for tools' retries. No turn is trained on as such, but one counts as trained with its lesson."""
+        store = self._store
+        while ready := store.turns.ready(_PAGE):
+            retries = {each.turn.turn_id: retry for each in ready if (retry := find_retry(store, each))}
+            with store.ledger.transaction():
+                for turn_id, retry in retries.items():
+                    self._add_retry(retry.draft, turn_id)
+                store.turns.exclude(ready, Exclusion.NO_SIGNAL)
+
+    def _add_retry(self, draft: Draft, turn_id: str) -> None:
+        """One that the person dropped or rolled back does not return because the call fails again."""
+        same = [each for each in self._store.lessons.all() if (each.text, each.when) == (draft.text, draft.when)]
+        if all(each.state in (LessonState.NOTED, LessonState.LEARNED) for each in same):
+            with suppress(LessonRefused), self._store.ledger.transaction():
+                self._store.lessons.add(draft, turn_id)
 
     def _waits_for_more(self) -> bool:
         """With `train.batch_size` set, as where a step holds chat up, a new lesson waits for a quiet moment."""
@@ -76,11 +91,25 @@ class LessonTrainer:
             held = [lesson for lesson in learned if lesson.id != new.id]
             if why := await self._learn(parent, parent, held, [new]):
                 self._give_up(new, why)
-        elif not learned or await self._learn(parent, root, [], learned):
+            return
+        start = self._last_clean(parent, learned)
+        held = [lesson for lesson in learned if lesson.id in lessons.held_by(start)]
+        new_again = [lesson for lesson in learned if lesson not in held]
+        if not learned or await self._learn(parent, start, held, new_again):
             with self._store.ledger.transaction():  # the others are notes again, and are learned one by one
                 self._require_valid(parent, [])
                 self._store.versions.return_to_root()
                 self._status.skipped(f"{root} serves again, without the lesson that was dropped")
+
+    def _last_clean(self, version: str, learned: Sequence[Lesson]) -> str:
+        """The latest ancestor that was never trained on any other lesson. At the earliest, it is the root."""
+        store, wanted = self._store, {lesson.id for lesson in learned}
+        root = store.lessons.root_of(version)
+        while version != root and (record := store.versions.get(version)):
+            if record.kept and store.lessons.held_by(version) <= wanted:
+                return version
+            version = record.parent
+        return root
 
     async def _learn(self, parent: str, start: str, held: list[Lesson], new: list[Lesson]) -> str | None:
         """Train `new` on top of `start`, and publish it as the child of `parent`. If that fails, says why."""
@@ -88,7 +117,7 @@ class LessonTrainer:
         teacher = await self._step.lesson_teacher(store, store.lessons.root_of(parent))
         plan = partial(Course.plan, config.train, store, self._scopes, teacher, held, new)
         course = await self._status.retry("engine", plan)
-        if not course.new:
+        if new and not course.new:
             self._status.skipped(why := course.unfit[new[0].id])
             return why
         state, focus, gate_s = load_version(store, start, config), course.new, 0.0
@@ -106,9 +135,9 @@ class LessonTrainer:
             examined = time.monotonic()
             version, exam = await self._examine(parent, update, course, attempt)
             gate_s += time.monotonic() - examined
-            if not version.objection or not (focus := exam.needs_practice()):
+            if not (version.objection and course.new):
                 break
-            state = update.state
+            state, focus = update.state, exam.needs_practice() or course.new
         times = {"train_s": time.monotonic() - started - gate_s, "gate_s": gate_s, "rounds": attempt + 1}
         self._record(replace(version, metrics=version.metrics | times), course, exam)
         return version.objection or None

@@ -15,7 +15,7 @@ from openclaw.training.methods import Method
 
 
 class Distill(Method):
-    defaults: ClassVar = {"lr": 3e-4, "passes": 3}
+    defaults: ClassVar = {"lr": 2e-4, "passes": 2}
     needs_hints = True
     learns_lessons = True
 
