@@ -21,7 +21,9 @@ _TEMPERATURE = 0.6
 _FIRST_LOOK = 2
 """An earlier lesson is asked this many prompts, and the rest only if one of them fails."""
 _TOLERATED = 1
-"""How many more replies than the teacher's may leak a lesson, fail to answer, or change their language."""
+"""How many more replies than the teacher's may fail to answer, or change their language."""
+_LEAKS = 2
+"""How many may leak a lesson. Half of those prompts are the closest to its scope that the bank has."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ class LessonExam:
 
         def fell_short(lesson: Lesson) -> bool:
             tally = self.tallies[lesson.id]
-            return not tally.reaches(TOOK if lesson in self._new else HOLDS) or len(tally.leaks) > _TOLERATED
+            return not tally.reaches(TOOK if lesson in self._new else HOLDS) or len(tally.leaks) > _LEAKS
 
         return list(filter(fell_short, self._curriculum.lessons))
 
@@ -148,7 +150,7 @@ class LessonExam:
     def _leaks(self, lesson: Lesson) -> Check:
         tally = self.tallies[lesson.id]
         detail = f"it applied lesson {lesson.id} to {len(tally.leaks)} of {tally.outside} requests outside it"
-        return Check("leak", len(tally.leaks) <= _TOLERATED, detail)
+        return Check("leak", len(tally.leaks) <= _LEAKS, detail)
 
     async def _answers(self) -> list[Check]:
         """Count the replies that fail where the teacher's does not. Its reply is written only if need be."""

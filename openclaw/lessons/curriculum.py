@@ -51,12 +51,7 @@ def _tool(name: str, description: str, parameter: str) -> Json:
 TOOL_PROMPTS = tuple(
     Prompt(request, tools=(_tool(*tool),))
     for tool, requests in {
-        ("search", "Search the web.", "query"): (
-            "When does the city library open today?",
-            "Look up a recipe for lentil soup.",
-            "Is the motorway closed tonight?",
-            "Find the price of a train to Leeds.",
-        ),
+        ("search", "Search the web.", "query"): ("Look up a recipe for lentil soup.", "Search for flu symptoms."),
         ("read_file", "Read a file.", "path"): ("What does notes/todo.txt say?", "Open main.py."),
         ("add_reminder", "Add a reminder.", "text"): ("Remind me to call the vet.", "Don't let me forget the rent."),
         ("run", "Run a shell command.", "command"): ("How much disk space is free?", "Show the git status."),

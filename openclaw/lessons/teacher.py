@@ -28,7 +28,7 @@ NO_THINKING = {"enable_thinking": False}
 
 _TEMPERATURES = (0.0, 0.7, 0.7)
 """Of the teacher's attempts at one reply."""
-_TOKENS = {Reach.START: 12, Reach.SOME: 44}
+_TOKENS = {Reach.START: 10, Reach.SOME: 44}
 _CLOSING_TOKENS = 40
 _CALL_ID = "call00001"
 _TOP_K = 8
@@ -221,7 +221,7 @@ class Teacher:
                 is_likeliest = likeliest.get(id_) == max(likeliest.values())
                 top.append(_target(likeliest, sharpness if notes else None) if is_likeliest else {id_: 1.0})
 
-        steer(codec.encode_text(next((rule.opening for rule in rules if rule.opening), "")))
+        steer(codec.encode_text(next((rule.opening for rule in rules if not rule.suffices and rule.opening), "")))
         await generate(tokens)
         reply = self._read(prompt, shown, ids)
         stop = ids[-1:] if reply.ended else list(codec.stop_ids[:1])
@@ -238,6 +238,10 @@ class Teacher:
                     await generate(_CLOSING_TOKENS)
             reply = self._read(prompt, shown, ids)
         for rule in rules:
+            if rule.opening and rule.suffices and not rule.is_kept(reply.text):  # the reply goes on as it was
+                opening = codec.encode_text(f"{rule.opening} {codec.decode(ids[:1]).lstrip()}")
+                ids[:1], top[:1] = opening, [{id_: 1.0} for id_ in opening]
+                reply = self._read(prompt, shown, ids)
             if (text := rule.rewrite(reply.text)) != reply.text:
                 steer(codec.encode_text(text) + (stop if reply.ended else []))
                 reply = self._read(prompt, shown, ids)

@@ -7,7 +7,7 @@ import math
 import random
 from collections.abc import Iterable, Sequence
 from itertools import chain, cycle, islice, zip_longest
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 from openclaw.config.train import TrainConfig
 from openclaw.lessons.curriculum import TOOL_PROMPTS, Curriculum, Split, split
@@ -19,7 +19,6 @@ from openclaw.runtime.concurrency import gather_all
 from openclaw.store import Store
 
 _T = TypeVar("_T")
-_Wanted = tuple[Prompt, Reach]
 _TRIED_FIRST = 8
 """The teacher writes this many examples of a new lesson before the trainer decides to go on."""
 _SOUND_FIRST = 3
@@ -27,10 +26,18 @@ _INSIDE = 3
 """A new lesson's examples in a minibatch. It has about as many anchors."""
 _REHEARSED = 5
 """Examples of each earlier lesson in a round, up to two in each minibatch."""
-_TOOLS_EVERY = 3
+_TOOLS_EVERY = 4
 """Calling a tool is what a small model loses first, but the tools' prompt is long to train on."""
-_LONGEST_CUT = 56
-"""Tokens that are trained on, of a reply that did not end."""
+_REPLY_START, _CALL_START, _LONGEST_CUT = 3, 12, 44
+"""Tokens that are trained on: of most anchors, of a tool's call, and of a reply that did not end."""
+
+
+class _Wanted(NamedTuple):
+    """An example, and how many tokens of its reply to train on."""
+
+    prompt: Prompt
+    extent: Reach
+    tokens: int | None = None
 
 
 class Course:
@@ -83,7 +90,7 @@ class Course:
         draws = random.Random(repr((config.seed, attempt, len(curriculum.lessons))))
         count = math.ceil(config.fresh_samples / (math.sqrt(len(focus)) if attempt else 1))
         taught = await self._samples(
-            (prompt, reach([lesson]))
+            _Wanted(prompt, reach([lesson]))
             for lesson in focus
             for prompt in _window(curriculum[lesson].inside, attempt, count)
         )
@@ -92,7 +99,7 @@ class Course:
         others = [self._rehearsal(lesson, draws) for lesson in curriculum.lessons if lesson not in focus]
         rehearsed = min(_REHEARSED * len(others), 2 * steps)
         anchors = _interleaved(self._anchors(lesson) for lesson in focus)
-        tools = [(prompt, Reach.SOME) for prompt in TOOL_PROMPTS]
+        tools = [_Wanted(prompt, Reach.SOME, _CALL_START) for prompt in TOOL_PROMPTS]
         holding, rehearsal, calls = await gather_all(
             self._samples(wanted)
             for wanted in (
@@ -105,33 +112,36 @@ class Course:
             [sample for samples in (inside, holding, rehearsal) for sample in _part(samples, step, steps)]
             for step in range(steps)
         ]
-        for number, batch in enumerate(batches[::-_TOOLS_EVERY]):
-            batch += _window(calls, number, 2)
+        for number, batch in enumerate(batches[-2::-_TOOLS_EVERY]):
+            batch += _window(calls, attempt + number, 2)
         return batches
 
     def _anchors(self, lesson: Lesson) -> list[_Wanted]:
         """Two near ones for each far one. Most are only as long as it takes a leak to show."""
         prompts, late = self.curriculum[lesson], shows_late(lesson.text) and lesson.kind is LessonKind.WISH
         mixed = _interleaved([prompts.near, prompts.far, prompts.near[::-1]])
-        extents = [Reach.WHOLE] if late else [Reach.START, Reach.START, Reach.START, Reach.SOME]
-        return list(zip(mixed, cycle(extents)))
+        if late:
+            return [_Wanted(prompt, Reach.WHOLE) for prompt in mixed]
+        return [_Wanted(p, Reach.START, _REPLY_START if at % 4 else None) for at, p in enumerate(mixed)]
 
     def _rehearsal(self, lesson: Lesson, draws: random.Random) -> list[_Wanted]:
         prompts = self.curriculum[lesson].inside[: self._config.fresh_samples]
-        return [(prompt, reach([lesson])) for prompt in draws.sample(prompts, len(prompts))]
+        return [_Wanted(prompt, reach([lesson])) for prompt in draws.sample(prompts, len(prompts))]
 
     async def _samples(self, wanted: Iterable[_Wanted]) -> list[Sample]:
         wanted = list(wanted)
         distinct = {repr(each): each for each in wanted}
         written = await gather_all(
             self.teacher.example(prompt, self.curriculum.fitting(prompt), extent)
-            for prompt, extent in distinct.values()
+            for prompt, extent, _ in distinct.values()
         )
         examples = dict(zip(distinct, written, strict=True))
         return [
-            _sample(example)
-            for example in (examples[repr(each)] for each in wanted)
-            if example.sound and len(example.prompt_ids) + len(example.reply.ids) <= self._config.max_tokens
+            _sample(example, each.tokens)
+            for each in wanted
+            if (example := examples[repr(each)]).sound
+            and (example.reply.call or each.prompt not in TOOL_PROMPTS)
+            and len(example.prompt_ids) + len(example.reply.ids) <= self._config.max_tokens
         ]
 
 
@@ -150,8 +160,8 @@ async def _obstacle(lesson: Lesson, prompts: Split | None, teacher: Teacher) -> 
     return "the model already does it on every example, so none could show that training had an effect"
 
 
-def _sample(example: Example) -> Sample:
-    ids = example.reply.ids if example.reply.ended else example.reply.ids[:_LONGEST_CUT]
+def _sample(example: Example, tokens: int | None) -> Sample:
+    ids = example.reply.ids[: tokens or (None if example.reply.ended else _LONGEST_CUT)]
     return Sample("", example.prompt_ids, ids, [0.0] * len(ids), 0.0, targets=(*example.targets[: len(ids)],))
 
 

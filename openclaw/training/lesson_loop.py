@@ -145,18 +145,18 @@ class LessonTrainer:
     async def _examine(
         self, parent: str, update: Update, course: Course, attempt: int
     ) -> tuple[Version, LessonExam]:
-        """Write the update as a candidate, and run the gate's general checks and then those of its lessons."""
+        """Write the update as a candidate, and run the checks of its lessons and then the general ones."""
         versions = self._store.versions
         with versions.write_candidate(parent) as (name, folder):
             update.save(folder)
         depth = versions.depth(parent) + 1
 
         async def examine() -> tuple[list[Check], LessonExam]:
-            async with replica_clients(self._store) as replicas:
-                checks = await self._gate.examine(replicas, name)
             exam = LessonExam(course.teacher, course.curriculum, name, seed=depth * ROUNDS + attempt)
-            if self._config.gate.enabled and all(check.passed for check in checks):
-                checks += await exam.run(course.new)
+            checks = await exam.run(course.new) if self._config.gate.enabled else []
+            if all(check.passed for check in checks):
+                async with replica_clients(self._store) as replicas:
+                    checks = await self._gate.examine(replicas, name) + checks
             return checks, exam
 
         checks, exam = await self._status.retry("engine", examine)

@@ -146,8 +146,8 @@ class Step:
     ) -> Update:
         backend.restore(start or self._new_adapter)
         means = Means()
-        for samples in batches:
-            means.add(optimize(backend, samples, passes))
+        for done, samples in enumerate(batches):  # the rate falls to 0 over the last two thirds of them
+            means.add(optimize(backend, samples, passes, min(1, 1.5 * (1 - done / len(batches)))))
         metrics = means.result()
         _check_sampler(metrics.get("sampler_gap", 0.0), self._config)
         scores = backend.score(self._probe.prompt_ids, self._probe.reply_ids)
@@ -201,12 +201,12 @@ def load_version(store: Store, name: str, config: Config) -> Checkpoint | None:
     return Checkpoint.load(store.versions.folder(name), config.train.lora)
 
 
-def optimize(backend: Backend, samples: Sequence[Sample], passes: int) -> dict[str, float]:
+def optimize(backend: Backend, samples: Sequence[Sample], passes: int, rate: float = 1.0) -> dict[str, float]:
     """Make `passes` optimizer updates on the samples.
 
     Returns the first pass's metrics, but the last pass's clip fractions, since the first never clips.
     """
-    backend.begin(samples)
+    backend.begin(samples, rate)
     results = []
     for _ in range(passes):
         results.append(backend.train_pass())

@@ -14,7 +14,6 @@ from openclaw.config.train import LoraConfig
 from openclaw.errors import UserError
 from openclaw.records import Json, Sample
 
-ADAM_BETAS = (0.9, 0.98)
 
 
 @dataclass(frozen=True)
@@ -67,8 +66,11 @@ class Backend(Protocol):
 
     def restore(self, state: Checkpoint) -> None: ...
 
-    def begin(self, samples: Sequence[Sample]) -> None:
-        """Take the batch that the following passes train on."""
+    def begin(self, samples: Sequence[Sample], rate: float = 1.0) -> None:
+        """Take the batch that the following passes train on.
+
+        Its updates use `rate` times the learning rate.
+        """
 
     def train_pass(self) -> dict[str, float]:
         """One optimizer update. The metrics include `loss` and `grad_norm`, the norm before clipping."""

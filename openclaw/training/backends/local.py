@@ -6,10 +6,11 @@ import torch
 
 from openclaw.config import Config
 from openclaw.records import Sample
-from openclaw.training.backends.base import ADAM_BETAS, Checkpoint, Means
+from openclaw.training.backends.base import Checkpoint, Means
 from openclaw.training.backends.policy import Policy
 from openclaw.training.backends.prefix_groups import prefix_groups
 from openclaw.training.backends.workload import PackedWorkload, RankGroup, Workload
+from openclaw.training.methods import method_of
 
 
 class LocalBackend:
@@ -20,8 +21,9 @@ class LocalBackend:
         self._device = config.model.device
         self._policy = Policy(config)
         self._adapter = self._policy.adapter()
+        betas = method_of(config.train).betas
         self._optimizer = torch.optim.AdamW(
-            self._adapter.values(), self._config.lr, ADAM_BETAS, weight_decay=self._config.weight_decay
+            self._adapter.values(), self._config.lr, betas, weight_decay=self._config.weight_decay
         )
         self._work: Workload | PackedWorkload | None = None
 
@@ -31,7 +33,8 @@ class LocalBackend:
     def restore(self, state: Checkpoint) -> None:
         self._policy.restore(state, self._optimizer)
 
-    def begin(self, samples: Sequence[Sample]) -> None:
+    def begin(self, samples: Sequence[Sample], rate: float = 1.0) -> None:
+        self._optimizer.param_groups[0]["lr"] = rate * self._config.lr
         self._weight = 1 / len(samples)
         if PackedWorkload.suits(self._policy, samples, self._config):
             self._work = PackedWorkload(self._policy, samples, self._config)

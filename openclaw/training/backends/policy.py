@@ -19,6 +19,7 @@ from openclaw.model.loading import load_model
 from openclaw.training.backends.base import Checkpoint
 from openclaw.training.backends.packing import Pack
 from openclaw.training.backends.prefix_groups import Prefix, enable_sharing
+from openclaw.training.methods import method_of
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,8 @@ class Policy(nn.Module):
         base.gradient_checkpointing_enable({"use_reentrant": False})  # type: ignore[no-untyped-call]
         base.disable_input_require_grads()  # type: ignore[no-untyped-call]
         self._layers = [layer for layer in base.modules() if isinstance(layer, GradientCheckpointingLayer)]
+        if frozen := int(len(self._layers) * method_of(config.train).frozen_depth):
+            self._layers[frozen].register_forward_pre_hook(_without_gradient)
         self.can_share = enable_sharing(base)
         if not self.can_share:
             log.warning(
@@ -185,6 +188,11 @@ def _shard(tensor: Tensor) -> Tensor:
     """A view of the part that this rank holds, which without FSDP is the whole tensor."""
     tensor = tensor.detach()
     return tensor.to_local() if isinstance(tensor, DTensor) else tensor
+
+
+def _without_gradient(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """End the backward pass at a layer's input."""
+    return inputs[0].detach(), *inputs[1:]
 
 
 def _without_denormals(gradient_TV: Tensor) -> Tensor:

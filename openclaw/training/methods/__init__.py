@@ -32,6 +32,10 @@ class Method(ABC):
     """Whether it learns nothing from rewards alone, so that a batch with no hint makes no update."""
     learns_lessons: ClassVar[bool] = False
     """Whether lessons are drawn from what people say, and trained in place of the turns themselves."""
+    betas: ClassVar[tuple[float, float]] = (0.9, 0.98)
+    """Of AdamW."""
+    frozen_depth: ClassVar[float] = 0.0
+    """The share of the model's layers, from the input on, whose part of the adapter it leaves as it is."""
 
     @abstractmethod
     def signal(self, verdict: Verdict) -> Signal:

@@ -15,9 +15,11 @@ from openclaw.training.methods import Method
 
 
 class Distill(Method):
-    defaults: ClassVar = {"lr": 2e-4, "passes": 2}
+    defaults: ClassVar = {"lr": 5e-4, "passes": 2}
     needs_hints = True
     learns_lessons = True
+    betas = (0.7, 0.98)  # with more momentum, a few updates swing between obeying everywhere and nowhere
+    frozen_depth = 0.5  # a small change in the lower layers can cost the model its tool calls
 
     def signal(self, verdict: Verdict) -> Signal:
         return Signal()

@@ -4,7 +4,7 @@ import copy
 import logging
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -71,8 +71,8 @@ class VerlBackend:
         self._committed = copy.deepcopy(state)
         self._if_alive(lambda group: group.scatter("restore", split_checkpoint(state, self._ranks)))
 
-    def begin(self, samples: Sequence[Sample]) -> None:
-        parts = split_batch(samples, self._ranks, self._config.train)
+    def begin(self, samples: Sequence[Sample], rate: float = 1.0) -> None:
+        parts = [replace(part, rate=rate) for part in split_batch(samples, self._ranks, self._config.train)]
         self._run(lambda group: group.scatter("begin", parts))
         self._since.append(_Begun(parts))
 

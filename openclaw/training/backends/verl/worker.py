@@ -20,9 +20,10 @@ from verl.workers.engine_workers import TrainingWorker
 
 from openclaw.config import Config
 from openclaw.config.train import TrainConfig
-from openclaw.training.backends.base import ADAM_BETAS, Checkpoint, Means
+from openclaw.training.backends.base import Checkpoint, Means
 from openclaw.training.backends.policy import Policy
 from openclaw.training.backends.workload import RankGroup, Workload
+from openclaw.training.methods import method_of
 
 MODEL_TYPE = "openclaw_policy"
 """The name under which verl's `TrainingWorker` finds the engine."""
@@ -36,6 +37,8 @@ class RankBatch:
     config: TrainConfig
     weight: float
     """The weight of each turn's loss, which turns FSDP's mean over ranks into the mean over turns."""
+    rate: float = 1.0
+    """The share of the learning rate that its updates use."""
 
 
 @dataclass
@@ -132,6 +135,7 @@ class PolicyWorker(TrainingWorker):  # type: ignore[misc]
         self._policy.restore(state, self.engine.optimizer)
 
     def begin(self, batch: RankBatch) -> None:
+        self.engine.optimizer.param_groups[0]["lr"] = batch.rate * batch.config.lr
         self._weight = batch.weight
         self._work = Workload(self._policy, batch.groups, batch.config)
 
@@ -164,6 +168,6 @@ def _worker_config(config: Config) -> TrainingWorkerConfig:
             strategy="fsdp2", use_dynamic_bsz=False, micro_batch_size_per_gpu=1, use_torch_compile=False
         ),
         optimizer_config=FSDPOptimizerConfig(
-            lr=train.lr, betas=ADAM_BETAS, weight_decay=train.weight_decay, clip_grad=train.grad_clip
+            lr=train.lr, betas=method_of(train).betas, weight_decay=train.weight_decay, clip_grad=train.grad_clip
         ),
     )

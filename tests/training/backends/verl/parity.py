@@ -9,7 +9,6 @@ import torch
 from openclaw.config import Config
 from openclaw.config.train import LossConfig
 from openclaw.records import Sample, ServedTeacher
-from openclaw.training.backends.base import ADAM_BETAS
 from openclaw.training.backends.local import LocalBackend
 
 TOLERANCE = 1e-4
@@ -146,7 +145,7 @@ def distance(found, expected):
 def _two_passes(backend, train):
     """After one update, AdamW's first moment is the clipped gradient times 1 − β₁."""
     first = backend.train_pass()
-    scale = max(1, first["grad_norm"] / train.grad_clip) / (1 - ADAM_BETAS[0])
+    scale = max(1, first["grad_norm"] / train.grad_clip) / (1 - train.traits.betas[0])
     moments = backend.state().optimizer
     gradient = {name: moment * scale for name, moment in moments.items() if name.endswith("/exp_avg")}
     passes = enumerate([first, backend.train_pass()])
