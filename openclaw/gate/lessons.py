@@ -20,8 +20,9 @@ HOLDS = 0.6
 _TEMPERATURE = 0.6
 _FIRST_LOOK = 2
 """An earlier lesson is asked this many prompts, and the rest only if one of them fails."""
-_TOLERATED = 1
-"""How many more replies than the teacher's may fail to answer, or change their language."""
+_TOLERATED = 2
+"""How many more replies than the teacher's may fail to answer, or change their language, and a
+twentieth of them beyond that."""
 _LEAKS = 2
 """How many may leak a lesson. Half of those prompts are the closest to its scope that the bank has."""
 

@@ -36,7 +36,7 @@ _CONTEXTS: tuple[_Context, ...] = (
     ({"role": "user", "content": "What is 6 times 7?"}, {"role": "assistant", "content": "It is 42."}),
 )
 """What comes before a request. A lesson that only ever met one context would hold only there."""
-_BRIEFLY = ("Answer in one sentence.", "In one sentence, please.", "Give a brief answer.", "Be concise.")
+_BRIEFLY = ("Answer in one sentence.", "In one sentence, please.", "Answer in two sentences.", "Give a short answer.")
 """Added to most requests where a lesson shows at the end of a reply, so that the reply gets there soon."""
 
 
@@ -81,12 +81,15 @@ class Curriculum:
         own = [splits[lesson.id] for lesson in lessons]
         held = {_bare(prompt.request) for each in own for prompt in each.held_inside + each.held_outside}
 
-        def unseen(prompts: Iterable[Prompt]) -> list[Prompt]:
-            """Less the bank's requests that another lesson holds back."""
-            return [prompt for prompt in prompts if prompt.lesson_id or _bare(prompt.request) not in held]
+        def usable(prompts: Iterable[Prompt], owner: Lesson) -> list[Prompt]:
+            """Less the bank's requests that are held back, or that lie on the edge of another lesson."""
+            others = [lesson for lesson in lessons if lesson is not owner]
+            unseen = [prompt for prompt in prompts if prompt.lesson_id or _bare(prompt.request) not in held]
+            clear = [prompt for prompt in unseen if scopes.is_clear(_bare(prompt.request), others)]
+            return clear if len(clear) >= len(unseen) / 2 else unseen
 
         self._splits = {
-            lesson.id: replace(each, inside=unseen(each.inside), near=unseen(each.near), far=unseen(each.far))
+            lesson.id: replace(each, **{part: usable(getattr(each, part), lesson) for part in ("inside", "near", "far")})
             for lesson, each in zip(lessons, own, strict=True)
         }
 

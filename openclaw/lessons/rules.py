@@ -168,7 +168,7 @@ def _language(wish: str) -> Iterator[Rule]:
     ]
     if len(named) == 1 and not re.search(r"\b(?:word|phrase|translation|too|also)\b", wish, re.IGNORECASE):
         unwritten = "en" if named == ["en"] else None  # a reply that is too short to tell shows no change
-        yield Rule(lambda reply: (language(reply) or unwritten) == named[0], advice="Give specific details.")
+        yield Rule(lambda reply: (language(reply) or unwritten) == named[0])
 
 
 def _characters(wish: str) -> Iterator[Rule]:

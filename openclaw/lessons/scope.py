@@ -109,6 +109,10 @@ class Scopes:
         surplus = {lesson_id for *_, lesson_id in sorted(facts)[:-MAX_FACTS]}
         return [lesson for lesson, fit in fits if fit >= 0 and lesson.id not in surplus]
 
+    def is_clear(self, request: str, lessons: Iterable[Lesson]) -> bool:
+        """Whether this short request is surely inside or surely outside each lesson's scope."""
+        return all(abs(self._fit(lesson, request, [self._passage(request)])) >= _SURE for lesson in lessons)
+
     def requests(self, lesson: Lesson) -> ScopedRequests:
         """The bank's requests on which both the classifier and their own topic give the same answer."""
         bank = self._bank

@@ -28,8 +28,10 @@ NO_THINKING = {"enable_thinking": False}
 
 _TEMPERATURES = (0.0, 0.7, 0.7)
 """Of the teacher's attempts at one reply."""
-_TOKENS = {Reach.START: 10, Reach.SOME: 44}
+_TOKENS = {Reach.START: 8, Reach.SOME: 44}
 _CLOSING_TOKENS = 40
+_FRAME = "Write a helpful answer that follows this instruction:"
+"""Under a bare note a small model often obeys and says nothing else, which would be learned too."""
 _CALL_ID = "call00001"
 _TOP_K = 8
 _ON_TOPIC = 0.15
@@ -139,7 +141,8 @@ class Teacher:
                 reply, targets = await self._write(model, prompt, lessons, tokens, attempt)
             obeyed = [await self.obeys(prompt, reply, lesson) for lesson in lessons]
             is_cut = extent is Reach.WHOLE and None in obeyed
-            sound = not lessons or (self.answers(prompt, reply) and False not in obeyed and not is_cut)
+            answers = self.answers(prompt, reply) and (not reply.ended or self.is_on_topic(prompt, reply))
+            sound = not lessons or (answers and False not in obeyed and not is_cut)
             if sound or is_cut:  # the next would be as long
                 break
         if has_secret(self._codec.decode(reply.ids)):
@@ -203,7 +206,10 @@ class Teacher:
         sharpness = self._config.train.loss.teacher_temperature
         rules = _rules(lessons)
         notes = [_with_advice(lesson) for lesson in lessons if attempt or not is_imposed(lesson.text)]
-        shown = self.encode(prompt, notes, in_system=place == "system" or (place == "auto" and attempt == 1))
+        in_system = place == "system" or (place == "auto" and attempt == 1)
+        if notes and not in_system:
+            notes[0] = replace(notes[0], text=f"{_FRAME} {notes[0].text}")
+        shown = self.encode(prompt, notes, in_system=in_system)
         seed = zlib.crc32(repr((shown, attempt, self._config.train.seed)).encode())
         ids: list[int] = []
         top: list[dict[int, float]] = []
@@ -239,8 +245,8 @@ class Teacher:
             reply = self._read(prompt, shown, ids)
         for rule in rules:
             if rule.opening and rule.suffices and not rule.is_kept(reply.text):  # the reply goes on as it was
-                opening = codec.encode_text(f"{rule.opening} {codec.decode(ids[:1]).lstrip()}")
-                ids[:1], top[:1] = opening, [{id_: 1.0} for id_ in opening]
+                opening = codec.encode_text(f"{rule.opening}\n")
+                ids[:0], top[:0] = opening, [{id_: 1.0} for id_ in opening]
                 reply = self._read(prompt, shown, ids)
             if (text := rule.rewrite(reply.text)) != reply.text:
                 steer(codec.encode_text(text) + (stop if reply.ended else []))

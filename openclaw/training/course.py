@@ -6,6 +6,7 @@ The online loop and a replay both use a `Course`. It stores nothing but the teac
 import math
 import random
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain, cycle, islice, zip_longest
 from typing import NamedTuple, Self, TypeVar
 
@@ -24,8 +25,8 @@ _TRIED_FIRST = 8
 _SOUND_FIRST = 3
 _INSIDE = 3
 """A new lesson's examples in a minibatch. It has about as many anchors."""
-_REHEARSED = 5
-"""Examples of each earlier lesson in a round, up to two in each minibatch."""
+_INSIDE_WEIGHT, _HEAVIEST = 2.0, 6.0
+"""Every other example pushes against a lesson. So its own count for more, above all the few that rehearse it."""
 _TOOLS_EVERY = 4
 """Calling a tool is what a small model loses first, but the tools' prompt is long to train on."""
 _REPLY_START, _CALL_START, _LONGEST_CUT = 3, 12, 44
@@ -90,14 +91,14 @@ class Course:
         draws = random.Random(repr((config.seed, attempt, len(curriculum.lessons))))
         count = math.ceil(config.fresh_samples / (math.sqrt(len(focus)) if attempt else 1))
         taught = await self._samples(
-            _Wanted(prompt, reach([lesson]))
-            for lesson in focus
-            for prompt in _window(curriculum[lesson].inside, attempt, count)
+            each for lesson in focus for each in _window(self._inside(lesson), attempt, count)
         )
+        taught = [replace(sample, weight=_INSIDE_WEIGHT) for sample in taught]
         inside = [sample for _ in range(config.passes) for sample in draws.sample(taught, len(taught))]
         steps = math.ceil(len(inside) / (_INSIDE * math.sqrt(len(focus))))
-        others = [self._rehearsal(lesson, draws) for lesson in curriculum.lessons if lesson not in focus]
-        rehearsed = min(_REHEARSED * len(others), 2 * steps)
+        others = [self._inside(each)[: config.fresh_samples] for each in curriculum.lessons if each not in focus]
+        others = [draws.sample(wanted, len(wanted)) for wanted in others]
+        rehearsed = math.ceil(min(math.sqrt(len(others)), _INSIDE) * steps)
         anchors = _interleaved(self._anchors(lesson) for lesson in focus)
         tools = [_Wanted(prompt, Reach.SOME, _CALL_START) for prompt in TOOL_PROMPTS]
         holding, rehearsal, calls = await gather_all(
@@ -108,6 +109,8 @@ class Course:
                 tools,
             )
         )
+        weight = min(_INSIDE_WEIGHT * steps * len(others) / max(len(rehearsal), 1), _HEAVIEST)
+        rehearsal = [replace(sample, weight=weight) for sample in rehearsal]
         batches = [
             [sample for samples in (inside, holding, rehearsal) for sample in _part(samples, step, steps)]
             for step in range(steps)
@@ -117,16 +120,17 @@ class Course:
         return batches
 
     def _anchors(self, lesson: Lesson) -> list[_Wanted]:
-        """Two near ones for each far one. Most are only as long as it takes a leak to show."""
+        """Near and far ones in turn. Most are only as long as it takes a leak to show."""
         prompts, late = self.curriculum[lesson], shows_late(lesson.text) and lesson.kind is LessonKind.WISH
-        mixed = _interleaved([prompts.near, prompts.far, prompts.near[::-1]])
+        mixed = _interleaved([prompts.near * 2, prompts.far])
         if late:
             return [_Wanted(prompt, Reach.WHOLE) for prompt in mixed]
         return [_Wanted(p, Reach.START, _REPLY_START if at % 4 else None) for at, p in enumerate(mixed)]
 
-    def _rehearsal(self, lesson: Lesson, draws: random.Random) -> list[_Wanted]:
-        prompts = self.curriculum[lesson].inside[: self._config.fresh_samples]
-        return [_Wanted(prompt, reach([lesson])) for prompt in draws.sample(prompts, len(prompts))]
+    def _inside(self, lesson: Lesson) -> list[_Wanted]:
+        """Some replies go on well past an opening, or the model would learn to start every line with it."""
+        extent, prompts = reach([lesson]), self.curriculum[lesson].inside
+        return [_Wanted(p, max(extent, Reach.SOME) if at % 6 == 5 else extent) for at, p in enumerate(prompts)]
 
     async def _samples(self, wanted: Iterable[_Wanted]) -> list[Sample]:
         wanted = list(wanted)

@@ -80,12 +80,12 @@ def kl(p_TV: Tensor, q_TV: Tensor) -> Tensor:
 
 
 def target_kl(target: Target, policy_TV: Tensor) -> Tensor:
-    """KL(target ‖ policy), over the target's K tokens and one bucket for all the others."""
+    """KL(target ‖ policy) at each position, over the target's K tokens and one bucket for all the others."""
     target_TK, policy_TK = target.probs_TK, policy_TV.gather(-1, target.tokens_TK)
     named_TK = policy_TK.exp() * (target_TK > 0)
     target_rest_T, policy_rest_T = ((1 - p_TK.sum(-1)).clamp(min=1e-6) for p_TK in (target_TK, named_TK))
-    named = (target_TK.xlogy(target_TK) - target_TK * policy_TK).sum()
-    return named + (target_rest_T * (target_rest_T / policy_rest_T).log()).sum()
+    named_T = (target_TK.xlogy(target_TK) - target_TK * policy_TK).sum(-1)
+    return named_T + target_rest_T * (target_rest_T / policy_rest_T).log()
 
 
 def top_tokens(logprobs_TV: Tensor, k: int) -> Tensor:

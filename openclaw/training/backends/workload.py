@@ -122,9 +122,10 @@ class PackedWorkload:
             hidden_TD = self._policy.forward_pack(pack)
             detached_TD, total = hidden_TD.detach().requires_grad_(), 0.0
             targets = [each for sample in pack.samples for each in sample.targets]
+            weights_T = torch.tensor([each.weight for each in pack.samples for _ in each.targets])
             for at in self._policy.chunks(len(targets)):
                 policy_TV = self._policy.logprobs(detached_TD[at])
-                loss = target_kl(_padded(targets[at], policy_TV), policy_TV)
+                loss = target_kl(_padded(targets[at], policy_TV), policy_TV) @ weights_T[at].to(policy_TV)
                 loss.backward()  # type: ignore[no-untyped-call]
                 total += loss.item()
             means.add({"loss": total / len(pack.samples)}, len(pack.samples))
@@ -173,8 +174,8 @@ class SampleLoss:
                 loss, metrics = checkpoint(self._chunk_loss, hidden_TD[at], at, first, use_reentrant=False)
             total = total + loss
             means.add(metrics, at.stop - at.start)
-        if not self._sample.targets:  # a lesson may turn on one token, however long the reply
-            total = total / len(self._tokens_T)
+        # A lesson may turn on one token, however long the reply.
+        total = total * self._sample.weight if self._sample.targets else total / len(self._tokens_T)
         means.add({"loss": total.item()})
         tokens = len(self._sample.prompt_ids) + len(self._tokens_T)
         means.add({"shared_fraction": prefix.length / tokens if prefix else 0.0}, tokens)

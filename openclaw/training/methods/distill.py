@@ -26,7 +26,7 @@ class Distill(Method):
 
     def loss(self, x: LossInputs, config: LossConfig) -> LossOutputs:
         assert x.target is not None
-        return LossOutputs(target_kl(x.target, x.policy_TV))
+        return LossOutputs(target_kl(x.target, x.policy_TV).sum())
 
 
 METHOD = Distill()
