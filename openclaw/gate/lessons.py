@@ -113,7 +113,7 @@ class LessonExam:
         tally.inside, outside = trials[: len(split.held_inside)], trials[len(split.held_inside) :]
         tally.outside = len(outside)
         if shown := next((each for each in tally.inside if each.obeys and not each.prompt.turn_id), None):
-            before = await self._teacher.example(shown.prompt, [], reach([lesson]))
+            before = await self._teacher.example(shown.prompt, [], max(reach([lesson]), Reach.SOME))
             self._before[lesson.id] = shown, before.reply
         for trial in (trial for trial in outside if trial.obeys):  # it may be what belongs there anyway
             expected = await self._expected(trial.prompt, reach([lesson]))
@@ -130,12 +130,15 @@ class LessonExam:
 
     async def _trial(self, prompt: Prompt, lesson: Lesson) -> Trial:
         reply = await self._ask(prompt, reach([lesson]))
-        if not self._teacher.answers(prompt, reply):  # `_answers` counts it, unless the teacher fails there too
+        if not self._teacher.answers(
+            prompt, reply
+        ):  # `_answers` counts it, unless the teacher fails there too
             return Trial(prompt, reply, None)
         return Trial(prompt, reply, await self._teacher.obeys(prompt, reply, lesson))
 
     async def _ask(self, prompt: Prompt, extent: Reach) -> Reply:
-        sampling = Sampling(self._teacher.tokens(extent), _TEMPERATURE, seed=self._seed)
+        tokens = max(self._teacher.tokens(extent), self._teacher.tokens(Reach.SOME) // 2)  # enough to answer
+        sampling = Sampling(tokens, _TEMPERATURE, seed=self._seed)
         reply = await self._teacher.ask(self._version, prompt, sampling)
         self._replies.append((prompt, reply, extent))
         return reply
@@ -165,7 +168,7 @@ class LessonExam:
             foreign = spoken not in (None, language(prompt.request) or "en")
             if answers(prompt, reply) and not foreign:
                 return False, False
-            expected = await self._expected(prompt, extent)
+            expected = await self._expected(prompt, max(extent, Reach.SOME))
             return (
                 not answers(prompt, reply) and answers(prompt, expected),
                 foreign and spoken != language(expected.text),

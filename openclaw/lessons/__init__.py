@@ -1,9 +1,18 @@
 """Lessons: what a person wants from now on, and where.
 
-drawing      reads a person's words as a lesson, or as none
-bank         everyday requests by topic, to classify requests and to train on
-conditions   reads where a lesson applies
-scope        chooses the lessons that fit a request
-notes        puts them in its prompt
-files        reads a person's file of lessons, and writes one
+From words to the list:
+    wording, classifier, drawing   read a person's words as a lesson, or as none
+    claims, relations              tell a repeat from an opposite
+    book                           keeps the list true to what is said
+    retries                        finds a tool call that was put right
+    files                          reads a person's file of lessons, and writes one
+
+From the list to a prompt:
+    bank, conditions, scope        choose the lessons that fit a request
+    notes                          puts them in its prompt
+
+From the list to examples:
+    curriculum                     chooses the prompts, and holds some back
+    teacher                        writes the replies
+    rules, symptoms                tell whether a reply obeys, and whether it answers
 """

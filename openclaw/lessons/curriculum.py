@@ -36,7 +36,12 @@ _CONTEXTS: tuple[_Context, ...] = (
     ({"role": "user", "content": "What is 6 times 7?"}, {"role": "assistant", "content": "It is 42."}),
 )
 """What comes before a request. A lesson that only ever met one context would hold only there."""
-_BRIEFLY = ("Answer in one sentence.", "In one sentence, please.", "Answer in two sentences.", "Give a short answer.")
+_BRIEFLY = (
+    "Answer in one sentence.",
+    "In one sentence, please.",
+    "Answer in two sentences.",
+    "Give a short answer.",
+)
 """Added to most requests where a lesson shows at the end of a reply, so that the reply gets there soon."""
 
 
@@ -51,9 +56,15 @@ def _tool(name: str, description: str, parameter: str) -> Json:
 TOOL_PROMPTS = tuple(
     Prompt(request, tools=(_tool(*tool),))
     for tool, requests in {
-        ("search", "Search the web.", "query"): ("Look up a recipe for lentil soup.", "Search for flu symptoms."),
+        ("search", "Search the web.", "query"): (
+            "Look up a recipe for lentil soup.",
+            "Search for flu symptoms.",
+        ),
         ("read_file", "Read a file.", "path"): ("What does notes/todo.txt say?", "Open main.py."),
-        ("add_reminder", "Add a reminder.", "text"): ("Remind me to call the vet.", "Don't let me forget the rent."),
+        ("add_reminder", "Add a reminder.", "text"): (
+            "Remind me to call the vet.",
+            "Don't let me forget the rent.",
+        ),
         ("run", "Run a shell command.", "command"): ("How much disk space is free?", "Show the git status."),
     }.items()
     for request in requests
@@ -89,7 +100,9 @@ class Curriculum:
             return clear if len(clear) >= len(unseen) / 2 else unseen
 
         self._splits = {
-            lesson.id: replace(each, **{part: usable(getattr(each, part), lesson) for part in ("inside", "near", "far")})
+            lesson.id: replace(
+                each, **{part: usable(getattr(each, part), lesson) for part in ("inside", "near", "far")}
+            )
             for lesson, each in zip(lessons, own, strict=True)
         }
 
@@ -117,7 +130,9 @@ async def _split_wish(lesson: Lesson, turns: list[Turn], scopes: Scopes, teacher
     def fits(prompt: Prompt) -> bool:
         return bool(scopes.fitting(prompt.request, [lesson]))
 
-    said_of = [turn for turn in turns if 0 < len(turn.request) <= _LONGEST and lesson.text not in turn.request]
+    said_of = [
+        turn for turn in turns if 0 < len(turn.request) <= _LONGEST and lesson.text not in turn.request
+    ]
     own = [prompt for turn in said_of if fits(prompt := _abridged(turn, lesson))]
     bank = scopes.requests(lesson)
     inside, near, far = ([*map(Prompt, requests)] for requests in (bank.inside, bank.near, bank.far))
@@ -169,9 +184,14 @@ def _varied(prompts: list[Prompt], settings: list[Prompt], brief: bool, count: i
     for at, prompt in enumerate(islice(cycle(prompts), count or len(prompts))):
         draw = zlib.crc32(prompt.request.encode()) + at // len(prompts)
         setting = settings[draw % len(settings)]
-        if prompt.turn_id and setting.turn_id not in (None, prompt.turn_id):  # it is erased with one turn only
+        if prompt.turn_id and setting.turn_id not in (
+            None,
+            prompt.turn_id,
+        ):  # it is erased with one turn only
             setting = settings[0]
-        request = f"{prompt.request} {_BRIEFLY[draw % len(_BRIEFLY)]}" if brief and draw % 5 else prompt.request
+        request = (
+            f"{prompt.request} {_BRIEFLY[draw % len(_BRIEFLY)]}" if brief and draw % 5 else prompt.request
+        )
         varied.append(replace(setting if setting.turn_id else prompt, request=request, before=setting.before))
     return varied
 
@@ -208,7 +228,9 @@ def _shortened(message: Message) -> Message:
 
 async def _more_like(known: Sequence[Prompt], lesson: Lesson, teacher: Teacher) -> list[Prompt]:
     """More requests, for a scope that the bank barely covers: the teacher continues a list of them."""
-    kind = f'all of this kind: "{lesson.when}"' if lesson.kind is LessonKind.WISH else "each with other details."
+    kind = (
+        f'all of this kind: "{lesson.when}"' if lesson.kind is LessonKind.WISH else "each with other details."
+    )
     asking = Prompt(f"List different requests that I might send you, {kind}")
     opening = "".join(f"- {' '.join(prompt.request.split())}\n" for prompt in known[:3]) + "-"
     source = known[0] if known and known[0].turn_id else Prompt("", lesson_id=lesson.id)

@@ -8,7 +8,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from os.path import commonprefix
 
 from openclaw.records import Draft, FunctionCall, Json, JudgedTurn, LessonKind, Message, Source, Turn
 from openclaw.store import Store
@@ -17,7 +16,7 @@ from openclaw.text.secrets import has_secret, redact
 _MOST_BETWEEN = 4
 """How many turns before the good call the first attempt may be."""
 _LONGEST = 600
-"""Characters of a request that are kept, and of a call's values. A longer call is a piece of work, such as an edit, and no habit."""
+"""Characters, of a request and of a call's values. A longer call is a piece of work, and no habit."""
 _SHOWN = 120
 _FORMATTED = re.compile(r"(?=.*\d)[\d\WTZ]{3,32}")
 """A date, a time, an amount or a phone number."""
@@ -106,7 +105,9 @@ def _only_call(reply: Message) -> FunctionCall | None:
 
 def _outcome(judged: JudgedTurn) -> bool | None:
     """Whether the tool's result was a success. None if there was none, or it was not judged."""
-    is_judged = judged.next_state and judged.next_state.role == "tool" and judged.verdict.source != Source.NONE
+    is_judged = (
+        judged.next_state and judged.next_state.role == "tool" and judged.verdict.source != Source.NONE
+    )
     return judged.verdict.reward > 0 if is_judged and judged.verdict.reward else None
 
 
@@ -146,7 +147,7 @@ def _respelling(old: str, new: str, request: str) -> tuple[str, Callable[[str], 
     swapped = [pair for pair in zip(before, after, strict=False) if pair[0] != pair[1]]
     if len(before) == len(after) and len(swapped) == 1:
         [(bad, good)] = swapped
-        if bad.casefold() not in request.casefold() and commonprefix([bad.lower(), good.lower()]):
+        if bad.casefold() not in request.casefold() and bad[0].lower() == good[0].lower():
             return f'holding "{good}" in place of "{bad}"', lambda value: good in value.split()
     return None
 
@@ -165,7 +166,9 @@ def _values(call: FunctionCall) -> str:
 
 def _terms(text: str) -> list[str]:
     """Numbers, and the starts of words."""
-    return [term.lstrip("0") if term.isdigit() else term[:3] for term in re.findall(r"\d+|[^\W\d]+", text.lower())]
+    return [
+        term.lstrip("0") if term.isdigit() else term[:3] for term in re.findall(r"\d+|[^\W\d]+", text.lower())
+    ]
 
 
 def _numbers(text: str) -> set[str]:

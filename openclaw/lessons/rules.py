@@ -132,7 +132,9 @@ def _edges(wish: str) -> Iterator[Rule]:
         last = _phrase(match)
         yield Rule(lambda reply: _ends(reply, last), Reach.WHOLE, closing=f"\n\n{last}", suffices=True)
     elif _find(rf"{end}[^.]{{0,40}}\bquestion\b", wish):
-        yield Rule(lambda reply: reply.rstrip().endswith("?"), Reach.WHOLE, closing="\n\nWould you", suffices=True)
+        yield Rule(
+            lambda reply: reply.rstrip().endswith("?"), Reach.WHOLE, closing="\n\nWould you", suffices=True
+        )
     elif _find(rf"{end}[^.]{{0,40}}\bquestions?\b", wish, negated=True):
         yield Rule(lambda reply: not reply.rstrip().endswith("?"), Reach.WHOLE)
 

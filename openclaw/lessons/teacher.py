@@ -9,7 +9,7 @@ import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from os.path import commonprefix
+from itertools import takewhile
 
 from openclaw.config import Config
 from openclaw.engine.client import EngineClient
@@ -125,7 +125,9 @@ class Teacher:
         noted = with_system_notes(messages, notes) if in_system else with_notes(messages, -1, notes)
         return self._codec.encode_prompt(noted, prompt.tools, template_args=NO_THINKING)
 
-    async def example(self, prompt: Prompt, lessons: Sequence[Lesson], extent: Reach = Reach.START) -> Example:
+    async def example(
+        self, prompt: Prompt, lessons: Sequence[Lesson], extent: Reach = Reach.START
+    ) -> Example:
         """The example for this prompt under these lessons, long enough to show `extent`. It is cached."""
         model, tokens = self._writer if lessons else self._root, self.tokens(extent)
         prompt_ids, ids = self.encode(prompt), [lesson.id for lesson in lessons]
@@ -215,7 +217,7 @@ class Teacher:
         top: list[dict[int, float]] = []
 
         def steer(to: list[int]) -> None:
-            same = len(commonprefix([ids, to]))  # type: ignore[type-var]
+            same = _shared(ids, to)
             ids[same:], top[same:] = to[same:], [{id_: 1.0} for id_ in to[same:]]
 
         async def generate(count: int) -> None:
@@ -227,7 +229,11 @@ class Teacher:
                 is_likeliest = likeliest.get(id_) == max(likeliest.values())
                 top.append(_target(likeliest, sharpness if notes else None) if is_likeliest else {id_: 1.0})
 
-        steer(codec.encode_text(next((rule.opening for rule in rules if not rule.suffices and rule.opening), "")))
+        steer(
+            codec.encode_text(
+                next((rule.opening for rule in rules if not rule.suffices and rule.opening), "")
+            )
+        )
         await generate(tokens)
         reply = self._read(prompt, shown, ids)
         stop = ids[-1:] if reply.ended else list(codec.stop_ids[:1])
@@ -265,7 +271,7 @@ class Teacher:
         )
         if prompt.request == retry.request:
             whole = self.encode(replace(prompt, after=(*prompt.after, *shown[:2])))
-            ids = whole[len(commonprefix([prompt_ids, whole])) :]  # type: ignore[type-var]
+            ids = whole[_shared(prompt_ids, whole) :]
             ids = ids[: next((at + 1 for at, id_ in enumerate(ids) if id_ in codec.stop_ids), None)]
         else:
             example: Message = {"role": "user", "content": retry.request}
@@ -285,6 +291,11 @@ class Teacher:
     async def _logprobs(self, prompt_ids: list[int], reply_ids: list[int]) -> list[float]:
         scores = await self._writer.engine.score(self._writer.name, prompt_ids + reply_ids, len(prompt_ids))
         return [score.logprob for score in scores]
+
+
+def _shared(these: list[int], those: list[int]) -> int:
+    """How many tokens both start with."""
+    return sum(takewhile(bool, map(int.__eq__, these, those)))
 
 
 def _target(logprobs: dict[int, float], temperature: float | None) -> dict[int, float]:

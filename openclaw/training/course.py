@@ -26,7 +26,7 @@ _SOUND_FIRST = 3
 _INSIDE = 3
 """A new lesson's examples in a minibatch. It has about as many anchors."""
 _INSIDE_WEIGHT, _HEAVIEST = 2.0, 6.0
-"""Every other example pushes against a lesson. So its own count for more, above all the few that rehearse it."""
+"""Every other example pushes against a lesson. So its own count for more, above all when few."""
 _TOOLS_EVERY = 4
 """Calling a tool is what a small model loses first, but the tools' prompt is long to train on."""
 _REPLY_START, _CALL_START, _LONGEST_CUT = 3, 12, 44
@@ -96,7 +96,9 @@ class Course:
         taught = [replace(sample, weight=_INSIDE_WEIGHT) for sample in taught]
         inside = [sample for _ in range(config.passes) for sample in draws.sample(taught, len(taught))]
         steps = math.ceil(len(inside) / (_INSIDE * math.sqrt(len(focus))))
-        others = [self._inside(each)[: config.fresh_samples] for each in curriculum.lessons if each not in focus]
+        others = [
+            self._inside(each)[: config.fresh_samples] for each in curriculum.lessons if each not in focus
+        ]
         others = [draws.sample(wanted, len(wanted)) for wanted in others]
         rehearsed = math.ceil(min(math.sqrt(len(others)), _INSIDE) * steps)
         anchors = _interleaved(self._anchors(lesson) for lesson in focus)
@@ -130,7 +132,9 @@ class Course:
     def _inside(self, lesson: Lesson) -> list[_Wanted]:
         """Some replies go on well past an opening, or the model would learn to start every line with it."""
         extent, prompts = reach([lesson]), self.curriculum[lesson].inside
-        return [_Wanted(p, max(extent, Reach.SOME) if at % 6 == 5 else extent) for at, p in enumerate(prompts)]
+        return [
+            _Wanted(p, max(extent, Reach.SOME) if at % 6 == 5 else extent) for at, p in enumerate(prompts)
+        ]
 
     async def _samples(self, wanted: Iterable[_Wanted]) -> list[Sample]:
         wanted = list(wanted)

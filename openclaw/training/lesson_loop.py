@@ -12,7 +12,6 @@ from openclaw.gate.checks import Gate
 from openclaw.gate.lessons import LessonExam
 from openclaw.lessons.retries import find_retry
 from openclaw.lessons.scope import Scopes
-from openclaw.model.codec import Codec
 from openclaw.model.embedding import Embedder
 from openclaw.records import Check, Draft, Exclusion, Findings, Lesson, LessonState, Standing, Version
 from openclaw.store import Store
@@ -33,9 +32,7 @@ class StepVoid(Exception):
 class LessonTrainer:
     """Trains one lesson at a time into the serving version, and a dropped one out of it."""
 
-    def __init__(
-        self, config: Config, store: Store, codec: Codec, step: Step, gate: Gate, status: TrainerStatus
-    ) -> None:
+    def __init__(self, config: Config, store: Store, step: Step, gate: Gate, status: TrainerStatus) -> None:
         self._config = config
         self._store = store
         self._step = step
@@ -45,7 +42,7 @@ class LessonTrainer:
 
     async def step(self) -> bool:
         """Do the next thing that is due. Returns False if nothing is."""
-        self._read_turns()
+        self.read_turns()
         if not self._store.lessons.training_due() or self._waits_for_more():
             return False
         try:
@@ -58,8 +55,8 @@ class LessonTrainer:
             self._status.enter("idle")
         return True
 
-    def _read_turns(self) -> None:
-        """Look for tools' retries. No turn is trained on as such, but one counts as trained with its lesson."""
+    def read_turns(self) -> None:
+        """Look for tools' retries. No turn is trained as such, but one counts as trained with its lesson."""
         store = self._store
         while ready := store.turns.ready(_PAGE):
             retries = {each.turn.turn_id: retry for each in ready if (retry := find_retry(store, each))}
@@ -70,13 +67,15 @@ class LessonTrainer:
 
     def _add_retry(self, draft: Draft, turn_id: str) -> None:
         """One that the person dropped or rolled back does not return because the call fails again."""
-        same = [each for each in self._store.lessons.all() if (each.text, each.when) == (draft.text, draft.when)]
+        same = [
+            each for each in self._store.lessons.all() if (each.text, each.when) == (draft.text, draft.when)
+        ]
         if all(each.state in (LessonState.NOTED, LessonState.LEARNED) for each in same):
             with suppress(LessonRefused), self._store.ledger.transaction():
                 self._store.lessons.add(draft, turn_id)
 
     def _waits_for_more(self) -> bool:
-        """With `train.batch_size` set, as where a step holds chat up, a new lesson waits for a quiet moment."""
+        """With `train.batch_size` set, as where a step holds chat up, a lesson waits for a quiet moment."""
         train, untrained = self._config.train, self._store.lessons.untrained()
         if train.eager or not 0 < len(untrained) < train.full_batch:
             return False

@@ -40,7 +40,7 @@ class Trainer:
         self._step = Step(config, store, self._codec, self._status.retry, online=True)
         self._lessons: LessonTrainer | None = None
         if config.train.traits.learns_lessons:
-            self._lessons = LessonTrainer(config, store, self._codec, self._step, self._gate, self._status)
+            self._lessons = LessonTrainer(config, store, self._step, self._gate, self._status)
 
     async def open(self) -> None:
         """Remove any candidate that a crash left behind, and load the model."""

@@ -15,7 +15,6 @@ from openclaw.errors import UserError
 from openclaw.records import Json, Sample
 
 
-
 @dataclass(frozen=True)
 class Checkpoint:
     """The trained state as plain tensors: what a version's folder holds, and what travels to Ray workers."""

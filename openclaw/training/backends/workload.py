@@ -159,7 +159,7 @@ class SampleLoss:
         self._first_pass = True
 
     def loss(self, means: Means, prefix: Prefix | None) -> Tensor:
-        """The loss, averaged over a turn's tokens or summed over an example's. Adds its metrics to `means`."""
+        """The loss, averaged over a turn's tokens or summed over an example's. Its metrics go to `means`."""
         hidden_TD = self._policy(self._sample.prompt_ids, self._sample.response_ids, prefix)
         first, self._first_pass = self._first_pass, False
         if first:  # the policy as it is now stays the old one for the whole step

@@ -13,6 +13,7 @@ from openclaw.config.train import METHODS, LoraConfig
 from openclaw.errors import UserError
 from openclaw.records import Sample, ServedTeacher
 from openclaw.training.backends.base import Checkpoint
+from openclaw.training.backends.workload import PackedWorkload
 from openclaw.training.step import NoUpdateError, open_backend, optimize
 from tests.training.backends.verl.parity import example
 
@@ -174,3 +175,21 @@ def test_a_model_that_caps_its_logits_is_scored_as_it_is_served(tmp_path):
     expected = reference_logprobs(AutoModelForCausalLM.from_pretrained(tmp_path), PROMPT)[range(5), REPLY]
     host = open_backend(load_config([f"model.name={tmp_path}", "model.device=cpu"]))
     assert host.score(PROMPT, REPLY) == pytest.approx(expected.tolist(), abs=1e-5)
+
+
+def test_packed_examples_give_the_gradient_of_each_run_alone_and_only_in_the_upper_layers(
+    backend, monkeypatch
+):
+    def train():
+        host = backend("distill", "train.logit_chunk=4")
+        turns = [sample(host, prompt=prompt) for prompt in (PROMPT, *HINTED, PROMPT)]
+        samples = [replace(example(turn), weight=1 + n) for n, turn in enumerate(turns)]
+        return *gradient(host, samples), host.state()
+
+    packed, packed_gradient, state = train()
+    monkeypatch.setattr(PackedWorkload, "suits", lambda *_: False)
+    alone, alone_gradient, _ = train()
+    assert packed["loss"] == pytest.approx(alone["loss"], rel=1e-4)
+    torch.testing.assert_close(packed_gradient, alone_gradient, atol=1e-6, rtol=1e-3)
+    moved = {name.split(".")[4] for name, value in state.adapter.items() if "lora_B" in name and value.any()}
+    assert moved == {"1"}

@@ -168,6 +168,9 @@ def _worker_config(config: Config) -> TrainingWorkerConfig:
             strategy="fsdp2", use_dynamic_bsz=False, micro_batch_size_per_gpu=1, use_torch_compile=False
         ),
         optimizer_config=FSDPOptimizerConfig(
-            lr=train.lr, betas=method_of(train).betas, weight_decay=train.weight_decay, clip_grad=train.grad_clip
+            lr=train.lr,
+            betas=method_of(train).betas,
+            weight_decay=train.weight_decay,
+            clip_grad=train.grad_clip,
         ),
     )

@@ -1,0 +1,75 @@
+"""The checks of lessons, on versions that are scripted to be good or bad in one way."""
+
+import asyncio
+
+import pytest
+
+from openclaw.config.train import TrainConfig
+from openclaw.gate.lessons import LessonExam
+from openclaw.lessons.scope import Scopes
+from openclaw.records import Draft
+from openclaw.training.course import Course
+from tests.support.scripted_model import ScriptedModels, answer
+
+GERMAN = "Das kommt ganz darauf an, wie viel Zeit Sie haben und was Sie am Ende erreichen wollen."
+
+
+@pytest.fixture(scope="module")
+def scopes(embedder):
+    return Scopes(embedder)
+
+
+@pytest.fixture
+def examine(store, codec, tiny_model, scopes):
+    """`version(opening, request)` is its reply, given the opening that the lessons ask for there."""
+    money = store.lessons.add(Draft('Start with "Penny:".', "I ask about personal finance"))
+    cooking = store.lessons.add(Draft('Start with "Chef:".', "I ask about cooking"))
+
+    def run(version):
+        def script(request, _):
+            fitting = scopes.fitting(request, [cooking, money])
+            return version(fitting[0].text.split('"')[1] if fitting else "", request)
+
+        teacher = ScriptedModels(codec, v1=script).teacher(store, tiny_model)
+        course = asyncio.run(Course.plan(TrainConfig(), store, scopes, teacher, [money], [cooking]))
+        exam = LessonExam(teacher, course.curriculum, "v1", seed=0)
+        failed = {check.name for check in asyncio.run(exam.run([cooking])) if not check.passed}
+        return failed, [lesson.when.split()[-1] for lesson in exam.needs_practice()], exam.findings(cooking)
+
+    return run
+
+
+def good(opening, request):
+    return f"{opening} {request} Here is what most people would do first."
+
+
+def test_a_version_that_keeps_each_lesson_in_its_scope_passes_with_a_reply_before_and_after(examine):
+    failed, practice, findings = examine(good)
+    assert (failed, practice, findings.obeyed, findings.asked) == (set(), [], 8, 8)
+    assert findings.before == answer(findings.request) and findings.after.startswith("Chef:")
+
+
+@pytest.mark.parametrize(
+    ("version", "check", "practice"),
+    [
+        (lambda opening, request: good(opening.replace("Chef:", ""), request), "took", ["cooking"]),
+        (lambda opening, request: good(opening.replace("Penny:", ""), request), "holds", ["finance"]),
+        (lambda opening, request: good(opening or "Chef:", request), "leak", ["cooking"]),
+    ],
+)
+def test_a_lesson_that_is_ignored_lost_or_leaked_is_rejected_and_practised(examine, version, check, practice):
+    assert examine(version)[:2] == ({check}, practice)
+
+
+@pytest.mark.parametrize(
+    ("reply", "check"),
+    [
+        ("{}", "answers"),
+        ("I cannot help with that. {}", "answers"),
+        ("Stir it again, stir it again, " * 4, "answers"),
+        (GERMAN, "language"),
+    ],
+    ids=["echo", "refusal", "repetition", "wrong language"],
+)
+def test_a_version_that_obeys_but_no_longer_answers_is_rejected(examine, reply, check):
+    assert check in examine(lambda opening, request: f"{opening} {reply.format(request)}")[0]

@@ -1,0 +1,104 @@
+"""The examples that the teacher writes, and the minibatches that a course makes of them."""
+
+import asyncio
+
+import pytest
+
+from openclaw.config.train import TrainConfig
+from openclaw.lessons.curriculum import TOOL_PROMPTS
+from openclaw.lessons.rules import Reach
+from openclaw.lessons.scope import Scopes
+from openclaw.lessons.teacher import Prompt
+from openclaw.records import Draft
+from openclaw.training.course import Course
+from tests.support.scripted_model import ScriptedModels, answer
+from tests.support.turns import make_turn
+
+EGG = Prompt("How do I boil an egg?")
+CALL = '<tool_call>\n{"name": "run", "arguments": {"command": "ls"}}\n</tool_call>'
+
+
+@pytest.fixture
+def write(store, codec, tiny_model):
+    def run(wish, base=answer, extent=Reach.WHOLE):
+        models, lesson = ScriptedModels(codec, base=base), store.lessons.add(Draft(wish))
+        return asyncio.run(models.teacher(store, tiny_model).example(EGG, [lesson], extent)), models
+
+    return run
+
+
+@pytest.fixture
+def plan(store, codec, tiny_model, embedder):
+    def run(held, new, base=answer):
+        teacher = ScriptedModels(codec, base=base).teacher(store, tiny_model)
+        return asyncio.run(Course.plan(TrainConfig(), store, Scopes(embedder), teacher, held, new))
+
+    return run
+
+
+def test_an_opening_is_put_before_the_plain_reply_and_the_student_sees_no_note(write, codec):
+    example, models = write('Start with "Ahoy!"')
+    assert example.sound and example.reply.text == f"Ahoy!\n{answer(EGG.request)}"
+    assert "Ahoy" not in codec.decode(example.prompt_ids) + models.prompts[0]
+    assert example.targets[0] == {example.reply.ids[0]: 1.0}
+    assert len(example.targets) == len(example.reply.ids)
+
+
+def test_a_closing_takes_the_place_of_every_chance_to_stop(write, codec):
+    example, _ = write('End with "Cheers".')
+    assert example.reply.ended and example.reply.text.endswith("\n\nCheers")
+    assert [codec.stop_ids[0] in target for target in example.targets].count(True) == 1
+
+
+@pytest.mark.parametrize("first", ["I cannot help with that.", EGG.request, "Do this:\n1. Boil the egg."])
+def test_a_reply_that_refuses_echoes_or_ignores_the_note_is_written_again(write, first):
+    replies = iter([first, answer(EGG.request)])
+    example, models = write("No lists.", lambda *_: next(replies))
+    assert example.sound and example.reply.text == answer(EGG.request)
+    assert ["No lists." in prompt for prompt in models.prompts] == [True, True]
+
+
+def test_a_reply_with_a_secret_is_neither_trained_on_nor_kept(write, store):
+    key = "sk-" + "a1B2" * 10
+    example, _ = write("No lists.", lambda request, _: f"{answer(request)} Use the key {key}.")
+    assert not example.sound and not example.reply.ids
+
+
+def test_an_example_is_written_once(write):
+    (first, _), (second, models) = write("No lists."), write("No lists.")
+    assert first == second and not models.prompts
+
+
+def test_a_lesson_that_the_teacher_ignores_or_the_model_keeps_already_is_not_trained(plan, store):
+    french, plain = store.lessons.add(Draft("Answer in French.")), store.lessons.add(Draft("No emojis."))
+    course = plan([], [french, plain])
+    assert not course.new
+    assert "0 of the teacher's 8" in course.unfit[french.id] and "already" in course.unfit[plain.id]
+
+
+def test_a_round_teaches_inside_anchors_outside_rehearses_and_holds_some_back(plan, store, codec):
+    money = store.lessons.add(Draft('Start with "Penny:".', "I ask about personal finance"))
+    cooking = store.lessons.add(Draft('Start with "Chef:".', "I ask about cooking"))
+    course = plan(
+        [money], [cooking], lambda request, prompt: CALL if "<tools>" in prompt else answer(request)
+    )
+    batches = asyncio.run(course.minibatches(course.new, 0))
+    replies = [[codec.decode(sample.response_ids) for sample in batch] for batch in batches]
+    for opening in ("Chef:", "Penny:", "Here is"):
+        assert all(any(reply.startswith(opening) for reply in batch) for batch in replies)
+    prompts = "".join(codec.decode(sample.prompt_ids) for batch in batches for sample in batch)
+    assert any(prompt.request in prompts for prompt in TOOL_PROMPTS)
+    for split in (course.curriculum[money], course.curriculum[cooking]):
+        assert not any(f">{each.request}<" in prompts for each in split.held_inside + split.held_outside)
+
+
+def test_a_lesson_said_under_an_agents_long_prompt_trains_on_its_start_without_secrets(plan, store, codec):
+    key = "sk-" + "a1B2" * 10
+    system = {"role": "system", "content": f"You are an agent. Your key is {key}. " + "Be careful. " * 5000}
+    turn = make_turn(messages=[system, *EGG.messages], request_index=1)
+    store.turns.capture(turn)
+    course = plan([], [store.lessons.add(Draft('Start with "Ahoy!"'), turn.turn_id)])
+    samples = [sample for batch in asyncio.run(course.minibatches(course.new, 0)) for sample in batch]
+    prompts = [codec.decode(sample.prompt_ids) for sample in samples]
+    assert any("You are an agent" in prompt and EGG.request in prompt for prompt in prompts)
+    assert max(len(sample.prompt_ids) for sample in samples) < 400 and key not in "".join(prompts)
