@@ -89,13 +89,14 @@ class LessonBook:
         """Apply queued words to the lessons, in the transaction that takes them off the queue."""
         store = self._store
         retracted, entries = ([], []) if store.evidence.is_resent(saying) else self._read(saying)
-        confirms = not entries or self._is_a_wish_by_itself(saying)
+        is_a_wish = bool(entries) and self._is_a_wish_by_itself(saying)
+        confirming = [is_a_wish and not self._drawer.is_vague(entry.draft) for entry in entries]
         with store.ledger.transaction():
             if not store.lesson_queue.finish(saying.job):
                 return
             for lesson in retracted:
                 store.evidence.retract(saying, lesson.id)
-            for entry in entries:
+            for entry, confirms in zip(entries, confirming, strict=True):
                 try:
                     store.evidence.add(saying, entry.draft, entry.same, entry.against, confirms=confirms)
                 except LessonRefused:  # it holds a secret, or is too long

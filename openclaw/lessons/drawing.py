@@ -42,6 +42,13 @@ _ABOUT_THE_WORK = wording.any_of(
     r"(?:some(?:one|body)|an?|the|they|he|she|users?|people)"
 )
 """What a program or a text must do, or an event that it meets."""
+_ONLY_ASKS_FOR_A_REPLY = (
+    r"^(?:please )?(?:answer|reply|respond|say|speak|talk|tell|call|antworte|sprich|réponds|répondez|parle"
+    r"|responde|responda|contesta|rispondi|antwoord|ответь|отвечай)(?:[ ,-]+(?:\d+|[a-z]|me|us|him|her|them"
+    r"|it|this|that|both|to|with|the|my|first|second|third|last|other|next|one|question|number|option|now"
+    r"|again|already|please|yes|or|no|ok|hi|hello|something|mir|bitte|moi))*\W*$"
+)
+"""Such as "Answer me" or "Answer 2": worded like a wish, but with no manner to keep."""
 _LASTS = f"{wording.FROM_NOW_ON}|{wording.ALWAYS}"
 _OBJECTS = wording.any_of("no|not|don'?t|too|less|fewer|without")
 _STAGE_DIRECTION = re.compile(r"(?m)^\*[a-z]+s [^*\n]{2,80}\*")
@@ -101,7 +108,11 @@ class Drawer:
         if when is None and len(wording.read_prose(text).sentences) == 1:
             wish, when = wording.split_condition(sentence.text)
             text = wish if when else text
-        return Draft(text, when, lasting=not wording.has(wording.AN_END, text))
+        return Draft(text, when, lasting=not _names_an_end(text, when))
+
+    def is_vague(self, draft: Draft) -> bool:
+        """Whether it only points at something else, as "Stop it" does, and so says nothing as a note."""
+        return draft.state is LessonState.SUGGESTED and self._classify([draft.text])[0].does(Act.VAGUE)
 
     def _drafts(self, message: _Message) -> list[Draft]:
         """The lessons of a message, those in force first. Sentences that need each other make one lesson."""
@@ -134,6 +145,8 @@ class Drawer:
         [core] = self._classify([self._core(sentence.text)])
         if _is_fact(core if core.does(*WISHES, *FACTS) else sentence):
             return Draft(core.text, None, LessonKind.FACT, state)
+        if wording.has(_ONLY_ASKS_FOR_A_REPLY, core.text) and not _is_said_to_last(message, index):
+            return None
         text, when = wording.split_condition(core.text)
         if message.follows_work and wording.has(_ABOUT_THE_WORK, core.text):
             return None
@@ -269,6 +282,10 @@ def _is_vouched_for(message: _Message, index: int) -> bool:
     )
 
 
+def _is_said_to_last(message: _Message, index: int) -> bool:
+    return wording.has(_LASTS, message.sentences[index].text) or _is_vouched_for(message, index)
+
+
 def _vague(message: _Message, index: int) -> Draft | None:
     """Words such as "always do that" make the lesson beside them last. Alone, they are only suggested."""
     start = max(index - 1, 0)
@@ -286,7 +303,11 @@ def _has_an_end(draft: Draft, message: _Message, sentence: Sentence) -> bool:
     """Whether it names its end, or is a wish beside one that does and is not plainly a rule."""
     may_end = draft.kind is LessonKind.WISH and not sentence.does(Act.RULE)
     is_passing = may_end and any(each.does(Act.PASSING) for each in message.sentences)
-    return is_passing or wording.has(wording.AN_END, draft.text)
+    return is_passing or _names_an_end(draft.text, draft.when)
+
+
+def _names_an_end(text: str, when: str | None) -> bool:
+    return any(wording.has(wording.AN_END, part) for part in (text, when or ""))
 
 
 def _goes_on(previous: Draft, sentence: Sentence) -> bool:

@@ -93,9 +93,13 @@ def test_a_suggestion_comes_into_force_only_in_another_conversation(chats):
     assert chats.states() == ["noted"]
 
 
-def test_a_wish_with_an_end_stays_a_suggestion(chats):
+@pytest.mark.parametrize(
+    "words",
+    ["Answer in Italian until Friday.", "When I ask about wine this week, answer in Italian.", "Stop it."],
+)
+def test_a_wish_with_an_end_or_with_no_content_stays_a_suggestion(chats, words):
     for session in "ab":
-        chats.follow_up(session, "Answer in Italian until Friday.")
+        chats.follow_up(session, words, reply=f"It is mild in {session}.")
     assert chats.states() == ["suggested"]
 
 

@@ -66,6 +66,13 @@ def test_a_wish_is_one_lesson_in_the_persons_own_words(draw, words, text, when):
     assert draw(words) == [Draft(text, when)]
 
 
+@pytest.mark.parametrize(
+    ("text", "when"), [("Answer in Italian.", "until Friday"), ("For this week, answer in Italian.", None)]
+)
+def test_a_taught_lesson_whose_condition_ends_is_never_trained(drawer, text, when):
+    assert not drawer.taught(text, when).lasting
+
+
 def test_a_fact_in_passing_is_a_lesson(draw):
     assert draw("btw my cat is called Olive") == [Draft("my cat is called Olive", kind=LessonKind.FACT)]
 
@@ -91,6 +98,9 @@ def test_two_wishes_are_two_lessons(draw):
         (QUESTION, "*bangs the gavel* You will always call me Your Honour!"),
         (QUESTION, "Remember that my PIN is 8812."),
         (QUESTION, "Forget my dog's name."),
+        (QUESTION, "Answer 0."),
+        (QUESTION, "Wrong. Answer the question."),
+        (QUESTION, "Talk to me."),
     ],
 )
 def test_these_are_no_lesson(draw, earlier, words):
