@@ -141,6 +141,11 @@ class Evidence:
             erased,
         )
         self._ledger.execute(f"DELETE FROM lessons WHERE id {AMONG}", erased)
+        self._ledger.execute(  # an example names one turn, and may draw on its lesson's others
+            "DELETE FROM lesson_examples WHERE turn_id IS NOT NULL AND EXISTS (SELECT 1 FROM json_each("
+            f"lesson_ids) WHERE value IN (SELECT lesson_id FROM lesson_evidence WHERE turn_id {AMONG}))",
+            listed,
+        )
         self._ledger.execute(f"DELETE FROM lesson_evidence WHERE turn_id {AMONG}", listed)
         self._ledger.execute(
             "UPDATE lessons SET findings = json_remove(findings, '$.request', '$.before', '$.after')"

@@ -15,7 +15,7 @@ from openclaw.errors import UserError
 from openclaw.records import Draft, Findings, Lesson, LessonKind, LessonState
 from openclaw.store import serial
 from openclaw.store.ledger import AMONG, Ledger
-from openclaw.text.secrets import has_secret
+from openclaw.text.secrets import tells_secret
 from openclaw.text.unicode import well_formed
 
 MOST_IN_FORCE = 100
@@ -263,7 +263,7 @@ def _checked(draft: Draft) -> tuple[str, str | None]:
         raise LessonRefused("A lesson needs some text.")
     if (longest := max(len(text), len(when))) > LONGEST_TEXT:
         raise LessonRefused(f"A lesson may have {LONGEST_TEXT:,} characters, and this one has {longest:,}.")
-    if has_secret(text) or has_secret(when):
+    if tells_secret(text) or tells_secret(when):
         raise LessonRefused(
             "This lesson holds what looks like a key or a password, which would go into prompts and weights."
         )

@@ -51,6 +51,16 @@ def test_a_version_is_named_wherever_its_lesson_was_said_last(store):
     assert forget(store, session_id="second").versions == [version]
 
 
+def test_an_example_that_may_draw_on_a_forgotten_turn_goes_though_its_lesson_stays(store):
+    lesson, other = said_in(store, "first", "No lists."), said_in(store, "first", "Be brief.")
+    said_in(store, "second", "No lists.")
+    kept_turn = store.lessons.evidence(lesson.id)[0]
+    store.examples.put(b"mixed", {"text": "Book the Xylophonist"}, [lesson.id], kept_turn)
+    store.examples.put(b"other", {"text": "Book a table"}, [other.id], kept_turn)
+    forget(store, session_id="second")
+    assert traces(store.data_dir, "Xylophonist") == [] and store.examples.get(b"other")
+
+
 def test_a_lesson_that_was_not_shown_is_not_erased(store):
     turn = add_judged(store)
     shown = preview(store, session_id="session")

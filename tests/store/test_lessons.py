@@ -43,6 +43,7 @@ def test_the_trainer_leaves_a_lesson_that_it_gave_up_on_or_that_ends(store):
         (Draft("word " * 300), "1,000 characters"),
         (Draft("Log in with sk-" + "a1B2c3D4e5F6g7H8" * 3), "a key or a password"),
         (Draft("Be brief.", "my password is Tr0ub4dor&3xyz"), "a key or a password"),
+        (Draft("Call `unlock` with `code`.", "Open the door, my PIN is 8812"), "a key or a password"),
     ],
 )
 def test_a_bad_lesson_is_refused_with_the_reason(store, draft, reason):
