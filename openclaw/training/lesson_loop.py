@@ -12,6 +12,7 @@ from openclaw.gate.checks import Gate
 from openclaw.gate.lessons import LessonExam
 from openclaw.lessons.retries import find_retry
 from openclaw.lessons.scope import Scopes
+from openclaw.model.codec import TemplateError
 from openclaw.model.embedding import Embedder
 from openclaw.records import Check, Draft, Exclusion, Findings, Lesson, LessonState, Standing, Version
 from openclaw.store import Store
@@ -39,10 +40,13 @@ class LessonTrainer:
         self._gate = gate
         self._status = status
         self._scopes = Scopes(Embedder.load(config.lessons.embedder))
+        self._forget_count = 0
+        """As it was when the step began, which may have read the turns that are forgotten since."""
 
     async def step(self) -> bool:
         """Do the next thing that is due. Returns False if nothing is."""
         self.read_turns()
+        self._forget_count = self._store.sessions.forget_count()
         if not self._store.lessons.training_due() or self._waits_for_more():
             return False
         try:
@@ -93,8 +97,8 @@ class LessonTrainer:
             return
         start = self._last_clean(parent, learned)
         held = [lesson for lesson in learned if lesson.id in lessons.held_by(start)]
-        new_again = [lesson for lesson in learned if lesson not in held]
-        if not learned or await self._learn(parent, start, held, new_again):
+        new_again = [lesson for lesson in learned if lesson not in held and lesson.is_trainable]
+        if not (held or new_again) or await self._learn(parent, start, held, new_again):
             with self._store.ledger.transaction():  # the others are notes again, and are learned one by one
                 self._require_valid(parent, [])
                 self._store.versions.return_to_root()
@@ -105,13 +109,21 @@ class LessonTrainer:
         store, wanted = self._store, {lesson.id for lesson in learned}
         root = store.lessons.root_of(version)
         while version != root and (record := store.versions.get(version)):
-            if record.kept and store.lessons.held_by(version) <= wanted:
+            is_clean = store.lessons.held_by(version) <= wanted
+            if is_clean and record.kept and not store.versions.damage(version):
                 return version
             version = record.parent
         return root
 
     async def _learn(self, parent: str, start: str, held: list[Lesson], new: list[Lesson]) -> str | None:
         """Train `new` on top of `start`, and publish it as the child of `parent`. If that fails, says why."""
+        try:
+            return await self._run_course(parent, start, held, new)
+        except (NoUpdateError, TemplateError) as error:  # the next try would end in the same way
+            self._status.rejected(why := str(error).rstrip("."))
+            return why
+
+    async def _run_course(self, parent: str, start: str, held: list[Lesson], new: list[Lesson]) -> str | None:
         store, config, started = self._store, self._config, time.monotonic()
         teacher = await self._step.lesson_teacher(store, store.lessons.root_of(parent))
         plan = partial(Course.plan, config.train, store, self._scopes, teacher, held, new)
@@ -120,16 +132,15 @@ class LessonTrainer:
             self._status.skipped(why := course.unfit[new[0].id])
             return why
         state, focus, gate_s = load_version(store, start, config), course.new, 0.0
+        holds = [*held, *course.new]  # also one that has no examples left to rehearse
         for attempt in range(ROUNDS):
-            self._require_valid(parent, course.curriculum.lessons)
+            self._require_valid(parent, holds)
             self._status.enter("training")
             batches = await self._status.retry("engine", partial(course.minibatches, focus, attempt))
-            try:
-                update = await self._step.run_minibatches(batches, state)
-            except NoUpdateError as error:
-                self._status.rejected(str(error))
-                return str(error)
-            self._require_valid(parent, course.curriculum.lessons)
+            if focus and not (batches or attempt):
+                raise NoUpdateError(Exclusion.NO_SIGNAL, "no sound example of it fits in train.max_tokens")
+            update = await self._step.run_minibatches(batches, state)
+            self._require_valid(parent, holds)
             self._status.enter("publishing")
             examined = time.monotonic()
             version, exam = await self._examine(parent, update, course, attempt)
@@ -138,7 +149,7 @@ class LessonTrainer:
                 break
             state, focus = update.state, exam.needs_practice() or course.new
         times = {"train_s": time.monotonic() - started - gate_s, "gate_s": gate_s, "rounds": attempt + 1}
-        self._record(replace(version, metrics=version.metrics | times), course, exam)
+        self._record(replace(version, metrics=version.metrics | times), holds, course, exam)
         return version.objection or None
 
     async def _examine(
@@ -172,18 +183,18 @@ class LessonTrainer:
         )
         return version, exam
 
-    def _record(self, version: Version, course: Course, exam: LessonExam) -> None:
+    def _record(self, version: Version, holds: list[Lesson], course: Course, exam: LessonExam) -> None:
         """Publish the version, or record its rejection, with how well each new lesson took."""
         store = self._store
         with store.ledger.transaction():
-            self._require_valid(version.parent, course.curriculum.lessons)
+            self._require_valid(version.parent, holds)
             for lesson in course.new:
                 store.lessons.record_findings(lesson.id, exam.findings(lesson))
             if version.objection:
                 store.versions.add(replace(version, standing=Standing.REJECTED, kept=False))
                 self._status.rejected(version.objection)
             else:
-                store.versions.publish(version, [], lessons=[each.id for each in course.curriculum.lessons])
+                store.versions.publish(version, [], lessons=[each.id for each in holds])
                 self._status.published(version)
         store.versions.prune(self._config.retention.versions)
 
@@ -196,5 +207,6 @@ class LessonTrainer:
             )
 
     def _require_valid(self, parent: str, lessons: Sequence[Lesson]) -> None:
-        if self._store.versions.step_is_void(parent, [], [lesson.id for lesson in lessons]):
+        forgot = self._store.sessions.forget_count() != self._forget_count
+        if forgot or self._store.versions.step_is_void(parent, [], [lesson.id for lesson in lessons]):
             raise StepVoid

@@ -1,0 +1,92 @@
+"""What goes wrong around a step on lessons. The teacher is scripted, and no weights are trained."""
+
+import asyncio
+from contextlib import nullcontext
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from openclaw.config import load_config
+from openclaw.model.codec import TemplateError
+from openclaw.records import BASE, Draft, Findings, LessonKind
+from openclaw.store.forgetting import forget
+from openclaw.training import lesson_loop
+from openclaw.training.status import TrainerStatus
+from tests.support.scripted_model import ScriptedModels
+from tests.support.turns import add_judged, publish_lessons
+
+AHOY = Draft('Start with "Ahoy".')
+
+
+@pytest.fixture
+def step(store, codec, tiny_model, monkeypatch):
+    """Runs one step, and calls `meanwhile` where the weights would be trained."""
+    monkeypatch.setattr(lesson_loop, "load_version", lambda *_: None)
+    monkeypatch.setattr(lesson_loop, "replica_clients", lambda _: nullcontext())
+
+    def run(*settings, meanwhile=lambda: None):
+        async def lesson_teacher(*_):
+            return ScriptedModels(codec).teacher(store, tiny_model)
+
+        async def run_minibatches(*_):
+            meanwhile()
+            return SimpleNamespace(state=None, metrics={}, save=lambda _: None)
+
+        async def examine(*_):
+            return []
+
+        small = [
+            f"model.name={tiny_model}",
+            "model.device=cpu",
+            "gate.enabled=false",
+            "train.fresh_samples=3",
+        ]
+        config = load_config([*small, *settings])
+        backend = SimpleNamespace(lesson_teacher=lesson_teacher, run_minibatches=run_minibatches)
+        gate, status = SimpleNamespace(examine=examine), TrainerStatus(store.health, config.train)
+        assert asyncio.run(lesson_loop.LessonTrainer(config, store, backend, gate, status).step())
+
+    return run
+
+
+def test_a_lesson_with_no_examples_left_is_still_held_and_can_be_dropped(store, step):
+    retry = store.lessons.add(Draft("Call `run` without `shell`.", kind=LessonKind.RETRY))
+    publish_lessons(store, retry)
+    ahoy = store.lessons.add(AHOY)
+    step()
+    assert store.lessons.held_by(store.versions.current()) == {retry.id, ahoy.id}
+    store.lessons.drop(retry.id)
+    step()
+    assert store.lessons.held_by(store.versions.current()) == {ahoy.id}
+
+
+def test_a_step_is_void_if_a_chat_is_forgotten_though_its_lesson_stays(store, step):
+    store.lessons.add(AHOY, add_judged(store).turn_id)
+    store.lessons.add(AHOY)
+    step(meanwhile=lambda: forget(store, session_id="session"))
+    assert store.versions.current() == BASE and store.lessons.training_due()
+
+
+@pytest.mark.parametrize("cause", ["template", "train.max_tokens"])
+def test_a_lesson_that_cannot_be_put_in_a_minibatch_stays_a_note(store, step, monkeypatch, cause):
+    async def minibatches(*_):
+        if cause == "template":
+            raise TemplateError("The model's chat template refused the request.")
+        return []
+
+    monkeypatch.setattr(lesson_loop.Course, "minibatches", minibatches)
+    store.lessons.add(AHOY)
+    step()
+    [noted] = store.lessons.notes(store.versions.current())
+    assert cause in noted.findings.detail and not store.lessons.training_due()
+
+
+def test_dropping_one_lesson_does_not_train_another_that_was_given_up(store, step):
+    dropped, ahoy = store.lessons.add(replace(AHOY, text="No lists.")), store.lessons.add(AHOY)
+    publish_lessons(store, dropped, ahoy)
+    store.lessons.record_findings(ahoy.id, Findings("you had to say it again", given_up=True))
+    store.lessons.drop(dropped.id)
+    step()
+    assert [lesson.id for lesson in store.lessons.notes(store.versions.current())] == [ahoy.id]
+    assert not store.lessons.training_due()
