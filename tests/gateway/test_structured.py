@@ -120,6 +120,19 @@ def test_a_schema_that_cannot_be_enforced_never_reaches_the_engine(shared, engin
     assert not engine.requests
 
 
+@pytest.mark.parametrize(
+    "root",
+    [
+        {"$schema": "http://json-schema.org/draft-07/schema#", "$ref": "#/definitions/flag"},
+        {"$schema": "http://json-schema.org/draft-04/schema#", "items": {"$ref": "#/definitions/flag"}},
+        {"$id": "#root", "items": {"$ref": "#/definitions/flag"}},
+    ],
+)
+def test_references_resolve_in_the_older_drafts(shared, root):
+    schema = root | {"definitions": {"flag": {"type": "boolean"}}}
+    assert shared.post(ASK, response_format=FORMAT | {"json_schema": {"schema": schema}}).status_code == 200
+
+
 def test_no_lesson_is_drawn_from_the_prompt_with_which_a_program_asks_for_json(shared):
     shared.store.lesson_queue.clear()
     shared.chat([user("Always use English names. Extract the city: Tromsø")], "{}", response_format=FORMAT)

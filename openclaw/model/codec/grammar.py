@@ -64,7 +64,12 @@ def write_grammar(
 
 def _embedded(schema: Json, name: str) -> Json:
     """With an id of its own, a schema's references still resolve inside another schema."""
-    return {"$id": f"urn:{name}"} | _closed(schema)
+    embedded = {"$id": f"urn:{name}"} | _closed(schema)
+    if "$ref" in schema or "draft-04" in str(schema.get("$schema")):  # an old draft would ignore the id
+        embedded.pop("$schema", None)
+    if str(embedded["$id"]).startswith("#"):
+        embedded["$id"] = f"urn:{name}"
+    return embedded
 
 
 def _closed(schema: Json) -> Json:
