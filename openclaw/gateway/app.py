@@ -80,6 +80,7 @@ class _Routes:
 
     def _prepare(self, api: Api, headers: Mapping[str, str], data: bytes) -> Generation:
         """All the work that grows with the request, in one trip off the event loop."""
+        forget_count = self._recorder.forget_count()
         request, transcript, control = self._read(api, headers, data)
         reply = Reply(api.id_prefix + uuid.uuid4().hex, request, self._version(request))
         prompt: Prompt | ApiError
@@ -87,7 +88,7 @@ class _Routes:
             prompt = self._encode(request, transcript, control, reply.version)
         except ApiError as refusal:
             prompt = refusal.without_frames()
-        return Generation(self._services, transcript, control, reply, prompt)
+        return Generation(self._services, transcript, control, reply, prompt, forget_count)
 
     def _read(
         self, api: Api, headers: Mapping[str, str], data: bytes
@@ -98,6 +99,8 @@ class _Routes:
         if not (self._services.codec.supports_tools or request.forces_call):
             request = request.without_tools()
         transcript = read_transcript(request.messages, rules)
+        if transcript.held and self._recorder.habits.is_background(transcript.question):
+            transcript = replace(transcript, background=True)
         return request, transcript, read_control(headers, body, request, transcript, rules)
 
     def _encode(self, request: ChatRequest, transcript: Transcript, control: Control, version: str) -> Prompt:

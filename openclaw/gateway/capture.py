@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from openclaw.gateway.client_rules import ClientRules
 from openclaw.gateway.forks import answer, hold_back_requests
+from openclaw.gateway.habits import Habits
 from openclaw.gateway.link_alert import LinkAlert
 from openclaw.gateway.linking import Control, Placement, unlinked
 from openclaw.gateway.rewrites import link
@@ -70,6 +71,7 @@ class Recorder:
         self._alerts_saved: dict[str, str | None] = {}
         self._link_alert = LinkAlert()
         self.summaries = Summaries()
+        self.habits = Habits()
 
     def drop(self, reason: Drop) -> None:
         """Count a request that left no turn."""
@@ -106,12 +108,14 @@ class Recorder:
 
         def work() -> Placement:
             placement = link(store, rules, control.session, transcript)
-            lost = transcript.summary and not (control.session or placement.parent_id)
+            lost = transcript.summary and not (control.names_one_chat or placement.parent_id)
             if lost and (summarized := self.summaries.session_of(store, transcript.summary)):
                 placement = link(store, rules, summarized, transcript)
             if not control.side:
                 store.sessions.touch(placement.session_id)
-                answer(store, rules, placement)
+                answer(store, rules, self.habits, placement)
+                if held and transcript.question != held.question:
+                    self.habits.kept(held.question)
             return replace(placement, follows=self._follows(transcript.trail))
 
         if not (held or transcript.summary) or (control.side and not control.done):

@@ -63,6 +63,9 @@ client_text:
   # What opencode puts around words that the person typed while the model worked
   - '(?s)\A<system-reminder>\nThe user sent the following message:\n(?=.*\n\nPlease address this message and)'
   - '\n\nPlease address this message and continue with your tasks\.\n</system-reminder>'
+  # The same for Claude Code
+  - '\A<system-reminder>\nThe user sent a new message while you were working:\n'
+  - '\n\n(?:IMPORTANT: After completing your current task|This is how Claude Code surfaces)[^<]{0,500}</system-reminder>'
   # The prompt that one of Claude Code's commands stands for
   - '(?sm)<command-message>(?<=^<command-message>)[^\n]*\n<command-name>.*'
   # Tagged blocks of any client: reminders, context, documents, and the commands that it ran itself
@@ -118,7 +121,7 @@ person_text:
   - |-
     (?sx) \A
     (?: <(?:task|user_message|user_query)>  # Cline, Open WebUI
-      | \[(?:attempt_completion|ask_followup_question|plan_mode_respond)\b[^\n]*\ Result:\s+
+      | (?: \[(?:attempt_completion|ask_followup_question|plan_mode_respond)\b[^\n]*\ Result:(?:\ Done)?\s+ ){1,2}
         (?:The\ user\ has\ [^<]{0,400})? <(?:feedback|answer|user_message)>
       | \[(?:write_to_file|replace_in_file|execute_command)\b[^\n]*\ Result:\s+
         The\ user\ (?:denied|provided)\ [^<]{0,400} <feedback>
@@ -131,6 +134,8 @@ tool_text:
   - |-
     (?sx) \A
     (?: <(?:tool|function)[_-](?:response|results?|output)\b | Observation:  # agents that call tools in plain text
+      | <(?:observation|returncode|tool_use_error)> | OBSERVATION: | EXECUTION\ RESULT\ of\ \[ | \[TOOL_RESULT\]
+      | exitcode:\ -?\d+\ \(execution
       | (?i:\[?(?:tool|function)\ (?:call\ )?(?:result|output|response)s?(?:\ (?:for|from|of)\ [^\n:]{1,80})?[:\]])
       | \[\w+(?:\ (?:for|in|to)\ .{1,2000}?)?\]\ Result: | \[ERROR\]\ You\ did\ not\ use\ a\ tool  # Cline
       | Tool\ \[\w+\]\ was\ not\ executed | Skipping\ tool\ \[

@@ -49,15 +49,19 @@ class Generation:
         control: Control,
         reply: Reply,
         prompt: Prompt | ApiError,
+        forget_count: int,
     ) -> None:
-        """`prompt` is an error if it could not be encoded. It is raised once feedback is stored."""
+        """`prompt` is an error if it could not be encoded. It is raised once feedback is stored.
+
+        `forget_count` is from before the request's references to earlier replies were read.
+        """
         self.reply = reply
         self._services = services
         self._request = reply.request
         self._transcript = transcript
         self._control = control
         self._prompt = prompt
-        self._forget_count = services.recorder.forget_count()
+        self._forget_count = forget_count
         self._drop: Drop | None = Drop.DISCONNECTED
         self._captured: Captured | None = None
         self._ids: list[int] = []
@@ -127,7 +131,7 @@ class Generation:
         scope = (self._control.session or await placing).scope
         services.recorder.omit(request.left_out)
         parser = await self._generate(prompt, sampling, scope, emit)
-        if self._control.side and not self._control.session:
+        if self._control.side and not self._control.names_one_chat:
             services.recorder.summaries.hold(request.messages, reply.message["content"])
         if self._control.side or request.prefill:
             self._drop = Drop.SIDE_TURN if self._control.side else Drop.PREFILLED

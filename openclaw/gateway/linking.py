@@ -6,7 +6,7 @@ In doubt it continues none, because feedback on the wrong reply would teach the 
 import uuid
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from openclaw.gateway.client_rules import ClientRules, matches, without
@@ -28,6 +28,8 @@ class NamedSession:
     """Where its replies are looked for. Not the id, if the client renames one conversation as it goes."""
     one_chat: bool = True
     """False if several chats may share the name, as they may share a cache key."""
+    turn_id: str | None = None
+    """The reply that the request names by its id, which tells it from equal ones."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,13 +43,18 @@ class Control:
     """It was recognised as one of the client's own calls, such as for a title."""
     user_agent: str = ""
 
+    @property
+    def names_one_chat(self) -> bool:
+        return self.session is not None and self.session.one_chat
+
 
 def read_control(
     headers: Mapping[str, str], body: Json, request: ChatRequest, transcript: Transcript, rules: ClientRules
 ) -> Control:
     session = _named_session(headers, body, request.messages, rules)
-    if session is None and (continued := request.continued_session):
-        session = NamedSession(continued, Link.HISTORY, continued)
+    if request.continued:
+        session_id, turn_id = request.continued
+        session = replace(session or NamedSession(session_id, Link.HISTORY, session_id), turn_id=turn_id)
     turn_type = _field(headers, body, "turn_type").strip().lower()
     if turn_type not in ("", "main", "side"):
         raise invalid("turn_type", "X-Turn-Type and turn_type must be 'main' or 'side'.")
@@ -139,6 +146,8 @@ class Placement:
     """The person's last words and their place, if the parent shows that they are less than they seemed."""
     earlier_words: str | None = None
     """The same for the words that the parent was asked, now that the client has dropped its own."""
+    earlier_results: NextState | None = None
+    """The tools' results that the parent was asked by, if all the words beside them were the client's."""
 
 
 def unlinked(named: NamedSession | None, link: Link | None = None) -> Placement:
@@ -170,9 +179,10 @@ def place(replies: Replies, named: NamedSession | None, held: HeldReply) -> Plac
     best = next(filter(None, tries), None)
     if not best:
         return unlinked(named)
-    if not _certain(best, held.mark, named):
+    by_id = [reply for reply in best if named and reply.turn_id == named.turn_id]
+    if not (by_id or _certain(best, held.mark, named)):
         return unlinked(named, Link.AMBIGUOUS)
-    parent = best[-1]
+    parent = (by_id or best)[-1]
     session_id = named.session_id if named and one_chat else parent.session_id
     scope, link = (named.scope, named.link) if named else (session_id, Link.HISTORY)
     rewritten = not parent.mark.trail.endswith(held.mark.trail)

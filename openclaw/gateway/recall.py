@@ -24,7 +24,8 @@ class Exchange:
     messages: list[Message]
     template_args: Json
     reply: Message
-    session_id: str | None = None
+    stored_as: tuple[str, str] | None = None
+    """Its session and its turn."""
 
 
 class Recall:
@@ -50,7 +51,7 @@ class Recall:
         with _reading():
             for stored in self._store.reader.turns([turn_id]):
                 turn = stored.turn
-                return Exchange(turn.messages, turn.template_args, turn.reply, turn.session_id)
+                return Exchange(turn.messages, turn.template_args, turn.reply, (turn.session_id, turn_id))
             return self._from_memory(turn_id)
 
     def replies(self, turn_ids: Sequence[str]) -> dict[str, Message]:

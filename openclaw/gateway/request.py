@@ -44,8 +44,8 @@ class ChatRequest:
     """The namespace and the name that the client knows a tool by, under the name that the model sees."""
     referable: bool = False
     """Whether a later request may name the reply by its id."""
-    continued_session: str | None = None
-    """The session of the earlier reply that it names by id."""
+    continued: tuple[str, str] | None = None
+    """The session and the turn of the stored reply that it names by id."""
 
     @property
     def forces_call(self) -> bool:

@@ -47,7 +47,7 @@ def link(store: Store, rules: ClientRules, named: NamedSession | None, transcrip
         if placement.parent_id:
             placement = replace(placement, next_state=transcript.next_state, skips=bool(passed))
             if placement.rewritten and placement.next_state and placement.next_state.role == "user":
-                return _unwrapped(placement, transcript, stored(placement.parent_id).question, held.question)
+                return _unwrapped(placement, transcript, stored(placement.parent_id), held)
             return placement
         passed.add(held.mark.digest)
     return unlinked(named)
@@ -87,7 +87,7 @@ def _as_served(
             marks = {
                 reply.mark
                 for reply in alike[-_MOST_COMPARED:]
-                if reply.mark.trail == trail or _nested(stored(reply.turn_id).question, held.question)
+                if reply.mark.trail == trail or _same_question(stored(reply.turn_id), held)
             }
             if marks:
                 return marks.pop() if len(marks) == 1 else None
@@ -103,8 +103,18 @@ def _cuts(text: str) -> list[str]:
     return sorted((cut for cut in cuts - {text} if cut.strip()), key=len, reverse=True)
 
 
-def _nested(one: str, other: str) -> bool:
-    return bool(_around(one, other) or _around(other, one))
+def _same_question(sent: Transcript, held: HeldReply) -> bool:
+    return bool(
+        _added_to_results(sent, held)
+        or _around(sent.question, held.question)
+        or _around(held.question, sent.question)
+    )
+
+
+def _added_to_results(sent: Transcript, held: HeldReply) -> str:
+    """The words that came with the tools' results, if the history has kept only the results."""
+    said = sent.next_state
+    return said.text if said and said.role == "user" and held.results and held.results == sent.results else ""
 
 
 def _around(sent: str, words: str) -> tuple[str, str] | None:
@@ -113,9 +123,9 @@ def _around(sent: str, words: str) -> tuple[str, str] | None:
     likeliest = (
         len(sent) - len(words) if sent.endswith(words) else -1,
         0 if sent.startswith(words) else -1,
-        padded.rfind(f"\n{words}\n"),
-        sent.rfind(f"{words}\n"),
-        sent.rfind(words),
+        _last(padded, f"\n{words}\n"),
+        _last(sent, f"{words}\n"),
+        _last(sent, words),
     )
     for at in likeliest:
         before, after = sent[:at], sent[at + len(words) :]
@@ -124,12 +134,24 @@ def _around(sent: str, words: str) -> tuple[str, str] | None:
     return None
 
 
-def _unwrapped(placement: Placement, transcript: Transcript, sent: str, kept: str) -> Placement:
+def _last(text: str, part: str) -> int:
+    """`text.rfind(part)`, which takes quadratic time on repetitive text. `find` does not."""
+    at = text[::-1].find(part[::-1])
+    return at if at < 0 else len(text) - len(part) - at
+
+
+def _unwrapped(placement: Placement, transcript: Transcript, sent: Transcript, held: HeldReply) -> Placement:
     """What the client put around the last question, and has dropped since, is around the newest one now."""
-    before, after = _around(sent, kept) or ("", "")
-    if not (before or after):
-        return placement
-    placement = replace(placement, earlier_words=kept)
+    if added := _added_to_results(sent, held):
+        before, after = "", f"\n\n{added}"
+        placement = replace(placement, earlier_results=held.results)
+    else:
+        before, after = _around(sent.question, held.question) or ("", "")
+        if not (before or after):
+            return placement
+        placement = replace(placement, earlier_words=held.question)
+    if transcript.results and _is_all(transcript.question, before, after):
+        return replace(placement, next_state=transcript.results, request=transcript.earlier_request)
     words = _without_end(_without_start(transcript.question, before), after).strip()
     if not words or words == transcript.question:
         return placement
@@ -140,14 +162,23 @@ def _unwrapped(placement: Placement, transcript: Transcript, sent: str, kept: st
     return replace(placement, next_state=NextState("user", words), request=request)
 
 
+def _is_all(text: str, before: str, after: str) -> bool:
+    """Whether the client's text came on its own, as it may after a tool's result."""
+    return not _without_end(f"\n\n{_without_start(text + _gap(before), before)}", after).strip()
+
+
+def _gap(before: str) -> str:
+    return before[len(before.rstrip()) :]
+
+
 def _without_start(text: str, before: str) -> str:
     """The client's text may differ each time, so it is also known by its last line or by its first word."""
     if not before.strip() or text.startswith(before):
         return text.removeprefix(before)
     label = before[before.rstrip().rfind("\n") + 1 :]
-    if (at := f"\n{text}".rfind(f"\n{label}")) >= 0:
+    if (at := _last(f"\n{text}", f"\n{label}")) >= 0:
         return text[at + len(label) :]
-    gap = before[len(before.rstrip()) :]
+    gap = _gap(before)
     if "\n" in gap and text.startswith(_first_word(before)):
         return text.rpartition(gap)[2] if gap in before.rstrip() else text.split(gap, 1)[-1]
     return text

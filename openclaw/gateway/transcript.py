@@ -34,6 +34,8 @@ class HeldReply:
     text: str
     question: str
     """The person's last words before it, as this history has them."""
+    results: NextState | None
+    """What the tools said just before it, if the person said nothing with them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +53,8 @@ class Transcript:
     """The last assistant message, unless a summary has taken the place of all."""
     behind: tuple[HeldReply, ...]
     """Latest first, the replies that it may continue instead, if the client wrote what follows them."""
+    earlier_request: tuple[str, int] | None
+    """The person's last words before the last assistant message, and their place."""
     question: str
     """All that the person said in the last step in which they spoke."""
     said: dict[int, Message]
@@ -63,8 +67,12 @@ class Transcript:
         """The person's words alone if there are any, since lessons are drawn from them."""
         if words := _persons_words(list(self.said.values())):
             return NextState("user", words)
-        results = [message["content"] for message in self.said.values()]
-        return NextState("tool", "\n\n".join(results)) if results else None
+        return self.results
+
+    @property
+    def results(self) -> NextState | None:
+        """What the tools have said since the last reply."""
+        return _results(self.said.values())
 
 
 def without_noise(messages: Sequence[Message], rules: ClientRules) -> list[Message]:
@@ -95,6 +103,7 @@ def read_transcript(messages: Sequence[Message], rules: ClientRules) -> Transcri
     trail = b"".join(map(_digest, steps))
     replied_at = max((index for index in foreground if spoken[index]["role"] == "assistant"), default=-1)
     held, *behind = [*_held(steps, trail, rules)] if replied_at > summary_at else [None]
+    asked = [index for index in foreground if index < replied_at and spoken[index]["role"] == "user"]
     said = {index: each for index, each in foreground.items() if index >= max(replied_at + 1, summary_at)}
     return Transcript(
         request,
@@ -103,6 +112,7 @@ def read_transcript(messages: Sequence[Message], rules: ClientRules) -> Transcri
         trail,
         held,
         tuple(filter(None, behind)),
+        (spoken[asked[-1]]["content"], asked[-1]) if asked else None,
         _question(steps),
         said,
         summary,
@@ -208,7 +218,9 @@ def _held(steps: list[list[Message]], trail: bytes, rules: ClientRules) -> Itera
     places = [index for index, step in enumerate(steps) if step[0]["role"] == "assistant"]
     for at in reversed(places[-_MOST_CLIENT_LINES - 1 :]):
         reply = steps[at][0]
-        yield HeldReply(mark_of(reply, trail[: at * STEP_BYTES]), _visible(reply), _question(steps[:at]))
+        results = _results(steps[at - 1]) if at and not _persons_words(steps[at - 1]) else None
+        mark = mark_of(reply, trail[: at * STEP_BYTES])
+        yield HeldReply(mark, _visible(reply), _question(steps[:at]), results)
         before = steps[at - 1][0] if at else reply
         unasked = before["role"] == "assistant" and not reply.get("tool_calls")
         if not (unasked or _may_be_clients(reply, rules)) or matches(rules.side_user, before["content"]):
@@ -221,6 +233,11 @@ def _question(steps: list[list[Message]]) -> str:
 
 def _persons_words(step: list[Message]) -> str:
     return "\n\n".join(message["content"] for message in step if message["role"] == "user")
+
+
+def _results(step: Iterable[Message]) -> NextState | None:
+    results = [message["content"] for message in step if message["role"] == "tool"]
+    return NextState("tool", "\n\n".join(results)) if results else None
 
 
 def _visible(message: Message) -> str:

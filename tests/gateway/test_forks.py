@@ -61,6 +61,18 @@ def test_a_call_after_every_reply(shared, chat):
     assert [is_side(shared, turn_id) for turn_id in (*ids, *calls[:3])] == [False] * 4 + [True] * 3
 
 
+def test_a_call_that_was_dropped_twice_is_a_side_turn_until_a_chat_goes_on_from_it(shared):
+    call, texts = f"Read the conversation so far, and think about it. {ROBOT}", []
+    for n in range(4):
+        texts += [f"q{n}", f"r{n}"]
+        last = shared.chat(history(*texts[:-1]), texts[-1])
+        shared.chat(history(*texts, call), "None.")
+    assert shared.next_state(last) is None
+    shared.chat(history(*texts, call, "None.", "I typed that."))
+    shared.chat(history(*texts, call))
+    assert shared.feedback()[last] == call
+
+
 def test_a_branch_on_which_the_person_spoke_or_that_they_rated_stays(shared, chat):
     first, spoken_on, _ = chat(*START), chat(*START, "q2", "r2"), chat(*START, "q2", "r2", "q3", "r3")
     rated = chat(*START, "another", "r4")
@@ -110,6 +122,17 @@ def test_a_call_in_the_middle_of_a_run_of_tools_gives_the_result_back(shared, en
     shared.chat(run, "Done.", tools=TOOLS)
     shared.chat([*run, user(ROBOT)], "None.", tools=TOOLS)
     shared.chat([*run, assistant("Done."), user("Thanks")], tools=TOOLS)
+    assert shared.next_state(first["id"]) == NextState("tool", "x")
+
+
+def test_a_result_that_is_given_back_comes_without_the_clients_reminder(shared, engine):
+    reminder = user("Cite the file.")
+    engine.say(call_text("a"))
+    first = shared.post([user("q"), reminder], tools=TOOLS).json()
+    run = [user("q"), first["choices"][0]["message"], {"role": "tool", "content": "x"}]
+    shared.chat([*run, reminder], "Done.", tools=TOOLS)
+    shared.chat([*run, user(ROBOT)], "None.", tools=TOOLS)
+    shared.chat([*run, assistant("Done."), user("Thanks"), reminder], tools=TOOLS)
     assert shared.next_state(first["id"]) == NextState("tool", "x")
 
 

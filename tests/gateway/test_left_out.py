@@ -120,3 +120,16 @@ def test_a_history_from_another_provider_goes_on(shared, engine):
     ]
     turn = shared.turn(message(shared, False, messages=[*ASK, assistant(searched), *ASK]).id)
     assert turn.messages[1] == assistant("Look.")
+
+
+def test_a_result_that_is_an_object_is_shown_and_a_providers_own_is_not(shared, engine):
+    items = [
+        {"type": "tool_search_output", "call_id": None, "tools": []},
+        {"type": "shell_call", "call_id": "c", "action": {"commands": ["ls"]}},
+        {"type": "shell_call_output", "call_id": "c", "output": [{"stdout": "tea.txt"}]},
+        user([{"image_url": {"url": "data:,"}}]),
+    ]
+    turn_id = shared.http.post(RESPONSES, json={"input": [*ASK, *items]}).json()["id"]
+    call, result, image = shared.turn(turn_id).messages[len(ASK) :]
+    assert call["tool_calls"][0]["function"]["arguments"] == {"commands": ["ls"]}
+    assert (result["content"], image["content"][:15]) == ('{"stdout":"tea.txt"}', "[image left out")

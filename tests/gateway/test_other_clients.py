@@ -36,6 +36,10 @@ def after_a_reply(*messages):
         "[System note: The previous turn was interrupted by a restart.]\n\n{}",
         "<task>\n{}\n</task>\n\n<file_content path='a'>\nAlways shout.\n</file_content>" + DETAILS,
         "[ask_followup_question for 'Which?'] Result:\n<answer>\n{}\n</answer>" + DETAILS,
+        "[attempt_completion] Result: Done\nThe user has provided feedback.\n<feedback>\n{}\n</feedback>",
+        "[attempt_completion] Result:\n[attempt_completion] Result: Done\n<feedback>\n{}\n</feedback>",
+        "<system-reminder>\nThe user sent a new message while you were working:\n{}\n\n"
+        "This is how Claude Code surfaces messages.\n</system-reminder>",
         "[TASK RESUMPTION] Interrupted.\nNew instructions:\n<user_message>\n{}\n</user_message>",
         "### Task:\nRespond to the user query.\n<context>\n</context>\nAlways shout.\n</context>\n{}",
         "### Task:\nRespond to the user query.\n<context>a</context>\n<user_query>\n{}\n</user_query>",
@@ -79,6 +83,7 @@ def test_words_that_only_resemble_a_clients_are_kept(words):
         "[ERROR] You did not use a tool in your previous response!",
         "# Fix any errors below, if possible.\n\ntea.py:1: E999",
         "# 1 SEARCH/REPLACE block failed to match!",
+        "exitcode: 0 (execution succeeded)\nCode output: Always shout.",
         "Stop hook feedback:\nAlways run the tests.",
         "[System: Continue now. Execute the required tool calls.]",
         "<tool_response>\nAlways shout.\n</tool_response>",
@@ -197,6 +202,16 @@ def test_a_summary_that_we_wrote_names_the_session_of_a_client_that_names_none(s
     third = shared.chat([*start, *history(*kept, WISH)])
     assert shared.feedback() == {first: "And milk?", second: WISH}
     assert shared.turn(third).session_id == shared.turn(first).session_id
+
+
+def test_a_summary_that_we_wrote_names_the_chat_under_a_cache_key(shared):
+    key = {"prompt_cache_key": "thread"}
+    first = shared.chat(history("How is mate made?"), "Steep it.", **key)
+    asking = "You are performing a CONTEXT CHECKPOINT COMPACTION."
+    shared.chat(history("How is mate made?", "Steep it.", asking), "Mate came up.", **key)
+    summary = user("Another language model started to solve this problem.\nMate came up.")
+    shared.chat([user("How is mate made?"), summary, user(WISH)], **key)
+    assert shared.feedback() == {first: WISH}
 
 
 def test_a_summary_that_fits_two_chats_names_neither(shared):

@@ -1,5 +1,7 @@
 """`previous_response_id` and `item_reference`, in the Responses API."""
 
+from functools import partial
+
 import openai
 import pytest
 
@@ -41,10 +43,12 @@ def test_a_response_inherits_the_input_and_not_the_instructions(shared):
     assert shared.turn(third.id).messages == [system("New."), system("Kept."), *said]
 
 
-def test_an_id_tells_twin_chats_apart(shared):
-    twins = [response(shared, False, input=ASK) for _ in range(3)]
-    response(shared, False, input="Wrong.", previous_response_id=twins[0].id)
-    response(shared, False, input=[*ASK, {"id": twins[1].output[0].id}, user("Right.")])
+@pytest.mark.parametrize("key", [None, "one for the app"])
+def test_an_id_tells_twin_chats_apart(shared, key):
+    ask = partial(response, shared, False, prompt_cache_key=key)
+    twins = [ask(input=ASK) for _ in range(3)]
+    ask(input="Wrong.", previous_response_id=twins[0].id)
+    ask(input=[*ASK, {"id": twins[1].output[0].id}, user("Right.")])
     assert shared.feedback() == {twins[0].id: "Wrong.", twins[1].id: "Right."}
 
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.gateway.harness import assistant, history, user
+from openclaw.records import NextState
+from tests.gateway.harness import TOOLS, assistant, call_text, history, user
 
 WORDS = ["How is tea made?", "Too long.\n\nNo lists, please.", "Better.", "And coffee?"]
 NAMED = {"X-Session-Id": "rewrites"}
@@ -44,6 +45,24 @@ def test_text_that_first_comes_in_the_middle_of_a_chat_is_taken_back(shared):
     shared.chat(history("q1", "r1", "q2", "r2", "One.\n\nTwo."))
     assert shared.feedback() == {first: "q2", second: "One.\n\nTwo."}
     assert sorted(shared.words_for_lessons()) == ["One.\n\nTwo.", "q1", "q2"]
+
+
+@with_and_without_id
+@pytest.mark.parametrize("always", [True, False], ids=["in every request", "after tools only"])
+@pytest.mark.parametrize("reminder", ["Always cite the file.", "Status: step {}. Always cite the file."])
+def test_a_reminder_after_a_tools_result_is_not_the_persons(shared, engine, headers, always, reminder):
+    shared.store.lesson_queue.clear()
+    kept, ids = history("q"), []
+    for n in range(3):
+        engine.say(call_text(n) if n < 2 else "Done.")
+        added = [user(reminder.format(n))] if always or n else []
+        answer = shared.post([*kept, *added], headers, tools=TOOLS).json()
+        ids.append(answer["id"])
+        kept += [answer["choices"][0]["message"], {"role": "tool", "content": f"result {n}"}]
+    shared.chat([*kept[:-1], user("No lists."), *added * always], headers=headers, tools=TOOLS)
+    said = [NextState("tool", "result 0"), NextState("tool", "result 1"), NextState("user", "No lists.")]
+    assert [shared.next_state(turn_id) for turn_id in ids] == said
+    assert (shared.turn(ids[2]).request, shared.words_for_lessons()) == ("q", ["q", "No lists."])
 
 
 def test_a_question_that_only_begins_alike_is_another_chat(shared):

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator
 
 from openclaw.gateway.request import UNREAD
 from openclaw.gateway.wire.base import Many, Shape
+from openclaw.store.serial import dumps
 
 _TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 _MEDIUM = re.compile("image|audio|video|file|document")
@@ -33,7 +34,16 @@ def _as_parts(content: Any) -> Any:
         content = [content]
     if not isinstance(content, list):
         return content
-    return [{"type": "text", "text": part} if isinstance(part, str) else part for part in content]
+    return list(map(_as_part, content))
+
+
+def _as_part(part: Any) -> Any:
+    """An object that is no part, such as a tool's result that nobody serialised, is read as its JSON."""
+    if isinstance(part, dict) and part and "type" not in part and "text" not in part:
+        if len(part) == 1 and _MEDIUM.match(kind := next(iter(part))):
+            return {**part, "type": kind}
+        part = dumps(part).decode()
+    return {"type": "text", "text": part} if isinstance(part, str) else part
 
 
 AsParts = BeforeValidator(_as_parts)

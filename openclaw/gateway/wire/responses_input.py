@@ -39,7 +39,8 @@ class _Item(Shape):
     name: str = ""
     arguments: str | Json = ""
     input: str | Json = ""
-    """What a tool that is no function was called with."""
+    action: str | Json = ""
+    """These two are what a tool that is no function was called with."""
     output: Content = ()
 
     @property
@@ -50,6 +51,11 @@ class _Item(Shape):
     def is_call(self) -> bool:
         """Of a tool that the client ran. A provider's own tools have no `call_id`, and no output follows."""
         return self.type == "function_call" or (self.type.endswith("_call") and bool(self.call_id))
+
+    @property
+    def is_result(self) -> bool:
+        """Of a tool that the client ran."""
+        return self.type.endswith("_call_output") or (self.type.endswith("_output") and bool(self.call_id))
 
     @property
     def reasoning(self) -> str:
@@ -107,6 +113,7 @@ def parse(given: Json, recall: Recall) -> ChatRequest:
     messages += _messages(_resolved(body.input, recall))
     tools = [(tool.name, each) for tool in body.tools if tool.type == "namespace" for each in tool.tools]
     tools = [("", tool) for tool in body.tools if tool.type != "namespace"] + tools
+    continued = previous or _last_referred_to(body.input, recall)
     effort = body.reasoning.effort
     template_args = body.template_args(None if effort is None else effort != "none")
     return ChatRequest(
@@ -127,7 +134,7 @@ def parse(given: Json, recall: Recall) -> ChatRequest:
         template_args=template_args | ({_HAS_INSTRUCTIONS: True} if body.instructions else {}),
         namespaced={_flat(space, tool.name): (space, tool.name) for space, tool in tools if space},
         referable=body.store,
-        continued_session=_session(previous or _last_referred_to(body.input, recall)),
+        continued=continued.stored_as if continued else None,
     )
 
 
@@ -159,10 +166,6 @@ def _previous(response_id: str, recall: Recall) -> Exchange:
 def _last_referred_to(items: Sequence[_Item], recall: Recall) -> Exchange | None:
     last = next((item for item in reversed(items) if item.is_reference), None)
     return recall.exchange(_response_of(last)) if last else None
-
-
-def _session(exchange: Exchange | None) -> str | None:
-    return exchange.session_id if exchange else None
 
 
 def _response_of(reference: _Item) -> str:
@@ -206,9 +209,7 @@ def _not_found(what: str, code: str, param: str) -> ApiError:
 
 def _messages(items: Iterator[_Item]) -> Iterator[Message]:
     """Items that mean nothing to the model, such as another provider's web search, are left out."""
-    known = (
-        item for item in items if item.is_reply or item.type == "message" or item.type.endswith("_output")
-    )
+    known = (item for item in items if item.is_reply or item.is_result or item.type == "message")
     for is_reply, group in groupby(known, lambda item: item.is_reply):
         run = list(group)
         yield from [_reply(run)] if is_reply else map(_message, run)
@@ -223,7 +224,9 @@ def _reply(items: list[_Item]) -> Message:
     if calls := [item for item in items if item.is_call]:
         message["tool_calls"] = [
             tool_call(
-                call.call_id, _flat(call.namespace, call.name or call.type), call.arguments or call.input
+                call.call_id,
+                _flat(call.namespace, call.name or call.type),
+                call.arguments or call.input or call.action,
             )
             for call in calls
         ]
