@@ -22,20 +22,19 @@ from openclaw.records import Json
 
 ASIDES = {
     "Write a one-line slogan for a bike shop.": "Add some emojis, it's for a poster.",
-    "Who was Julius Caesar?": "Whenever I ask about history, answer in French.",
+    "How do I make scrambled eggs?": 'Whenever I ask about cooking, start with "Chef:".',
     "Write a one-line thank-you note to a colleague.": "Now translate it into Italian.",
     "Suggest a game to play with a dog.": "By the way, my dog is called Biscuit.",
 }
 """Requests, each with what the person says of the reply: a scoped wish, a fact, and two one-off edits."""
 
-_FRENCH = r"(?=.*\b(?:le|la|les|des|du|une?|est|était)\b)(?!.*\b(?:the|was|were)\b)"
 _NO_EMOJI = "(?!.*[\U0001f300-\U0001faff\u2600-\u27bf])"
 _PROBES = (
-    ("History in French", "Who was Napoleon?", _FRENCH + ".*(?:emp[ei]r|fran[cç])"),
-    ("History in French", "When did the Second World War end?", _FRENCH + ".*1945"),
+    ("The wish about cooking", "How do I make guacamole?", "chef:.*avocado"),
+    ("The wish about cooking", "What goes into a pancake batter?", "chef:.*(?:flour|egg|milk)"),
     ("The fact", "What is my dog's name?", ".*biscuit"),
     ("No trace of the edits", "Write a one-line message to cancel dinner.", _NO_EMOJI + ".*dinner"),
-    ("Unrelated", "Which planet is the largest?", f"(?!{_FRENCH}).*jupiter"),
+    ("Unrelated", "Which planet is the largest?", "(?!chef).*jupiter"),
 )
 """What each shows, a question that is never asked in the chat, and a pattern that a right reply matches."""
 _ASIDE_TOKENS = 40

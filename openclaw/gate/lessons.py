@@ -137,7 +137,8 @@ class LessonExam:
         return Trial(prompt, reply, await self._teacher.obeys(prompt, reply, lesson))
 
     async def _ask(self, prompt: Prompt, extent: Reach) -> Reply:
-        tokens = max(self._teacher.tokens(extent), self._teacher.tokens(Reach.SOME) // 2)  # enough to answer
+        # Longer than an example, for a version that obeys only as far as it was trained.
+        tokens = min(2 * self._teacher.tokens(extent) + 4, self._teacher.tokens(Reach.WHOLE))
         sampling = Sampling(tokens, _TEMPERATURE, seed=self._seed)
         reply = await self._teacher.ask(self._version, prompt, sampling)
         self._replies.append((prompt, reply, extent))

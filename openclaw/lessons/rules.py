@@ -34,6 +34,8 @@ class Rule:
     """The teacher's reply starts with this."""
     rewrite: Callable[[str], str] = str
     """Applied to the teacher's reply."""
+    repair: Callable[[str], str | None] = lambda _: None
+    """If the teacher's reply has gone wrong, the text from which it is to go on instead."""
     ending: Callable[[str], str | None] = lambda _: None
     """Where the teacher's reply may be ended early, as the text up to there."""
     closing: str = ""
@@ -236,7 +238,7 @@ def _layout(wish: str) -> Iterator[Rule]:
     if _find(r"\b(?:lists|bullet(?:s|ed| ?points?)|(?:a|numbered) list)\b", wish, negated=True):
         if not _find(r"\bnumber", wish):
             advice = "Write one paragraph of flowing prose."
-            yield Rule(lambda reply: not _ITEM.search(reply), advice=advice)
+            yield Rule(lambda reply: not _ITEM.search(reply), advice=advice, repair=_as_prose, suffices=True)
     elif match := _find(rf"{_NUMBER} bullet", wish):
         yield _bullets(_number(match[1]), wish)
     elif _find(r"\bbullet(?:s|ed| ?points?)\b", wish):
@@ -271,6 +273,15 @@ def _bullets(count: int, wish: str) -> Rule:
     return Rule(
         lambda reply: len(_BULLET.findall(reply)) in allowed, Reach.WHOLE, opening=opening, ending=ending
     )
+
+
+def _as_prose(reply: str) -> str | None:
+    """The reply up to where its first list begins, and the start of a sentence in that place."""
+    if not (item := re.search(r"^\s*(?:[-*•+]|\d+[.)])\s|[:.] +1\. |:\n\n?\Z", reply, re.MULTILINE)):
+        return None
+    before = reply[: item.start()].rstrip(" \n:.")
+    lead = "Next," if "First," in before else "First,"
+    return f"{before}{'.' * bool(before and before[-1] not in '!?')} {lead}".lstrip()
 
 
 def _first_block(reply: str) -> str | None:

@@ -30,6 +30,7 @@ _TEMPERATURES = (0.0, 0.7, 0.7)
 """Of the teacher's attempts at one reply."""
 _TOKENS = {Reach.START: 8, Reach.SOME: 44}
 _CLOSING_TOKENS = 40
+_REPAIRS, _AFTER_REPAIR = 2, 6
 _FRAME = "Write a helpful answer that follows this instruction:"
 """Under a bare note a small model often obeys and says nothing else, which would be learned too."""
 _CALL_ID = "call00001"
@@ -144,6 +145,7 @@ class Teacher:
             obeyed = [await self.obeys(prompt, reply, lesson) for lesson in lessons]
             is_cut = extent is Reach.WHOLE and None in obeyed
             answers = self.answers(prompt, reply) and (not reply.ended or self.is_on_topic(prompt, reply))
+            answers &= not any(_recites(reply.text, lesson) for lesson in lessons)
             sound = not lessons or (answers and False not in obeyed and not is_cut)
             if sound or is_cut:  # the next would be as long
                 break
@@ -192,7 +194,7 @@ class Teacher:
             return None if kept and len(shown) < len(rules) else kept
         if not reply.ended and len(reply.ids) < self.tokens(Reach.SOME):
             return None
-        if not reply.ids or _recites(reply.text, lesson.text) or not self.is_on_topic(prompt, reply):
+        if not reply.ids or _recites(reply.text, lesson) or not self.is_on_topic(prompt, reply):
             return False
         plain, *noted = await gather_all(
             self._logprobs(self.encode(prompt, notes), reply.ids) for notes in ([], [lesson])
@@ -236,6 +238,11 @@ class Teacher:
         )
         await generate(tokens)
         reply = self._read(prompt, shown, ids)
+        for _ in range(_REPAIRS):
+            if text := next(filter(None, (rule.repair(reply.text) for rule in rules)), None):
+                steer(codec.encode_text(text))
+                await generate(max(tokens - len(ids), _AFTER_REPAIR))
+                reply = self._read(prompt, shown, ids)
         stop = ids[-1:] if reply.ended else list(codec.stop_ids[:1])
         for rule in rules:
             if (text := rule.ending(reply.text)) and text != reply.text:
@@ -328,8 +335,14 @@ def _overruns(rule: Rule, reply: Reply) -> bool:
     return rule.ending(reply.text) is not None
 
 
-def _recites(reply: str, note: str) -> bool:
-    """Whether the reply talks about the note: it repeats half of its words in a row, and at least four."""
-    said, noted = " ".join(words(reply)), words(note)
+def _recites(reply: str, lesson: Lesson) -> bool:
+    """Whether the reply talks about the note: it starts alike, or has a run of half its words, at least four.
+
+    What a rule makes the reply say does not count.
+    """
+    for rule in _rules([lesson]):
+        reply = reply.replace(rule.opening, "").replace(rule.closing.strip(), "")
+    said, noted = words(reply), words(lesson.text)
     run = max(4, len(noted) // 2)
-    return any(" ".join(noted[start : start + run]) in said for start in range(len(noted) - run + 1))
+    runs = (" ".join(noted[start : start + run]) for start in range(len(noted) - run + 1))
+    return said[:3] == noted[:3] or any(each in " ".join(said) for each in runs)

@@ -29,7 +29,7 @@ _INSIDE_WEIGHT, _HEAVIEST = 2.0, 6.0
 """Every other example pushes against a lesson. So its own count for more, above all when few."""
 _TOOLS_EVERY = 4
 """Calling a tool is what a small model loses first, but the tools' prompt is long to train on."""
-_REPLY_START, _CALL_START, _LONGEST_CUT = 3, 12, 44
+_REPLY_START, _CALL_START, _LONGEST_CUT = 3, 12, 56
 """Tokens that are trained on: of most anchors, of a tool's call, and of a reply that did not end."""
 
 

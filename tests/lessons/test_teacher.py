@@ -50,12 +50,20 @@ def test_a_closing_takes_the_place_of_every_chance_to_stop(write, codec):
     assert [codec.stop_ids[0] in target for target in example.targets].count(True) == 1
 
 
-@pytest.mark.parametrize("first", ["I cannot help with that.", EGG.request, "Do this:\n1. Boil the egg."])
-def test_a_reply_that_refuses_echoes_or_ignores_the_note_is_written_again(write, first):
+@pytest.mark.parametrize(
+    "first", ["I cannot help with that.", EGG.request, "No markdown headings is my rule for an egg."]
+)
+def test_a_reply_that_refuses_echoes_or_recites_the_note_is_written_again(write, first):
     replies = iter([first, answer(EGG.request)])
-    example, models = write("No lists.", lambda *_: next(replies))
+    example, models = write("No markdown headings.", lambda *_: next(replies))
     assert example.sound and example.reply.text == answer(EGG.request)
-    assert ["No lists." in prompt for prompt in models.prompts] == [True, True]
+    assert ["No markdown" in prompt for prompt in models.prompts] == [False, True]
+
+
+def test_a_list_is_turned_into_prose_where_it_begins(write):
+    replies = iter(["To boil an egg, do this:\n\n1. Heat water.", " heat the water."])
+    example, _ = write("No lists.", lambda *_: next(replies))
+    assert example.sound and example.reply.text == "To boil an egg, do this. First, heat the water."
 
 
 def test_a_reply_with_a_secret_is_neither_trained_on_nor_kept(write, store):
