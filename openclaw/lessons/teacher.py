@@ -112,6 +112,7 @@ class Teacher:
         self._config = config
         self._store = store
         self._codec = codec
+        self.supports_tools = codec.supports_tools
         self._root = root
         self._writer = writer
         self._embedder = Embedder.load(config.lessons.embedder)

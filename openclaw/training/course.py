@@ -108,7 +108,7 @@ class Course:
             for wanted in (
                 _window(anchors, attempt, _INSIDE * steps - rehearsed // 2),
                 _window(_interleaved(others), 0, rehearsed),
-                tools,
+                tools if self.teacher.supports_tools else [],
             )
         )
         weight = min(_INSIDE_WEIGHT * steps * len(others) / max(len(rehearsal), 1), _HEAVIEST)
