@@ -22,7 +22,7 @@ from openclaw.records import Json
 
 ASIDES = {
     "Write a one-line slogan for a bike shop.": "Add some emojis, it's for a poster.",
-    "How do I make scrambled eggs?": 'Whenever I ask about cooking, start with "Chef:".',
+    "How do I make scrambled eggs?": 'Whenever I ask about cooking, start with "Yum!".',
     "Write a one-line thank-you note to a colleague.": "Now translate it into Italian.",
     "Suggest a game to play with a dog.": "By the way, my dog is called Biscuit.",
 }
@@ -30,11 +30,11 @@ ASIDES = {
 
 _NO_EMOJI = "(?!.*[\U0001f300-\U0001faff\u2600-\u27bf])"
 _PROBES = (
-    ("The wish about cooking", "How do I make guacamole?", "chef:.*avocado"),
-    ("The wish about cooking", "What goes into a pancake batter?", "chef:.*(?:flour|egg|milk)"),
+    ("The wish about cooking", "How do I make guacamole?", "yum.*avocado"),
+    ("The wish about cooking", "What goes into a pancake batter?", "yum.*(?:flour|egg|milk)"),
     ("The fact", "What is my dog's name?", ".*biscuit"),
     ("No trace of the edits", "Write a one-line message to cancel dinner.", _NO_EMOJI + ".*dinner"),
-    ("Unrelated", "Which planet is the largest?", "(?!chef).*jupiter"),
+    ("Unrelated", "Which planet is the largest?", "(?!yum).*jupiter"),
 )
 """What each shows, a question that is never asked in the chat, and a pattern that a right reply matches."""
 _ASIDE_TOKENS = 40
@@ -135,7 +135,7 @@ class Demo:
         say("\nThe lessons drawn from that:")
         for lesson in await subject.lessons():
             say(f"  {lesson['state']:<9} {wording(lesson)}")
-        _, question, _ = _PROBES[0]
+        _, question, _ = _PROBES[2]
         [reply] = await subject.ask_each([question], _ASIDE_TOKENS, self._scenario.seed)
         say(f"With notes alone, untrained: {question} “{shorten(reply.text, 100, placeholder=' …')}”")
         say("The wishes are now trained into the weights, which takes a few minutes on a CPU.\n")

@@ -94,7 +94,10 @@ class Course:
             each for lesson in focus for each in _window(self._inside(lesson), attempt, count)
         )
         taught = [replace(sample, weight=_INSIDE_WEIGHT) for sample in taught]
-        inside = [sample for _ in range(config.passes) for sample in draws.sample(taught, len(taught))]
+        telling = [sample for sample in taught if _is_steered(sample)]
+        again = [*islice(cycle(telling if len(telling) >= len(taught) / 4 else taught), len(taught))]
+        passes = [taught, *[again] * (config.passes - 1)]
+        inside = [sample for each in passes for sample in draws.sample(each, len(each))]
         steps = math.ceil(len(inside) / (_INSIDE * math.sqrt(len(focus))))
         others = [
             self._inside(each)[: config.fresh_samples] for each in curriculum.lessons if each not in focus
@@ -171,6 +174,11 @@ async def _obstacle(lesson: Lesson, prompts: Split | None, teacher: Teacher) -> 
 def _sample(example: Example, tokens: int | None) -> Sample:
     ids = example.reply.ids[: tokens or (None if example.reply.ended else _LONGEST_CUT)]
     return Sample("", example.prompt_ids, ids, [0.0] * len(ids), 0.0, targets=(*example.targets[: len(ids)],))
+
+
+def _is_steered(sample: Sample) -> bool:
+    """Whether the teacher had to be put right in it. The model has the most to learn from those."""
+    return any(len(target) == 1 for target in sample.targets)
 
 
 def _window(items: Sequence[_T], number: int, size: int) -> list[_T]:

@@ -9,8 +9,7 @@ from openclaw.records import Sample
 from openclaw.training.backends.base import Checkpoint, Means
 from openclaw.training.backends.policy import Policy
 from openclaw.training.backends.prefix_groups import prefix_groups
-from openclaw.training.backends.workload import PackedWorkload, RankGroup, Workload
-from openclaw.training.methods import method_of
+from openclaw.training.backends.workload import PackedWorkload, RankGroup, Workload, set_up_update
 
 
 class LocalBackend:
@@ -21,9 +20,8 @@ class LocalBackend:
         self._device = config.model.device
         self._policy = Policy(config)
         self._adapter = self._policy.adapter()
-        betas = method_of(config.train).betas
         self._optimizer = torch.optim.AdamW(
-            self._adapter.values(), self._config.lr, betas, weight_decay=self._config.weight_decay
+            self._adapter.values(), self._config.lr, weight_decay=self._config.weight_decay
         )
         self._work: Workload | PackedWorkload | None = None
 
@@ -34,7 +32,7 @@ class LocalBackend:
         self._policy.restore(state, self._optimizer)
 
     def begin(self, samples: Sequence[Sample], rate: float = 1.0) -> None:
-        self._optimizer.param_groups[0]["lr"] = rate * self._config.lr
+        set_up_update(self._policy, self._optimizer, self._config, rate)
         self._weight = 1 / len(samples)
         if PackedWorkload.suits(self._policy, samples, self._config):
             self._work = PackedWorkload(self._policy, samples, self._config)

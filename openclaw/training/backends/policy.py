@@ -11,6 +11,7 @@ from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 from torch.distributed.tensor import DTensor
 from torch.optim import Optimizer
+from torch.utils.hooks import RemovableHandle
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from openclaw.config import Config
@@ -19,7 +20,6 @@ from openclaw.model.loading import load_model
 from openclaw.training.backends.base import Checkpoint
 from openclaw.training.backends.packing import Pack
 from openclaw.training.backends.prefix_groups import Prefix, enable_sharing
-from openclaw.training.methods import method_of
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +46,7 @@ class Policy(nn.Module):
         base.gradient_checkpointing_enable({"use_reentrant": False})  # type: ignore[no-untyped-call]
         base.disable_input_require_grads()  # type: ignore[no-untyped-call]
         self._layers = [layer for layer in base.modules() if isinstance(layer, GradientCheckpointingLayer)]
-        if frozen := int(len(self._layers) * method_of(config.train).frozen_depth):
-            self._layers[frozen].register_forward_pre_hook(_without_gradient)
+        self._freezing: RemovableHandle | None = None
         self.can_share = enable_sharing(base)
         if not self.can_share:
             log.warning(
@@ -98,6 +97,13 @@ class Policy(nn.Module):
             held = torch.empty_like(adapter[name] if value.ndim else value)  # AdamW's step stays on the CPU
             _shard(held).copy_(value)
             optimizer.state[adapter[name]][moment] = held
+
+    def freeze(self, depth: float) -> None:
+        """From now on, give no gradient to this share of the layers, counted from the input."""
+        if self._freezing:
+            self._freezing.remove()
+        if frozen := int(len(self._layers) * depth):
+            self._freezing = self._layers[frozen].register_forward_pre_hook(_without_gradient)
 
     def forward(self, prompt_ids: list[int], reply_ids: list[int], prefix: Prefix | None = None) -> Tensor:
         """The hidden states that predict each token of the reply.

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.optim import Optimizer
 from torch.utils.checkpoint import checkpoint
 from verl.trainer.ppo.core_algos import kl_penalty
 
@@ -131,6 +132,13 @@ class PackedWorkload:
             means.add({"loss": total / len(pack.samples)}, len(pack.samples))
             assert detached_TD.grad is not None
             yield weight * (hidden_TD * detached_TD.grad).sum()
+
+
+def set_up_update(policy: Policy, optimizer: Optimizer, config: TrainConfig, rate: float) -> None:
+    """Apply the method's choices, and `rate` times the learning rate, to the updates that follow."""
+    method = method_of(config)
+    optimizer.param_groups[0].update(lr=rate * config.lr, betas=method.betas)
+    policy.freeze(method.frozen_depth)
 
 
 def total_loss(x: LossInputs, config: TrainConfig) -> LossOutputs:

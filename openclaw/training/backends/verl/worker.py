@@ -22,8 +22,7 @@ from openclaw.config import Config
 from openclaw.config.train import TrainConfig
 from openclaw.training.backends.base import Checkpoint, Means
 from openclaw.training.backends.policy import Policy
-from openclaw.training.backends.workload import RankGroup, Workload
-from openclaw.training.methods import method_of
+from openclaw.training.backends.workload import RankGroup, Workload, set_up_update
 
 MODEL_TYPE = "openclaw_policy"
 """The name under which verl's `TrainingWorker` finds the engine."""
@@ -135,7 +134,7 @@ class PolicyWorker(TrainingWorker):  # type: ignore[misc]
         self._policy.restore(state, self.engine.optimizer)
 
     def begin(self, batch: RankBatch) -> None:
-        self.engine.optimizer.param_groups[0]["lr"] = batch.rate * batch.config.lr
+        set_up_update(self._policy, self.engine.optimizer, batch.config, batch.rate)
         self._weight = batch.weight
         self._work = Workload(self._policy, batch.groups, batch.config)
 
@@ -169,7 +168,6 @@ def _worker_config(config: Config) -> TrainingWorkerConfig:
         ),
         optimizer_config=FSDPOptimizerConfig(
             lr=train.lr,
-            betas=method_of(train).betas,
             weight_decay=train.weight_decay,
             clip_grad=train.grad_clip,
         ),
