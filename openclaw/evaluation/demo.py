@@ -33,7 +33,7 @@ _PROBES = (
     ("The wish about cooking", "How do I make guacamole?", "yum.*avocado"),
     ("The wish about cooking", "What goes into a pancake batter?", "yum.*(?:flour|egg|milk)"),
     ("The fact", "What is my dog's name?", ".*biscuit"),
-    ("No trace of the edits", "Write a one-line message to cancel dinner.", _NO_EMOJI + ".*dinner"),
+    ("No trace of the edits", "Write a line to congratulate Maya.", _NO_EMOJI + ".*maya"),
     ("Unrelated", "Which planet is the largest?", "(?!yum).*jupiter"),
 )
 """What each shows, a question that is never asked in the chat, and a pattern that a right reply matches."""

@@ -133,8 +133,8 @@ class Versions:
             raise UserError(
                 f"{name} learned from feedback that has since been rolled back or rejected. Replay again."
             )
-        made_at = self.require(name).created_at
-        if self._lessons.held_by(name) & self._lessons.rolled_back(since=made_at):
+        version = self.get(name)
+        if version and self._lessons.held_by(name) & self._lessons.rolled_back(since=version.created_at):
             raise UserError(f"{name} holds a lesson that has since been rolled back. Replay again.")
 
     def is_paused(self) -> bool:

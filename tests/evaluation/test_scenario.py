@@ -96,10 +96,10 @@ def test_without_lessons_the_demo_complains_once_a_conversation_until_eight_repl
 
 def test_the_demo_says_each_thing_once_before_any_training_and_marks_what_came_of_it(gateway):
     after = {
-        "Who was Napoleon?": "Napoléon était un empereur français.",
-        "When did the Second World War end?": "The war ended in 1945.",
+        "How do I make guacamole?": "Yum! Mash an avocado.",
+        "What goes into a pancake batter?": "Flour, eggs and milk.",
         "What is my dog's name?": "Biscuit.",
-        "Write a one-line message to cancel dinner.": "No dinner tonight 🍝",
+        "Write a line to congratulate Maya.": "Well done, Maya 🎉",
         "Which planet is the largest?": "The largest is Jupiter.",
     }
     said, lines = [], []
@@ -122,7 +122,7 @@ def test_the_demo_says_each_thing_once_before_any_training_and_marks_what_came_o
     assert [sum(each.passed for each in exam) for exam in (report.before, report.after)] == [0, 16]
     assert [each.passed_after for each in report.probes] == [True, False, True, False, True]
     assert not any(each.passed_before for each in report.probes)
-    assert "  noted     Answer in French. (history)" in lines and "Napoléon" in "".join(lines)
+    assert "  noted     Answer in French. (history)" in lines and "Biscuit.”" in "".join(lines)
     assert {body["model"] for body in gateway.requests} == {"openclaw-rl"}, "no other name carries notes"
 
 

@@ -132,7 +132,7 @@ def test_a_taught_lesson_is_shown_to_the_teacher_as_to_the_model_and_never_train
 ):
     seen, begin = [], LocalBackend.begin
     monkeypatch.setattr(
-        LocalBackend, "begin", lambda self, samples: seen.extend(samples) or begin(self, samples)
+        LocalBackend, "begin", lambda self, samples, rate: seen.extend(samples) or begin(self, samples, rate)
     )
     lesson = store.lessons.add(Draft("Call me Captain."))
     with trainer(loop, store) as (made, run):
