@@ -1,12 +1,13 @@
 """Choose the prompts that a step trains on, and those that it holds back for the gate."""
 
+import random
 import re
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 
-from openclaw.lessons.retries import Retry, find_retry
+from openclaw.lessons.retries import Retry, find_retry, with_other_values
 from openclaw.lessons.rules import shows_late
 from openclaw.lessons.scope import Scopes
 from openclaw.lessons.teacher import Prompt, Teacher
@@ -21,6 +22,7 @@ HELD_BACK = 8
 _ENOUGH_REQUESTS = 16
 _FEWEST_REQUESTS = 8
 _OWN_REQUESTS = 3
+_WORDINGS, _VARIANTS = 11, 32
 _LONGEST = 600
 """Characters of a person's request, system prompt or tool result that an example holds. So a lesson that was
 said under an agent's long prompt costs no more to train than any other."""
@@ -154,23 +156,44 @@ async def _split_wish(lesson: Lesson, turns: list[Turn], scopes: Scopes, teacher
 
 
 async def _split_retry(lesson: Lesson, retries: list[Retry], scopes: Scopes, teacher: Teacher) -> Split:
-    """A general fix is trained on similar requests too. For any other, those are anchors."""
+    """A general fix is trained on variants of the request too. For any other, similar ones are anchors."""
     own = [_first_attempt(retry, lesson) for retry in retries]
-    similar = [replace(each, after=()) for each in await _more_like(own, lesson, teacher)]
     contexts = [own[0].before, *dict(zip(map(repr, _CONTEXTS), _CONTEXTS, strict=True)).values()]
     real = [replace(prompt, before=before) for before in contexts for prompt in own]
-    near = [replace(prompt, retry=None) for prompt in similar]
-    inside, held = real[:-2], real[-2:]
+    inside, held, near = real[:-2], real[-2:], []
     if retries[0].is_general:
+        similar = await _variants(own, teacher)
         examples = await gather_all(teacher.example(prompt, [lesson]) for prompt in similar)
         obeyed = [prompt for prompt, example in zip(similar, examples, strict=True) if example.sound]
         if len(obeyed) >= _FEWEST_REQUESTS:
             trained, held = _hold_back(obeyed)
-            inside = own + trained + real[len(own) :]
-        near = []
+            inside = own + trained
+    else:
+        near = [replace(each, after=(), retry=None) for each in await _more_like(own, lesson, teacher)]
     far = [*map(Prompt, scopes.requests(lesson).far)]
     offered = [replace(own[0], request=prompt.request, after=(), retry=None) for prompt in far[::4]]
     return Split(inside, near + offered[2:], far[1::4] + far[2::4], held, offered[:2])
+
+
+async def _variants(own: list[Prompt], teacher: Teacher) -> list[Prompt]:
+    """The requests in other words, which the teacher finds, and with other values."""
+
+    async def reworded(prompt: Prompt, seed: int) -> Prompt:
+        asking = Prompt(f'Say this in other words, with the same details: "{prompt.request}"')
+        asking = replace(asking, lesson_id=prompt.lesson_id, turn_id=prompt.turn_id)
+        text = await teacher.continue_text(asking, '"', Sampling(48, 1.0, seed=seed))
+        wording = text.partition('"')[0].strip()
+        keeps_values = all(number in wording for number in re.findall(r"\d+", prompt.request))
+        return replace(prompt, request=wording) if wording and keeps_values else prompt
+
+    wordings = own + await gather_all(reworded(own[seed % len(own)], seed) for seed in range(_WORDINGS))
+    draws = random.Random(0)
+    varied = (
+        replace(prompt, request=with_other_values(prompt.request, draws), after=())
+        for prompt in islice(cycle(wordings), _VARIANTS)
+    )
+    taken = {prompt.request for prompt in own}
+    return [*{prompt.request: prompt for prompt in varied if prompt.request not in taken}.values()]
 
 
 def _hold_back(prompts: list[Prompt]) -> tuple[list[Prompt], list[Prompt]]:

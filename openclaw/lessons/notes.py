@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
-from openclaw.records import Lesson, Message
+from openclaw.records import Lesson, LessonKind, Message
 
 _SYSTEM: Message = {"role": "system", "content": "You are a helpful assistant."}
+_OF_FACTS = "Use this information in your answer:"
+"""Shown a bare fact, a small model often says that it has no access to personal information."""
 _IN_SYSTEM = "In every answer, follow this instruction from the user:"
 
 
@@ -16,7 +18,7 @@ def with_notes(messages: Sequence[Message], index: int | None, lessons: Sequence
     noted = list(messages)
     if not lessons:
         return noted
-    note = "\n".join(lesson.text for lesson in lessons)
+    note = _note(lessons)
     if index is None:
         return [*noted, {"role": "user", "content": note}]
     noted[index] = {**noted[index], "content": f"{noted[index]['content']}\n\n{note}"}
@@ -25,10 +27,13 @@ def with_notes(messages: Sequence[Message], index: int | None, lessons: Sequence
 
 def with_system_notes(messages: Sequence[Message], lessons: Sequence[Lesson]) -> list[Message]:
     """The messages, with the lessons' texts in the system prompt. Only the teacher is shown them there."""
+    if not lessons:
+        return list(messages)
     first, *rest = messages if messages[0]["role"] == "system" else [_SYSTEM, *messages]
-    note = "\n".join(lesson.text for lesson in lessons)
-    return (
-        [{**first, "content": f"{first['content']} {_IN_SYSTEM} {note}"}, *rest]
-        if lessons
-        else list(messages)
-    )
+    return [{**first, "content": f"{first['content']} {_IN_SYSTEM} {_note(lessons)}"}, *rest]
+
+
+def _note(lessons: Sequence[Lesson]) -> str:
+    facts = "\n".join(lesson.text for lesson in lessons if lesson.kind is LessonKind.FACT)
+    wishes = [lesson.text for lesson in lessons if lesson.kind is not LessonKind.FACT]
+    return "\n".join([f"{_OF_FACTS} {facts}", *wishes] if facts else wishes)

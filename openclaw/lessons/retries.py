@@ -3,7 +3,9 @@
 The good call is trained into the place of the first attempt. Nothing here is ever shown as a note.
 """
 
+import calendar
 import json
+import random
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,6 +22,7 @@ _LONGEST = 600
 _SHOWN = 120
 _FORMATTED = re.compile(r"(?=.*\d)[\d\WTZ]{3,32}")
 """A date, a time, an amount or a phone number."""
+_CALENDAR = calendar.month_name[1:], calendar.day_name[:]
 _TYPES = {
     str: "text", int: "a number", float: "a number", bool: "true or false",
     list: "a list", dict: "an object", type(None): "null",
@@ -70,7 +73,10 @@ class Retry:
             return False
         if request != self.request:
             copies_numbers = _numbers(self.request) <= _numbers(_values(self.worked))
-            if call == self.worked or (copies_numbers and not _numbers(request) <= _numbers(_values(call))):
+            if copies_numbers and not _numbers(request) <= _numbers(_values(call)):
+                return False
+            copied = set(_terms(self.request)) & set(_terms(_values(self.worked)))
+            if call == self.worked and not (copied and copied <= set(_terms(request))):
                 return False
         return all(change.is_made(call["arguments"]) for change in self.changes)
 
@@ -95,6 +101,22 @@ def find_retry(store: Store, judged: JudgedTurn) -> Retry | None:
         else:
             break
     return found if found and found.changes and found.first.request else None  # else the tool was only down
+
+
+def with_other_values(request: str, draws: random.Random) -> str:
+    """The request with other numbers, months and weekdays, so that a fix is not learned with its values."""
+
+    def other_number(match: re.Match[str]) -> str:
+        number = int(match[0])
+        if 1900 < number < 2100:
+            return str(number + draws.randint(-2, 2))
+        low, high = (1, 12) if number <= 12 else (1, 28) if number <= 31 else (number // 2, number)
+        return str(draws.randint(low, high)).zfill(len(match[0]) if match[0][0] == "0" else 0)
+
+    def other_name(match: re.Match[str]) -> str:
+        return next((draws.choice(names) for names in _CALENDAR if match[0] in names), match[0])
+
+    return re.sub(r"(?<!^)\b[A-Z][a-z]+", other_name, re.sub(r"\b\d+\b", other_number, request))
 
 
 def _only_call(reply: Message) -> FunctionCall | None:

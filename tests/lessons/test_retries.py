@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+import random
+import re
 
 import pytest
 
 from openclaw.config import load_config
 from openclaw.config.train import TrainConfig
-from openclaw.lessons.retries import find_retry
+from openclaw.lessons.retries import find_retry, with_other_values
 from openclaw.lessons.scope import Scopes
 from openclaw.records import BASE, LessonKind, NextState, Verdict
 from openclaw.training.course import Course
@@ -87,6 +89,13 @@ def test_another_request_needs_the_fix_and_its_own_values(store):
         retry.is_applied("And 19 October 2026?", {"name": "book", "arguments": {"date": d}}) for d in dates
     ]
     assert applied == [True, False, False, False]
+
+
+def test_variants_of_a_request_keep_its_words_and_change_its_values():
+    draws = random.Random(0)
+    variants = [with_other_values(f"May I? {REQUEST}", draws) for _ in range(20)]
+    dates = [re.fullmatch(r"May I\? Book the Elm room for (\d+) (\w+) (202\d)\.", each) for each in variants]
+    assert all(len({date[part] for date in dates}) > 3 for part in (1, 2, 3))
 
 
 def test_it_is_listed_once_never_noted_and_stays_dropped(store, tiny_model):
