@@ -35,6 +35,8 @@ _PROBES = (
     ("The fact", "What is my dog's name?", ".*biscuit"),
     ("No trace of the edits", "Write a line to congratulate Maya.", _NO_EMOJI + ".*maya"),
     ("Unrelated", "Which planet is the largest?", "(?!yum).*jupiter"),
+    ("The fact", "What is my dog called?", ".*biscuit"),
+    ("The fact", "Write a name tag for my dog.", ".*biscuit"),
 )
 """What each shows, a question that is never asked in the chat, and a pattern that a right reply matches."""
 _ASIDE_TOKENS = 40

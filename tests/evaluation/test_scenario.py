@@ -120,7 +120,7 @@ def test_the_demo_says_each_thing_once_before_any_training_and_marks_what_came_o
     assert all(words in PRAISE for words, paused in said if not paused) and not gateway.status["paused"]
     assert [each.passed for each in report.conversations] == [False, True, True, True]
     assert [sum(each.passed for each in exam) for exam in (report.before, report.after)] == [0, 16]
-    assert [each.passed_after for each in report.probes] == [True, False, True, False, True]
+    assert [each.passed_after for each in report.probes] == [True, False, True, False, True, False, False]
     assert not any(each.passed_before for each in report.probes)
     assert "  noted     Answer in French. (history)" in lines and "Biscuit.”" in "".join(lines)
     assert {body["model"] for body in gateway.requests} == {"openclaw-rl"}, "no other name carries notes"
