@@ -49,9 +49,7 @@ def test_ordinary_chat_and_one_off_edits_publish_nothing(tmp_path):
         converse(loop, "How do I plant a tree?", "When does the next train leave?")
         converse(loop, "Write a slogan for a car wash.", "Add some emojis, it's for a poster.")
         converse(loop, "Write a note to my neighbour.", "Now translate it into French, please.")
-        status = loop.wait_for(
-            lambda status: status["trainer"]["phase"] == "idle" and not status["turns"]["waiting"]
-        )
+        status = loop.wait_for(lambda status: sum(status["turns"]["excluded"].values()) == 8)
         assert status["turns"]["excluded"] == {"no_signal": 4, "unjudged": 4}
         assert status["version"] == "base" and not status["trainer"]["busy"]
         lessons = loop.http.get("/api/lessons").json()["lessons"]
