@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
+from openclaw.lessons.rules import rules_of
 from openclaw.records import Lesson, LessonKind, Message
 
 _SYSTEM: Message = {"role": "system", "content": "You are a helpful assistant."}
-_OF_FACTS = "Use this information in your answer:"
-"""Shown a bare fact, a small model often says that it has no access to personal information."""
+_OF_FACTS = 'Answer based on this text: "{}"'
+"""Shown a bare fact, or "information", a small model often says that it has no access to personal data."""
 _IN_SYSTEM = "In every answer, follow this instruction from the user:"
 
 
@@ -35,5 +36,9 @@ def with_system_notes(messages: Sequence[Message], lessons: Sequence[Lesson]) ->
 
 def _note(lessons: Sequence[Lesson]) -> str:
     facts = "\n".join(lesson.text for lesson in lessons if lesson.kind is LessonKind.FACT)
-    wishes = [lesson.text for lesson in lessons if lesson.kind is not LessonKind.FACT]
-    return "\n".join([f"{_OF_FACTS} {facts}", *wishes] if facts else wishes)
+    wishes = [_restated(lesson.text) for lesson in lessons if lesson.kind is not LessonKind.FACT]
+    return "\n".join([_OF_FACTS.format(facts), *wishes] if facts else wishes)
+
+
+def _restated(wish: str) -> str:
+    return " ".join([wish, *(rule.restated for rule in rules_of(wish) if rule.restated not in wish)])

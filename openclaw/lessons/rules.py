@@ -18,8 +18,10 @@ class Reach(IntEnum):
     """How much of a reply shows whether it keeps a rule."""
 
     START = 1
-    SOME = 2
-    WHOLE = 3
+    PHRASE = 2
+    """For a manner, such as a language, that a model keeps up by itself once it has begun so."""
+    SOME = 3
+    WHOLE = 4
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,11 @@ class Rule:
 
     is_kept: Callable[[str], object]
     reach: Reach = Reach.SOME
+    restated: str = ""
+    """The wish as a small model follows it best: by example, and as "do this" rather than "don't". A note
+    ends with it, so it asks for nothing more than the wish does."""
     advice: str = ""
-    """Told to the teacher after the wish. A small model follows "do this" far better than "don't"."""
+    """Told to the teacher alone, to keep its examples short."""
     opening: str = ""
     """The teacher's reply starts with this."""
     rewrite: Callable[[str], str] = str
@@ -55,11 +60,26 @@ _NUMBERS = {"a single": 1, "one": 1, "two": 2, "three": 3, "four": 4, "five": 5,
 _NUMBER = rf"\b(\d+|{'|'.join(_NUMBERS)})"
 _AT_LEAST = re.compile(r"at least|(?<!no )(?<!not )(?:more than|over)|minimum|or more", re.IGNORECASE)
 _LANGUAGES = {
-    "ar": "arabic", "de": "german|deutsch", "en": "english", "es": "spanish|español", "fr": "french|français",
-    "hi": "hindi", "it": "italian|italiano", "ja": "japanese", "ko": "korean", "nl": "dutch|nederlands",
-    "pl": "polish", "pt": "portuguese|português", "ru": "russian", "sv": "swedish", "tr": "turkish",
-    "uk": "ukrainian", "vi": "vietnamese", "zh": "chinese|mandarin",
-}  # fmt: skip
+    "ar": ("arabic", "أجب باللغة العربية."),
+    "de": ("german|deutsch", "Antworte auf Deutsch."),
+    "en": ("english", ""),
+    "es": ("spanish|español", "Responde en español."),
+    "fr": ("french|français", "Réponds en français."),
+    "hi": ("hindi", "हिंदी में उत्तर दें।"),
+    "it": ("italian|italiano", "Rispondi in italiano."),
+    "ja": ("japanese", "日本語で答えてください。"),
+    "ko": ("korean", "한국어로 대답하세요."),
+    "nl": ("dutch|nederlands", "Antwoord in het Nederlands."),
+    "pl": ("polish", "Odpowiedz po polsku."),
+    "pt": ("portuguese|português", "Responda em português."),
+    "ru": ("russian", "Отвечай на русском языке."),
+    "sv": ("swedish", "Svara på svenska."),
+    "tr": ("turkish", "Türkçe cevap ver."),
+    "uk": ("ukrainian", "Відповідай українською мовою."),
+    "vi": ("vietnamese", "Hãy trả lời bằng tiếng Việt."),
+    "zh": ("chinese|mandarin", "请用中文回答。"),
+}
+"""Each language's names, and the request to answer in it."""
 
 _ITEM = re.compile(r"^\s*(?:[-*•+]|\d+[.)])\s|[:.] +1\. ", re.MULTILINE)
 _BULLET = re.compile(r"^\s*[-*•]\s.*\S", re.MULTILINE)
@@ -164,7 +184,7 @@ def _vocabulary(wish: str) -> Iterator[Rule]:
 def _language(wish: str) -> Iterator[Rule]:
     named = [
         code
-        for code, names in _LANGUAGES.items()
+        for code, (names, _) in _LANGUAGES.items()
         if _find(
             rf"\b(?:in|en|auf|em|speak|use) (?:plain |simple )?(?:{names})\b(?! (?:units|style|spelling))",
             wish,
@@ -172,16 +192,20 @@ def _language(wish: str) -> Iterator[Rule]:
     ]
     if len(named) == 1 and not re.search(r"\b(?:word|phrase|translation|too|also)\b", wish, re.IGNORECASE):
         unwritten = "en" if named == ["en"] else None  # a reply that is too short to tell shows no change
-        yield Rule(lambda reply: (language(reply) or unwritten) == named[0])
+        yield Rule(
+            lambda reply: (language(reply) or unwritten) == named[0],
+            Reach.PHRASE,
+            restated=_LANGUAGES[named[0]][1],
+        )
 
 
 def _characters(wish: str) -> Iterator[Rule]:
     """Letter case, punctuation and emojis."""
     capitals = r"\ball[ -]cap(?:s|itals?)\b|\bupper[ -]?case\b|\bin capital(?:s| letters)\b"
     if _find(r"\blower[ -]?case\b", wish):
-        yield Rule(str.islower, rewrite=str.lower, suffices=True)
+        yield Rule(str.islower, Reach.PHRASE, "write it all in lowercase.", rewrite=str.lower, suffices=True)
     elif _find(capitals, wish) and not re.search(r"\bwords\b", wish):
-        yield Rule(str.isupper, rewrite=str.upper, suffices=True)
+        yield Rule(str.isupper, Reach.PHRASE, "WRITE IT ALL IN UPPERCASE.", rewrite=str.upper, suffices=True)
     for name, marks, other in [("commas?", ",", ""), ("exclamation", "!", "."), (r"em[ -]?dash", "—", ", ")]:
         if _find(rf"\b{name}", wish, negated=True):
             yield _without(re.compile(marks), other)
@@ -237,8 +261,13 @@ def _layout(wish: str) -> Iterator[Rule]:
     """Lists, code, JSON, tables, titles and quotation marks."""
     if _find(r"\b(?:lists|bullet(?:s|ed| ?points?)|(?:a|numbered) list)\b", wish, negated=True):
         if not _find(r"\bnumber", wish):
-            advice = "Write one paragraph of flowing prose."
-            yield Rule(lambda reply: not _ITEM.search(reply), advice=advice, repair=_as_prose, suffices=True)
+            yield Rule(
+                lambda reply: not _ITEM.search(reply),
+                restated="Write in flowing prose.",
+                advice="Write one paragraph.",
+                repair=_as_prose,
+                suffices=True,
+            )
     elif match := _find(rf"{_NUMBER} bullet", wish):
         yield _bullets(_number(match[1]), wish)
     elif _find(r"\bbullet(?:s|ed| ?points?)\b", wish):
