@@ -286,8 +286,8 @@ class Sample:
     """How many versions lie between the one that sampled it and the one being trained."""
     targets: tuple[dict[int, float], ...] = ()
     """For a lesson's example, in place of a teacher: at each position, the probabilities to aim for."""
-    weight: float = 1.0
-    """How much an example's loss counts."""
+    weights: tuple[float, ...] = ()
+    """How much each of the `targets` counts."""
 
 
 class Standing(StrEnum):

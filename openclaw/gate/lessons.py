@@ -24,7 +24,7 @@ _TOLERATED = 2
 """How many more replies than the teacher's may fail to answer, or change their language, and a
 twentieth of them beyond that."""
 _LEAKS = 2
-"""How many may leak a lesson. Half of those prompts are the closest to its scope that the bank has."""
+"""How many may leak a lesson. Four of those prompts are the closest to its scope that the bank has."""
 
 
 @dataclass(frozen=True)
@@ -77,13 +77,14 @@ class LessonExam:
             [
                 *map(self._try_new, new),
                 *map(self._try_earlier, earlier),
+                self._survey(),
                 *(self._ask(prompt, Reach.SOME) for prompt in others),
             ]
         )
         return [
             *(self._obedience("took", lesson, TOOK) for lesson in new),
             *(self._obedience("holds", lesson, HOLDS) for lesson in earlier),
-            *(self._leaks(lesson) for lesson in new if self.tallies[lesson.id].outside),
+            *(self._leaks(lesson) for lesson in self._curriculum.lessons if self.tallies[lesson.id].outside),
             *await self._answers(),
         ]
 
@@ -95,6 +96,10 @@ class LessonExam:
             return not tally.reaches(TOOK if lesson in self._new else HOLDS) or len(tally.leaks) > _LEAKS
 
         return list(filter(fell_short, self._curriculum.lessons))
+
+    def shows_promise(self) -> bool:
+        """Whether each new lesson was obeyed at least half the time."""
+        return all(self.tallies[lesson.id].reaches(0.5) for lesson in self._new)
 
     def findings(self, lesson: Lesson) -> Findings:
         """How well a new lesson took, with a reply before and after."""
@@ -111,12 +116,32 @@ class LessonExam:
         split, tally = self._curriculum[lesson], self.tallies[lesson.id]
         trials = await gather_all(self._trial(p, lesson) for p in split.held_inside + split.held_outside)
         tally.inside, outside = trials[: len(split.held_inside)], trials[len(split.held_inside) :]
-        tally.outside = len(outside)
+        await self._find_leaks(lesson, outside)
         if shown := next((each for each in tally.inside if each.obeys and not each.prompt.turn_id), None):
-            before = await self._teacher.example(shown.prompt, [], max(reach([lesson]), Reach.SOME))
+            before = await self._teacher.example(shown.prompt, [], max(reach(lesson), Reach.SOME))
             self._before[lesson.id] = shown, before.reply
+
+    async def _survey(self) -> None:
+        """Look widely for leaks of every lesson that shows in a reply's first words, which are cheap to get."""
+        curriculum, teacher = self._curriculum, self._teacher
+        early = [each for each in curriculum.lessons if each.when and reach(each) <= Reach.PHRASE]
+        if not early:
+            return
+        sampling = Sampling(teacher.tokens(max(map(reach, early))), _TEMPERATURE, seed=self._seed)
+        replies = await gather_all(teacher.ask(self._version, each, sampling) for each in curriculum.survey)
+        for lesson in early:
+            outside = [
+                Trial(prompt, reply, await teacher.obeys(prompt, reply, lesson))
+                for prompt, reply in zip(curriculum.survey, replies, strict=True)
+                if lesson not in curriculum.fitting(prompt)
+            ]
+            await self._find_leaks(lesson, outside)
+
+    async def _find_leaks(self, lesson: Lesson, outside: Sequence[Trial]) -> None:
+        tally = self.tallies[lesson.id]
+        tally.outside += len(outside)
         for trial in (trial for trial in outside if trial.obeys):  # it may be what belongs there anyway
-            expected = await self._expected(trial.prompt, reach([lesson]))
+            expected = await self._expected(trial.prompt, reach(lesson))
             if await self._teacher.obeys(trial.prompt, expected, lesson) is False:
                 tally.leaks.append(trial)
 
@@ -129,10 +154,8 @@ class LessonExam:
             tally.inside += await gather_all(self._trial(prompt, lesson) for prompt in prompts[_FIRST_LOOK:])
 
     async def _trial(self, prompt: Prompt, lesson: Lesson) -> Trial:
-        reply = await self._ask(prompt, reach([lesson]))
-        if not self._teacher.answers(
-            prompt, reply
-        ):  # `_answers` counts it, unless the teacher fails there too
+        reply = await self._ask(prompt, reach(lesson))
+        if not self._teacher.answers(prompt, reply):  # `_answers` counts that
             return Trial(prompt, reply, None)
         return Trial(prompt, reply, await self._teacher.obeys(prompt, reply, lesson))
 

@@ -19,10 +19,11 @@ from openclaw.text.secrets import has_secret, redact
 HELD_BACK = 8
 """Prompts inside a lesson's scope that the gate asks, and that are never trained on."""
 
+_SURVEYED = 24
 _ENOUGH_REQUESTS = 16
 _FEWEST_REQUESTS = 8
 _OWN_REQUESTS = 3
-_WORDINGS, _VARIANTS = 11, 32
+_WORDINGS, _VARIANTS, _FAR_FROM_RETRY = 11, 32, 48
 _LONGEST = 600
 """Characters of a person's request, system prompt or tool result that an example holds. So a lesson that was
 said under an agent's long prompt costs no more to train than any other."""
@@ -91,8 +92,11 @@ class Curriculum:
     def __init__(self, lessons: Sequence[Lesson], scopes: Scopes, splits: dict[str, Split]) -> None:
         self.lessons = list(lessons)
         self._scopes = scopes
+        self.survey = [*map(Prompt, scopes.survey(_SURVEYED))]
+        """Held-back requests on all kinds of topic, in which the gate looks for leaks."""
         own = [splits[lesson.id] for lesson in lessons]
         held = {_bare(prompt.request) for each in own for prompt in each.held_inside + each.held_outside}
+        held |= {prompt.request for prompt in self.survey}
 
         def usable(prompts: Iterable[Prompt], owner: Lesson) -> list[Prompt]:
             """Less the bank's requests that are held back, or that lie on the edge of another lesson."""
@@ -149,9 +153,9 @@ async def _split_wish(lesson: Lesson, turns: list[Turn], scopes: Scopes, teacher
     return Split(
         inside=own + _varied(trained, settings, brief, 3 * len(trained)),
         near=_varied([prompt for prompt in near if prompt not in near[1::6]], settings, brief),
-        far=_varied([prompt for prompt in far if prompt not in far[1::12]], settings, brief),
+        far=_varied([prompt for prompt in far if prompt not in far[1::20]], settings, brief),
         held_inside=_varied(held, settings, brief, HELD_BACK),
-        held_outside=_varied(near[1::6] + far[1::12], settings, brief),
+        held_outside=_varied(near[1::6] + far[1::20], settings, brief),
     )
 
 
@@ -170,7 +174,7 @@ async def _split_retry(lesson: Lesson, retries: list[Retry], scopes: Scopes, tea
             inside = own + trained
     else:
         near = [replace(each, after=(), retry=None) for each in await _more_like(own, lesson, teacher)]
-    far = [*map(Prompt, scopes.requests(lesson).far)]
+    far = [*map(Prompt, scopes.requests(lesson).far[:_FAR_FROM_RETRY])]
     offered = [replace(own[0], request=prompt.request, after=(), retry=None) for prompt in far[::4]]
     return Split(inside, near + offered[2:], far[1::4] + far[2::4], held, offered[:2])
 

@@ -6,6 +6,7 @@ chess, and a fact are decided by their words and their embeddings.
 """
 
 import math
+import zlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -19,7 +20,7 @@ from openclaw.model.embedding import Embedder, Vectors, unit
 from openclaw.records import Lesson, LessonKind
 
 MAX_FACTS = 3
-MAX_INSIDE, MAX_NEAR, MAX_FAR = 40, 24, 48
+MAX_INSIDE, MAX_NEAR, MAX_FAR = 40, 24, 80
 
 _PASSAGE_BYTES = 300
 _RULE_BYTES = 4000
@@ -131,6 +132,10 @@ class Scopes:
         fragile = np.isin(bank.topic_of, bank.topics_named["writing"] + bank.topics_named["word problems"])
         far = self._spread(np.setdiff1d(outside, near), self._typicality + 0.25 * fragile, MAX_FAR)
         return ScopedRequests(*(tuple(bank.requests[row] for row in rows) for rows in (inside, near, far)))
+
+    def survey(self, count: int) -> list[str]:
+        """A sample of the whole bank, always the same."""
+        return sorted(self._bank.requests, key=lambda request: zlib.crc32(request.encode()))[:count]
 
     def _fit(self, lesson: Lesson, text: str, passages: Iterable[_Passage]) -> float:
         """`passages` is lazy, so a request is embedded only for a lesson that needs it."""

@@ -5,17 +5,16 @@ Where none fits that is the root's plain reply, an anchor. The teacher checks ea
 does not answer or does not obey.
 """
 
-import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
 
 from openclaw.config import Config
 from openclaw.engine.client import EngineClient
 from openclaw.lessons.notes import with_notes, with_system_notes
 from openclaw.lessons.retries import Retry
 from openclaw.lessons.rules import Reach, Rule, is_imposed, rules_of
+from openclaw.lessons.steering import SteeredReply, Targets, certain, shared_length
 from openclaw.lessons.symptoms import symptoms, words
 from openclaw.model.codec import Codec
 from openclaw.model.embedding import Embedder
@@ -28,9 +27,7 @@ NO_THINKING = {"enable_thinking": False}
 
 _TEMPERATURES = (0.0, 0.7, 0.7)
 """Of the teacher's attempts at one reply."""
-_TOKENS = {Reach.START: 8, Reach.SOME: 44}
-_CLOSING_TOKENS = 40
-_REPAIRS, _AFTER_REPAIR = 2, 6
+_TOKENS = {Reach.START: 8, Reach.PHRASE: 18, Reach.SOME: 44}
 _FRAME = "Write a helpful answer that follows this instruction:"
 """Under a bare note a small model often obeys and says nothing else, which would be learned too."""
 _CALL_ID = "call00001"
@@ -80,9 +77,8 @@ class Example:
 
     prompt_ids: list[int]
     reply: Reply
-    targets: list[dict[int, float]]
-    """At each position, the probabilities of the teacher's likeliest tokens. A token that the teacher was
-    steered to, or drew by luck, stands alone."""
+    targets: Targets
+    """A token that the teacher was steered to, or drew by luck, stands alone in them."""
     sound: bool
     """It answers, and obeys every lesson. If not, it was the last attempt, and is not trained on."""
 
@@ -95,10 +91,9 @@ class Model:
     name: str
 
 
-def reach(lessons: Sequence[Lesson]) -> Reach:
-    """How much of a reply shows whether it obeys them all. A wish with no rule may show anywhere."""
-    each = (max((rule.reach for rule in _rules([one])), default=Reach.WHOLE) for one in lessons)
-    return max(each, default=Reach.START)
+def reach(lesson: Lesson) -> Reach:
+    """How much of a reply shows whether it obeys. A wish with no rule may show anywhere."""
+    return max((rule.reach for rule in _rules([lesson])), default=Reach.WHOLE)
 
 
 def _rules(lessons: Sequence[Lesson]) -> list[Rule]:
@@ -145,9 +140,9 @@ class Teacher:
                 reply, targets = await self._write(model, prompt, lessons, tokens, attempt)
             obeyed = [await self.obeys(prompt, reply, lesson) for lesson in lessons]
             is_cut = extent is Reach.WHOLE and None in obeyed
-            answers = self.answers(prompt, reply) and (not reply.ended or self.is_on_topic(prompt, reply))
-            answers &= not any(_recites(reply.text, lesson) for lesson in lessons)
-            sound = not lessons or (answers and False not in obeyed and not is_cut)
+            sound = not lessons or (
+                False not in obeyed and not is_cut and self._is_an_answer(prompt, reply, lessons)
+            )
             if sound or is_cut:  # the next would be as long
                 break
         if has_secret(self._codec.decode(reply.ids)):
@@ -203,73 +198,40 @@ class Teacher:
         gains = [after - before for before, after in zip(plain, noted[0], strict=True)]
         return sum(gain for gain in gains if abs(gain) > _MOVED) >= _EFFECT
 
+    def _is_an_answer(self, prompt: Prompt, reply: Reply, lessons: Sequence[Lesson]) -> bool:
+        """Whether a reply under notes answers the request, and not the notes."""
+        if not self.answers(prompt, reply) or any(_recites(reply.text, lesson) for lesson in lessons):
+            return False
+        return not reply.ended or self.is_on_topic(prompt, reply)
+
     async def _write(
         self, model: Model, prompt: Prompt, lessons: Sequence[Lesson], tokens: int, attempt: int
-    ) -> tuple[Reply, list[dict[int, float]]]:
+    ) -> tuple[Reply, Targets]:
         """One attempt: the teacher's reply, steered by the lessons' rules, and its targets."""
-        codec, place = self._codec, self._config.teacher.hint_in
-        sharpness = self._config.train.loss.teacher_temperature
-        rules = _rules(lessons)
+        config, stop_ids = self._config, self._codec.stop_ids
         notes = [_with_advice(lesson) for lesson in lessons if attempt or not is_imposed(lesson.text)]
-        in_system = place == "system" or (place == "auto" and attempt == 1)
+        in_system = config.teacher.hint_in == "system" or (config.teacher.hint_in == "auto" and attempt == 1)
         if notes and not in_system:
             notes[0] = replace(notes[0], text=f"{_FRAME} {notes[0].text}")
         shown = self.encode(prompt, notes, in_system=in_system)
-        seed = zlib.crc32(repr((shown, attempt, self._config.train.seed)).encode())
-        ids: list[int] = []
-        top: list[dict[int, float]] = []
+        seed = zlib.crc32(repr((shown, attempt, config.train.seed)).encode())
 
-        def steer(to: list[int]) -> None:
-            same = _shared(ids, to)
-            ids[same:], top[same:] = to[same:], [{id_: 1.0} for id_ in to[same:]]
-
-        async def generate(count: int) -> None:
+        async def generate(start: list[int], count: int) -> list[tuple[int, dict[int, float]]]:
             sampling = Sampling(count, _TEMPERATURES[attempt], seed=seed)
-            for id_, likeliest in await model.engine.generate_top(
-                model.name, shown + ids, sampling, _TOP_K, stop_ids=codec.stop_ids
-            ):
-                ids.append(id_)
-                is_likeliest = likeliest.get(id_) == max(likeliest.values())
-                top.append(_target(likeliest, sharpness if notes else None) if is_likeliest else {id_: 1.0})
-
-        steer(
-            codec.encode_text(
-                next((rule.opening for rule in rules if not rule.suffices and rule.opening), "")
+            return await model.engine.generate_top(
+                model.name, shown + start, sampling, _TOP_K, stop_ids=stop_ids
             )
+
+        temperature = config.train.loss.teacher_temperature if notes else None
+        reply = SteeredReply(
+            self._codec, generate, lambda ids: self._read(prompt, shown, ids).text, temperature
         )
-        await generate(tokens)
-        reply = self._read(prompt, shown, ids)
-        for _ in range(_REPAIRS):
-            if text := next(filter(None, (rule.repair(reply.text) for rule in rules)), None):
-                steer(codec.encode_text(text))
-                await generate(max(tokens - len(ids), _AFTER_REPAIR))
-                reply = self._read(prompt, shown, ids)
-        stop = ids[-1:] if reply.ended else list(codec.stop_ids[:1])
-        for rule in rules:
-            if (text := rule.ending(reply.text)) and text != reply.text:
-                steer(codec.encode_text(text) + stop)
-            elif rule.closing and reply.ended and not rule.is_kept(reply.text):
-                closing = codec.encode_text(rule.closing)
-                top[:] = [_redirected(each, stop[0], closing[0]) for each in top]
-                steer(ids[:-1] + closing)
-                if rule.is_kept(self._read(prompt, shown, ids).text):
-                    steer(ids + stop)
-                else:
-                    await generate(_CLOSING_TOKENS)
-            reply = self._read(prompt, shown, ids)
-        for rule in rules:
-            if rule.opening and rule.suffices and not rule.is_kept(reply.text):  # the reply goes on as it was
-                opening = codec.encode_text(f"{rule.opening}\n")
-                ids[:0], top[:0] = opening, [{id_: 1.0} for id_ in opening]
-                reply = self._read(prompt, shown, ids)
-            if (text := rule.rewrite(reply.text)) != reply.text:
-                steer(codec.encode_text(text) + (stop if reply.ended else []))
-                reply = self._read(prompt, shown, ids)
-        return reply, top
+        await reply.write(_rules(lessons), tokens)
+        return self._read(prompt, shown, reply.ids), reply.targets
 
     async def _write_call(
         self, model: Model, prompt: Prompt, retry: Retry, attempt: int
-    ) -> tuple[Reply, list[dict[int, float]]]:
+    ) -> tuple[Reply, Targets]:
         """The call that worked, or for another request the call that the teacher makes after seeing it."""
         codec, prompt_ids = self._codec, self.encode(prompt)
         shown: tuple[Message, ...] = (
@@ -279,14 +241,14 @@ class Teacher:
         )
         if prompt.request == retry.request:
             whole = self.encode(replace(prompt, after=(*prompt.after, *shown[:2])))
-            ids = whole[_shared(prompt_ids, whole) :]
+            ids = whole[shared_length(prompt_ids, whole) :]
             ids = ids[: next((at + 1 for at, id_ in enumerate(ids) if id_ in codec.stop_ids), None)]
         else:
             example: Message = {"role": "user", "content": retry.request}
             taught = self.encode(replace(prompt, before=(*prompt.before, example, *shown)))
             sampling = Sampling(self.tokens(Reach.WHOLE), _TEMPERATURES[attempt], seed=attempt)
             ids = (await model.engine.generate(model.name, taught, sampling, stop_ids=codec.stop_ids)).ids
-        return self._read(prompt, prompt_ids, ids), [{id_: 1.0} for id_ in ids]
+        return self._read(prompt, prompt_ids, ids), certain(ids)
 
     def _read(self, prompt: Prompt, prompt_ids: list[int], ids: list[int]) -> Reply:
         parser = self._codec.reply_parser(prompt_ids, prompt.tools)
@@ -299,26 +261,6 @@ class Teacher:
     async def _logprobs(self, prompt_ids: list[int], reply_ids: list[int]) -> list[float]:
         scores = await self._writer.engine.score(self._writer.name, prompt_ids + reply_ids, len(prompt_ids))
         return [score.logprob for score in scores]
-
-
-def _shared(these: list[int], those: list[int]) -> int:
-    """How many tokens both start with."""
-    return sum(takewhile(bool, map(int.__eq__, these, those)))
-
-
-def _target(logprobs: dict[int, float], temperature: float | None) -> dict[int, float]:
-    """With a `temperature`, the likeliest tokens are sharpened and get all the probability."""
-    weights = {id_: math.exp(logprob / (temperature or 1)) for id_, logprob in logprobs.items()}
-    total = sum(weights.values()) if temperature else 1
-    return {id_: weight / total for id_, weight in weights.items()}
-
-
-def _redirected(target: dict[int, float], old: int, new: int) -> dict[int, float]:
-    """The target, with one token's probability given to another."""
-    moved = dict(target)
-    if old in moved:
-        moved[new] = moved.get(new, 0.0) + moved.pop(old)
-    return moved
 
 
 def _tool_call(function: FunctionCall) -> ToolCall:

@@ -209,6 +209,19 @@ class Lessons:
         held = self.held_by(version)
         return held - self.in_force_among(held)
 
+    def saw_forgotten(self, version: str) -> bool:
+        """Whether one of a version's lessons was said in a turn that has been forgotten.
+
+        The lesson may stand, if it was also said elsewhere, but that turn's request was among its examples.
+        """
+        return bool(
+            self._ledger.value(
+                "SELECT 1 FROM versions JOIN version_turns ON version = name"
+                " JOIN forgotten_turns USING (turn_id) WHERE name = ? AND root IS NOT NULL",
+                version,
+            )
+        )
+
     def in_force_among(self, lesson_ids: Collection[str]) -> set[str]:
         query = f"SELECT id FROM lessons WHERE {_IN_FORCE} AND id {AMONG}"
         return {lesson_id for (lesson_id,) in self._ledger.execute(query, serial.array(lesson_ids))}
@@ -227,7 +240,7 @@ class Lessons:
         if self._ledger.value("SELECT 1 FROM pending_deletion"):  # `forget` has yet to finish
             return False
         serving = self._ledger.value("SELECT version FROM promotions ORDER BY seq DESC LIMIT 1")
-        return bool(self.untrained() or self.stale_in(serving))
+        return bool(self.untrained() or self.stale_in(serving) or self.saw_forgotten(serving))
 
     def follow_switch(self, leaving: str, serving: str, *, taken_back: bool) -> None:
         """In the transaction of a person's rollback or promotion: the lessons follow the weights.

@@ -6,7 +6,6 @@ The online loop and a replay both use a `Course`. It stores nothing but the teac
 import math
 import random
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from itertools import chain, cycle, islice, zip_longest
 from typing import NamedTuple, Self, TypeVar
 
@@ -24,21 +23,28 @@ _TRIED_FIRST = 8
 """The teacher writes this many examples of a new lesson before the trainer decides to go on."""
 _SOUND_FIRST = 3
 _INSIDE = 3
-"""A new lesson's examples in a minibatch. It has about as many anchors."""
+"""A new lesson's examples in a minibatch."""
+_LONG_ANCHORS, _SHORT_ANCHORS = 3, 6
+"""In a minibatch. A topic that no anchor is about may take the lesson too, so a round visits most of them."""
 _INSIDE_WEIGHT, _HEAVIEST = 2.0, 6.0
 """Every other example pushes against a lesson. So its own count for more, above all when few."""
+_SHORT_WEIGHT = 0.7
+_ONCE_BEGUN = 0.2
+"""What a token after the first counts in another language or letter case. Each surprises the model, and
+together they would drown the first, at which it must tell whether the lesson applies."""
 _TOOLS_EVERY = 4
 """Calling a tool is what a small model loses first, but the tools' prompt is long to train on."""
-_REPLY_START, _CALL_START, _LONGEST_CUT = 3, 12, 56
+_REPLY_START, _CALL_START, _LONGEST_CUT = 2, 12, 56
 """Tokens that are trained on: of most anchors, of a tool's call, and of a reply that did not end."""
 
 
 class _Wanted(NamedTuple):
-    """An example, and how many tokens of its reply to train on."""
+    """An example, how many tokens of its reply to train on, and how much it counts."""
 
     prompt: Prompt
     extent: Reach
     tokens: int | None = None
+    weight: float = 1.0
 
 
 class Course:
@@ -87,68 +93,70 @@ class Course:
         """
         if not focus:
             return []
-        config, curriculum = self._config, self.curriculum
-        draws = random.Random(repr((config.seed, attempt, len(curriculum.lessons))))
-        count = math.ceil(config.fresh_samples / (math.sqrt(len(focus)) if attempt else 1))
-        taught = await self._samples(
-            each for lesson in focus for each in _window(self._inside(lesson), attempt, count)
-        )
-        taught = [replace(sample, weight=_INSIDE_WEIGHT) for sample in taught]
-        telling = [sample for sample in taught if _is_steered(sample)]
-        again = [*islice(cycle(telling if len(telling) >= len(taught) / 4 else taught), len(taught))]
-        passes = [taught, *[again] * (config.passes - 1)]
-        inside = [sample for each in passes for sample in draws.sample(each, len(each))]
+        draws = random.Random(repr((self._config.seed, attempt, len(self.curriculum.lessons))))
+        inside = await self._taught(focus, attempt, draws)
         steps = math.ceil(len(inside) / (_INSIDE * math.sqrt(len(focus))))
-        others = [
-            self._inside(each)[: config.fresh_samples] for each in curriculum.lessons if each not in focus
-        ]
-        others = [draws.sample(wanted, len(wanted)) for wanted in others]
-        rehearsed = math.ceil(min(math.sqrt(len(others)), _INSIDE) * steps)
+        rehearsed = self._rehearsed(focus, steps, draws)
+        each_step = _LONG_ANCHORS if any(map(_shows_late, focus)) else _SHORT_ANCHORS
         anchors = _interleaved(self._anchors(lesson) for lesson in focus)
-        tools = [_Wanted(prompt, Reach.SOME, _CALL_START) for prompt in TOOL_PROMPTS]
-        holding, rehearsal, calls = await gather_all(
-            self._samples(wanted)
-            for wanted in (
-                _window(anchors, attempt, _INSIDE * steps - rehearsed // 2),
-                _window(_interleaved(others), 0, rehearsed),
-                tools if self.teacher.supports_tools else [],
-            )
-        )
-        weight = min(_INSIDE_WEIGHT * steps * len(others) / max(len(rehearsal), 1), _HEAVIEST)
-        rehearsal = [replace(sample, weight=weight) for sample in rehearsal]
-        batches = [
-            [sample for samples in (inside, holding, rehearsal) for sample in _part(samples, step, steps)]
-            for step in range(steps)
-        ]
+        anchors = _window(anchors, attempt, each_step * steps - len(rehearsed) // 2)
+        tools = [_Wanted(p, Reach.SOME, _CALL_START) for p in TOOL_PROMPTS if self.teacher.supports_tools]
+        holding, rehearsal, calls = await gather_all(map(self._samples, (anchors, rehearsed, tools)))
+        batches, passes = [], min(self._config.passes, steps)
+        for number in range(passes):
+            kinds = [_part(samples, number, passes) for samples in (inside, holding, rehearsal)]
+            batches += _dealt(kinds, len(_part([*range(steps)], number, passes)), draws)
         for number, batch in enumerate(batches[-2::-_TOOLS_EVERY]):
             batch += _window(calls, attempt + number, 2)
         return batches
 
+    async def _taught(self, focus: Sequence[Lesson], attempt: int, draws: random.Random) -> list[Sample]:
+        """The examples inside the scopes, pass after pass. Later ones repeat those with most to teach."""
+        count = math.ceil(self._config.fresh_samples / (math.sqrt(len(focus)) if attempt else 1))
+        taught = await self._samples(
+            each for lesson in focus for each in _window(self._inside(lesson, _INSIDE_WEIGHT), attempt, count)
+        )
+        telling = [sample for sample in taught if _is_steered(sample)]
+        again = [*islice(cycle(telling if len(telling) >= len(taught) / 4 else taught), len(taught))]
+        passes = [taught, *[again] * (self._config.passes - 1)]
+        return [sample for each in passes for sample in draws.sample(each, len(each))]
+
+    def _rehearsed(self, focus: Sequence[Lesson], steps: int, draws: random.Random) -> list[_Wanted]:
+        """Examples of the other lessons. The more lessons there are, the fewer of each and the heavier."""
+        others = [lesson for lesson in self.curriculum.lessons if lesson not in focus]
+        count = math.ceil(min(math.sqrt(len(others)), _INSIDE) * steps)
+        weight = min(_INSIDE_WEIGHT * steps * len(others) / max(count, 1), _HEAVIEST)
+        each = [self._inside(lesson, weight)[: self._config.fresh_samples] for lesson in others]
+        return _window(_interleaved(draws.sample(wanted, len(wanted)) for wanted in each), 0, count)
+
     def _anchors(self, lesson: Lesson) -> list[_Wanted]:
         """Near and far ones in turn. Most are only as long as it takes a leak to show."""
-        prompts, late = self.curriculum[lesson], shows_late(lesson.text) and lesson.kind is LessonKind.WISH
-        mixed = _interleaved([prompts.near * 2, prompts.far])
-        if late:
-            return [_Wanted(prompt, Reach.WHOLE) for prompt in mixed]
-        return [_Wanted(p, Reach.START, _REPLY_START if at % 4 else None) for at, p in enumerate(mixed)]
-
-    def _inside(self, lesson: Lesson) -> list[_Wanted]:
-        """Some replies go on well past an opening, or the model would learn to start every line with it."""
-        extent, prompts = reach([lesson]), self.curriculum[lesson].inside
+        near, far = self.curriculum[lesson].near * 2, self.curriculum[lesson].far
+        if _shows_late(lesson):
+            return [_Wanted(prompt, Reach.WHOLE) for prompt in _interleaved([near, far])]
         return [
-            _Wanted(p, max(extent, Reach.SOME) if at % 6 == 5 else extent) for at, p in enumerate(prompts)
+            _Wanted(prompt, Reach.START, _REPLY_START if at % 8 else None, _SHORT_WEIGHT)
+            for at, prompt in enumerate(_interleaved([near, far[::2], far[1::2]]))
+        ]
+
+    def _inside(self, lesson: Lesson, weight: float) -> list[_Wanted]:
+        """Some replies go on well past an opening, or the model would learn to start every line with it."""
+        extent = reach(lesson)
+        return [
+            _Wanted(prompt, max(extent, Reach.SOME) if at % 6 == 5 else extent, weight=weight)
+            for at, prompt in enumerate(self.curriculum[lesson].inside)
         ]
 
     async def _samples(self, wanted: Iterable[_Wanted]) -> list[Sample]:
         wanted = list(wanted)
         distinct = {repr(each): each for each in wanted}
         written = await gather_all(
-            self.teacher.example(prompt, self.curriculum.fitting(prompt), extent)
-            for prompt, extent, _ in distinct.values()
+            self.teacher.example(each.prompt, self.curriculum.fitting(each.prompt), each.extent)
+            for each in distinct.values()
         )
         examples = dict(zip(distinct, written, strict=True))
         return [
-            _sample(example, each.tokens)
+            _sample(example, each, self.curriculum.fitting(each.prompt))
             for each in wanted
             if (example := examples[repr(each)]).sound
             and (example.reply.call or each.prompt not in TOOL_PROMPTS)
@@ -160,7 +168,7 @@ async def _obstacle(lesson: Lesson, prompts: Split | None, teacher: Teacher) -> 
     """Why the lesson cannot be trained, if it cannot."""
     if prompts is None:
         return "too few example requests inside its scope could be found"
-    extent = reach([lesson])
+    extent = reach(lesson)
     tried = await gather_all(teacher.example(p, [lesson], extent) for p in prompts.inside[:_TRIED_FIRST])
     if (sound := sum(example.sound for example in tried)) < min(_SOUND_FIRST, len(tried)):
         return f"even with the note, only {sound} of the teacher's {len(tried)} replies obeyed and answered"
@@ -171,9 +179,27 @@ async def _obstacle(lesson: Lesson, prompts: Split | None, teacher: Teacher) -> 
     return "the model already does it on every example, so none could show that training had an effect"
 
 
-def _sample(example: Example, tokens: int | None) -> Sample:
-    ids = example.reply.ids[: tokens or (None if example.reply.ended else _LONGEST_CUT)]
-    return Sample("", example.prompt_ids, ids, [0.0] * len(ids), 0.0, targets=(*example.targets[: len(ids)],))
+def _sample(example: Example, wanted: _Wanted, lessons: Sequence[Lesson]) -> Sample:
+    ids = example.reply.ids[: wanted.tokens or (None if example.reply.ended else _LONGEST_CUT)]
+    later = _ONCE_BEGUN if Reach.PHRASE in map(reach, lessons) else 1.0
+    weights = tuple(wanted.weight * (later if at else 1.0) for at in range(len(ids)))
+    targets = tuple(example.targets[: len(ids)])
+    return Sample("", example.prompt_ids, ids, [0.0] * len(ids), 0.0, targets=targets, weights=weights)
+
+
+def _shows_late(lesson: Lesson) -> bool:
+    return lesson.kind is LessonKind.WISH and shows_late(lesson.text)
+
+
+def _dealt(kinds: Sequence[list[Sample]], count: int, draws: random.Random) -> list[list[Sample]]:
+    """That many minibatches, each with its share of every kind.
+
+    Prompts that start alike go together: a pack computes their start once, and the model sees that only the
+    request tells an example from an anchor.
+    """
+    ordered = [sorted(samples, key=lambda each: each.prompt_ids) for samples in kinds]
+    batches = [[each for samples in ordered for each in _part(samples, at, count)] for at in range(count)]
+    return [batch for batch in draws.sample(batches, count) if batch]
 
 
 def _is_steered(sample: Sample) -> bool:

@@ -89,7 +89,7 @@ class LessonTrainer:
         lessons, parent = self._store.lessons, self._store.versions.current()
         root = lessons.root_of(parent)
         learned = [lesson for lesson in lessons.in_force() if lesson.id in lessons.held_by(parent)]
-        if not lessons.stale_in(parent):
+        if not (lessons.stale_in(parent) or lessons.saw_forgotten(parent)):
             new = lessons.untrained()[0]
             held = [lesson for lesson in learned if lesson.id != new.id]
             if why := await self._learn(parent, parent, held, [new]):
@@ -102,14 +102,14 @@ class LessonTrainer:
             with self._store.ledger.transaction():  # the others are notes again, and are learned one by one
                 self._require_valid(parent, [])
                 self._store.versions.return_to_root()
-                self._status.skipped(f"{root} serves again, without the lesson that was dropped")
+                self._status.skipped(f"{root} serves again, without what was dropped or forgotten")
 
     def _last_clean(self, version: str, learned: Sequence[Lesson]) -> str:
-        """The latest ancestor that was never trained on any other lesson. At the earliest, it is the root."""
+        """The latest ancestor that was trained on no other lesson and no forgotten turn, or else the root."""
         store, wanted = self._store, {lesson.id for lesson in learned}
         root = store.lessons.root_of(version)
         while version != root and (record := store.versions.get(version)):
-            is_clean = store.lessons.held_by(version) <= wanted
+            is_clean = store.lessons.held_by(version) <= wanted and not store.lessons.saw_forgotten(version)
             if is_clean and record.kept and not store.versions.damage(version):
                 return version
             version = record.parent
@@ -145,7 +145,7 @@ class LessonTrainer:
             examined = time.monotonic()
             version, exam = await self._examine(parent, update, course, attempt)
             gate_s += time.monotonic() - examined
-            if not (version.objection and course.new):
+            if not (version.objection and course.new) or (attempt and not exam.shows_promise()):
                 break
             state, focus = update.state, exam.needs_practice() or course.new
         times = {"train_s": time.monotonic() - started - gate_s, "gate_s": gate_s, "rounds": attempt + 1}

@@ -27,6 +27,7 @@ class Target:
 
     tokens_TK: Tensor
     probs_TK: Tensor
+    weights_T: Tensor
 
 
 @dataclass(frozen=True)
@@ -80,12 +81,12 @@ def kl(p_TV: Tensor, q_TV: Tensor) -> Tensor:
 
 
 def target_kl(target: Target, policy_TV: Tensor) -> Tensor:
-    """KL(target ‖ policy) at each position, over the target's K tokens and one bucket for all the others."""
+    """KL(target ‖ policy) at each position, times its weight. Tokens beyond the target's K count as one."""
     target_TK, policy_TK = target.probs_TK, policy_TV.gather(-1, target.tokens_TK)
     named_TK = policy_TK.exp() * (target_TK > 0)
     target_rest_T, policy_rest_T = ((1 - p_TK.sum(-1)).clamp(min=1e-6) for p_TK in (target_TK, named_TK))
     named_T = (target_TK.xlogy(target_TK) - target_TK * policy_TK).sum(-1)
-    return named_T + target_rest_T * (target_rest_T / policy_rest_T).log()
+    return target.weights_T * (named_T + target_rest_T * (target_rest_T / policy_rest_T).log())
 
 
 def top_tokens(logprobs_TV: Tensor, k: int) -> Tensor:

@@ -13,7 +13,7 @@ from openclaw.config import load_config
 from openclaw.errors import UserError
 from openclaw.gate.checks import Gate
 from openclaw.gate.promote import promote
-from openclaw.records import BASE
+from openclaw.records import BASE, Draft
 from openclaw.store import Store
 from openclaw.training.loop import Trainer
 from tests.support.loop import cli, running
@@ -84,6 +84,20 @@ def test_a_wish_is_learned_or_stays_a_note_that_says_why_and_a_dropped_one_leave
         store.lessons.drop(ahoy.id)
         train()
     assert store.versions.current() == BASE
+
+
+def test_a_lesson_that_outlives_a_forgotten_chat_is_trained_again_without_it(loop, store):
+    ahoy = say(loop, store, AHOY)
+    store.lessons.add(Draft(ahoy.text))
+    [said_in] = store.reader.turns(store.lessons.evidence(ahoy.id))
+    with trainer(loop, store) as train:
+        train()
+        first = store.versions.current()
+        assert cli("forget", "--session", said_in.turn.session_id, "--yes", *loop.arguments).returncode == 0
+        train()
+    second = store.versions.current()
+    assert second != first and store.lessons.held_by(second) == {ahoy.id}
+    assert store.versions.holds_forgotten(first) and not store.versions.holds_forgotten(second)
 
 
 def test_a_replay_trains_the_lessons_in_force_and_promotion_examines_them(loop, store, codec, monkeypatch):

@@ -35,7 +35,7 @@ class LocalBackend:
         set_up_update(self._policy, self._optimizer, self._config, rate)
         self._weight = 1 / len(samples)
         if PackedWorkload.suits(self._policy, samples, self._config):
-            self._work = PackedWorkload(self._policy, samples, self._config)
+            self._work = PackedWorkload(self._policy, samples)
         else:
             self._work = Workload(self._policy, [*map(RankGroup, prefix_groups(samples))], self._config)
 

@@ -107,10 +107,9 @@ class Workload:
 class PackedWorkload:
     """The losses that `Workload` gives for short samples with targets, from far fewer passes."""
 
-    def __init__(self, policy: Policy, samples: Sequence[Sample], config: TrainConfig) -> None:
+    def __init__(self, policy: Policy, samples: Sequence[Sample]) -> None:
         self._policy = policy
         self._packs = list(packs(samples))
-        self._config = config
 
     @staticmethod
     def suits(policy: Policy, samples: Sequence[Sample], config: TrainConfig) -> bool:
@@ -123,10 +122,10 @@ class PackedWorkload:
             hidden_TD = self._policy.forward_pack(pack)
             detached_TD, total = hidden_TD.detach().requires_grad_(), 0.0
             targets = [each for sample in pack.samples for each in sample.targets]
-            weights_T = torch.tensor([each.weight for each in pack.samples for _ in each.targets])
+            weights = [each for sample in pack.samples for each in sample.weights]
             for at in self._policy.chunks(len(targets)):
                 policy_TV = self._policy.logprobs(detached_TD[at])
-                loss = target_kl(_padded(targets[at], policy_TV), policy_TV) @ weights_T[at].to(policy_TV)
+                loss = target_kl(_padded(targets[at], weights[at], policy_TV), policy_TV).sum()
                 loss.backward()  # type: ignore[no-untyped-call]
                 total += loss.item()
             means.add({"loss": total / len(pack.samples)}, len(pack.samples))
@@ -182,8 +181,8 @@ class SampleLoss:
                 loss, metrics = checkpoint(self._chunk_loss, hidden_TD[at], at, first, use_reentrant=False)
             total = total + loss
             means.add(metrics, at.stop - at.start)
-        # A lesson may turn on one token, however long the reply.
-        total = total * self._sample.weight if self._sample.targets else total / len(self._tokens_T)
+        if not self._sample.targets:  # a lesson may turn on one token, however long the reply
+            total = total / len(self._tokens_T)
         means.add({"loss": total.item()})
         tokens = len(self._sample.prompt_ids) + len(self._tokens_T)
         means.add({"shared_fraction": prefix.length / tokens if prefix else 0.0}, tokens)
@@ -201,7 +200,7 @@ class SampleLoss:
             reward=self._sample.reward,
             teacher_TV=self._teachers.logprobs(at, old_TV),
             base_T=None if self._base_T is None else self._base_T[at],
-            target=_padded(targets, policy_TV) if targets else None,
+            target=_padded(targets, self._sample.weights[at], policy_TV) if targets else None,
         )
         outputs = total_loss(inputs, self._config)
         return outputs.loss, outputs.metrics | (self._diagnostics(inputs) if first and not targets else {})
@@ -268,11 +267,11 @@ class Teachers:
         )
 
 
-def _padded(targets: Sequence[dict[int, float]], like: Tensor) -> Target:
+def _padded(targets: Sequence[dict[int, float]], weights: Sequence[float], like: Tensor) -> Target:
     width = max(map(len, targets))
     tokens = [[*each, *[0] * (width - len(each))] for each in targets]
     probs = [[*each.values(), *[0.0] * (width - len(each))] for each in targets]
-    return Target(torch.tensor(tokens, device=like.device), like.new_tensor(probs))
+    return Target(torch.tensor(tokens, device=like.device), like.new_tensor(probs), like.new_tensor(weights))
 
 
 def _full_distribution(top: dict[int, float], sampled: dict[int, float], old_V: Tensor) -> Tensor:

@@ -183,7 +183,10 @@ def test_packed_examples_give_the_gradient_of_each_run_alone_and_only_in_the_upp
     def train():
         host = backend("distill", "train.logit_chunk=4")
         turns = [sample(host, prompt=prompt) for prompt in (PROMPT, *HINTED, PROMPT)]
-        samples = [replace(example(turn), weight=1 + n) for n, turn in enumerate(turns)]
+        samples = [
+            replace(each, weights=tuple(n + 1 / (1 + at) for at in range(len(each.targets))))
+            for n, each in enumerate(map(example, turns))
+        ]
         return *gradient(host, samples), host.state()
 
     packed, packed_gradient, state = train()

@@ -110,7 +110,9 @@ def test_the_three_hint_selections():
 
 def test_distill_is_the_kl_from_the_target_with_one_bucket_for_the_other_tokens():
     def distill(tokens, probabilities):
-        target = Target(torch.tensor([tokens]), torch.tensor([probabilities], dtype=torch.float64))
+        target = Target(
+            torch.tensor([tokens]), torch.tensor([probabilities], dtype=torch.float64), torch.ones(1)
+        )
         inputs = LossInputs(torch.tensor([0]), logs(POLICY), logs(OLD), logs(0.4), 0, target=target)
         return pytest.approx(total_loss(inputs, TrainConfig(method="distill")).loss.item(), abs=1e-4)
 

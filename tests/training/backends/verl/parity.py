@@ -71,7 +71,8 @@ def example(sample):
         {token: 1.0} if at % 2 else {token: 0.6, token + 1: 0.3}
         for at, token in enumerate(sample.response_ids)
     ]
-    return replace(sample, reward=0.0, teacher_prompts=(), targets=tuple(targets))
+    weights = (1.0,) * len(targets)
+    return replace(sample, reward=0.0, teacher_prompts=(), targets=tuple(targets), weights=weights)
 
 
 EXAMPLES = [*map(example, SHARED)]
