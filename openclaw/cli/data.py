@@ -253,9 +253,9 @@ def _copy(lines: Iterable[bytes], file: BinaryIO) -> int:
 def recover(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
     """Rebuild a lost or damaged ledger from the shards and the versions, or take back a restored shard."""
     from openclaw.config import load_config
-    from openclaw.gateway.client_rules import ClientRules
     from openclaw.gateway.transcript import conversation_digests
     from openclaw.store import recovery
+    from openclaw.text.client_rules import ClientRules
 
     config = load_config(arguments or [])
     rules = ClientRules.load(config.session.client_profiles)

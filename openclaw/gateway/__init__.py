@@ -4,7 +4,7 @@ A request passes through these modules in order:
 
     guards       the key or origin, the upload, and the load
     app          the routes. `body` and `wire` parse the request, and `prompt` encodes it
-    transcript   what the person said, and to which reply, with the help of `client_rules`
+    transcript   what the person said, and to which reply, with the help of `text.client_rules`
     generation   runs the request: it calls the engine, whose tokens `responding` sends on
     capture      its two writes: the feedback on arrival, and the turn at the end
     linking      which stored reply gets that feedback. `rewrites` looks further, and `link_alert` warns

@@ -10,7 +10,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from openclaw.gateway.client_rules import ClientRules
 from openclaw.gateway.forks import answer, hold_back_requests
 from openclaw.gateway.habits import Habits
 from openclaw.gateway.link_alert import LinkAlert
@@ -24,6 +23,7 @@ from openclaw.store import STORE_ERRORS, Store, serial
 from openclaw.store.ledger import is_locked
 from openclaw.store.lineage import Lineage
 from openclaw.store.replies import Mark
+from openclaw.text.client_rules import ClientRules
 
 TIMEOUT_S = 15.0
 """How long a reply waits for the ledger."""

@@ -4,7 +4,6 @@ A client's background call looks like the person's next message, and comes befor
 stands for now, and the branch on which the person speaks next wins.
 """
 
-from openclaw.gateway.client_rules import ClientRules
 from openclaw.gateway.habits import Habits
 from openclaw.gateway.linking import Placement
 from openclaw.gateway.transcript import read_transcript
@@ -12,6 +11,7 @@ from openclaw.records import NextState, Turn
 from openclaw.store import Store
 from openclaw.store.lesson_queue import Said
 from openclaw.store.reading import Words
+from openclaw.text.client_rules import ClientRules
 
 
 def answer(store: Store, rules: ClientRules, habits: Habits, placement: Placement) -> None:

@@ -10,7 +10,6 @@ from openclaw.config import Config
 from openclaw.engine.client import EngineError, EngineUnavailable
 from openclaw.engine.router.server import Router
 from openclaw.gateway.capture import Captured, Recorder
-from openclaw.gateway.client_rules import ClientRules
 from openclaw.gateway.linking import Control, Placement
 from openclaw.gateway.notes import Notes
 from openclaw.gateway.prompt import Prompt
@@ -21,6 +20,7 @@ from openclaw.model.codec import Codec
 from openclaw.model.codec.reply import Call, Delta, ReplyParser
 from openclaw.observe.metrics import Metrics
 from openclaw.records import STRUCTURED_MARK, Drop, Exclusion, Sampling, Turn
+from openclaw.text.client_rules import ClientRules
 
 Emit = Callable[[Delta], None]
 

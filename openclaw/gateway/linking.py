@@ -9,11 +9,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from openclaw.gateway.client_rules import ClientRules, matches, without
 from openclaw.gateway.request import ChatRequest, invalid
 from openclaw.gateway.transcript import STEP_BYTES, HeldReply, Transcript
 from openclaw.records import Json, Link, Message, NextState
 from openclaw.store.replies import Mark, Replies, ServedReply
+from openclaw.text.client_rules import ClientRules, matches, without
 
 MAX_SESSION_ID = 512
 

@@ -9,12 +9,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
-from openclaw.gateway.client_rules import ClientRules
 from openclaw.gateway.linking import DISTINCTIVE_CHARACTERS, NamedSession, Placement, earlier, place, unlinked
 from openclaw.gateway.transcript import STEP_BYTES, HeldReply, Transcript, mark_of, read_transcript
 from openclaw.records import Link, Message, NextState
 from openclaw.store import Store
 from openclaw.store.replies import Mark
+from openclaw.text.client_rules import ClientRules
 
 _MOST_COMPARED = 8
 """How many stored turns with the same reply are read for one request."""

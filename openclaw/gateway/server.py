@@ -11,7 +11,6 @@ from openclaw.engine.plan import context_window
 from openclaw.engine.router.server import Router
 from openclaw.gateway.app import create_app
 from openclaw.gateway.capture import Recorder
-from openclaw.gateway.client_rules import ClientRules
 from openclaw.gateway.generation import Services
 from openclaw.gateway.notes import Notes
 from openclaw.gateway.recall import Recall
@@ -21,6 +20,7 @@ from openclaw.observe.metrics import Metrics
 from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.locks import Address
 from openclaw.store.upkeep import Upkeep
+from openclaw.text.client_rules import ClientRules
 
 TIDY_EVERY_S = 1.0
 SYNC_EVERY_S = 0.5

@@ -12,10 +12,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from openclaw.gateway.client_rules import ClientRules, found, matches, without
 from openclaw.records import Message, NextState, Turn
 from openclaw.store.replies import Mark
 from openclaw.store.serial import prefix_digests
+from openclaw.text.client_rules import ClientRules, attributed, matches, split_summary, without
 
 STEP_BYTES = 8
 
@@ -139,16 +139,16 @@ def _spoken(messages: Sequence[Message], rules: ClientRules) -> tuple[dict[int, 
     for index, message in enumerate(messages):
         role, text = message["role"], message["content"]
         if role == "assistant" and any(pattern.match(text) for pattern in rules.summary):
-            summary, text = _split_summary(text, rules)  # a client puts it here to keep the roles alternating
+            summary, text = split_summary(text, rules)  # a client puts it here to keep the roles alternating
             summary_at, message = index - 1, {**message, "content": text}
             if not (text.strip() or message.get("tool_calls")):
                 summary_at, by_client = index, []
                 continue
         if role == "user":
-            held, text = _split_summary(text, rules)
+            held, text = split_summary(text, rules)
             if held:
                 summary_at, summary = index, held
-            if (own := _attributed(text, rules))["content"]:
+            if (own := attributed(text, rules))["content"]:
                 spoken[index] = own
             if own["content"] and own["role"] == "user":
                 by_client = None
@@ -167,23 +167,6 @@ def _spoken(messages: Sequence[Message], rules: ClientRules) -> tuple[dict[int, 
                 spoken[index] = message
             by_client = []
     return spoken, summary_at, summary
-
-
-def _split_summary(text: str, rules: ClientRules) -> tuple[str, str]:
-    """The summary in a message, if any, and the rest."""
-    summary = ""
-    for pattern in rules.summary:
-        if match := pattern.search(text):
-            summary, text = match[0], pattern.sub("", text)
-    return summary, text
-
-
-def _attributed(text: str, rules: ClientRules) -> Message:
-    """A user message without the client's text, in the role of whoever wrote the rest."""
-    text = without(rules.client_text, text)
-    if (words := found(rules.person_text, text)) is not None:
-        return Message(role="user", content=words.strip())
-    return Message(role="tool" if matches(rules.tool_text, text) else "user", content=text)
 
 
 def _may_be_clients(reply: Message, rules: ClientRules) -> bool:

@@ -13,8 +13,8 @@ from openclaw.config.hardware import CPU_MODEL, CUDA_MODEL, Gpu, settle
 from openclaw.config.loading import KEY_VARIABLES, read_config, settings
 from openclaw.config.reference import reference
 from openclaw.errors import UserError
-from openclaw.gateway.client_rules import ClientRules
 from openclaw.runtime.stage_process import encode_config
+from openclaw.text.client_rules import ClientRules
 
 AMPERE = Gpu("RTX 3090", 24, 8.6)
 

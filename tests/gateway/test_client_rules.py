@@ -3,8 +3,8 @@
 import pytest
 
 from openclaw.errors import UserError
-from openclaw.gateway.client_rules import ClientRules
 from openclaw.records import NextState
+from openclaw.text.client_rules import ClientRules
 from tests.gateway.harness import TOOLS, assistant, call_text, system, user
 
 STAMP = "[Tue 2026-03-03 09:41 UTC] "

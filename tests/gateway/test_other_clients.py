@@ -2,9 +2,9 @@
 
 import pytest
 
-from openclaw.gateway.client_rules import ClientRules
 from openclaw.gateway.transcript import read_transcript
 from openclaw.records import Link, NextState
+from openclaw.text.client_rules import ClientRules
 from tests.gateway.harness import assistant, history, system, user
 
 RULES = ClientRules.load()

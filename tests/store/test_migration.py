@@ -12,7 +12,6 @@ import polars as pl
 import pytest
 
 from openclaw.errors import UserError
-from openclaw.gateway.client_rules import ClientRules
 from openclaw.gateway.linking import place
 from openclaw.gateway.transcript import read_transcript
 from openclaw.observe.status import status
@@ -21,6 +20,7 @@ from openclaw.store import Store, upkeep
 from openclaw.store.forgetting import forget
 from openclaw.store.locks import Processes
 from openclaw.store.scan import Scan
+from openclaw.text.client_rules import ClientRules
 from tests.gateway.harness import history
 from tests.support.traces import traces
 from tests.support.turns import add_judged, publish_lessons

@@ -5,13 +5,13 @@ import shutil
 import pytest
 
 from openclaw.errors import UserError
-from openclaw.gateway.client_rules import ClientRules
 from openclaw.gateway.linking import place
 from openclaw.gateway.transcript import conversation_digests, read_transcript
 from openclaw.records import BASE, Exclusion, Standing
 from openclaw.store import Store, recovery
 from openclaw.store.forgetting import forget, preview
 from openclaw.store.scan import Scan
+from openclaw.text.client_rules import ClientRules
 from tests.gateway.harness import history
 from tests.support.traces import traces
 from tests.support.turns import add_judged, make_turn

@@ -8,6 +8,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from openclaw.errors import UserError
+from openclaw.records import Message
 from openclaw.text.files import Regex, read_yaml
 
 BUILT_IN = Path(__file__).with_name("client_rules.yaml")
@@ -96,3 +97,20 @@ def without(patterns: Patterns, text: str) -> str:
     for pattern in patterns:
         text = pattern.sub("", text).strip()
     return text
+
+
+def split_summary(text: str, rules: ClientRules) -> tuple[str, str]:
+    """The summary in a message, if any, and the rest."""
+    summary = ""
+    for pattern in rules.summary:
+        if match := pattern.search(text):
+            summary, text = match[0], pattern.sub("", text)
+    return summary, text
+
+
+def attributed(text: str, rules: ClientRules) -> Message:
+    """A user message without the client's text, in the role of whoever wrote the rest."""
+    text = without(rules.client_text, text)
+    if (words := found(rules.person_text, text)) is not None:
+        return Message(role="user", content=words.strip())
+    return Message(role="tool" if matches(rules.tool_text, text) else "user", content=text)
