@@ -1,6 +1,7 @@
 """Everything under `data_dir`. The stages meet here and at the engine, and all SQL is in this package.
 
 ledger, schema/, migration     the SQLite database, which has all that changes
+people, activity, connections  a store for each person, which of them have work, and their open files
 sessions, replies, lineage     conversations, and how a request is matched to a stored reply
 forks                          replies from which several requests have gone on
 turns, feedback                a turn's state, and all that was said of it
@@ -45,6 +46,8 @@ from openclaw.store.versions import Versions
 STORE_ERRORS = (sqlite3.Error, OSError)
 """What a full, locked or failing disk raises."""
 
+OWNER_NAME = "default"
+
 _WAY_BACK = (
     "Put it back from a backup, or run `openclaw-rl recover` to rebuild it from `shards/` and `versions/`."
 )
@@ -53,9 +56,22 @@ _WAY_BACK = (
 class Store:
     """An open `data_dir`, created or migrated if need be. Safe to share between threads and processes."""
 
-    def __init__(self, data_dir: Path, *, durable: bool = True, ledger: Path | None = None) -> None:
-        """`ledger` is for a recovery, which builds a new one aside."""
+    def __init__(
+        self,
+        data_dir: Path,
+        *,
+        durable: bool = True,
+        ledger: Path | None = None,
+        owner: "Store | None" = None,
+        person: str = OWNER_NAME,
+    ) -> None:
+        """`ledger` is for a recovery, which builds a new one aside. `owner` and `person` are for `People`."""
         self.data_dir = data_dir
+        self.person = person
+        self.person_id = data_dir.name if owner else ""
+        self.is_owner = owner is None
+        self._owner = owner
+        durable = owner.ledger.durable if owner else durable
         path = ledger or self.ledger_path(data_dir)
         if not ledger and self.has_lost_ledger(data_dir):
             raise UserError(
@@ -65,19 +81,28 @@ class Store:
         try:
             _create_folders(data_dir)
             with FileLock(data_dir / "run" / "migration.lock"):
-                self._open(Ledger(path, durable=durable))
+                self._open(Ledger(path, durable=durable, kept_open=self.is_owner))
                 migrate(self)
         except STORE_ERRORS as error:
             if is_locked(error):
                 raise
             raise UserError(full_disk(data_dir) or _why_unusable(path, error)) from error
 
+    @property
+    def owner(self) -> "Store":
+        """The store that also has what belongs to the machine: logs, and alerts about engines and disks."""
+        return self._owner or self
+
+    def is_removed(self) -> bool:
+        """Whether its person has been removed, after which every use of it raises one of `STORE_ERRORS`."""
+        return not self.is_owner and not self.data_dir.is_dir()
+
     def _open(self, ledger: Ledger) -> None:
         folder = self.data_dir
         self.ledger = ledger
-        self.processes = Processes(folder / "run")
-        self.health = Health(ledger)
-        self.clock = Clock(ledger, self.health)
+        self.processes = Processes(self.owner.data_dir / "run")
+        self.health = Health(ledger, self.owner.ledger)
+        self.clock: Clock = self._owner.clock if self._owner else Clock(ledger, self.health)
         self.shards = Shards(folder / "shards", ledger, self.health, folder / "run" / "shards.lock")
         self.reader = Reader(ledger, self.shards)
         self.lessons = Lessons(ledger)

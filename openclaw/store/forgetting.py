@@ -232,7 +232,7 @@ def _finish(store: Store) -> None:
         erase_from_untracked(store, pending | noted)
         store.shown.erase_prompts(noted)
         _remove_replay_work(store)
-        _empty_logs(store)
+        empty_logs(store)
         with store.ledger.transaction():
             store.ledger.execute("DELETE FROM insight_series")  # their labels name sessions
             store.evidence.forget(pending)  # a step that was under way may have recorded findings since
@@ -251,8 +251,8 @@ def _remove_replay_work(store: Store) -> None:
         shutil.rmtree(folder)
 
 
-def _empty_logs(store: Store) -> None:
+def empty_logs(store: Store) -> None:
     """We log no conversation, but a traceback may quote one in any form. Writers append, and go on."""
-    for path in (store.data_dir / "logs").rglob("*"):
+    for path in (store.owner.data_dir / "logs").rglob("*"):
         with suppress(FileNotFoundError, IsADirectoryError):
             os.truncate(path, 0)

@@ -8,11 +8,14 @@ from openclaw.store.ledger import Ledger
 
 EVALUATION_ALERT = "evaluation"
 """An evaluation found the serving version worse than one before it."""
+_MACHINE_NOTES = frozenset({"model", "max_context", "flow_run", "purpose"})
 
 
 class Health:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, owners_ledger: Ledger) -> None:
+        """The notes that hold for the whole machine are in the owner's ledger, whoever asks."""
         self._ledger = ledger
+        self._owners_ledger = owners_ledger
 
     def alert(self, name: str, message: str) -> None:
         """Show a sentence in the status until `clear(name)`. It must hold no key and no conversation text."""
@@ -48,7 +51,11 @@ class Health:
         )
 
     def set_note(self, name: str, value: Any) -> None:
-        self._ledger.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", name, serial.dumps(value).decode())
+        query = "INSERT OR REPLACE INTO notes VALUES (?, ?)"
+        self._ledger_of(name).execute(query, name, serial.dumps(value).decode())
 
     def note(self, name: str) -> Any:
-        return serial.loads(self._ledger.value("SELECT value FROM notes WHERE name = ?", name))
+        return serial.loads(self._ledger_of(name).value("SELECT value FROM notes WHERE name = ?", name))
+
+    def _ledger_of(self, note: str) -> Ledger:
+        return self._owners_ledger if note in _MACHINE_NOTES else self._ledger

@@ -3,11 +3,13 @@
 import sqlite3
 import threading
 import time
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from openclaw.store.connections import RECENT, Lease, LeasedCursor
 from openclaw.store.files import sync
 
 AMONG = "IN (SELECT value FROM json_each(?))"
@@ -30,10 +32,14 @@ class LedgerLost(OSError):
 class Ledger:
     """The database, with one connection for each thread. In WAL mode, readers never wait for a writer."""
 
-    def __init__(self, path: Path, *, durable: bool = True) -> None:
-        """Without `durable`, a commit survives any crash of ours, and a loss of power once it is `sync`ed."""
+    def __init__(self, path: Path, *, durable: bool = True, kept_open: bool = True) -> None:
+        """Without `durable`, a commit survives any crash of ours, and a loss of power once it is `sync`ed.
+
+        Without `kept_open`, a connection that has not been used lately is closed.
+        """
         self.path = path
-        self._durable = durable
+        self.durable = durable
+        self._kept_open = kept_open
         self._local = threading.local()
         with suppress(FileExistsError):
             path.touch(0o600, exist_ok=False)  # the write-ahead log takes the same mode
@@ -54,10 +60,14 @@ class Ledger:
             raise
 
     def execute(self, sql: str, *parameters: Any) -> sqlite3.Cursor:
-        return self._connection().execute(sql, parameters)
+        lease = self._lease()
+        cursor = lease.connection.cursor(LeasedCursor)
+        cursor.lease = lease
+        return cursor.execute(sql, parameters)
 
     def execute_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
-        self._connection().executemany(sql, rows)
+        lease = self._lease()
+        lease.connection.executemany(sql, rows)
 
     def insert(self, table: str, row: Mapping[str, Any]) -> None:
         self.execute(
@@ -91,7 +101,7 @@ class Ledger:
     def migrating(self, script: str, new_format: int) -> Iterator[None]:
         """Run `script` and then the block, all or nothing."""
         self.execute("PRAGMA journal_mode = WAL")
-        with self.durably(), self._connection() as connection:
+        with self.durably(), self._lease().connection as connection:
             connection.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {new_format}")
             yield
 
@@ -109,43 +119,54 @@ class Ledger:
 
     def close(self) -> None:
         """Close this thread's connection. The last to do so leaves the whole ledger in the one file."""
-        self._connection().close()
-        self._local.connection = None
+        lease = self._lease()
+        lease.connection.close()
+        RECENT.drop(lease)
+        self._local.lease = self._local.kept = None
 
     @contextmanager
     def _begun(self, mode: str) -> Iterator[None]:
-        connection = self._connection()
-        if connection.in_transaction:
+        lease = self._lease()
+        if lease.connection.in_transaction:
             yield
             return
-        connection.execute(f"BEGIN {mode}")
-        with connection:
+        lease.connection.execute(f"BEGIN {mode}")
+        with lease.connection:
             yield
 
     @contextmanager
     def _pragma(self, name: str, value: int | str) -> Iterator[None]:
+        lease = self._lease()
         usual = self.value(f"PRAGMA {name}")
         self.execute(f"PRAGMA {name} = {value}")
         try:
             yield
         finally:
-            self.execute(f"PRAGMA {name} = {usual}")
+            lease.connection.execute(f"PRAGMA {name} = {usual}")
 
-    def _connection(self) -> sqlite3.Connection:
+    def _lease(self) -> Lease:
+        """This thread's connection, which stays the same for as long as the caller keeps the result."""
         self._check_file()
-        connection: sqlite3.Connection | None = getattr(self._local, "connection", None)
-        if connection is None:
-            connection = sqlite3.connect(
-                f"{self.path.absolute().as_uri()}?mode=rw", timeout=10, isolation_level=None, uri=True
-            )
-            connection.row_factory = sqlite3.Row
-            connection.execute(f"PRAGMA synchronous = {'FULL' if self._durable else 'NORMAL'}")
-            connection.execute("PRAGMA secure_delete = ON")
-            self._local.connection = connection
+        reference = getattr(self._local, "lease", None)
+        lease: Lease | None = reference and reference()
+        if lease is None:
+            lease = Lease(self._connect())
+            self._local.lease = weakref.ref(lease)
+            self._local.kept = lease if self._kept_open else None
+        if not self._kept_open:
+            RECENT.use(lease)
+        return lease
+
+    def _connect(self) -> sqlite3.Connection:
+        uri = f"{self.path.absolute().as_uri()}?mode=rw"
+        connection = sqlite3.connect(uri, timeout=10, isolation_level=None, uri=True, check_same_thread=False)
+        connection.row_factory = sqlite3.Row
+        connection.execute(f"PRAGMA synchronous = {'FULL' if self.durable else 'NORMAL'}")
+        connection.execute("PRAGMA secure_delete = ON")
         return connection
 
     def _check_file(self) -> None:
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, NotADirectoryError):
             state = self.path.stat()
             if state.st_ino == self._inode and (state.st_size or not self._had_content):
                 self._had_content = bool(state.st_size)

@@ -60,7 +60,7 @@ def restore_copy(store: "Store", versions: list[str]) -> int:
 def _read_ledger(store: "Store") -> Json:
     with store.ledger.snapshot():
         lessons = store.ledger.execute(
-            "SELECT id, person, text, scope, kind, lasting, created_at, (SELECT json_group_array(turn_id)"
+            "SELECT id, text, scope, kind, lasting, created_at, (SELECT json_group_array(turn_id)"
             " FROM lesson_evidence WHERE lesson_id = lessons.id AND NOT retracts) AS said_in"
             " FROM lessons WHERE state != 'dropped' AND replaced_by IS NULL ORDER BY seq"
         )

@@ -50,7 +50,8 @@ def migrate(store: "Store") -> None:
             _stack_promotions(store)
             _suggest_hints(store)
             _queue_untrained_words(store)
-        store.clock.start()
+        if store.is_owner:
+            store.clock.start()
 
 
 def erase_from_backups(data_dir: Path, turn_ids: list[str], *, scrub: bool = False) -> None:

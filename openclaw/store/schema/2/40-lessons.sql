@@ -3,7 +3,6 @@
 CREATE TABLE lessons (
     seq INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,
-    person TEXT NOT NULL DEFAULT 'default',
     text TEXT NOT NULL,
     scope TEXT,                          -- when it applies. Null for always
     kind TEXT NOT NULL,

@@ -1,0 +1,109 @@
+"""Which people's stores may have work for a stage, found without opening the idle ones."""
+
+import math
+import os
+import time
+import zlib
+from dataclasses import dataclass
+
+from openclaw.errors import UserError
+from openclaw.store import STORE_ERRORS, Store
+from openclaw.store.connections import RECENT
+from openclaw.store.people import People, Person, UnknownPerson
+
+ROUND_S = 900.0
+"""Even a store that does not change is due about this often, for work that time alone brings."""
+LINGER_S = 5.0
+"""A store stays due this long after a change, since a commit reaches the file before readers see it."""
+UNUSABLE_ALERT = "unusable_people"
+_SCAN_SHARE = 0.01
+"""Of its time, the most that a stage spends on looking at files."""
+
+
+@dataclass
+class _Watched:
+    person: Person
+    ledger: str
+    stamp: tuple[int, ...] = ()
+    changed_at: float = -math.inf
+    due_at: float = -math.inf
+
+
+class Activity:
+    """Each loop has its own. It calls `due` on every pass, and `again` for a store that has work left.
+
+    A store's calls raise `STORE_ERRORS` once its person is removed: `Store.is_removed` tells that case.
+    """
+
+    def __init__(self, people: People) -> None:
+        self._people = people
+        self._watched: dict[str, _Watched] = {}
+        self._unusable: dict[str, str] = {}
+        self._scan_at = -math.inf
+
+    def due(self) -> list[Store]:
+        """The owner's store, and then each that is new to this loop, has just changed, or whose time has come.
+
+        It blocks. One that cannot be opened is left out, and the owner gets an alert.
+        """
+        if time.monotonic() >= self._scan_at:
+            self._scan()
+        now, stores = time.monotonic(), [self._people.owner]
+        for person_id, each in self._watched.items():
+            if now >= each.due_at or now - each.changed_at < LINGER_S:
+                if now >= each.due_at:  # by the id, so that the rounds do not all fall together
+                    each.due_at = now + ROUND_S * (0.5 + zlib.crc32(person_id.encode()) / 2**32)
+                if store := self._open(each.person):
+                    stores.append(store)
+        return stores
+
+    def again(self, store: Store, in_s: float = 0.0) -> None:
+        """Have this store be due in `in_s` at the latest, even if nothing changes in it."""
+        if each := self._watched.get(store.person_id):
+            each.due_at = min(each.due_at, time.monotonic() + in_s)
+
+    def _scan(self) -> None:
+        began, spent, people = time.monotonic(), time.thread_time(), self._people.all()[1:]
+        self._watched = {each.id: self._watched.get(each.id) or self._watch(each) for each in people}
+        for each in self._watched.values():
+            if (stamp := _stamp(each.ledger)) != each.stamp:
+                each.stamp, each.changed_at = stamp, began
+                each.due_at = -math.inf
+        self._scan_at = began + (time.thread_time() - spent) / _SCAN_SHARE
+        for person_id in self._unusable.keys() - self._watched.keys():
+            self._note_problem(person_id, None)
+        RECENT.close_idle()
+
+    def _watch(self, person: Person) -> _Watched:
+        return _Watched(person, str(Store.ledger_path(self._people.folder / person.id)))
+
+    def _open(self, person: Person) -> Store | None:
+        store = problem = None
+        try:
+            store = self._people.store(person)
+        except UnknownPerson:
+            pass
+        except (UserError, *STORE_ERRORS) as error:
+            problem = str(error)
+        self._note_problem(person.id, problem)
+        return store
+
+    def _note_problem(self, person_id: str, problem: str | None) -> None:
+        if self._unusable.get(person_id) != problem:
+            self._unusable.pop(person_id, None)
+            self._unusable |= {person_id: problem} if problem else {}
+            message = "A person's store cannot be opened. `openclaw-rl doctor` says whose, and what to do."
+            self._people.owner.health.show(UNUSABLE_ALERT, message if self._unusable else None)
+
+
+def _stamp(ledger: str) -> tuple[int, ...]:
+    """Changes with every commit. A reader leaves only an empty log, which does not count."""
+    stamp: list[int] = []
+    for path in (ledger, f"{ledger}-wal"):
+        try:
+            state = os.stat(path)
+        except OSError:
+            continue
+        if state.st_size:
+            stamp += state.st_mtime_ns, state.st_size
+    return tuple(stamp)

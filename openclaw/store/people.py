@@ -1,0 +1,254 @@
+"""The people of a `data_dir`, their keys, and the store of each.
+
+`data_dir` is the store of `default`, the owner, and its ledger lists the others. Each of them has a whole
+store in `people/<id>/`, so no query can mix two people. `activity` tells which stores may have work.
+"""
+
+import hashlib
+import re
+import secrets
+import shutil
+import time
+import unicodedata
+from dataclasses import asdict, dataclass
+
+from filelock import FileLock
+
+from openclaw.errors import UserError
+from openclaw.store import OWNER_NAME, STORE_ERRORS, Store, serial
+from openclaw.store.files import sync, write_whole
+from openclaw.store.forgetting import empty_logs
+
+MOST_USERS = 1000
+"""Of one front end."""
+LONGEST_NAME = 40
+LONGEST_USER_ID = 200
+RECORD = "person.json"
+"""In a person's folder: whose it is, in case the owner's ledger is lost. It holds nothing of their key."""
+
+_NAME = re.compile(r"[^\W_][\w.@-]*")
+_COLUMNS = "name, id, front_end, created_at, via"
+_READER_TIMEOUT_S = 10.0
+
+
+@dataclass(frozen=True)
+class Person:
+    name: str
+    """A front end's user is named `FRONT_END/USER_ID`."""
+    id: str
+    """Opaque and never given again. It names their folder. Empty for the owner."""
+    front_end: bool = False
+    """Their key may say whom it speaks for."""
+    created_at: float | None = None
+    via: str | None = None
+    """The id of the front end that speaks for them."""
+
+
+OWNER = Person(OWNER_NAME, "")
+
+
+class UnknownPerson(UserError):
+    """Nobody has that name, or they have just been removed."""
+
+
+class TooManyUsers(UserError):
+    """A front end has `MOST_USERS` already."""
+
+
+class People:
+    """Every answer comes from the owner's ledger, so another process's change shows at once.
+
+    Threads may share one.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self.owner = store.owner
+        self.folder = self.owner.data_dir / "people"
+        self._ledger = self.owner.ledger
+        self._stores: dict[str, Store] = {}
+        self._lock = FileLock(self.owner.data_dir / "run" / "people.lock")
+
+    def several(self) -> bool:
+        """Whether there is anybody but the owner. While the ledger fails: whether there ever was."""
+        try:
+            return bool(self._ledger.value("SELECT 1 FROM people"))
+        except STORE_ERRORS:
+            return self.folder.exists()
+
+    def all(self) -> list[Person]:
+        """The owner, and then the others as they were added."""
+        return [OWNER, *self._select("true")]
+
+    def get(self, name: str) -> Person:
+        """Raises `UnknownPerson`."""
+        if person := self._find(name):
+            return person
+        raise UnknownPerson(f"There is no person {name!r}. `openclaw-rl people` lists them.")
+
+    def by_key(self, key: str) -> Person | None:
+        """Never the owner, whose key is a setting. Only digests are compared, so timing tells nothing."""
+        return next(iter(self._select("key_digest = ?", _digest(key))), None)
+
+    def users_of(self, front_end: Person) -> list[Person]:
+        return self._select("via = ?", front_end.id)
+
+    def store(self, who: str | Person) -> Store:
+        """Raises `UnknownPerson`. A `Person` who was removed never gets the store of a later namesake."""
+        person = self.get(who) if isinstance(who, str) else who
+        if not person.id:
+            return self.owner
+        if (self.folder / person.id).is_file():
+            self._stores.pop(person.id, None)
+            raise UnknownPerson(f"{person.name} has been removed.")
+        if person.id not in self._stores:
+            if not (self.folder / person.id).is_dir():
+                raise UserError(
+                    f"{self.folder / person.id}, the folder of {person.name}, is missing. Put it back from a "
+                    f"backup, or run `openclaw-rl people remove {person.name}`."
+                )
+            self._stores.setdefault(person.id, self._open(person))
+        return self._stores[person.id]
+
+    def add(self, name: str, front_end: bool = False) -> tuple[Person, str]:
+        """Returns the person and their key, of which only a digest is kept."""
+        name, key = _valid_name(name), _new_key()
+        with self._lock:
+            if taken := self._find(name):
+                raise UserError(f"There is already a person {taken.name!r}. Choose another name.")
+            return self._create(name, front_end=front_end, key=key), key
+
+    def replace_key(self, name: str) -> str:
+        """Returns the new key. The old one stops working at once."""
+        person, key = self.get(name), _new_key()
+        if person == OWNER:
+            raise UserError("The owner's key is a setting. Change gateway.api_key, and restart.")
+        if person.via:
+            raise UserError(f"{person.name} has no key: their front end speaks for them.")
+        with self._ledger.durably():
+            self._ledger.execute("UPDATE people SET key_digest = ? WHERE id = ?", _digest(key), person.id)
+        return key
+
+    def spoken_for(self, front_end: Person, user_id: str) -> Person:
+        """A front end's user, who becomes a person without a key on first sight.
+
+        Raises `TooManyUsers`, or `UserError` for an id that cannot be one.
+        """
+        if not front_end.front_end:
+            raise UserError("Only the key of a front end may say whom it speaks for.")
+        if not (0 < len(user_id) <= LONGEST_USER_ID and user_id.isprintable() and user_id.strip()):
+            raise UserError(f"A user's id must be 1 to {LONGEST_USER_ID} printable characters.")
+        name = f"{front_end.name}/{user_id}"
+        query = "via = ? AND folded = ?", front_end.id, _folded(name)
+        if known := self._select(*query):
+            return known[0]
+        with self._lock:
+            if known := self._select(*query):
+                return known[0]
+            if not self._select("id = ?", front_end.id):
+                raise UnknownPerson(f"{front_end.name} has been removed.")
+            if self._ledger.value("SELECT count(*) FROM people WHERE via = ?", front_end.id) >= MOST_USERS:
+                raise TooManyUsers(
+                    f"This front end has {MOST_USERS} users, the most it can have. Its owner can make room "
+                    "with `openclaw-rl people remove`."
+                )
+            return self._create(name, via=front_end.id)
+
+    def remove(self, who: str | Person) -> list[Person]:
+        """Erase a person whole, and a front end with its users. Returns them all.
+
+        One transaction ends their keys. `finish_removals` does the rest, and any process can do it again.
+        """
+        with self._lock:
+            person = self.get(who) if isinstance(who, str) else who
+            if person == OWNER:
+                raise UserError("The owner cannot be removed. `openclaw-rl forget` erases their chats.")
+            removed = self._select("?1 IN (id, via)", person.id)
+            with self._ledger.durably(), self._ledger.transaction():
+                for each in removed:
+                    self._ledger.insert("pending_removal", {"id": each.id})
+                self._ledger.execute("DELETE FROM people WHERE id IN pending_removal")
+            self.finish_removals()
+        return removed
+
+    def finish_removals(self) -> bool:
+        """Complete a removal whose process died or failed. Whether there was one."""
+        if not self._ledger.value("SELECT 1 FROM pending_removal"):
+            return False
+        with self._lock:
+            for (person_id,) in self._ledger.execute("SELECT id FROM pending_removal").fetchall():
+                self._erase_folder(person_id)
+            empty_logs(self.owner)
+            self._ledger.scrub(_READER_TIMEOUT_S)
+            self._ledger.execute("DELETE FROM pending_removal")
+        return True
+
+    def _erase_folder(self, person_id: str) -> None:
+        """An empty file takes the folder's place, so that a step that is under way can write nothing there."""
+        folder, aside = self.folder / person_id, self.folder / f"{person_id}.removed"
+        self._stores.pop(person_id, None)
+        aside.mkdir(mode=0o700, parents=True, exist_ok=True)
+        while not folder.is_file():
+            if folder.is_dir():
+                folder.rename(aside / secrets.token_hex(4))
+            folder.touch(0o600)
+        sync(self.folder)
+        shutil.rmtree(aside)
+
+    def _create(
+        self, name: str, *, front_end: bool = False, via: str | None = None, key: str | None = None
+    ) -> Person:
+        person = Person(name, secrets.token_hex(8), front_end, time.time(), via)
+        folder = self.folder / person.id
+        try:
+            self._stores[person.id] = self._open(person)
+            write_whole(folder / RECORD, serial.dumps(person))
+            sync(self.folder)
+            self._enter(person, key)
+        except BaseException:
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
+        return person
+
+    def _enter(self, person: Person, key: str | None) -> None:
+        row = asdict(person) | {"folded": _folded(person.name), "key_digest": key and _digest(key)}
+        with self._ledger.durably():
+            self._ledger.insert("people", row)
+
+    def _open(self, person: Person) -> Store:
+        return Store(self.folder / person.id, owner=self.owner, person=person.name)
+
+    def _find(self, name: str) -> Person | None:
+        if _folded(name) == OWNER.name:
+            return OWNER
+        return next(iter(self._select("folded = ?", _folded(name))), None) if name.isprintable() else None
+
+    def _select(self, condition: str, *parameters: object) -> list[Person]:
+        query = f"SELECT {_COLUMNS} FROM people WHERE {condition} ORDER BY rowid"
+        rows = self._ledger.execute(query, *parameters)
+        return [Person(name, id_, bool(front_end), at, via) for name, id_, front_end, at, via in rows]
+
+
+def _valid_name(name: str) -> str:
+    name = unicodedata.normalize("NFKC", name)
+    unmarked = "".join(each for each in name if unicodedata.category(each) not in ("Mn", "Mc"))
+    if len(name) > LONGEST_NAME or not _NAME.fullmatch(unmarked):
+        raise UserError(
+            f"{name[: 2 * LONGEST_NAME]!r} cannot be a name. Use up to {LONGEST_NAME} letters, digits and "
+            "`.`, `_`, `-` or `@`, with a letter or digit first."
+        )
+    return name
+
+
+def _folded(name: str) -> str:
+    """A name that the owner gave is compared whatever its case. A front end's id is compared exactly."""
+    given, slash, user_id = name.partition("/")
+    return unicodedata.normalize("NFKC", given).casefold() + slash + user_id
+
+
+def _new_key() -> str:
+    return f"ocrl-{secrets.token_urlsafe(32)}"
+
+
+def _digest(key: str) -> bytes:
+    """A key has 256 random bits, so a fast hash is enough."""
+    return hashlib.sha256(key.encode(errors="replace")).digest()
