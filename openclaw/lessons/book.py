@@ -14,7 +14,7 @@ from openclaw.model.embedding import Embedder, Vectors
 from openclaw.records import Draft, Lesson, LessonState
 from openclaw.store import Store
 from openclaw.store.lesson_queue import Said, Saying
-from openclaw.store.lessons import MOST_IN_FORCE, LessonRefused
+from openclaw.store.lessons import MOST_IN_FORCE, LessonRefused, checked
 from openclaw.text.files import BadLine
 
 _COMPARED = 10
@@ -68,9 +68,10 @@ class LessonBook:
         above: list[Lesson] = []
         for place, each in enumerate(written):
             with _at_line(each.line):
-                draft = self._drawer.taught(each.text, each.when)
-                if each.kind:
-                    draft = Draft(each.text, each.when, each.kind, lasting=each.lasting)
+                if each.kind:  # only the store's limits apply, so whatever one has held, another takes
+                    draft = Draft(*checked(each.text, each.when), each.kind, lasting=each.lasting)
+                else:
+                    draft = self._drawer.taught(each.text, each.when)
                 entries.append(entry := self._relate(draft, stored if each.kind else [*stored, *above]))
                 draft = entry.as_known()
                 above.append(

@@ -133,7 +133,7 @@ class Lessons:
 
     def suggest(self, draft: Draft, against: Collection[str] = ()) -> str:
         """In a transaction: the id of the lesson with this text, a new suggestion if there is none."""
-        text, when = _checked(draft)
+        text, when = checked(draft.text, draft.when)
         lesson_id: str | None = self._ledger.value(
             f"SELECT id FROM lessons WHERE {_ALIVE} AND text = ? AND scope IS ?", text, when
         )
@@ -256,9 +256,9 @@ class Lessons:
         return [_lesson(row) for row in self._ledger.execute(query, *parameters)]
 
 
-def _checked(draft: Draft) -> tuple[str, str | None]:
-    """Its text and its `when`, as they are stored."""
-    text, when = well_formed(draft.text).strip(), well_formed(draft.when or "").strip()
+def checked(text: str, when: str | None) -> tuple[str, str | None]:
+    """A lesson's text and its `when`, as they are stored. Raises `LessonRefused` if they cannot be."""
+    text, when = well_formed(text).strip(), well_formed(when or "").strip()
     if not text:
         raise LessonRefused("A lesson needs some text.")
     if (longest := max(len(text), len(when))) > LONGEST_TEXT:

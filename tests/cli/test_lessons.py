@@ -86,6 +86,8 @@ def test_exported_lessons_are_taught_back_exactly(command, run, store):
         ("Use Celsius.", None),
         ("Use Fahrenheit.", None),
         ("Mind my knee.", None, LessonKind.FACT),
+        ("Be brief! " * 99 + "Thank you.", None),  # an upgrade suggests hints that `teach` would refuse
+        ("👎", None),
     ]
     kept = [*(Draft(*fields) for fields in kept), Draft("Speak Italian.", lasting=False)]
     for draft in kept:
@@ -100,6 +102,14 @@ def test_exported_lessons_are_taught_back_exactly(command, run, store):
     assert run("teach", "--file", "out.yaml", "data_dir=other").code == 0
     taught = Store(Path("other")).lessons.all()
     assert [Draft(each.text, each.when, each.kind, each.state, each.lasting) for each in taught] == kept
+
+
+def test_a_lesson_with_a_kind_is_still_held_to_the_stores_limits(command, store):
+    for text, problem in [("x" * 1001, "1,000 characters"), (f"Use ghp_{'aB3xK9mQ2' * 4}", "a key")]:
+        Path("mine.yaml").write_text(f"- Be brief.\n- {{text: {text}, kind: wish}}\n")
+        error = command("teach", "--file", "mine.yaml").err
+        assert "line 2" in error and problem in error
+    assert store.lessons.all() == []
 
 
 def test_export_reads_a_config_and_never_replaces_it(run, store):
