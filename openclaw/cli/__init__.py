@@ -1,7 +1,7 @@
 """The `openclaw-rl` command. Each command imports what it needs when it runs, so that `--help` is quick.
 
 common     the arguments and the output that all commands share
-serve      up, capture, deploy; `launch` starts their processes
+serve      up, capture, stop, deploy; `launch` starts their processes
 connect    connect
 status     status, doctor; `checks` has the doctor's checks
 sessions   sessions
@@ -15,7 +15,7 @@ import gc
 import io
 import os
 import sys
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -32,7 +32,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _GROUPS: dict[str, list[Any]] = {
-    "Run": [evaluate.demo, serve.up, serve.capture, serve.deploy, connect.connect, status.doctor],
+    "Run": [evaluate.demo, serve.up, serve.capture, serve.stop, serve.deploy, connect.connect, status.doctor],
     "Teach": [lessons.teach, lessons.lessons],
     "Look": [status.status, sessions.sessions, versions.versions],
     "Manage": [
@@ -56,6 +56,23 @@ export.command("adapter")(versions.export_adapter)
 export.command("lessons")(lessons.export_lessons)
 export.command("turns")(data.export_turns)
 app.add_typer(export, name="export", rich_help_panel="Manage")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"openclaw-rl {version('openclaw-rl')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the release.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """The options that come before a command."""
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""`up`, `capture` and `deploy`: the commands that stay in the foreground until they are stopped."""
+"""`up`, `capture` and `deploy`, which stay in the foreground until they are stopped, and `stop`."""
 
 import shlex
 import shutil
@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from openclaw.cli.common import Arguments, JsonFlag, console, print_json
+from openclaw.cli.common import Arguments, JsonFlag, console, find_data_dir, print_json
 from openclaw.errors import UserError
 
 if TYPE_CHECKING:
@@ -22,6 +22,8 @@ DEPLOYMENTS = {
     "openclaw-replay/offline": "a replay of the stored turns",
     "openclaw-eval/nightly": "an evaluation, which also runs on its schedule",
 }
+_NOT_THE_LOOP = {"deploy": "The worker of `deploy`", "replay": "A replay", "comparison": "An evaluation"}
+"""What `stop` leaves running, by the name of its lock."""
 
 
 @contextmanager
@@ -77,6 +79,22 @@ def _follow(running: "Running") -> None:
             running.check()
             running.print_events()
             time.sleep(0.5)
+
+
+def stop(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
+    """End the loop that runs on this data_dir, as Ctrl-C would, and wait until it has gone."""
+    from openclaw.runtime.stopping import stop_loop
+    from openclaw.store.locks import Processes
+
+    data_dir = find_data_dir(arguments or [])
+    processes = Processes(data_dir / "run")
+    stopped = stop_loop(processes, lambda pid: console.print(f"Stopping the loop, which is process {pid}."))
+    console.print(f"{'Stopped the loop' if stopped else 'No loop is running'} on {data_dir}.", markup=False)
+    others = [name for name in _NOT_THE_LOOP if processes.is_held(name)]
+    for name in others:
+        console.print(f"{_NOT_THE_LOOP[name]} goes on. Ctrl-C in its terminal ends it.")
+    if as_json:
+        print_json({"stopped": stopped, "still_running": others, "data_dir": data_dir})
 
 
 def deploy(arguments: Arguments = None, as_json: JsonFlag = False) -> None:

@@ -5,11 +5,15 @@ import json
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from openclaw.errors import UserError
+
+if TYPE_CHECKING:
+    import psutil
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,25 @@ class Processes:
                         "Stop it, or set another data_dir."
                     )
                 time.sleep(0.05)
+            with suppress(OSError):  # on a full disk the lock still holds
+                file.truncate(0)
+                os.write(file.fileno(), str(os.getpid()).encode())
             yield
+
+    def holder(self, name: str) -> "psutil.Process | None":
+        """The process that holds a lock, if that is certain: the file names it, and it has that file open.
+
+        The number alone proves nothing, since it may be from before a reboot or from another container.
+        """
+        import psutil
+
+        path = self._folder / f"{name}.lock"
+        with suppress(OSError, ValueError, OverflowError, psutil.Error):
+            if self.is_held(name):
+                process, lock = psutil.Process(int(path.read_bytes())), path.stat()
+                if any(_is_file(each.path, lock) for each in process.open_files()):
+                    return process
+        return None
 
     def is_held(self, name: str) -> bool:
         try:
@@ -71,6 +93,13 @@ class Processes:
                 return None if _try_lock(file.fileno(), fcntl.LOCK_SH) else Address(**json.load(file))
         except FileNotFoundError:
             return None
+
+
+def _is_file(path: str, file: os.stat_result) -> bool:
+    try:
+        return os.path.samestat(Path(path).stat(), file)
+    except OSError:
+        return False
 
 
 def _try_lock(descriptor: int, kind: int) -> bool:

@@ -42,8 +42,9 @@ def test_capture_serves_judges_seals_and_stops(tmp_path):
             subprocess.run(short, env=key | {"PATH": "/usr/bin:/bin:/usr/local/bin"}, check=True, timeout=300)
         assert loop.status()["turns"]["captured"] == 5
 
-        assert loop.stop(signal.SIGTERM) == 0
-        assert not loop.processes()
+        assert loop.processes()
+        assert json.loads(cli("stop", "--json", here).stdout)["stopped"]
+        assert (loop.process.poll(), loop.processes()) == (0, [])
         assert loop.document()["url"]
 
     [shard] = loop.data_dir.glob("shards/**/*.arrow")
