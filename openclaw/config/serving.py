@@ -36,6 +36,10 @@ class EngineConfig(Section):
     """Key of an external engine. Also `OPENCLAW_RL_ENGINE_API_KEY`."""
     versions_path: str | None = None
     """Where an external engine sees `<data_dir>/versions`. Unset, at the same path."""
+    people_path: str | None = None
+    """Where an external engine sees `<data_dir>/people`. Unset, beside the versions."""
+    max_adapters: int = Field(default=32, ge=1)
+    """Adapters loaded on each replica at once. The least recently used makes room for another."""
     python: str | None = None
     """The interpreter that has vLLM. Unset, ours."""
     args: Annotated[tuple[str, ...], OneOrMore] = ()

@@ -38,12 +38,17 @@ class EngineClient:
 
     For a server that may restart on another port, `address` can be a function, which is called before each
     request. A request fails after `read_timeout_s` without data. Proxy variables in the environment are
-    ignored.
+    ignored. `fields` are added to every request for a completion.
     """
 
     def __init__(
-        self, address: Address | Callable[[], Address | None], *, read_timeout_s: float | None = 600
+        self,
+        address: Address | Callable[[], Address | None],
+        *,
+        read_timeout_s: float | None = 600,
+        fields: Json | None = None,
     ) -> None:
+        self._fields = fields or {}
         self._find = address if callable(address) else lambda: address
         self._timeout = aiohttp.ClientTimeout(sock_connect=_CONNECT_S, sock_read=read_timeout_s)
         self._sessions: dict[str | None, aiohttp.ClientSession] = {}
@@ -76,7 +81,9 @@ class EngineClient:
 
         Frames that arrive together are joined into one chunk, so a slow reader catches up cheaply.
         """
-        async with self._request("POST", "/v1/completions", body | {"stream": True}) as response:
+        async with self._request(
+            "POST", "/v1/completions", body | self._fields | {"stream": True}
+        ) as response:
             frames = FrameReader(gather=not body.get("stop"))  # the caller must see which token made a stop
             while not frames.last:
                 for chunk in frames.read(await response.content.readany()):
@@ -122,7 +129,7 @@ class EngineClient:
 
     async def complete(self, body: Json) -> Json:
         """Send a request body without streaming, and return the JSON answer unvalidated."""
-        return protocol.parse(await self._call("POST", "/v1/completions", body))
+        return protocol.parse(await self._call("POST", "/v1/completions", body | self._fields))
 
     async def probe(self, model: str) -> None:
         """Generate one token. `/health` can still answer while generation hangs, so it proves less."""
@@ -143,6 +150,10 @@ class EngineClient:
 
     async def unload_adapter(self, name: str) -> None:
         await self._call("POST", "/v1/unload_lora_adapter", {"lora_name": name})
+
+    async def reset_prefix_cache(self) -> bool:
+        """Whether the engine has emptied it. vLLM declines while requests run."""
+        return bool(protocol.parse(await self._call("POST", "/reset_prefix_cache")).get("success"))
 
     async def sleep(self) -> None:
         """Have the engine move its weights to main memory and free its GPU."""

@@ -184,9 +184,9 @@ def read_info(listing: Json, wanted: str | None = None) -> EngineInfo:
         raise EngineError("The engine lists no model with a `max_model_len`.") from error
 
 
-def read_adapters(listing: Json) -> set[str]:
-    """The names of the LoRA adapters in a `/v1/models` listing that `read_info` has accepted."""
-    return {str(entry.get("id")) for entry in listing["data"] if entry.get("parent")}
+def read_adapters(listing: Json) -> dict[str, str | None]:
+    """Each LoRA adapter's folder by its name, in a `/v1/models` listing that `read_info` has accepted."""
+    return {str(entry.get("id")): entry.get("root") for entry in listing["data"] if entry.get("parent")}
 
 
 def error_body(error: EngineError) -> Json:

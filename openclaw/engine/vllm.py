@@ -21,6 +21,8 @@ from openclaw.store.locks import Address
 
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 """The values that `--max-lora-rank` takes."""
+_ADAPTERS_IN_A_BATCH = 8
+"""vLLM sets GPU memory aside for each, whether or not it is used."""
 _STOP_S = 5
 _DIE_WITH_PARENT = (
     'exec 3<&0; (read _ <&3; rm -rf "$0"; kill -s KILL 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
@@ -92,7 +94,8 @@ def arguments(config: Config, plan: Plan, folder: Path, address: Address) -> lis
         flags.append("enforce-eager")
     if plan.serves_policy:
         options["max-lora-rank"] = next(rank for rank in _LORA_RANKS if rank >= config.train.lora.rank)
-        options["max-loras"] = 3  # the current version, the one before it, and the candidate
+        options["max-loras"] = min(config.engine.max_adapters, _ADAPTERS_IN_A_BATCH)
+        options["max-cpu-loras"] = _most_adapters(config)
         flags += ["enable-lora", "enable-sleep-mode"] if config.engine.sleep is True else ["enable-lora"]
     ours = [f"--{name}={value}" for name, value in options.items()] + [f"--{flag}" for flag in flags]
     if not plan.serves_policy:
@@ -101,6 +104,12 @@ def arguments(config: Config, plan: Plan, folder: Path, address: Address) -> lis
         # With LoRA on its output head, vLLM's CPU build dies of scoring a prompt beside another request.
         ours += ["--lora-target-modules", *projections]
     return [*ours, *config.engine.args]
+
+
+def _most_adapters(config: Config) -> int:
+    """vLLM refuses to start with room for fewer than a `--max-loras` in `engine.args` asks for."""
+    asked = re.findall(r"--max[-_]loras[= ](\d+)", " ".join(config.engine.args))
+    return max([config.engine.max_adapters, *map(int, asked)])
 
 
 def _projections(folder: Path) -> list[str]:
@@ -121,7 +130,7 @@ def environment(config: Config, plan: Plan, address: Address) -> dict[str, str]:
     ours = {
         "VLLM_API_KEY": address.key or "",
         "VLLM_ALLOW_RUNTIME_LORA_UPDATING": str(int(plan.serves_policy)),
-        "VLLM_SERVER_DEV_MODE": str(int(plan.serves_policy and config.engine.sleep is True)),
+        "VLLM_SERVER_DEV_MODE": str(int(plan.serves_policy)),  # for sleep, and to clear the prefix cache
         "VLLM_HOST_IP": LOOPBACK,
         "VLLM_RPC_BASE_PATH": str(_socket_of(address).parent),  # for the sockets between its processes
         "VLLM_NO_USAGE_STATS": "1",

@@ -200,7 +200,10 @@ async def test_score_gives_every_position_even_of_a_cached_prompt(client, base, 
 
 async def test_adapters_and_the_base_in_flight_together_each_match_peft(client, base, adapters):
     async with loaded(client, adapters[0]) as first, loaded(client, adapters[1]) as second:
-        assert read_adapters(await client.get("/v1/models")) == {first, second}
+        assert read_adapters(await client.get("/v1/models")) == {
+            first: str(adapters[0]),
+            second: str(adapters[1]),
+        }
         assert (await client.info()).model == base
         cases = [(first, adapters[0]), (base, None), (second, adapters[1])] * 2
         replies = await asyncio.gather(*(client.generate(name, prompt(50), GREEDY) for name, _ in cases))
@@ -219,10 +222,10 @@ async def test_prompts_are_scored_beside_other_requests(client, base, adapters):
         assert [score.logprob for score in scores] == approx(expected, **CLOSE)
 
 
-async def test_a_prefix_is_reused_but_never_across_adapters(client, base, adapters):
-    async def cached_tokens(model, ending):
+async def test_a_prefix_is_reused_but_never_across_adapters_salts_or_a_reset(client, base, adapters):
+    async def cached_tokens(model, ending, **fields):
         ids = [*prompt(300, seed=2), ending]
-        answer = await client.complete(completion_body(model, ids, GREEDY))
+        answer = await client.complete(completion_body(model, ids, GREEDY) | fields)
         return (answer["usage"].get("prompt_tokens_details") or {}).get("cached_tokens", 0)
 
     assert await cached_tokens(base, 5) == 0
@@ -230,6 +233,12 @@ async def test_a_prefix_is_reused_but_never_across_adapters(client, base, adapte
     async with loaded(client, adapters[0]) as name:
         assert await cached_tokens(name, 7) == 0
         assert await cached_tokens(name, 8) >= 256
+    for salt in ("one", "another"):
+        assert await cached_tokens(base, 9, cache_salt=salt) == 0
+        assert await cached_tokens(base, 10, cache_salt=salt) >= 256
+    while not await client.reset_prefix_cache():  # vLLM may still be ending an earlier request
+        await asyncio.sleep(0.1)
+    assert await cached_tokens(base, 11, cache_salt="one") == 0
 
 
 async def test_an_adapter_loads_once_and_is_gone_after_unloading(client, adapters, tmp_path):
@@ -241,7 +250,7 @@ async def test_an_adapter_loads_once_and_is_gone_after_unloading(client, adapter
     with pytest.raises(EngineError):
         await client.load_adapter("empty", tmp_path)
     assert (twice.value.status, gone.value.status) == (400, 404)
-    assert read_adapters(await client.get("/v1/models")) == set()
+    assert read_adapters(await client.get("/v1/models")) == {}
 
 
 @pytest.mark.parametrize("ids", [[], [10**7], [5] * 32768], ids=["empty", "no such token", "too long"])

@@ -122,6 +122,9 @@ class Engine:
             raise EngineError(f"The lora adapter '{name}' cannot be found.", status=404)
         self._thread.submit(self._scheduler.cache.forget, self.adapters.pop(name))
 
+    async def reset_prefix_cache(self) -> None:
+        await self._on_thread(self._scheduler.cache.clear)
+
     async def sleep(self) -> None:
         """Abort all requests, clear the prefix cache, and move the weights to main memory."""
         self.asleep = True
@@ -186,7 +189,9 @@ def routes(engine: Engine) -> dict[str, Handler]:
     async def models(_: Json) -> Json:
         base = engine.info.model
         entries = [{"id": base, "root": base, "parent": None, "max_model_len": engine.info.max_context}]
-        entries += [{"id": name, "parent": base} for name in engine.adapters]
+        entries += [
+            {"id": name, "root": str(each.folder), "parent": base} for name, each in engine.adapters.items()
+        ]
         return {"object": "list", "data": [entry | {"object": "model"} for entry in entries]}
 
     async def load(body: Json) -> Json:
@@ -197,6 +202,10 @@ def routes(engine: Engine) -> dict[str, Handler]:
     async def unload(body: Json) -> Json:
         engine.unload_adapter(parse(AdapterName, body).lora_name)
         return {}
+
+    async def reset_prefix_cache(_: Json) -> Json:
+        await engine.reset_prefix_cache()
+        return {"success": True}
 
     async def sleep(_: Json) -> Json:
         await engine.sleep()
@@ -215,6 +224,7 @@ def routes(engine: Engine) -> dict[str, Handler]:
         "GET /v1/models": models,
         "POST /v1/load_lora_adapter": load,
         "POST /v1/unload_lora_adapter": unload,
+        "POST /reset_prefix_cache": reset_prefix_cache,
         "POST /sleep": sleep,
         "POST /wake_up": wake,
         "GET /is_sleeping": is_sleeping,

@@ -62,6 +62,8 @@ class Completion(BaseModel):
     logprob_token_ids: Annotated[list[TokenId], BeforeValidator(_as_list)] = []
     prompt_logprobs: int | None = Field(None, ge=0, le=MAX_LOGPROBS)
     structured_outputs: StructuredOutputs | None = None
+    cache_salt: str | None = Field(None, min_length=1, max_length=128)
+    """Only requests with the same salt share cached prefixes."""
     # Not implemented. They are declared so that any other value is refused instead of ignored.
     n: Literal[1] = 1
     min_p: float = Field(0.0, ge=0, le=0)
@@ -121,7 +123,7 @@ class Job:
         """How many positions of `kv` hold their keys and values."""
         self.reused = 0
         """How many of those came from the prefix cache."""
-        self.blocks = BlockKeys(adapter, is_judging=bool(request.logprob_token_ids))
+        self.blocks = BlockKeys(adapter, request.cache_salt or "", is_judging=bool(request.logprob_token_ids))
         self.prompt_logprobs: list[dict[int, float]] = []
         """For the second token of the prompt onwards, if they were asked for."""
         self.results: asyncio.Queue[Token | EngineError] = asyncio.Queue()

@@ -35,6 +35,7 @@ _PEFT_PREFIX = "base_model.model."
 class Adapter:
     """A LoRA adapter's weights. Compared by identity, so a reused name shares no cached prefixes."""
 
+    folder: Path
     factors: dict[str, tuple[Tensor, Tensor]]
     """For each layer, `down` [in, rank] and `up` [rank, out], in float32, with the scale in `up`."""
 
@@ -84,7 +85,7 @@ class LoraLayers:
             raise EngineError(
                 f"The adapter matches no linear projection of this model: {unmatched}", status=400
             )
-        return Adapter(factors)
+        return Adapter(folder, factors)
 
     def _add_updates(self, name: str, _: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
         for adapter, rows in self.spans:

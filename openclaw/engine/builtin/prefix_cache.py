@@ -15,13 +15,13 @@ Key = tuple[Hashable, bytes]
 
 
 class BlockKeys:
-    """The cache keys of one sequence's blocks. Each covers the adapter and the whole prefix."""
+    """The cache keys of one sequence's blocks. Each covers the adapter, the salt and the whole prefix."""
 
-    def __init__(self, adapter: Hashable, *, is_judging: bool) -> None:
+    def __init__(self, adapter: Hashable, salt: str, *, is_judging: bool) -> None:
         self.is_judging = is_judging
         self._adapter = adapter
         self._keys: list[Key] = []
-        self._hash = hashlib.sha256()
+        self._hash = hashlib.sha256(hashlib.sha256(salt.encode()).digest())
 
     def keys(self, ids: Sequence[int], tokens: int) -> list[Key]:
         """The keys of the complete blocks in `ids[:tokens]`."""

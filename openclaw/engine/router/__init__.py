@@ -4,7 +4,8 @@ Read in this order:
 
 - `server`: `Router`, its HTTP routes for the other stages, and the alerts that it raises.
 - `routing`: choosing a replica for a request, waiting for one, and retrying.
-- `replica`: one engine's state, health checks and loaded adapters.
+- `replica`: one engine's state and health checks.
+- `adapters`: the names of people's versions on an engine, and the bound on those that are loaded.
 - `watchdog`: telling a hung engine from a busy one.
 - `client`: how the scorer, the trainer and the gate reach the router.
 """

@@ -1,6 +1,6 @@
 """Clients of the router for other processes, and the names under which they find each other in the store.
 
-In requests to the router, the model is a version's name or `BASE`.
+A client speaks for the person whose store it was given. Its model is `BASE` or one of that store's versions.
 """
 
 from collections.abc import AsyncIterator
@@ -19,6 +19,8 @@ GPU_LOCK = "training-step"
 """The lock that the trainer holds for as long as the engine must sleep."""
 HUNG = "hung_engine"
 """The health note in which the router puts the URL of a launched engine that has hung, to restart it."""
+PERSON = "person_id"
+"""The field of a request to the router that says whose version its model is. Without it, the owner's."""
 
 
 def router_client(store: Store) -> EngineClient:
@@ -57,4 +59,5 @@ def _client(store: Store, path: str) -> EngineClient:
         router = store.processes.find(ROUTER)
         return router and replace(router, url=router.url + path)
 
-    return EngineClient(find, read_timeout_s=None)  # the router applies the timeouts
+    # The router applies the timeouts.
+    return EngineClient(find, read_timeout_s=None, fields={PERSON: store.person_id})

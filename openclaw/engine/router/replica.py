@@ -1,23 +1,20 @@
-"""One engine as the router sees it: its state, its health checks, and the adapters loaded on it."""
+"""One engine as the router sees it: its state, its health checks, and what it holds for whom."""
 
 import asyncio
 import logging
 import time
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from enum import Enum, auto
-from pathlib import PurePosixPath
 
 from openclaw.config import Config
 from openclaw.engine.client import EngineClient, EngineError, EngineInfo, EngineUnavailable
-from openclaw.engine.protocol import read_adapters, read_info
+from openclaw.engine.router.adapters import Folders, LoadedAdapters, VersionRefused, Weights
 from openclaw.engine.router.client import GPU_LOCK
 from openclaw.engine.router.watchdog import Watchdog
 from openclaw.records import BASE
 from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.locks import Address
-from openclaw.store.versions import Versions
 
 log = logging.getLogger(__name__)
 
@@ -26,70 +23,6 @@ PROBE_AFTER_S = 30.0
 IDLE_PROBE_S = 120.0
 """The probe's timeout when we have no other request in flight on the engine."""
 _HEALTH_S = 30.0
-
-
-class VersionRefused(EngineError):
-    """The replica works, but it cannot load this version."""
-
-
-class LoadedAdapters:
-    """Loads and unloads versions' adapters on one replica. One that is in use is never unloaded."""
-
-    def __init__(self, client: EngineClient, versions: Versions, remote_folder: str | None) -> None:
-        self.in_flight: Counter[str] = Counter()
-        """Requests by version. They count from before the load, which keeps the adapter loaded."""
-        self._client = client
-        self._versions = versions
-        self._remote_folder = remote_folder
-        self._names = {BASE}
-        self._changing = asyncio.Lock()
-
-    def exists(self, version: str) -> bool:
-        """Whether `version` is the base model or one of this store's versions."""
-        if version in self._names:
-            return True
-        folder = self._versions.folder(version)
-        return folder.name == version and not version.startswith(".") and folder.is_dir()
-
-    async def load(self, version: str) -> None:
-        """Load the adapter unless it is loaded already. Raises `VersionRefused` if the engine cannot."""
-        if version in self._names:
-            return
-        folder = PurePosixPath(self._remote_folder or self._versions.folder(version).parent)
-        async with self._changing:
-            if version in self._names:
-                return
-            try:
-                await self._client.load_adapter(version, folder / version)
-            except EngineUnavailable:
-                raise
-            except EngineError as error:
-                if version not in await self._listed():  # vLLM refuses a name that it has already
-                    raise VersionRefused(f"The engine cannot load version {version}: {error}") from error
-            self._names.add(version)
-
-    def forget(self, version: str) -> None:
-        """Record that the engine has lost this adapter, so that the next request loads it again."""
-        if version != BASE:
-            self._names.discard(version)
-
-    async def refresh(self) -> None:
-        """Ask the engine which adapters it has. Those that are not our versions are left alone."""
-        async with self._changing:
-            self._names = {BASE, *filter(self.exists, await self._listed())}
-
-    async def unload_all_but(self, wanted: Collection[str | None]) -> None:
-        for version in self._names - {BASE, *wanted}:
-            async with self._changing:
-                if not self.in_flight[version]:
-                    self._names.discard(version)
-                    with suppress(EngineError):  # the next refresh finds it again, if it is still there
-                        await self._client.unload_adapter(version)
-
-    async def _listed(self) -> set[str]:
-        listing = await self._client.get("/v1/models")
-        read_info(listing)
-        return read_adapters(listing)
 
 
 class Hung(EngineUnavailable):
@@ -118,11 +51,15 @@ class Replica:
         """Changes only while it is down, so that no request reaches a new engine before its adapters do."""
         self.info = EngineInfo(config.model.name, 0)
         self.failure: EngineError | None = None
-        """Why it is down, or why it cannot serve the current version."""
+        """Why it is down, or why it cannot serve the owner's current version."""
         self.watchdog = Watchdog(config)
         self.client = EngineClient(lambda: self.address, read_timeout_s=config.engine.timeout_s)
-        remote_folder = config.engine.versions_path if config.engine.url else None
-        self.adapters = LoadedAdapters(self.client, store.versions, remote_folder)
+        self.in_flight = 0
+        """Requests that were admitted, including those that wait for their adapter."""
+        self._folders = Folders(config, store.data_dir)
+        self.adapters = LoadedAdapters(self.client, self._folders, config.engine.max_adapters)
+        self._cached_for: set[str] = set()
+        """The ids of the people whose prompts its prefix cache may hold."""
         self._find = find
         self._config = config
         self._store = store
@@ -140,20 +77,18 @@ class Replica:
         return self.failure is not None or self.watchdog.stalled
 
     @contextmanager
-    def admit(self, version: str, prompt_tokens: int) -> Iterator[Callable[[], None]]:
+    def admit(self, person_id: str, prompt_tokens: int) -> Iterator[Callable[[], None]]:
         """Count a request as in flight. Yields a function to call at each of its tokens."""
-        in_flight = self.adapters.in_flight
-        in_flight[version] += 1
+        self._cached_for.add(person_id)
+        self.in_flight += 1
         try:
             with self.watchdog.request(prompt_tokens) as got_token:
                 yield got_token
         finally:
-            in_flight[version] -= 1
-            if not in_flight[version]:
-                del in_flight[version]
+            self.in_flight -= 1
 
-    def model_name(self, version: str) -> str:
-        return self.info.model if version == BASE else version
+    def model_name(self, weights: Weights) -> str:
+        return self.info.model if weights.version == BASE else weights.adapter_name
 
     async def reconcile(self) -> None:
         """Check the engine and bring it into service: awake, generating, with the current version loaded.
@@ -184,7 +119,7 @@ class Replica:
                 raise EngineUnavailable("The engine is down.")
             self.state = State.ASLEEP
             self.watchdog.expect_no_probes()
-            while self.adapters.in_flight:
+            while self.in_flight:
                 if not self._gpu_is_taken():
                     return
                 await asyncio.sleep(0.02)
@@ -205,6 +140,7 @@ class Replica:
             self._on_live()
         elif self.state is State.UP:
             await self._sync_adapters()
+            await self._clear_cache_of_removed()
             if time.monotonic() - self.watchdog.last_token > PROBE_AFTER_S:
                 await self._probe()
         else:
@@ -223,17 +159,31 @@ class Replica:
         except STORE_ERRORS:
             self.failure = None
             return
+        await self.adapters.unload_unneeded([current, candidate])
         try:
-            await self.adapters.load(current)
+            await self.adapters.preload(Weights("", current))
             self.failure = None
         except VersionRefused as error:
             self.failure = error
-        await self.adapters.unload_all_but([current, candidate])
+
+    async def _clear_cache_of_removed(self) -> None:
+        """vLLM clears its prefix cache only whole, and only when idle. Until then no request can hit it."""
+        if self.in_flight:
+            return
+        if removed := {each for each in self._cached_for if not self._folders.has_person(each)}:
+            try:
+                is_settled = await self.client.reset_prefix_cache()
+            except EngineUnavailable:
+                raise
+            except EngineError:
+                is_settled = True  # an external engine may lack the route
+            if is_settled:
+                self._cached_for -= removed
 
     async def _probe(self) -> None:
         """Ask for one token. A probe can be queued, so a timeout is a hang only if nothing got a token."""
         timeout_s = self._config.engine.timeout_s
-        if not self.adapters.in_flight:
+        if not self.in_flight:
             timeout_s = min(timeout_s, IDLE_PROBE_S)
         started = time.monotonic()
         try:

@@ -8,6 +8,7 @@ from contextlib import aclosing
 from typing import TypeVar
 
 from openclaw.engine.client import EngineClient, EngineError, EngineUnavailable
+from openclaw.engine.router.adapters import Weights
 from openclaw.engine.router.replica import Replica, State
 from openclaw.records import BASE
 
@@ -46,14 +47,14 @@ class Dispatcher:
     async def run(
         self,
         replicas: Sequence[Replica],
-        version: str,
+        weights: Weights,
         call: Call[_T],
         prompt_tokens: int,
         session: str | None = None,
     ) -> AsyncGenerator[_T, None]:
         """Yield what `call` yields, all from one replica and version. A begun reply is never retried."""
-        if not replicas[0].adapters.exists(version):
-            raise EngineError(f"There is no version {version}.", status=404)
+        if not replicas[0].adapters.exists(weights):
+            raise EngineError(f"There is no version {weights.version}.", status=404)
         arrived = time.monotonic()
         failed: list[Replica] = []
         while True:
@@ -61,9 +62,9 @@ class Dispatcher:
             replica = _choose(replicas, session, failed)
             begun = False
             try:
-                with replica.admit(version, prompt_tokens) as got_token:
-                    await replica.adapters.load(version)
-                    async with aclosing(call(replica.client, replica.model_name(version))) as items:
+                with replica.admit(weights.person_id, prompt_tokens) as got_token:
+                    model = replica.model_name(weights)
+                    async with replica.adapters.use(weights), aclosing(call(replica.client, model)) as items:
                         async for item in items:
                             begun = True
                             got_token()
@@ -71,8 +72,8 @@ class Dispatcher:
                 return
             except EngineError as error:
                 if error.status == 404:
-                    replica.adapters.forget(version)  # the engine restarted between two health checks
-                if begun or not _is_retryable(error, version):
+                    replica.adapters.forget(weights)  # the engine restarted between two health checks
+                if begun or not _is_retryable(error, weights.version):
                     raise
                 await replica.recheck()
                 failed.append(replica)
@@ -100,7 +101,7 @@ def _choose(replicas: Sequence[Replica], session: str | None, failed: Sequence[R
     def rank(index: int) -> tuple[int, bool, int]:
         replica = replicas[index]
         if session is None:
-            order = replica.adapters.in_flight.total()
+            order = replica.in_flight
         else:
             order = int.from_bytes(hashlib.blake2b(f"{index}:{session!a}".encode(), digest_size=8).digest())
         return failed.count(replica), replica.is_degraded, order

@@ -17,11 +17,13 @@ from openclaw.config import Config
 from openclaw.config.section import plain
 from openclaw.engine.client import Chunk, EngineClient, EngineUnavailable
 from openclaw.engine.http_server import LOOPBACK, Frames, Handler, bind, json_app, serve, url_of
-from openclaw.engine.router.client import ENGINE, HUNG, ROUTER
-from openclaw.engine.router.replica import Hung, Replica, VersionRefused
+from openclaw.engine.protocol import completion_body
+from openclaw.engine.router.adapters import VersionRefused, Weights
+from openclaw.engine.router.client import ENGINE, HUNG, PERSON, ROUTER
+from openclaw.engine.router.replica import Hung, Replica
 from openclaw.engine.router.routing import Dispatcher
 from openclaw.records import BASE, Json, Sampling
-from openclaw.store import STORE_ERRORS, Store
+from openclaw.store import OWNER_NAME, STORE_ERRORS, Store
 from openclaw.store.locks import Address
 
 log = logging.getLogger(__name__)
@@ -87,13 +89,20 @@ class Router:
         stop_ids: Sequence[int] = (),
         grammar: str | None = None,
         session: str | None = None,
+        person_id: str = "",
     ) -> AsyncGenerator[Chunk, None]:
-        """Stream a reply from `version`. Requests with the same `session` go to the same replica."""
+        """Stream a reply from a person's `version`. Requests with the same `session` go to the same replica.
+
+        A prefix that it caches is found again only for that person. The owner's chat has a salt too, since
+        the judge reads everybody's words with none.
+        """
 
         def call(client: EngineClient, model: str) -> AsyncGenerator[Chunk, None]:
-            return client.stream(model, prompt_ids, sampling, stop_ids=stop_ids, grammar=grammar)
+            body = completion_body(model, prompt_ids, sampling, stop_ids, grammar)
+            return client.stream_body(body | {"cache_salt": person_id or OWNER_NAME})
 
-        return self._dispatcher.run(self._replicas, version, call, len(prompt_ids), session)
+        weights = Weights(person_id, version)
+        return self._dispatcher.run(self._replicas, weights, call, len(prompt_ids), session)
 
     def _clear_earlier_alerts(self) -> None:
         """Clear the alerts of further replicas, which an earlier run may have had and this one lacks."""
@@ -146,11 +155,13 @@ def _routes(replicas: Sequence[Replica], dispatcher: Dispatcher) -> dict[str, Ha
         async def whole(client: EngineClient, model: str) -> Frames:
             yield await client.complete(body | {"model": model})
 
-        version, prompt = str(body.get("model")), body.get("prompt")
+        weights, prompt = Weights(str(body.pop(PERSON, "")), str(body.get("model"))), body.get("prompt")
+        if weights.person_id:
+            body["cache_salt"] = weights.person_id
         prompt_tokens = len(prompt) if isinstance(prompt, list) else 0
         if body.get("stream"):
-            return _frames(dispatcher.run(among, version, streamed, prompt_tokens))
-        (answer,) = [answer async for answer in dispatcher.run(among, version, whole, prompt_tokens)]
+            return _frames(dispatcher.run(among, weights, streamed, prompt_tokens))
+        (answer,) = [answer async for answer in dispatcher.run(among, weights, whole, prompt_tokens)]
         return answer
 
     async def models(among: Sequence[Replica], _: Json) -> Json:
