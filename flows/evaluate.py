@@ -28,6 +28,7 @@ def nightly(
     methods: list[str] | None = None,
     personas: list[str] | None = None,
     seeds: list[StrictInt] | None = None,
+    person: str | None = None,
 ) -> Json | State[None]:
     """Compare the live version with the base and the previous one, or compare methods from a fresh adapter.
 
@@ -37,8 +38,9 @@ def nightly(
         methods: Compare these methods instead of versions, such as `distill` and `combine`.
         personas: Shipped personas, or paths of YAML files.
         seeds: Each method runs once for each.
+        person: Whose versions to compare. Unset, the owner's.
     """
-    given = {"version": version, "methods": methods, "personas": personas, "seeds": seeds}
+    given = {"version": version, "methods": methods, "personas": personas, "seeds": seeds, "person": person}
     layers = flow_arguments(arguments, {f"eval.{name}": value for name, value in given.items() if value})
     config = load_config(layers)
     try:

@@ -33,18 +33,20 @@ def offline(
     since: Moment | None = None,
     until: Moment | None = None,
     rejudge: bool | None = None,
+    person: str | None = None,
 ) -> Json | State[None]:
     """Train a candidate version on stored turns. A run that was interrupted goes on if it is run again.
 
     Args:
         arguments: Config names or YAML paths, then `key=value` overrides. Give keys in the environment.
-        shards: Shard files, or folders of them. Unset, those of `data_dir`.
+        shards: Shard files, or folders of them. Unset, the person's own.
         method: The method, with its own learning rate and passes unless `arguments` sets them.
         backend: Where to train.
         epochs: Times that each turn or lesson is trained on.
         since: Only turns from this time on.
         until: Only turns before this time.
         rejudge: Ask the judge again first.
+        person: Whose turns and lessons to train on. Unset, the owner's.
     """
     parameters = {
         "replay.shards": shards,
@@ -54,6 +56,7 @@ def offline(
         "replay.since": since,
         "replay.until": until,
         "replay.rejudge": rejudge,
+        "replay.person": person,
     }
     config = load_config(flow_arguments(arguments, parameters))
     try:

@@ -7,7 +7,7 @@ from prefect.artifacts import create_table_artifact
 
 from openclaw.config import Config
 from openclaw.evaluation.compare_methods import MethodComparison
-from openclaw.evaluation.compare_versions import Marks, VersionComparison
+from openclaw.evaluation.compare_versions import Marks, VersionComparison, evaluated_folder
 from openclaw.evaluation.plot import plot
 from openclaw.evaluation.reports import Archive, table_of
 from openclaw.evaluation.servers import Server
@@ -30,7 +30,7 @@ def trial(comparison: MethodComparison, simulator: Server | None, title: str) ->
 @task(name="report", task_run_name="report", persist_result=False)
 def publish(config: Config, report: Json) -> Json:
     """Writes the report and its plot, and shows its table in Prefect's UI."""
-    kept = Archive(config.data_dir).keep_report(report, plot(report))
+    kept = Archive(evaluated_folder(config)).keep_report(report, plot(report))
     table = table_of(report)
     create_table_artifact(
         [{column: cell.replace("\n", " ") for column, cell in row.items()} for row in table.rows],

@@ -87,8 +87,12 @@ _Source = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute
 class ReplayConfig(Section):
     """Offline training on stored turns: which turns, and from which version."""
 
+    person: str = Field(default="default", min_length=1)
+    """Whose turns and lessons are trained on, and who gets the candidate. `--person` sets it."""
     shards: Annotated[tuple[_Source, ...], OneOrMore] = ()
-    """Shard files, or folders of them. Unset, `<data_dir>/shards`."""
+    """Shard files, or folders of them. Unset, the person's own."""
+    profile: str | None = Field(default=None, min_length=1)
+    """The person's name in those shards, if they had another there. No other profile's turns are used."""
     since: Moment | None = None
     """Only turns from this date or time on. ISO 8601, in local time unless it names a zone."""
     until: Moment | None = None
@@ -147,6 +151,8 @@ class RayConfig(Section):
 class EvalConfig(Section):
     """What `openclaw-rl eval` compares, and on which questions."""
 
+    person: str = Field(default="default", min_length=1)
+    """Whose versions are compared. `--person` sets it."""
     version: str | None = None
     """A version to compare with the live one and the base. Unset, the live one with its predecessor."""
     methods: Annotated[tuple[str, ...], OneOrMore] = ()
@@ -178,8 +184,9 @@ class EvalConfig(Section):
 
     @model_validator(mode="after")
     def _versions_or_methods(self) -> Self:
-        if self.version and self.methods:
-            raise ValueError("eval.version cannot go with eval.methods, which start from a fresh adapter")
+        if self.methods and (self.version or self.person != "default"):
+            name = "version" if self.version else "person"
+            raise ValueError(f"eval.{name} cannot go with eval.methods, which start from a fresh adapter")
         return self
 
     @model_validator(mode="after")

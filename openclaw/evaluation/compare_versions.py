@@ -1,19 +1,24 @@
 """Compare a version with the base and with its predecessor on held-out questions. This runs each night."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from openclaw.config import Config
+from openclaw.engine.router.client import router_client
 from openclaw.errors import UserError
 from openclaw.evaluation.personas import EVERYDAY_TOKENS, everyday_questions, load_personas
 from openclaw.evaluation.problems import load_problems
 from openclaw.evaluation.reports import is_clearly_worse, rate_interval, title_of
 from openclaw.evaluation.scenario import Scenario
 from openclaw.evaluation.servers import Server, connect
-from openclaw.evaluation.subjects import Subject
+from openclaw.evaluation.subjects import PersonsVersion, Subject
+from openclaw.model.codec import Codec
 from openclaw.records import BASE, Json
-from openclaw.store import Store
+from openclaw.store import OWNER_NAME, Store
 from openclaw.store.health import EVALUATION_ALERT
+from openclaw.store.people import People
 
 Marks = dict[str, list[bool]]
 """By measure, whether each held-out reply passed."""
@@ -50,8 +55,7 @@ class VersionComparison:
         """Ask one version every held-out question and problem, and mark its replies."""
         say({"line": f"Examining {version}."})
         settings, questions = self._settings, everyday_questions(self._settings.held_out).held_out
-        async with connect(gateway) as chat:
-            subject = Subject(chat, version)
+        async with self._subject(gateway, version) as subject:
             prompts = [question.text for question in questions]
             replies = await subject.ask_each(prompts, settings.max_tokens or EVERYDAY_TOKENS, self._seed)
             marks = {
@@ -66,6 +70,18 @@ class VersionComparison:
                 ]
         return marks
 
+    @asynccontextmanager
+    async def _subject(self, gateway: Server, version: str) -> AsyncIterator[Subject]:
+        config = self._config
+        async with connect(gateway) as chat:
+            if (store := _evaluated_store(config)).is_owner:
+                yield Subject(chat, version)
+                return
+            async with router_client(store) as router:
+                yield PersonsVersion(
+                    chat, version, router, Codec.load(config.model), config.gateway.temperature
+                )
+
     def conclude(self, marks: dict[str, Marks]) -> Json:
         """The report, from each version's marks. For the live version, it also sets or clears the alert."""
         tested, *references = self.versions
@@ -75,7 +91,7 @@ class VersionComparison:
             for reference in references
             if is_clearly_worse(own, marks[reference.version][measure])
         ]
-        store, verdict = Store(self._config.data_dir), _verdict(self.versions, worse, marks)
+        store, verdict = _evaluated_store(self._config), _verdict(self.versions, worse, marks)
         if tested.role == "live" and worse:
             store.health.alert(
                 EVALUATION_ALERT,
@@ -100,14 +116,25 @@ class VersionComparison:
         }
 
 
+def evaluated_folder(config: Config) -> Path:
+    """Where the report belongs: with the person whose versions it is about."""
+    return _evaluated_store(config).data_dir
+
+
+def _evaluated_store(config: Config) -> Store:
+    return People(Store(config.data_dir)).store(config.eval.person)
+
+
 def _choose_versions(config: Config) -> list[ComparedVersion]:
     """The version under test, then its references. One that is not live is compared with the live one."""
     named = config.eval.version
     if not Store.exists(config.data_dir):
+        if (person := config.eval.person) != OWNER_NAME:
+            raise UserError(f"Nothing has run on {config.data_dir} yet, so it has no person {person!r}.")
         if named not in (None, BASE):
             raise UserError(f"Nothing has run on {config.data_dir} yet, so it has no version {named!r}.")
         return [ComparedVersion(BASE, "live")]
-    versions = Store(config.data_dir).versions
+    versions = _evaluated_store(config).versions
     live, previous = versions.current(), versions.previous()
     if named is None or (named := versions.full_name(named)) == live:
         roles = [(live, "live"), (BASE, "base")]

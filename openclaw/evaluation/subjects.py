@@ -6,10 +6,12 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
+from openclaw.engine.client import EngineClient, EngineError, EngineUnavailable
 from openclaw.errors import UserError
 from openclaw.evaluation.problems import REPLY_TOKENS, Problem
-from openclaw.evaluation.servers import Chat, Reply
-from openclaw.records import BASE, Json, Message
+from openclaw.evaluation.servers import RETRY_DELAYS_S, Chat, Reply
+from openclaw.model.codec import Codec
+from openclaw.records import BASE, Json, Message, Sampling
 from openclaw.store.health import EVALUATION_ALERT
 
 _LAST_REPLY_TOKENS = 8
@@ -60,10 +62,44 @@ class Subject:
     async def _say(self, messages: list[Message], max_tokens: int, seed: int, **fields: object) -> Reply:
         seed = random.Random(f"{seed} {messages[0]['content']}").getrandbits(31)
         body = {"model": self._model, "turn_type": "side", "messages": [*self._preamble(), *messages]}
-        return await self._gateway.complete(body | {"max_tokens": max_tokens, "seed": seed} | fields)
+        return await self._complete(body | {"max_tokens": max_tokens, "seed": seed} | fields)
+
+    async def _complete(self, body: Json) -> Reply:
+        return await self._gateway.complete(body)
 
     def _preamble(self) -> list[Message]:
         return []
+
+
+class PersonsVersion(Subject):
+    """Another person's version. It is asked at the gateway's router, since only they have their key."""
+
+    def __init__(
+        self, gateway: Chat, version: str, router: EngineClient, codec: Codec, temperature: float
+    ) -> None:
+        super().__init__(gateway, version)
+        self._version = version
+        self._router = router
+        self._codec = codec
+        self._temperature = temperature
+
+    async def _complete(self, body: Json) -> Reply:
+        codec, delays = self._codec, iter(RETRY_DELAYS_S)
+        prompt = codec.encode_prompt(body["messages"])
+        sampling = Sampling(body["max_tokens"], self._temperature, seed=body["seed"])
+        while True:
+            self._gateway.server.check()
+            try:
+                chunk = await self._router.generate(self._version, prompt, sampling, stop_ids=codec.stop_ids)
+                break
+            except EngineError as error:
+                if not isinstance(error, EngineUnavailable) or (delay_s := next(delays, None)) is None:
+                    raise UserError(f"{self._version} could not be examined. {error}") from error
+                await asyncio.sleep(delay_s)
+        parser = codec.reply_parser(prompt)
+        parser.feed(chunk.ids)
+        parser.finish()
+        return Reply(parser.message["content"], len(chunk.ids), chunk.finish_reason == "length")
 
 
 class PromptMemory(Subject):

@@ -17,8 +17,7 @@ from openclaw.records import Json, JudgedTurn, Source, Verdict
 from openclaw.runtime.stage_process import run_job
 from openclaw.scoring.judges.base import Case, Judge, JudgeDown, JudgeError, JudgeMisconfigured, backoff_s
 from openclaw.scoring.judges.factory import open_judge
-from openclaw.store import Store
-from openclaw.store.replay_work import ReplayWork
+from openclaw.store.replay_work import ReplayWork, engines_store, replayed_store
 from openclaw.store.scan import Scan
 
 log = logging.getLogger(__name__)
@@ -32,7 +31,7 @@ _LONGEST_PAUSE_S = 120.0
 
 async def rejudge(config: Config, progress: Callable[[Json], None], engines: Path | None = None) -> Json:
     """Judge again each planned turn whose verdict came from a judge. Returns how many have a new one."""
-    store, work = Store(config.data_dir), ReplayWork(config)
+    store, work = replayed_store(config), ReplayWork(config)
     with work.in_use():
         scan = Scan(store, config.replay.shards, withdrawn=config.replay.include_withdrawn)
         judged = work.judged()
@@ -52,7 +51,7 @@ async def rejudge(config: Config, progress: Callable[[Json], None], engines: Pat
                 progress({"stage": "judging", "done": done, "total": len(turn_ids), "unit": "turns"})
 
         hints = config.train.traits.uses_hints
-        async with open_judge(config, Store(engines) if engines else store, hints=hints) as judge:
+        async with open_judge(config, engines_store(store, engines), hints=hints) as judge:
             try:
                 async with asyncio.TaskGroup() as group:
                     for _ in range(config.judge.concurrency):

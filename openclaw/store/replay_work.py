@@ -1,4 +1,4 @@
-"""What a replay keeps so that it can go on: one folder under `<data_dir>/replay/`, named after its settings.
+"""What a replay keeps so that it can go on: a folder under the person's `replay/`, named after its settings.
 
 `forget` deletes that whole tree at any moment. So only `begin` ever creates the folder, and a job that finds
 it gone ends.
@@ -9,15 +9,16 @@ import secrets
 import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from openclaw.config import Config
 from openclaw.errors import UserError
 from openclaw.records import Verdict
-from openclaw.store import STORE_ERRORS, serial
+from openclaw.store import OWNER_NAME, STORE_ERRORS, Store, serial
 from openclaw.store.files import commit_path, write_whole
+from openclaw.store.people import People
 from openclaw.store.versions import Versions
 
 _TRIAL = "trial-"
@@ -54,11 +55,22 @@ class Syllabus:
     corrupt: dict[str, str]
 
 
+def replayed_store(config: Config) -> Store:
+    """The store of the person whom the replay is for."""
+    return People(Store(config.data_dir)).store(config.replay.person)
+
+
+def engines_store(store: Store, engines: Path | None) -> Store:
+    """The store through which a replay for `store` reaches the engines that run on the `data_dir` named."""
+    return Store(engines) if engines and engines != store.owner.data_dir else store
+
+
 class ReplayWork:
     """The folder of one replay: its plan and lessons, the verdicts of judging again, and its checkpoints."""
 
     def __init__(self, config: Config) -> None:
-        self.folder = config.data_dir / "replay" / _key(config)
+        home = config.data_dir if config.replay.person == OWNER_NAME else replayed_store(config).data_dir
+        self.folder = home / "replay" / _key(config)
         self._plan = self.folder / "plan.json"
         self._syllabus = self.folder / "lessons.json"
         self._verdicts = self.folder / "verdicts.sqlite"
@@ -75,7 +87,8 @@ class ReplayWork:
         write_whole(self._plan, serial.dumps(plan))
 
     def discard(self) -> None:
-        self._plan.unlink(missing_ok=True)  # first, so that what a crash leaves is not resumed
+        with suppress(FileNotFoundError, NotADirectoryError):  # the second once its person is removed
+            self._plan.unlink()  # first, so that what a crash leaves is not resumed
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def can_resume(self) -> bool:

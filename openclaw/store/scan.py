@@ -19,7 +19,7 @@ from openclaw.store.ledger import AMONG
 from openclaw.store.shard_format import SCHEMA, CorruptShardError, read_columns, read_shard
 
 _SMALL = {"turn_id", "session_id", "created_at", "model", "tokenizer", "max_tokens"}
-_SMALL |= {"reward", "hints", "verdict_source", "revision"}
+_SMALL |= {"reward", "hints", "verdict_source", "revision", "profile"}
 _INDEXED = pa.schema([field for field in SCHEMA if field.name in _SMALL])
 _FILES_AT_ONCE = 32
 
@@ -29,11 +29,12 @@ class Scan:
 
     def __init__(self, store: Store, sources: Sequence[Path] = (), *, withdrawn: bool = False) -> None:
         """With `withdrawn`, it also gives the feedback that was rolled back, rejected or recovered."""
+        self.person = store.person
         self._feedback = store.feedback
         self._withdrawn = withdrawn
         self._ledger = store.ledger
         self._own = store.shards.folder.resolve()
-        self.sources = [_shards_of(source) for source in sources] or [self._own]
+        self.sources = [shards for source in sources for shards in _shards_of(source)] or [self._own]
         self.corrupt: dict[str, str] = {}
         """Why each of these files cannot be read."""
         self._files: set[str] = set()
@@ -120,11 +121,12 @@ class Scan:
         self._copies = self._copies.filter(~pl.col("file").is_in(list(files)))
 
 
-def _shards_of(source: Path) -> Path:
-    """A whole `data_dir` stands for its shards: it may also hold those of evaluations, which never train."""
+def _shards_of(source: Path) -> list[Path]:
+    """A whole `data_dir` stands for its people's shards. It may also hold evaluations', which never train."""
     if not source.exists():
         raise UserError(f"There are no shards at {source}: it does not exist.")
-    return (source / "shards" if Store.exists(source) else source).resolve()
+    found = [source / "shards", *sorted(source.glob("people/*/shards"))] if Store.exists(source) else [source]
+    return [path.resolve() for path in found]
 
 
 def _listing(source: Path) -> Iterator[Path]:

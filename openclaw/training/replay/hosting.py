@@ -16,7 +16,7 @@ from openclaw.runtime.stage_process import GRACE_S
 from openclaw.runtime.supervisor import isolated_config, serving, supervise
 from openclaw.store import Store
 from openclaw.store.forgetting import finish_interrupted
-from openclaw.store.replay_work import ReplayWork
+from openclaw.store.replay_work import ReplayWork, replayed_store
 from openclaw.store.scan import Scan
 from openclaw.training.replay.plan import make_plan
 
@@ -40,7 +40,7 @@ def select(config: Config) -> Json:
 
     An interrupted replay with the same settings is resumed instead, unless something was taken back since.
     """
-    store, work = Store(config.data_dir), ReplayWork(config)
+    store, work = replayed_store(config), ReplayWork(config)
     if config.engine.sleep and store.processes.find(ROUTER):
         raise UserError(
             "The running loop's engine is on the GPU that the replay would train on. "
@@ -57,7 +57,7 @@ def select(config: Config) -> Json:
         store.shards.reconcile()  # a writer that was killed may have left a shard that it had retired
         scan = Scan(store, config.replay.shards, withdrawn=config.replay.include_withdrawn)
         work.begin(make_plan(config, scan, withdrawals))
-    store.bind_model(config.model.name)
+    store.owner.bind_model(config.model.name)
     model_folder(config.model.name, weights=True)
     with work.in_use():
         return {"stage": "selected", "turns": len(work.plan().turn_ids), "resumed": resumed}
@@ -96,7 +96,7 @@ def teacher_engine(config: Config) -> AbstractContextManager[Path]:
 @contextmanager
 def _lesson_engines(config: Config) -> Iterator[Path]:
     """Lessons' examples are generated, so they need the model's own engine beside a launched teacher's."""
-    store = Store(config.data_dir)
+    store = replayed_store(config)
     if store.processes.find(ROUTER) and (not config.teacher.launch or store.processes.find("teacher-engine")):
         yield config.data_dir
         return

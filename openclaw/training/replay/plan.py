@@ -34,6 +34,8 @@ _STALENESS = 1
 class LeftOut(StrEnum):
     """Why a replay does not train on a turn, besides the reasons in `Exclusion`."""
 
+    PERSON = "person"
+    """It is another person's."""
     TIME = "time"
     SESSION = "session"
     REWARD = "reward"
@@ -45,7 +47,7 @@ class LeftOut(StrEnum):
 
 def make_plan(config: Config, scan: Scan, withdrawals: int) -> Plan:
     """Choose the turns by the shards' index alone, and count the others by reason."""
-    turns = scan.turns().with_columns(reason=_reason(config))
+    turns = scan.turns().with_columns(reason=_reason(config, config.replay.profile or scan.person))
     chosen = turns.filter(pl.col("reason").is_null())
     ids, reasons, samplers = pl.collect_all(
         [
@@ -69,13 +71,19 @@ def nothing_to_train_on(scan: Scan, left_out: Mapping[str, int]) -> UserError:
     found = f"every turn in {where} was left out ({reasons})" if left_out else f"{where} holds no turns"
     unreadable = [f"\n{file} cannot be read: {why}" for file, why in list(scan.corrupt.items())[:_NAMED]]
     advice = _WITHDRAWN_ADVICE if Exclusion.WITHDRAWN in left_out else ""
+    if LeftOut.PERSON in left_out:
+        profiles = scan.turns().select(pl.col("profile").unique().sort().head(_NAMED)).collect()["profile"]
+        advice += (
+            f" The shards have turns of {', '.join(map(repr, profiles))}. Choose whose to replay with "
+            f"--person, or set replay.profile to the name that {scan.person} had there."
+        )
     return UserError(f"There is nothing to train on: {found}.{advice}{''.join(unreadable)}")
 
 
-def _reason(config: Config) -> pl.Expr:
+def _reason(config: Config, profile: str) -> pl.Expr:
     """The first reason to leave a turn out, or null. Other reasons are found only when its row is loaded."""
     settings, created_at, reward = config.replay, pl.col("created_at"), pl.col("reward")
-    tests: list[tuple[StrEnum, pl.Expr]] = []
+    tests: list[tuple[StrEnum, pl.Expr]] = [(LeftOut.PERSON, pl.col("profile").ne_missing(profile))]
     if settings.since:
         tests.append((LeftOut.TIME, created_at < settings.since.astimezone(UTC)))
     if settings.until:

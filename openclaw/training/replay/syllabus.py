@@ -19,7 +19,7 @@ from openclaw.records import Draft, Exclusion, Json, JudgedTurn, Lesson, LessonK
 from openclaw.store import Store
 from openclaw.store.lesson_queue import Said
 from openclaw.store.lessons import MOST_IN_FORCE
-from openclaw.store.replay_work import ReplayWork, Syllabus
+from openclaw.store.replay_work import ReplayWork, Syllabus, replayed_store
 from openclaw.store.scan import Scan
 from openclaw.training.replay.plan import as_planned, nothing_to_train_on
 
@@ -28,7 +28,7 @@ _TURNS_AT_ONCE = 32
 
 def choose_lessons(config: Config, progress: Callable[[Json], None]) -> int:
     """Save the replay's `Syllabus`, and return how many lessons it has. Raises if it has none."""
-    store, work, settings = Store(config.data_dir), ReplayWork(config), config.replay
+    store, work, settings = replayed_store(config), ReplayWork(config), config.replay
     with work.in_use():
         plan, scan = work.plan(), Scan(store, settings.shards, withdrawn=settings.include_withdrawn)
         shutil.rmtree(folder := work.folder / "drawing", ignore_errors=True)

@@ -9,6 +9,7 @@ from openclaw.config import load_config
 from openclaw.errors import UserError
 from openclaw.records import UNJUDGED, Exclusion, Sampling, Source, Verdict
 from openclaw.store.locks import Address
+from openclaw.store.people import People
 from openclaw.store.replay_work import ReplayWork
 from openclaw.store.scan import Scan
 from openclaw.store.shard_format import SCHEMA, encode, to_batch
@@ -158,3 +159,13 @@ def test_only_the_last_three_interrupted_replays_are_kept(store):
         os.utime(works[-1], (epochs, epochs))
     assert set((store.data_dir / "replay").iterdir()) == set(works[1:])
     assert ReplayWork(settings(store.data_dir, "replay.epochs=4", "train.max_gap=0.1")).folder == works[-1]
+
+
+def test_shards_of_several_people_never_mix(store, tmp_path):
+    second = People(store).store(People(store).add("second")[0])
+    folder = write(tmp_path / "copy", [judged(0), judged(1, profile="second")], [judged(2, profile="third")])
+    for whose, more, chosen in ((store, [], 0), (second, [], 1), (store, ["replay.profile=third"], 2)):
+        found = make_plan(settings(store.data_dir, *more), Scan(whose, [folder]), withdrawals=0)
+        assert (found.turn_ids, found.left_out) == ([f"turn-{chosen}"], {"person": 2})
+    with pytest.raises(UserError, match=r"\(person 1\).*turns of 'third'.*replay.profile"):
+        plan(store, folder / "1.arrow")

@@ -12,6 +12,7 @@ from openclaw.records import BASE, MALFORMED_CALL, Exclusion, Source, Standing, 
 from openclaw.scoring import rejudge as rejudging
 from openclaw.store import Store
 from openclaw.store.forgetting import forget
+from openclaw.store.people import People
 from openclaw.store.replay_work import ReplayWork
 from openclaw.training.replay import base, hosting, run
 from openclaw.training.step import open_backend
@@ -55,6 +56,23 @@ def test_the_adapter_follows_from_the_seed_and_the_turns_not_the_files(reference
     for other in ("train.seed=1", "replay.shuffle=false"):
         config = settings(tmp_path / "data", TWICE, f"replay.shards={copy}", other)
         assert tensors(config, replay(config)) != reference[1]
+
+
+def test_a_replay_for_a_person_uses_their_turns_and_their_store_alone(reference, store):
+    people = People(store)
+    second = people.store(people.add("second")[0])
+    write(store.shards.folder, [judged(7)])
+    theirs = [replace(each, turn=replace(each.turn, profile="second")) for each in five_turns()]
+    write(second.shards.folder, theirs, [judged(8)])
+    config = settings(store.data_dir, TWICE, "replay.person=second")
+    result = replay(config)
+    assert tensors(settings(second.data_dir), result) == reference[1]
+    assert result["turns"]["left_out"] == {"person": 1}
+    assert not store.versions.all() and not (store.data_dir / "replay").exists()
+
+    with pytest.raises(UserError, match=r"has stopped|no person 'second'"):
+        replay(config, lambda _: people.several() and people.remove("second"))
+    assert not list(people.folder.glob("*/*"))
 
 
 def test_an_interrupted_replay_goes_on_to_the_same_adapter(reference, tmp_path, monkeypatch):
