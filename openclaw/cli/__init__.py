@@ -7,6 +7,7 @@ status     status, doctor; `checks` has the doctor's checks
 sessions   sessions
 versions   versions, promote, rollback, pause, resume, replay, export adapter
 lessons    teach, lessons, export lessons
+people     people, and its add, key and remove
 data       forget, recover, export turns
 evaluate   demo, eval, judge
 """
@@ -19,7 +20,7 @@ from typing import Annotated, Any
 
 import typer
 
-from openclaw.cli import connect, data, evaluate, lessons, serve, sessions, status, versions
+from openclaw.cli import connect, data, evaluate, lessons, people, serve, sessions, status, versions
 from openclaw.cli.common import report_error
 from openclaw.errors import UserError
 from openclaw.runtime.signals import interruptible
@@ -36,6 +37,7 @@ _GROUPS: dict[str, list[Any]] = {
     "Teach": [lessons.teach, lessons.lessons],
     "Look": [status.status, sessions.sessions, versions.versions],
     "Manage": [
+        people.people,
         versions.promote,
         versions.rollback,
         versions.pause,

@@ -46,7 +46,9 @@ from openclaw.scoring.judges.factory import check_judge
 from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.files import full_disk
 from openclaw.store.locks import Address
+from openclaw.store.people import People
 from openclaw.store.shards import CORRUPT_ALERT
+from openclaw.text.commands import addressed_to
 from openclaw.training.memory import estimate_memory
 
 GB = 2**30
@@ -63,7 +65,7 @@ class Finding(NamedTuple):
 
 def run_checks(config: Config) -> Iterator[tuple[str, Finding]]:
     """Each finding, with the name of its check. A check that raises has failed, and the others still run."""
-    this_machine = (hardware, packages, vllm, port, data_dir, storage)
+    this_machine = (hardware, packages, vllm, port, data_dir, storage, people)
     servers = (engine, judge, teacher, ray)
     for check in (*this_machine, model, embedder, *servers, prompts, memory, alerts):
         try:
@@ -165,8 +167,38 @@ def data_dir(config: Config) -> Iterator[Finding]:
 
 def storage(config: Config) -> Iterator[Finding]:
     """Reads every byte of the ledger, the shards and the versions."""
+    if store := existing_store(config):
+        yield from _stored(store)
+
+
+def people(config: Config) -> Iterator[Finding]:
+    """The same for each other person's store, and that the owner has a key."""
     if (store := existing_store(config)) is None:
         return
+    everybody = People(store)
+    others, gateway = everybody.all()[1:], store.processes.find("gateway")
+    failures = [
+        f"{folder} belongs to somebody whom the ledger does not list. Run `openclaw-rl recover`."
+        for folder in everybody.unlisted()
+    ]
+    if others and not (gateway.key if gateway else config.gateway.api_key):
+        failures.append(
+            "With several people the owner needs a key. Set gateway.api_key or OPENCLAW_RL_API_KEY."
+        )
+    for person in others:
+        if not (person.via or everybody.has_key(person)):
+            yield Finding("warn", f"{person.name} has no key. Run `openclaw-rl people key {person.name}`.")
+        try:
+            problems = [each.message for each in _stored(everybody.store(person)) if each.level == "fail"]
+        except (UserError, *STORE_ERRORS) as error:
+            problems = [str(error)]
+        failures += [f"{person.name}: {addressed_to(person.name, problem)}" for problem in problems]
+    yield from (Finding("fail", failure) for failure in failures)
+    if others and not failures:
+        yield Finding("ok", f"Each other person's store is whole ({len(others)} checked).")
+
+
+def _stored(store: Store) -> Iterator[Finding]:
     if not store.ledger.is_whole():
         raise UserError("The ledger is damaged. Put it back from a backup, or run `openclaw-rl recover`.")
     shards = store.shards.verify()

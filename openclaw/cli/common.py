@@ -14,6 +14,7 @@ from rich.console import Console
 
 from openclaw.bundle import CONFIGS
 from openclaw.errors import UserError
+from openclaw.text.commands import addressed_to
 
 if TYPE_CHECKING:
     from openclaw.config import Config
@@ -25,6 +26,8 @@ class _Console(Console):
 
     json_pending = False
     """`--json` was given, and its document has not been printed yet."""
+    person = "default"
+    """Whom `--person` named, for the commands that an error suggests."""
 
 
 console = _Console(highlight=False, soft_wrap=True, emoji=False)
@@ -54,20 +57,26 @@ def local_time(timestamp: float) -> str:
 
 def report_error(error: UserError) -> None:
     """Print it on stderr, and under `--json` as the command's document too."""
-    print(f"error: {error}", file=sys.stderr)
+    message = addressed_to(console.person, str(error))
+    print(f"error: {message}", file=sys.stderr)
     if console.json_pending:
-        print_json({"error": str(error)})
+        print_json({"error": message})
 
 
-def open_store(arguments: list[str] | None) -> "Store":
-    """The store that the arguments name. It must exist: looking at a `data_dir` never creates one."""
+def open_store(arguments: list[str] | None, person: str | None = None) -> "Store":
+    """The store of the `data_dir` that the arguments name, or that of a `PersonOption` within it."""
+    return store_in(find_data_dir(arguments or []), person)
+
+
+def store_in(data_dir: Path, person: str | None = None) -> "Store":
+    """It must exist: looking at a `data_dir` never creates one."""
     from openclaw.store import Store
+    from openclaw.store.people import People
 
-    data_dir = find_data_dir(arguments or [])
     if not Store.exists(data_dir):
         raise UserError(f"Nothing has run on {data_dir} yet. Start `openclaw-rl up`, or set data_dir.")
     gc.freeze()  # as in `main`; not any later, because only the collector closes the ledger
-    return Store(data_dir)
+    return Store(data_dir) if person is None else People(Store(data_dir)).store(person)
 
 
 def existing_store(config: "Config") -> "Store | None":
@@ -82,6 +91,11 @@ def _choose_output(as_json: bool) -> bool:
     return as_json
 
 
+def _choose_person(name: str | None) -> str | None:
+    console.person = name or "default"
+    return name
+
+
 Arguments = Annotated[
     list[str] | None,
     typer.Argument(
@@ -94,6 +108,12 @@ JsonFlag = Annotated[
     bool,
     typer.Option(
         "--json", help="Print one JSON document, and nothing else, on stdout.", callback=_choose_output
+    ),
+]
+PersonOption = Annotated[
+    str | None,
+    typer.Option(
+        "--person", metavar="NAME", help="Act for this person. Unset, for the owner.", callback=_choose_person
     ),
 ]
 

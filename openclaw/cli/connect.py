@@ -3,12 +3,20 @@
 import json
 import re
 import shlex
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from openclaw.cli.client_settings import CLIENTS, Endpoint, Setup
-from openclaw.cli.common import Arguments, JsonFlag, console, existing_store, print_json
+from openclaw.cli.common import (
+    Arguments,
+    JsonFlag,
+    PersonOption,
+    console,
+    existing_store,
+    print_json,
+    store_in,
+)
 from openclaw.errors import UserError
 from openclaw.gateway.request import MODEL, SIDE_MODEL
 from openclaw.records import Json
@@ -25,13 +33,14 @@ _BY_DEFAULT = {"openclaw": "OpenClaw", "openai": "OpenAI SDK", "anthropic": "Ant
 _NAMES = {name.replace("-", ""): name for name in [*_BY_DEFAULT, *CLIENTS]} | {"claude": "claude-code"}
 
 
-def connect(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
+def connect(arguments: Arguments = None, person: PersonOption = None, as_json: JsonFlag = False) -> None:
     """Print the settings that point a client at this gateway: `connect codex`.
 
     The names are codex, claude-code, opencode, aider, hermes, cline, open-webui and librechat. Without one,
     it shows openclaw, openai, anthropic and curl.
     """
     from openclaw.config import load_config
+    from openclaw.config.loading import KEY_VARIABLES
 
     names = {argument: _NAMES.get(re.sub("[-_ ]", "", argument.lower())) for argument in arguments or []}
     named = {name for name in names.values() if name}
@@ -45,6 +54,10 @@ def connect(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
             raise
         raise UserError(f"{error} Clients: {', '.join([*_BY_DEFAULT, *CLIENTS])}.") from error
     endpoint = _find_endpoint(config)
+    whose = "the gateway's key"
+    if person is not None and not (store := store_in(config.data_dir, person)).is_owner:
+        endpoint = replace(endpoint, key_variable=KEY_VARIABLES["gateway.api_key"])
+        whose = f"the key of {store.person.partition('/')[0]}"
     document: Json
     if name in CLIENTS:
         document = {"client": name, **asdict(CLIENTS[name](endpoint))}
@@ -72,7 +85,7 @@ def connect(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
         for each in [name] if name else _BY_DEFAULT:
             _section(_BY_DEFAULT[each], _advised(document) if each == "openclaw" else document[each])
     if endpoint.key_variable:
-        _comment(f"Set {endpoint.key_variable} to the gateway's key wherever the client runs.")
+        _comment(f"Set {endpoint.key_variable} to {whose} wherever the client runs.")
     if name is None:
         _comment(f"For another client, give its name: {', '.join(CLIENTS)}.")
 

@@ -8,13 +8,24 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, BinaryIO
 
 import typer
 
 from openclaw.bundle import CONFIGS
-from openclaw.cli.common import Arguments, JsonFlag, console, counted, open_store, print_json
+from openclaw.cli.common import (
+    Arguments,
+    JsonFlag,
+    PersonOption,
+    console,
+    counted,
+    open_store,
+    print_json,
+    print_text,
+    store_in,
+)
 from openclaw.errors import UserError
 from openclaw.records import BASE
 from openclaw.text.unicode import well_formed
@@ -22,6 +33,7 @@ from openclaw.text.unicode import well_formed
 if TYPE_CHECKING:
     from openclaw.store import Store
     from openclaw.store.forgetting import Forgotten
+    from openclaw.store.recovery import Recovered
 
 _VERSIONS_NAMED = 6
 
@@ -37,6 +49,7 @@ def forget(
         bool, typer.Option("--rebuild", help="Then train a new adapter on what is left.")
     ] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    person: PersonOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Erase a session, or all before a date, and say which versions learned from it."""
@@ -46,7 +59,7 @@ def forget(
         raise UserError("Say what to forget: either --session ID or --before DATE.")
     moment = None if before is None else parse_date(before, datetime.now())
     cutoff = moment.timestamp() if moment else None
-    store = open_store(arguments)
+    store = open_store(arguments, person)
     shown = None
     if not yes and sys.stdin and sys.stdin.isatty():
         what = f"all before {moment:%Y-%m-%d %H:%M %Z}" if moment else f"session {session}"
@@ -64,7 +77,7 @@ def forget(
         console.print("The trainer retrains it without those lessons, while the loop runs and is not paused.")
     elif not rebuild and store.versions.current() in forgotten.versions:
         console.print(
-            f"For an adapter without them, run: {_command('replay', arguments or [])}", markup=False
+            f"For an adapter without them, run: {_command(store, 'replay', arguments or [])}", markup=False
         )
     if as_json:
         print_json(forgotten.amounts() | {"rebuilt": rebuilt})
@@ -120,7 +133,7 @@ def _rebuild(store: "Store", arguments: list[str]) -> str:
     from openclaw.config import load_config
     from openclaw.store.untracked_shards import untracked_turns
 
-    to_base = _command("promote", [BASE, *arguments])
+    to_base = _command(store, "promote", [BASE, *arguments])
     traits = load_config(arguments).train.traits
     if traits.learns_lessons:
         teaches = bool(store.lessons.trainable())
@@ -140,19 +153,19 @@ def _rebuild(store: "Store", arguments: list[str]) -> str:
     except UserError as error:
         raise UserError(
             f"The turns are forgotten, but no adapter was rebuilt. {error}\n"
-            f"To try again: {_command('replay', arguments)}\nTo serve the model as it came: {to_base}"
+            f"To try again: {_command(store, 'replay', arguments)}\nTo serve the model as it came: {to_base}"
         ) from error
     console.print(
-        f"Rebuilt as {name}. To serve it, run: {_command('promote', [name, *arguments])}", markup=False
+        f"Rebuilt as {name}. To serve it, run: {_command(store, 'promote', [name, *arguments])}", markup=False
     )
     return name
 
 
-def _command(name: str, arguments: list[str]) -> str:
+def _command(store: "Store", name: str, arguments: list[str]) -> str:
     """A command line to suggest, with the given arguments except those that may hold a key."""
     from openclaw.runtime.environment import is_private
 
-    return shlex.join(["openclaw-rl", name, *(word for word in arguments if not is_private(word))])
+    return store.command(shlex.join([name, *(word for word in arguments if not is_private(word))]))
 
 
 def _amount(forgotten: "Forgotten") -> str:
@@ -199,6 +212,7 @@ def export_turns(
     ] = None,
     session: Annotated[str | None, typer.Option(metavar="ID", help="Only this session.")] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
+    person: PersonOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Write the stored turns as chat JSON Lines, each with its tools and its verdict."""
@@ -207,7 +221,7 @@ def export_turns(
     file = arguments.pop(0) if arguments and not is_setting(arguments[0]) else "-"
     if file == "-" and as_json:
         raise UserError("--json needs a FILE, for otherwise the turns themselves go to standard output.")
-    store = open_store(arguments)
+    store = open_store(arguments, person)
     if session is not None and store.sessions.get(well_formed(session)) is None:
         raise UnknownSession(session)
     if file == "-":
@@ -250,31 +264,75 @@ def _copy(lines: Iterable[bytes], file: BinaryIO) -> int:
     return count
 
 
-def recover(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
-    """Rebuild a lost or damaged ledger from the shards and the versions, or take back a restored shard."""
+def recover(arguments: Arguments = None, person: PersonOption = None, as_json: JsonFlag = False) -> None:
+    """Rebuild a lost or damaged ledger from the shards and the versions, or take back a restored shard.
+
+    Without --person it does so for everybody.
+    """
     from openclaw.config import load_config
     from openclaw.gateway.transcript import conversation_digests
-    from openclaw.store import recovery
+    from openclaw.store import STORE_ERRORS, recovery
+    from openclaw.store.people import OWNER, People
     from openclaw.text.client_rules import ClientRules
 
     config = load_config(arguments or [])
-    rules = ClientRules.load(config.session.client_profiles)
-    found = recovery.recover(config.data_dir, lambda turn: conversation_digests(turn, rules))
-    lost = recovery.NOT_RECOVERABLE if found.rebuilt else ()
-    if as_json:
-        print_json(asdict(found) | {"not_recovered": lost})
-        return
+    digests = partial(conversation_digests, rules=ClientRules.load(config.session.client_profiles))
+    if person not in (None, OWNER.name):
+        people = People(store_in(config.data_dir))
+        if (named := people.get(str(person))) != OWNER:
+            _report_recovery(
+                recovery.recover_person(people, named, digests), people.store(named), {}, as_json
+            )
+            return
+    found, others = recovery.recover(config.data_dir, digests), {}
+    people = People(store_in(config.data_dir))
+    for each in people.all()[1:] if person is None else []:
+        try:
+            theirs = recovery.recover_person(people, each, digests)
+        except (UserError, *STORE_ERRORS) as error:
+            found.unreadable[str(people.folder / each.id)] = str(error).removesuffix(".")
+            continue
+        if theirs != recovery.Recovered(rebuilt=False):
+            others[people.store(each)] = theirs
+    _report_recovery(found, people.owner, others, as_json)
 
+
+def _report_recovery(
+    found: "Recovered", store: "Store", others: "dict[Store, Recovered]", as_json: bool
+) -> None:
+    """`others` has each further person in whose store anything was found."""
+    from openclaw.store.recovery import NOT_RECOVERABLE
+
+    if as_json:
+        lost = NOT_RECOVERABLE if any(each.rebuilt for each in (found, *others.values())) else ()
+        by_name = {each.person: asdict(theirs) for each, theirs in others.items()}
+        print_json(asdict(found) | {"not_recovered": lost, "others": by_name})
+        return
+    for each, theirs in ({store: found} | others).items():
+        if others:
+            print_text(each.person, "bold")
+        console.print("\n".join(_recovery_lines(theirs, each)), markup=False)
+
+
+def _recovery_lines(found: "Recovered", store: "Store") -> list[str]:
+    from openclaw.store.recovery import NOT_RECOVERABLE
+
+    lost = NOT_RECOVERABLE if found.rebuilt else ()
     lessons = f", {counted(found.lessons, 'lesson')}" if found.lessons else ""
     amount = f"{counted(found.turns, 'turn')}{lessons} and {counted(len(found.versions), 'version')}"
     lines = [f"Recovered {amount}. " + ("These are lost:" if lost else "The ledger was whole.")]
     lines += [f"  {what}" for what in lost]
     if found.turns or found.versions or found.lessons:
-        lines += [
-            "What the ledger did not know may have been taken back, so it waits until you choose:",
-            "  openclaw-rl lessons accept ID                     puts a suggested lesson in force again",
-            "  openclaw-rl promote NAME                          serves one that `versions` lists",
-            "  openclaw-rl replay replay.include_withdrawn=true  trains on the turns again",
-        ]
-    lines += [f"{path} cannot be read: {why}." for path, why in found.unreadable.items()]
-    console.print("\n".join(lines), markup=False)
+        choices = {
+            store.command("lessons accept ID"): "puts a suggested lesson in force again",
+            store.command("promote NAME"): "serves one that `versions` lists",
+            store.command("replay replay.include_withdrawn=true"): "trains on the turns again",
+        }
+        lines.append("What the ledger did not know may have been taken back, so it waits until you choose:")
+        lines += [f"  {command:<{max(map(len, choices))}}  {effect}" for command, effect in choices.items()]
+    if found.people:
+        lines.append(
+            f"These people are back, without their keys: {', '.join(found.people)}. "
+            "`openclaw-rl people key NAME` gives a new one. The users of a front end need none."
+        )
+    return lines + [f"{path} cannot be read: {why}." for path, why in found.unreadable.items()]

@@ -10,7 +10,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from openclaw.cli.common import JsonFlag, console, counted, open_store, print_json, print_text
+from openclaw.cli.common import (
+    JsonFlag,
+    PersonOption,
+    console,
+    counted,
+    open_store,
+    print_json,
+    print_text,
+    store_in,
+)
 from openclaw.cli.data import is_setting, save
 from openclaw.errors import UserError
 from openclaw.records import Json, LessonKind, LessonState
@@ -39,6 +48,7 @@ def teach(
         Path | None,
         typer.Option("--file", metavar="FILE", help="Lessons in YAML, JSON, CSV, or one on each line."),
     ] = None,
+    person: PersonOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Add a lesson, which is in force from the next request: teach "Use grams." --when "I cook"."""
@@ -59,7 +69,7 @@ def teach(
     file = file and file.expanduser()
     written = read_lessons(file) if file else []
     embedder, is_new = Embedder.load(config.lessons.embedder), not Store.exists(config.data_dir)
-    store = Store(config.data_dir)
+    store = Store(config.data_dir) if person is None else store_in(config.data_dir, person)
     book = LessonBook(store, embedder)
     try:
         taught = book.teach_all(written) if file else [book.teach(texts[0], well_formed(when))]
@@ -98,6 +108,7 @@ def lessons(
         ),
     ] = None,
     with_dropped: Annotated[bool, typer.Option("--all", help="List the dropped ones too.")] = False,
+    person: PersonOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """List the lessons. `lessons accept ID` puts one in force, and `lessons drop ID` takes one back."""
@@ -105,7 +116,7 @@ def lessons(
 
     match arguments:
         case ["accept" | "drop" as action, lesson_id, *settings] if not is_setting(lesson_id):
-            store = open_store(settings)
+            store = open_store(settings, person)
             change = store.lessons.accept if action == "accept" else store.lessons.drop
             entries = described(store, [change(lesson_id)])
             if as_json:
@@ -115,7 +126,7 @@ def lessons(
         case ["accept" | "drop" as action, *_]:
             raise UserError(f"Name the lesson: openclaw-rl lessons {action} ID")
         case _:
-            _list(open_store(arguments), with_dropped, as_json)
+            _list(open_store(arguments, person), with_dropped, as_json)
 
 
 def _list(store: "Store", with_dropped: bool, as_json: bool) -> None:
@@ -128,9 +139,9 @@ def _list(store: "Store", with_dropped: bool, as_json: bool) -> None:
     listed = [each for each in document["lessons"] if with_dropped or each["state"] != LessonState.DROPPED]
     _show(listed)
     if not listed:
-        console.print("There are no lessons. Say what you want in a chat, or use `openclaw-rl teach`.")
+        print_text(f"There are no lessons. Say what you want in a chat, or use `{store.command('teach')}`.")
     if any(each["state"] == LessonState.SUGGESTED for each in listed):
-        console.print("`openclaw-rl lessons accept ID` puts a suggestion in force.", style="dim")
+        print_text(f"`{store.command('lessons accept ID')}` puts a suggestion in force.", "dim")
     if hidden := len(document["lessons"]) - len(listed):
         console.print(f"--all lists {counted(hidden, 'dropped lesson')} too.", style="dim")
 
@@ -171,6 +182,7 @@ def export_lessons(
         ),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
+    person: PersonOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Write the lessons in force as YAML, which `teach --file` reads."""
@@ -179,7 +191,9 @@ def export_lessons(
     file = arguments.pop(0) if arguments and _is_target(arguments[0]) else "-"
     if file == "-" and as_json:
         raise UserError("--json needs a FILE, for otherwise the lessons themselves go to standard output.")
-    in_force = [each for each in open_store(arguments).lessons.in_force() if each.kind != LessonKind.RETRY]
+    in_force = [
+        each for each in open_store(arguments, person).lessons.in_force() if each.kind != LessonKind.RETRY
+    ]
     content = as_yaml(in_force).encode()
     if file == "-":
         sys.stdout.buffer.write(content)

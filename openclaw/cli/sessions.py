@@ -8,6 +8,7 @@ import typer
 from openclaw.cli.common import (
     Arguments,
     JsonFlag,
+    PersonOption,
     console,
     counted,
     local_time,
@@ -31,6 +32,7 @@ def sessions(
     session: Annotated[str | None, typer.Option(metavar="ID", help="Show this session as text.")] = None,
     search: Annotated[str, typer.Option(metavar="TEXT", help="List those that hold this text.")] = "",
     limit: Annotated[int, typer.Option(help="List at most this many.")] = 20,
+    person: PersonOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """List the conversations, newest first, or show one with its verdicts."""
@@ -39,7 +41,7 @@ def sessions(
 
     if session is not None and search:
         raise UserError("Give --session or --search, not both.")
-    store = open_store(arguments)
+    store = open_store(arguments, person)
     if session is None:
         document = _listed(store, search, limit)
         if as_json:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import typer
 from rich.text import Text
 
-from openclaw.cli.common import Arguments, JsonFlag, console, open_store, print_json
+from openclaw.cli.common import Arguments, JsonFlag, PersonOption, console, open_store, print_json
 from openclaw.records import Json
 
 if TYPE_CHECKING:
@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "bold red"}
 
 
-def status(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
+def status(arguments: Arguments = None, person: PersonOption = None, as_json: JsonFlag = False) -> None:
     """Show what has been captured and learned, and why the rest has not."""
     from openclaw.observe import status as observed
 
-    store = open_store(arguments)
+    store = open_store(arguments, person)
     document = _from_gateway(store) or observed.status(store)
     if as_json:
         print_json(document)
@@ -28,8 +28,11 @@ def status(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
 
 
 def _from_gateway(store: "Store") -> Json | None:
-    """The running gateway's status, if there is one. It also has what could not be written to the store."""
-    if (gateway := store.processes.find("gateway")) is None:
+    """The running gateway's status, if there is one. It also has what could not be written to the store.
+
+    Only the owner's key is known here.
+    """
+    if not store.is_owner or (gateway := store.processes.find("gateway")) is None:
         return None
     import httpx
 

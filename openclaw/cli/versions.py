@@ -13,7 +13,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from openclaw.cli.common import Arguments, JsonFlag, console, counted, local_time, open_store, print_json
+from openclaw.cli.common import (
+    Arguments,
+    JsonFlag,
+    PersonOption,
+    console,
+    counted,
+    local_time,
+    open_store,
+    print_json,
+)
 from openclaw.errors import UserError
 from openclaw.records import BASE, Json
 
@@ -29,6 +38,7 @@ _NAME = re.compile(rf"{BASE}|v\d+(-[0-9a-f]*)?")
 def versions(
     arguments: Arguments = None,
     limit: Annotated[int, typer.Option(min=1, help="How many of the newest to list.")] = 20,
+    person: PersonOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """List the versions, with the lessons that each holds and what the gate said of it."""
@@ -37,7 +47,7 @@ def versions(
 
     from openclaw.observe.overview import versions_document
 
-    store = open_store(arguments)
+    store = open_store(arguments, person)
     if as_json:
         print_json(versions_document(store, limit=limit))
         return
@@ -59,27 +69,28 @@ def versions(
     table.add_row(BASE, "", "", "", "", "serving" * (current == BASE), style="bold green" * (current == BASE))
     console.print(table, soft_wrap=False)
     if store.versions.is_paused():
-        console.print("Learning is paused. `openclaw-rl resume` goes on.")
+        console.print(f"Learning is paused. `{store.command('resume')}` goes on.", markup=False)
 
 
 def promote(
     version: Annotated[str, typer.Argument(help="A name, or a version's folder from another machine.")],
     arguments: Arguments = None,
+    person: PersonOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Serve a version, and train on from it. A replay's candidate must first pass the gate."""
     from openclaw.gate.promote import adopt
 
-    store = open_store(arguments)
+    store = open_store(arguments, person)
     is_folder = not _NAME.fullmatch(version) and Path(version).is_dir()
     name = adopt(store, Path(version)) if is_folder else store.versions.full_name(version)
     _serve(arguments, store, name, as_json)
 
 
-def rollback(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
+def rollback(arguments: Arguments = None, person: PersonOption = None, as_json: JsonFlag = False) -> None:
     """Undo the last change of version, or go back to one named first: `rollback v3`, `rollback base`."""
     named = arguments.pop(0) if arguments and _NAME.fullmatch(arguments[0]) else None
-    store = open_store(arguments)
+    store = open_store(arguments, person)
     name, before = named and store.versions.full_name(named), store.versions.current()
     if name and store.versions.needs_gate(name):
         _serve(arguments, store, name, as_json)
@@ -87,17 +98,17 @@ def rollback(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
         _report_serving(store, store.versions.rollback(name), before, as_json)
 
 
-def pause(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
+def pause(arguments: Arguments = None, person: PersonOption = None, as_json: JsonFlag = False) -> None:
     """Stop learning. Chat goes on, and judged turns wait."""
-    open_store(arguments).versions.set_paused(True)
+    open_store(arguments, person).versions.set_paused(True)
     _report(
         {"paused": True}, "Learning is paused, restarts included. Judged turns wait for `resume`.", as_json
     )
 
 
-def resume(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
+def resume(arguments: Arguments = None, person: PersonOption = None, as_json: JsonFlag = False) -> None:
     """Go on learning after a pause."""
-    open_store(arguments).versions.set_paused(False)
+    open_store(arguments, person).versions.set_paused(False)
     _report({"paused": False}, "Learning is on.", as_json)
 
 
@@ -105,6 +116,7 @@ def export_adapter(
     folder: Annotated[Path, typer.Argument(help="Where to write it.")],
     arguments: Arguments = None,
     version: Annotated[str | None, typer.Option(help="Unset, the one that serves.")] = None,
+    person: PersonOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Write a version as a PEFT adapter, which Transformers and vLLM load."""
@@ -113,7 +125,7 @@ def export_adapter(
 
     if is_override(str(folder)):
         raise UserError("Name the folder first: openclaw-rl export adapter FOLDER [KEY=VALUE]...")
-    store = open_store(arguments)
+    store = open_store(arguments, person)
     name = store.versions.full_name(version) if version else store.versions.current()
     write_adapter(store, name, folder)
     _report({"version": name, "path": folder.absolute()}, f"Wrote {name} to {folder}.", as_json)

@@ -18,8 +18,10 @@ from openclaw.config import Config
 from openclaw.observe.summary import SessionSummary, UnknownSession
 from openclaw.records import Standing, Version
 from openclaw.store import STORE_ERRORS, Store
+from openclaw.store.activity import Activity
 from openclaw.store.browse import versions_made_by
 from openclaw.store.outbox import Outbox
+from openclaw.store.people import People
 
 if TYPE_CHECKING:
     from openclaw.observe.insight import Report
@@ -41,10 +43,15 @@ class _ExportFailed(Exception):
 
 
 async def export_forever(config: Config, store: Store) -> None:
-    """Run until cancelled. A failure raises an alert and is retried, and a crash stops only that export."""
-    pusher = _Pusher(config, store)
+    """Run until cancelled. A failure raises an alert and is retried, and a crash stops only that export.
+
+    Each person's curves go into their own folder. Only the owner's sessions are ever sent anywhere.
+    """
+    pusher, activity = _Pusher(config, store), Activity(People(store))
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(_repeat(store, "tensorboard", lambda: asyncio.to_thread(write_curves, store)))
+        tasks.create_task(
+            _repeat(store, "tensorboard", lambda: asyncio.to_thread(_write_all_curves, activity))
+        )
         tasks.create_task(_repeat(store, "insight", pusher.push))
 
 
@@ -135,6 +142,20 @@ async def _post(url: str, spans: bytes) -> None:
     except (aiohttp.ClientError, ValueError) as error:  # the second: a password that HTTP cannot carry
         problem = f"cannot be reached ({type(error).__name__})"
     raise _ExportFailed(f"The collector at observe.insight_url {problem}. Sessions wait, and chat goes on.")
+
+
+def _write_all_curves(activity: Activity) -> None:
+    """One store's failure is raised only after the others have had their turn."""
+    failure = None
+    for store in activity.due():
+        try:
+            write_curves(store)
+        except STORE_ERRORS as error:
+            if not store.is_removed():
+                activity.again(store)
+                failure = error
+    if failure:
+        raise failure
 
 
 def write_curves(store: Store) -> None:

@@ -13,10 +13,17 @@ from openclaw.store.browse import Approval, approval_by_ancestor, approval_by_ve
 from openclaw.store.files import full_disk
 from openclaw.store.lessons import MOST_IN_FORCE
 from openclaw.store.turns import TurnCounts
+from openclaw.text.commands import addressed_to
 
 STAGES = ("engine", "gateway", "scorer", "trainer")
 _LESSONS_WAITING = ("waiting_to_be_drawn", "waiting_to_be_trained", "waiting_to_be_removed")
 _NO_TURNS = "No turn has been captured yet. `openclaw-rl connect` prints the settings for your client."
+_MACHINE_ALERTS = {
+    "engine": "An engine is out of service, so replies may fail or be slow.",
+    "judge": "The judge is not answering, so verdicts wait.",
+    "disk_full": "The server's disk is full, so nothing new is stored or learned.",
+}
+"""All that another person learns of the owner's alerts, whose own words may tell of somebody's activity."""
 
 
 def status(store: Store) -> Json:
@@ -30,7 +37,7 @@ def status(store: Store) -> Json:
         "model": store.health.note("model"),
         "version": version,
         "paused": paused,
-        "summary": _summary(counts, lessons, trainer, paused, running),
+        "summary": addressed_to(store.person, _summary(counts, lessons, trainer, paused, running)),
         "trend": trend(store, version),
         "turns": {
             "captured": counts.captured,
@@ -49,8 +56,19 @@ def status(store: Store) -> Json:
         "replays": store.health.counts("replay"),
         "trainer": trainer,
         "running": running,
-        "alerts": store.health.alerts() | _damage(store, version),
+        "alerts": _alerts(store, version),
     }
+
+
+def _alerts(store: Store, version: str) -> dict[str, str]:
+    alerts = store.health.alerts() | _damage(store, version)
+    if store.is_owner:
+        return alerts
+    raised = {name.partition("-")[0] for name in store.owner.health.alerts()} | alerts.keys() & {"disk_full"}
+    shared = {
+        name: f"{text} The owner can see why." for name, text in _MACHINE_ALERTS.items() if name in raised
+    }
+    return {name: addressed_to(store.person, text) for name, text in alerts.items()} | shared
 
 
 def _damage(store: Store, version: str) -> dict[str, str]:

@@ -42,11 +42,14 @@ from openclaw.store.shards import Shards
 from openclaw.store.shown import Shown
 from openclaw.store.turns import Turns
 from openclaw.store.versions import Versions
+from openclaw.text.commands import person_option
 
 STORE_ERRORS = (sqlite3.Error, OSError)
 """What a full, locked or failing disk raises."""
 
 OWNER_NAME = "default"
+PERSON_FILE = "person.json"
+"""In a person's folder: whose it is, in case the owner's ledger is lost. It holds nothing of their key."""
 
 _WAY_BACK = (
     "Put it back from a backup, or run `openclaw-rl recover` to rebuild it from `shards/` and `versions/`."
@@ -73,9 +76,14 @@ class Store:
         self._owner = owner
         durable = owner.ledger.durable if owner else durable
         path = ledger or self.ledger_path(data_dir)
+        if not owner and (data_dir / PERSON_FILE).exists() and data_dir.resolve().parent.name == "people":
+            raise UserError(
+                f"{data_dir} is one person's folder. Set data_dir={data_dir.resolve().parents[1]}, "
+                "and add --person NAME."
+            )
         if not ledger and self.has_lost_ledger(data_dir):
             raise UserError(
-                f"{path} is missing or empty, though turns, lessons or versions are stored beside it. "
+                f"{path} is missing or empty, though turns, lessons, versions or people lie beside it. "
                 f"{_WAY_BACK}"
             )
         try:
@@ -97,6 +105,10 @@ class Store:
         """Whether its person has been removed, after which every use of it raises one of `STORE_ERRORS`."""
         return not self.is_owner and not self.data_dir.is_dir()
 
+    def command(self, words: str) -> str:
+        """A command line to suggest, which acts on this store's person."""
+        return f"openclaw-rl {words}" + person_option(self.person)
+
     def _open(self, ledger: Ledger) -> None:
         folder = self.data_dir
         self.ledger = ledger
@@ -111,7 +123,7 @@ class Store:
         self.evidence = Evidence(ledger, self.lessons)
         self.lesson_queue = LessonQueue(ledger, self.reader)
         self.feedback = FeedbackLog(ledger, self.shards, self.reader, self.lesson_queue)
-        self.turns = Turns(ledger, self.reader, self.feedback, self.lesson_queue, self.evidence)
+        self.turns = Turns(ledger, self.reader, self.feedback, self.lesson_queue, self.evidence, self.person)
         self.sessions = Sessions(ledger, self.turns)
         self.versions = Versions(
             folder / "versions", ledger, self.health, self.turns, self.feedback, self.lessons
@@ -128,7 +140,7 @@ class Store:
 
     @classmethod
     def has_lost_ledger(cls, data_dir: Path) -> bool:
-        """Whether turns, lessons or versions are there without their ledger.
+        """Whether turns, lessons, versions or people are there without their ledger.
 
         Shards alone, in a folder where nothing has ever run, were copied there to be replayed.
         """
@@ -137,16 +149,26 @@ class Store:
             return False
         has_run = path.exists() or (data_dir / "run").exists()
         learned = copy_path(data_dir).exists() or any(data_dir.glob("versions/*/version.json"))
-        return learned or (has_run and any(data_dir.glob("shards/**/*.arrow")))
+        has_people = (data_dir / PERSON_FILE).exists() or any(data_dir.glob(f"people/*/{PERSON_FILE}"))
+        return learned or has_people or (has_run and any(data_dir.glob("shards/**/*.arrow")))
 
     def check_model(self, name: str) -> None:
         """Refuse another model than the one whose token ids and adapters are stored here."""
         bound = self.health.note("model")
-        if bound not in (None, name) and (self.turns.counts().captured or self.versions.all(1)):
+        if bound not in (None, name) and self._has_model_data():
             raise UserError(
                 f"{self.data_dir} holds turns or versions of {bound}, not {name}. "
                 f"Set model.name={bound}, or another data_dir."
             )
+
+    def _has_model_data(self) -> bool:
+        """Whether anybody has turns or versions."""
+        from openclaw.store.people import People
+
+        people = People(self)
+        return any(
+            each.turns.counts().captured or each.versions.all(1) for each in map(people.store, people.all())
+        )
 
     def bind_model(self, name: str) -> None:
         with self.ledger.transaction():

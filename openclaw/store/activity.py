@@ -1,10 +1,11 @@
 """Which people's stores may have work for a stage, found without opening the idle ones."""
 
 import math
-import os
 import time
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from openclaw.errors import UserError
 from openclaw.store import STORE_ERRORS, Store
@@ -23,8 +24,8 @@ _SCAN_SHARE = 0.01
 @dataclass
 class _Watched:
     person: Person
-    ledger: str
-    stamp: tuple[int, ...] = ()
+    files: tuple[Path, Path]
+    stamp: tuple[int, ...] | None = None
     changed_at: float = -math.inf
     due_at: float = -math.inf
 
@@ -38,11 +39,12 @@ class Activity:
     def __init__(self, people: People) -> None:
         self._people = people
         self._watched: dict[str, _Watched] = {}
-        self._unusable: dict[str, str] = {}
+        self._unusable: set[str] = set()
+        self._alert_raised: bool | None = None
         self._scan_at = -math.inf
 
     def due(self) -> list[Store]:
-        """The owner's store, and then each that is new to this loop, has just changed, or whose time has come.
+        """The owner's store, then each that is new to this loop, has just changed, or whose time has come.
 
         It blocks. One that cannot be opened is left out, and the owner gets an alert.
         """
@@ -55,6 +57,7 @@ class Activity:
                     each.due_at = now + ROUND_S * (0.5 + zlib.crc32(person_id.encode()) / 2**32)
                 if store := self._open(each.person):
                     stores.append(store)
+        self._update_alert()
         return stores
 
     def again(self, store: Store, in_s: float = 0.0) -> None:
@@ -66,42 +69,43 @@ class Activity:
         began, spent, people = time.monotonic(), time.thread_time(), self._people.all()[1:]
         self._watched = {each.id: self._watched.get(each.id) or self._watch(each) for each in people}
         for each in self._watched.values():
-            if (stamp := _stamp(each.ledger)) != each.stamp:
-                each.stamp, each.changed_at = stamp, began
-                each.due_at = -math.inf
+            if (stamp := _stamp(each.files)) != each.stamp:
+                if each.stamp is not None or time.time() - max(stamp, default=0) / 1e9 < LINGER_S:
+                    each.changed_at = began
+                each.stamp, each.due_at = stamp, -math.inf
         self._scan_at = began + (time.thread_time() - spent) / _SCAN_SHARE
-        for person_id in self._unusable.keys() - self._watched.keys():
-            self._note_problem(person_id, None)
+        self._unusable.intersection_update(self._watched)
         RECENT.close_idle()
 
     def _watch(self, person: Person) -> _Watched:
-        return _Watched(person, str(Store.ledger_path(self._people.folder / person.id)))
+        ledger = Store.ledger_path(self._people.folder / person.id)
+        return _Watched(person, (ledger, ledger.with_name(f"{ledger.name}-wal")))
 
     def _open(self, person: Person) -> Store | None:
-        store = problem = None
+        self._unusable.discard(person.id)
         try:
-            store = self._people.store(person)
+            return self._people.store(person)
         except UnknownPerson:
-            pass
-        except (UserError, *STORE_ERRORS) as error:
-            problem = str(error)
-        self._note_problem(person.id, problem)
-        return store
+            return None
+        except (UserError, *STORE_ERRORS):
+            self._unusable.add(person.id)
+            return None
 
-    def _note_problem(self, person_id: str, problem: str | None) -> None:
-        if self._unusable.get(person_id) != problem:
-            self._unusable.pop(person_id, None)
-            self._unusable |= {person_id: problem} if problem else {}
+    def _update_alert(self) -> None:
+        """The first call also clears the alert of an earlier run."""
+        if (raised := bool(self._unusable)) != self._alert_raised:
             message = "A person's store cannot be opened. `openclaw-rl doctor` says whose, and what to do."
-            self._people.owner.health.show(UNUSABLE_ALERT, message if self._unusable else None)
+            with suppress(*STORE_ERRORS):
+                self._people.owner.health.show(UNUSABLE_ALERT, message if raised else None)
+                self._alert_raised = raised
 
 
-def _stamp(ledger: str) -> tuple[int, ...]:
-    """Changes with every commit. A reader leaves only an empty log, which does not count."""
+def _stamp(files: tuple[Path, Path]) -> tuple[int, ...]:
+    """The files' times and sizes. A reader leaves only an empty log, which does not count."""
     stamp: list[int] = []
-    for path in (ledger, f"{ledger}-wal"):
+    for path in files:
         try:
-            state = os.stat(path)
+            state = path.stat()
         except OSError:
             continue
         if state.st_size:

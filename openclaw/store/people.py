@@ -10,12 +10,14 @@ import secrets
 import shutil
 import time
 import unicodedata
+from contextlib import suppress
 from dataclasses import asdict, dataclass
+from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from openclaw.errors import UserError
-from openclaw.store import OWNER_NAME, STORE_ERRORS, Store, serial
+from openclaw.store import OWNER_NAME, PERSON_FILE, STORE_ERRORS, Store, serial
 from openclaw.store.files import sync, write_whole
 from openclaw.store.forgetting import empty_logs
 
@@ -23,10 +25,8 @@ MOST_USERS = 1000
 """Of one front end."""
 LONGEST_NAME = 40
 LONGEST_USER_ID = 200
-RECORD = "person.json"
-"""In a person's folder: whose it is, in case the owner's ledger is lost. It holds nothing of their key."""
 
-_NAME = re.compile(r"[^\W_][\w.@-]*")
+_NAME = re.compile(r"[\w.@-]+")
 _COLUMNS = "name, id, front_end, created_at, via"
 _READER_TIMEOUT_S = 10.0
 
@@ -89,29 +89,39 @@ class People:
         """Never the owner, whose key is a setting. Only digests are compared, so timing tells nothing."""
         return next(iter(self._select("key_digest = ?", _digest(key))), None)
 
-    def users_of(self, front_end: Person) -> list[Person]:
-        return self._select("via = ?", front_end.id)
+    def has_key(self, person: Person) -> bool:
+        return self._ledger.value("SELECT key_digest FROM people WHERE id = ?", person.id) is not None
+
+    def going_with(self, person: Person) -> list[Person]:
+        """Whom `remove` would erase: the person, and then the users of a front end."""
+        if person == OWNER:
+            raise UserError("The owner cannot be removed. `openclaw-rl forget` erases their chats.")
+        return [person, *self._select("via = ?", person.id)]
 
     def store(self, who: str | Person) -> Store:
         """Raises `UnknownPerson`. A `Person` who was removed never gets the store of a later namesake."""
         person = self.get(who) if isinstance(who, str) else who
         if not person.id:
             return self.owner
-        if (self.folder / person.id).is_file():
-            self._stores.pop(person.id, None)
+        self.folder_of(person)
+        return self._stores.get(person.id) or self._stores.setdefault(person.id, self._open(person))
+
+    def folder_of(self, person: Person) -> Path:
+        """Not for the owner. Raises `UnknownPerson` if they were removed, or `UserError` if it is lost."""
+        folder = self.folder / person.id
+        if folder.is_dir():
+            return folder
+        self._stores.pop(person.id, None)
+        if folder.exists() or not self._select("id = ?", person.id):
             raise UnknownPerson(f"{person.name} has been removed.")
-        if person.id not in self._stores:
-            if not (self.folder / person.id).is_dir():
-                raise UserError(
-                    f"{self.folder / person.id}, the folder of {person.name}, is missing. Put it back from a "
-                    f"backup, or run `openclaw-rl people remove {person.name}`."
-                )
-            self._stores.setdefault(person.id, self._open(person))
-        return self._stores[person.id]
+        raise UserError(
+            f"{folder}, the folder of {person.name}, is missing. Put it back from a backup, or remove them "
+            "with `openclaw-rl people remove`."
+        )
 
     def add(self, name: str, front_end: bool = False) -> tuple[Person, str]:
         """Returns the person and their key, of which only a digest is kept."""
-        name, key = _valid_name(name), _new_key()
+        name, key = valid_name(name), _new_key()
         with self._lock:
             if taken := self._find(name):
                 raise UserError(f"There is already a person {taken.name!r}. Choose another name.")
@@ -153,37 +163,82 @@ class People:
                 )
             return self._create(name, via=front_end.id)
 
-    def remove(self, who: str | Person) -> list[Person]:
+    def remove(self, who: str | Person, expect: list[Person] | None = None) -> list[Person]:
         """Erase a person whole, and a front end with its users. Returns them all.
 
+        With `expect`, it erases exactly those people or nobody.
         One transaction ends their keys. `finish_removals` does the rest, and any process can do it again.
         """
         with self._lock:
-            person = self.get(who) if isinstance(who, str) else who
-            if person == OWNER:
-                raise UserError("The owner cannot be removed. `openclaw-rl forget` erases their chats.")
-            removed = self._select("?1 IN (id, via)", person.id)
+            removed = self.going_with(self.get(who) if isinstance(who, str) else who)
+            if expect not in (None, removed):
+                raise UserError(
+                    "Nothing was removed: who would go has changed since you were asked. Try again."
+                )
             with self._ledger.durably(), self._ledger.transaction():
                 for each in removed:
-                    self._ledger.insert("pending_removal", {"id": each.id})
+                    self._ledger.execute("INSERT OR IGNORE INTO pending_removal VALUES (?)", each.id)
                 self._ledger.execute("DELETE FROM people WHERE id IN pending_removal")
-            self.finish_removals()
+            self._erase_pending()
         return removed
 
     def finish_removals(self) -> bool:
         """Complete a removal whose process died or failed. Whether there was one."""
-        if not self._ledger.value("SELECT 1 FROM pending_removal"):
-            return False
+        if self._ledger.value("SELECT 1 FROM pending_removal"):
+            with suppress(Timeout), self._lock.acquire(blocking=False):
+                self._erase_pending()
+                return True
+        return False
+
+    def unlisted(self) -> list[Path]:
+        """The folders of people whom the ledger does not know, as after it was put back from a backup."""
         with self._lock:
-            for (person_id,) in self._ledger.execute("SELECT id FROM pending_removal").fetchall():
-                self._erase_folder(person_id)
-            empty_logs(self.owner)
-            self._ledger.scrub(_READER_TIMEOUT_S)
-            self._ledger.execute("DELETE FROM pending_removal")
-        return True
+            query = "SELECT id FROM people UNION SELECT id FROM pending_removal"
+            known = {person_id for (person_id,) in self._ledger.execute(query)}
+            folders = (path.parent for path in self.folder.glob(f"*/{PERSON_FILE}"))
+            return sorted(folder for folder in folders if folder.name not in known)
+
+    def recover(self) -> tuple[list[Person], dict[str, str]]:
+        """Make the list agree with the folders. Whoever comes back has no key until they are given one.
+
+        Returns those people, and why each other folder was passed over.
+        """
+        found, passed_over = [], {}
+        with self._lock:
+            for person in self.all()[1:]:
+                if (self.folder / person.id).is_file():  # removed since the ledger was copied
+                    self._ledger.execute("DELETE FROM people WHERE id = ?", person.id)
+            for aside in self.folder.glob("*.removed"):
+                self._ledger.execute("DELETE FROM people WHERE id = ?", aside.stem)
+                self._erase_folder(aside.stem)
+            for folder in self.unlisted():
+                try:
+                    found.append(self._take_back(folder))
+                except UserError as error:
+                    passed_over[str(folder)] = str(error)
+        return found, passed_over
+
+    def _take_back(self, folder: Path) -> Person:
+        try:
+            record = serial.loads((folder / PERSON_FILE).read_bytes())
+            person = Person(**record | {"id": folder.name})
+            taken = self._find(person.name)
+        except (ValueError, TypeError, AttributeError):
+            raise UserError(f"its {PERSON_FILE} is damaged") from None
+        if taken:
+            raise UserError(f"it belongs to an earlier {person.name!r}, and another has that name now")
+        self._enter(person, None)
+        return person
+
+    def _erase_pending(self) -> None:
+        for (person_id,) in self._ledger.execute("SELECT id FROM pending_removal").fetchall():
+            self._erase_folder(person_id)
+        empty_logs(self.owner)
+        self._ledger.scrub(_READER_TIMEOUT_S)
+        self._ledger.execute("DELETE FROM pending_removal")
 
     def _erase_folder(self, person_id: str) -> None:
-        """An empty file takes the folder's place, so that a step that is under way can write nothing there."""
+        """An empty file takes the folder's place, so that a step under way can write nothing there."""
         folder, aside = self.folder / person_id, self.folder / f"{person_id}.removed"
         self._stores.pop(person_id, None)
         aside.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -201,7 +256,7 @@ class People:
         folder = self.folder / person.id
         try:
             self._stores[person.id] = self._open(person)
-            write_whole(folder / RECORD, serial.dumps(person))
+            write_whole(folder / PERSON_FILE, serial.dumps(person))
             sync(self.folder)
             self._enter(person, key)
         except BaseException:
@@ -228,10 +283,11 @@ class People:
         return [Person(name, id_, bool(front_end), at, via) for name, id_, front_end, at, via in rows]
 
 
-def _valid_name(name: str) -> str:
+def valid_name(name: str) -> str:
+    """The name as it is stored, or a `UserError`. No name is ever part of a path."""
     name = unicodedata.normalize("NFKC", name)
     unmarked = "".join(each for each in name if unicodedata.category(each) not in ("Mn", "Mc"))
-    if len(name) > LONGEST_NAME or not _NAME.fullmatch(unmarked):
+    if len(name) > LONGEST_NAME or not name[:1].isalnum() or not _NAME.fullmatch(unmarked):
         raise UserError(
             f"{name[: 2 * LONGEST_NAME]!r} cannot be a name. Use up to {LONGEST_NAME} letters, digits and "
             "`.`, `_`, `-` or `@`, with a letter or digit first."

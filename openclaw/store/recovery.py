@@ -21,6 +21,7 @@ from openclaw.store.ledger import AMONG, Ledger
 from openclaw.store.lesson_copy import copy_path, restore_copy
 from openclaw.store.lineage import asked
 from openclaw.store.locks import Processes
+from openclaw.store.people import People, Person
 from openclaw.store.shard_format import CorruptShardError, encode, read_shard, to_batch
 from openclaw.store.shards import INSERT_SHARD
 from openclaw.store.untracked_shards import untracked_files
@@ -55,29 +56,54 @@ class Recovered:
     lessons: int = 0
     unreadable: dict[str, str] = field(default_factory=dict)
     """Why each of these files or folders was passed over."""
+    people: list[str] = field(default_factory=list)
+    """Those whom the owner's ledger had lost. Their stores are as they were, and their keys are gone."""
 
 
 def recover(data_dir: Path, digests: Digests) -> Recovered:
-    """The new ledger appears whole or not at all, so after a crash this can be run again."""
+    """Recover the owner's store, with its list of people."""
     if not Store.exists(data_dir):
         raise UserError(f"Nothing has run on {data_dir}, so there is nothing to recover. Set data_dir.")
+    return _recover(data_dir, data_dir, lambda draft: Store(data_dir, ledger=draft), digests)
+
+
+def recover_person(people: People, person: Person, digests: Digests) -> Recovered:
+    """Recover the store of anybody but the owner."""
+    folder, owner = people.folder_of(person), people.owner
+    return _recover(
+        folder,
+        owner.data_dir,
+        lambda draft: Store(folder, ledger=draft, owner=owner, person=person.name),
+        digests,
+    )
+
+
+def _recover(
+    data_dir: Path, owners_dir: Path, open_with: Callable[[Path | None], Store], digests: Digests
+) -> Recovered:
+    """The new ledger appears whole or not at all, so after a crash this can be run again."""
     path = Store.ledger_path(data_dir)
     if not Store.has_lost_ledger(data_dir) and Ledger(path).is_whole():
-        return _catch_up(Store(data_dir), digests)
-    if running := Processes(data_dir / "run").writers():
-        raise UserError(f"Stop what is running on {data_dir} first ({', '.join(running)}).")
+        store = open_with(None)
+        found = _catch_up(store, digests)
+        _recover_people(store, found)
+        return found
+    if running := Processes(owners_dir / "run").writers():
+        raise UserError(f"Stop what is running on {owners_dir} first ({', '.join(running)}).")
 
     (data_dir / "run").mkdir(mode=0o700, exist_ok=True)
     with FileLock(data_dir / "run" / "forget.lock"):
         draft = data_dir / "run" / "recovered.sqlite"
         for left_over in draft.parent.glob(f"{draft.name}*"):
             left_over.unlink()
-        store, found = Store(data_dir, ledger=draft), Recovered(rebuilt=True)
+        store, found = open_with(draft), Recovered(rebuilt=True)
         with store.ledger.transaction():
             _recover_turns(store, digests, found)
             _recover_versions(store, found)
             _recover_lessons(store, found)
-            store.clock.start()
+            if store.is_owner:
+                store.clock.start()
+        _recover_people(store, found)
         store.ledger.close()
         _set_aside(path)
         commit_path(draft, path)
@@ -164,7 +190,7 @@ def _recover_turns(store: Store, digests: Digests, found: Recovered) -> None:
     shards: dict[str, list[_Entry]] = {}
     for path, turns in _own_shards(store, found):
         shards[path] = [_Entry.of(judged, path, digests) for judged in turns]
-        store.health.set_note("model", turns[0].turn.model)
+        store.health.set_note("model", store.health.note("model") or turns[0].turn.model)
 
     def recency(path: str) -> tuple[str, int, int]:
         """The second in its name. Within that, a replacement has more turns, or later revisions."""
@@ -212,6 +238,13 @@ def _recover_lessons(store: Store, found: Recovered) -> None:
         found.lessons = restore_copy(store, found.versions)
     except ValueError as error:
         found.unreadable[str(copy_path(store.data_dir))] = str(error)
+
+
+def _recover_people(store: Store, found: Recovered) -> None:
+    if store.is_owner:
+        people, passed_over = People(store).recover()
+        found.people = [each.name for each in people]
+        found.unreadable |= passed_over
 
 
 def _catch_up(store: Store, digests: Digests) -> Recovered:

@@ -5,7 +5,7 @@ Feedback that comes later takes it back to sealing. A move that is made twice, b
 
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from openclaw.records import (
     UNJUDGED,
@@ -72,8 +72,15 @@ class Turns:
     """Moves turns from state to state, and hands them to the judge and the trainer."""
 
     def __init__(
-        self, ledger: Ledger, reader: Reader, feedback: FeedbackLog, queue: LessonQueue, evidence: Evidence
+        self,
+        ledger: Ledger,
+        reader: Reader,
+        feedback: FeedbackLog,
+        queue: LessonQueue,
+        evidence: Evidence,
+        person: str,
     ) -> None:
+        self._person = person
         self._queue = queue
         self._evidence = evidence
         self._feedback = feedback
@@ -101,7 +108,9 @@ class Turns:
                 reason,
             )
             self._ledger.execute(
-                "INSERT INTO unsealed (turn_id, turn) VALUES (?, ?)", turn.turn_id, serial.dumps(turn)
+                "INSERT INTO unsealed (turn_id, turn) VALUES (?, ?)",
+                turn.turn_id,
+                serial.dumps(replace(turn, profile=self._person)),
             )
             self._queue.put_request(turn)
 

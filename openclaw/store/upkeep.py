@@ -1,4 +1,4 @@
-"""The store's chores, in bounded steps: `forget`, retention, compaction, checksums, the lessons' copy."""
+"""The store's chores, in bounded steps: erasing, retention, compaction, checksums, the lessons' copy."""
 
 import time
 from itertools import takewhile
@@ -6,6 +6,7 @@ from itertools import takewhile
 from openclaw.store import Store
 from openclaw.store.forgetting import copy_lessons, finish_interrupted
 from openclaw.store.migration import erase_from_backups
+from openclaw.store.people import People
 
 FULL = 128
 """Turns in a shard that is merged no further. Feedback on one turn rewrites its whole shard."""
@@ -22,6 +23,7 @@ class Upkeep:
 
     def __init__(self, store: Store, turn_days: float | None) -> None:
         self._store = store
+        self._people = People(store)
         self._turn_days = turn_days
         self._verified = ""
         """The last shard that this round of checksums has reached."""
@@ -30,6 +32,7 @@ class Upkeep:
     def step(self) -> bool:
         """Whether there was anything to do."""
         finished = finish_interrupted(self._store)
+        finished |= self._store.is_owner and self._people.finish_removals()
         aged = self._apply_retention()
         self._verify_shards()
         self._store.shards.review_alert()
@@ -44,7 +47,7 @@ class Upkeep:
             waiting = overdue and (
                 f"The clock is {behind / _DAY_S:.0f} days ahead of the time that retention has seen pass, "
                 "so some turns are kept while it catches up. If the date is right, "
-                f"`openclaw-rl forget --before {self._turn_days:g}d` erases them now."
+                f"`{store.command(f'forget --before {self._turn_days:g}d')}` erases them now."
             )
         store.health.show("clock", waiting or None)
         return aged

@@ -30,6 +30,7 @@ def run(capsys, monkeypatch, tmp_path):
             main()
         gc.unfreeze()
         console.stderr = console.json_pending = False
+        console.person = "default"
         return Result(ended.value.code, *capsys.readouterr())
 
     return run

@@ -186,7 +186,7 @@ def test_forgetting_beside_sealing_and_merging_loses_no_other_turn(tmp_path):
         (shards.Shards, "erase"),
         (shards, "write_whole"),
         (forgetting, "erase_from_untracked"),
-        (forgetting, "_empty_logs"),
+        (forgetting, "empty_logs"),
         (Ledger, "scrub"),
     ],
     ids=lambda point: point[1],

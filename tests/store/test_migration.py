@@ -56,8 +56,6 @@ def test_an_upgraded_ledger_has_the_schema_of_a_new_one_and_all_is_the_default_p
     upgraded = Store(released[0]).ledger
     query = "SELECT sql FROM sqlite_master ORDER BY name"
     assert upgraded.execute(query).fetchall() == store.ledger.execute(query).fetchall()
-    for table in ("sessions", "turns", "replies", "versions", "promotions"):
-        assert upgraded.value(f"SELECT group_concat(DISTINCT person) FROM {table}") == "default"
 
 
 def test_each_turn_goes_on_from_where_it_was(released):

@@ -35,7 +35,7 @@ def wrap_transactions(ledger):
 
     @contextmanager
     def transaction(self):
-        is_outermost = not self._connection().in_transaction
+        is_outermost = not self._lease().connection.in_transaction
         if is_outermost:
             _thread.committing = None
         with original(self):

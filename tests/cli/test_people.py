@@ -1,0 +1,96 @@
+import pytest
+from typer.main import get_command
+
+import openclaw
+from openclaw.cli import app, checks
+from openclaw.config import load_config
+from openclaw.records import Draft
+from openclaw.store.locks import Address
+from openclaw.store.people import People
+from tests.support.turns import add_judged, make_turn
+
+KEY = "gateway.api_key=owner-key"
+
+
+@pytest.fixture
+def where(store, monkeypatch):
+    monkeypatch.delenv("OPENCLAW_RL_API_KEY", raising=False)
+    return f"data_dir={store.data_dir}"
+
+
+@pytest.fixture
+def alice(store):
+    """She and the owner each have a session `s`."""
+    people = People(store)
+    alice = people.store(people.add("alice")[0])
+    for each in (store, alice):
+        each.sessions.next_index("s")
+        add_judged(each, make_turn(session_id="s", request=f"I am {each.person}"))
+    return alice
+
+
+def test_nobody_is_added_until_the_owner_has_a_key(run, store, where):
+    assert "OPENCLAW_RL_API_KEY" in run("people", "add", "alice", where).err
+    with store.processes.announce("gateway", Address("http://127.0.0.1:1")):
+        assert "restart" in run("people", "add", "alice", where, KEY).err
+    assert "Name the person" in run("people", "add", where, KEY).err
+    assert not People(store).several()
+
+    added = run("people", "add", "alice", where, KEY, "--json").json()
+    assert People(store).by_key(added["key"]).name == added["name"] == "alice"
+    replaced = run("people", "key", "alice", where, "--json").json()
+    assert People(store).by_key(replaced["key"]) and not People(store).by_key(added["key"])
+    assert [each["name"] for each in run("people", where, "--json").json()["people"]] == ["default", "alice"]
+
+
+def test_remove_shows_what_will_go_and_needs_a_yes(run, store, where, alice):
+    people = People(store)
+    people.spoken_for(people.add("web", True)[0], "a=[b]")
+    assert "web/a=[b]" in run("people", where).out
+    refused = run("people", "remove", "alice", where)
+    assert refused.code == 1 and "alice: 1 turn, 0 lessons" in refused.out and not alice.is_removed()
+    assert "cannot be removed" in run("people", "remove", "default", where, "--yes").err
+    removed = run("people", "remove", "web", where, "--yes", "--json")
+    assert "the 1 user that it speaks for" in removed.err and removed.json()["removed"] == [
+        "web",
+        "web/a=[b]",
+    ]
+    assert run("people", "remove", "alice", where, "-y").code == 0
+    assert alice.is_removed() and store.turns.counts().captured == 1
+
+
+def test_commands_act_on_the_person_named(run, store, where, alice):
+    as_alice = where, "--person", "alice"
+    lesson = alice.lessons.add(Draft("Be brief."))
+    assert "Be brief." in run("export", "lessons", *as_alice).out
+    assert run("lessons", "drop", lesson.id, where).code == 1
+    assert "lessons --person alice`" in run("lessons", "drop", "none", *as_alice).err
+    assert "I am alice" in run("sessions", "--session", "s", *as_alice).out
+    assert "I am alice" in str(openclaw.get_summary("s", store.data_dir, person="alice"))
+    run("pause", *as_alice)
+    assert "resume --person alice" in run("status", *as_alice).out and not store.versions.is_paused()
+    assert "no person 'bob'" in run("forget", "--session", "s", where, "--person", "bob").err
+    assert "no person ''" in run("forget", "--session", "s", where, "--person", "").err
+    run("forget", "--session", "s", *as_alice)
+    assert (alice.turns.counts().captured, store.turns.counts().captured) == (0, 1)
+
+
+def test_every_command_takes_a_person_unless_it_is_about_the_machine():
+    commands = get_command(app).commands
+    commands |= {f"export {name}": each for name, each in commands.pop("export").commands.items()}
+    without = {name for name, each in commands.items() if "person" not in (p.name for p in each.params)}
+    assert without <= {"demo", "up", "capture", "deploy", "stop", "doctor", "judge", "people"}
+
+
+def test_doctor_names_a_persons_lost_ledger_and_recover_rebuilds_it(run, store, where, alice):
+    def findings(*settings):
+        return [(each.level, each.message[:20]) for each in checks.people(load_config([where, *settings]))]
+
+    assert findings() == [("fail", "With several people ")]
+    alice.ledger.close()
+    alice.ledger.path.unlink()
+    assert findings(KEY)[0][1].startswith("alice: ")
+    found = run("recover", where, "--json").json()
+    assert not found["rebuilt"] and found["others"]["alice"]["turns"] == 1
+    assert findings(KEY)[0][0] == "ok"
+    assert "Recovered 0 turns" in run("recover", where, "--person", "alice").out
