@@ -52,7 +52,7 @@ def test_the_status_is_as_it_was_and_the_backup_is_the_old_ledger(released):
     assert backup.stat().st_mode & 0o777 == 0o600
 
 
-def test_an_upgraded_ledger_has_the_schema_of_a_new_one_and_all_is_the_default_persons(released, store):
+def test_an_upgraded_ledger_has_the_schema_of_a_new_one(released, store):
     upgraded = Store(released[0]).ledger
     query = "SELECT sql FROM sqlite_master ORDER BY name"
     assert upgraded.execute(query).fetchall() == store.ledger.execute(query).fetchall()
