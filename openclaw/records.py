@@ -76,6 +76,8 @@ class Exclusion(StrEnum):
     """It was found in a shard after the ledger was lost, so nobody knows whether it had been taken back."""
     NOTE_FORGOTTEN = "note_forgotten"
     """Its prompt ids were erased, since they showed a lesson that has been forgotten."""
+    OTHER_MODEL = "other_model"
+    """It was sampled before a change of the base model."""
     WITHDRAWN = "withdrawn"
     """Its feedback was rolled back, rejected or recovered."""
     BACKGROUND = "background"
@@ -329,6 +331,8 @@ class Version:
     """Its folder exists. The record outlives it."""
     taken_back: bool = False
     """The person went back from it, by a rollback or by promoting an earlier version."""
+    other_model: str | None = None
+    """The base model that it fits, if the store has since changed to another."""
 
     @property
     def objection(self) -> str:

@@ -9,6 +9,7 @@ versions   versions, promote, rollback, pause, resume, replay, export adapter
 lessons    teach, lessons, export lessons
 people     people, and its add, key and remove
 data       forget, recover, export turns
+model      change-model, export model
 evaluate   demo, eval, judge
 """
 
@@ -20,7 +21,7 @@ from typing import Annotated, Any
 
 import typer
 
-from openclaw.cli import connect, data, evaluate, lessons, people, serve, sessions, status, versions
+from openclaw.cli import connect, data, evaluate, lessons, model, people, serve, sessions, status, versions
 from openclaw.cli.common import report_error
 from openclaw.errors import UserError
 from openclaw.runtime.signals import interruptible
@@ -42,6 +43,7 @@ _GROUPS: dict[str, list[Any]] = {
         versions.rollback,
         versions.pause,
         versions.resume,
+        model.change_model,
         data.forget,
         data.recover,
     ],

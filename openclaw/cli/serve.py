@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from openclaw.cli.common import Arguments, JsonFlag, console, find_data_dir, print_json
+from openclaw.cli.model import offer_change
 from openclaw.errors import UserError
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ def up(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
         from openclaw.config import load_config
 
         config = load_config(arguments or [])
+        offer_change(config)
         with online_flow(arguments or [], config) as running:
             _serve(config, running, as_json)
 
@@ -55,6 +57,7 @@ def capture(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
         from openclaw.config import load_config
 
         config = load_config(arguments or [])
+        offer_change(config)
         with stages(config, ["engine", "gateway", "scorer"]) as running:
             _serve(config, running, as_json)
 

@@ -56,6 +56,7 @@ def versions(
     for version in reversed(store.versions.all(limit)):
         standing = "serving" if version.name == current else version.standing
         standing += ", taken back" * version.taken_back
+        standing += f", of {version.other_model}" if version.other_model else ""
         standing += (
             f": {version.objection}" if version.objection else "" if version.kept else ", files removed"
         )

@@ -8,6 +8,7 @@ turns, feedback                a turn's state, and all that was said of it
 shards, shard_format           the Arrow files into which judged turns are sealed
 reading                        the one way to read a turn, in either place
 versions, promotions           adapters, and which of them serves
+models                         the base model, and what is set aside when it changes
 lessons, evidence              what a person wants from now on, and where they said so
 lesson_queue, lesson_copy      the words that lessons have yet to be drawn from, and a copy for a recovery
 examples                       the teacher's replies that lessons are trained on
@@ -19,6 +20,7 @@ scan, replay_work              what a replay reads and keeps
 
 import errno
 import sqlite3
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -36,6 +38,7 @@ from openclaw.store.lesson_queue import LessonQueue
 from openclaw.store.lessons import Lessons
 from openclaw.store.locks import Processes
 from openclaw.store.migration import migrate
+from openclaw.store.models import Models, OtherModel
 from openclaw.store.reading import Reader
 from openclaw.store.sessions import Sessions
 from openclaw.store.shards import Shards
@@ -116,6 +119,7 @@ class Store:
         self.health = Health(ledger, self.owner.ledger)
         self.clock: Clock = self._owner.clock if self._owner else Clock(ledger, self.health)
         self.shards = Shards(folder / "shards", ledger, self.health, folder / "run" / "shards.lock")
+        self.models = Models(ledger, self.health, is_owner=self.is_owner)
         self.reader = Reader(ledger, self.shards)
         self.lessons = Lessons(ledger)
         self.shown = Shown(ledger, self.shards, self.lessons)
@@ -152,28 +156,31 @@ class Store:
         has_people = (data_dir / PERSON_FILE).exists() or any(data_dir.glob(f"people/*/{PERSON_FILE}"))
         return learned or has_people or (has_run and any(data_dir.glob("shards/**/*.arrow")))
 
-    def check_model(self, name: str) -> None:
-        """Refuse another model than the one whose token ids and adapters are stored here."""
-        bound = self.health.note("model")
-        if bound not in (None, name) and self._has_model_data():
-            raise UserError(
-                f"{self.data_dir} holds turns or versions of {bound}, not {name}. "
-                f"Set model.name={bound}, or another data_dir."
-            )
-
-    def _has_model_data(self) -> bool:
-        """Whether anybody has turns or versions."""
+    def all_stores(self, *, usable_only: bool = False) -> list["Store"]:
+        """The store of each person, the owner's last. `usable_only` leaves out any that fails to open."""
         from openclaw.store.people import People
 
-        people = People(self)
-        return any(
-            each.turns.counts().captured or each.versions.all(1) for each in map(people.store, people.all())
-        )
+        people, stores = People(self), []
+        for person in reversed(people.all()):
+            with suppress(*(UserError, *STORE_ERRORS) if usable_only else ()):
+                stores.append(people.store(person))
+        return stores
+
+    def check_model(self, name: str) -> None:
+        """Raise `OtherModel` if anybody's stored token ids or adapters are those of another model."""
+        for each in self.all_stores(usable_only=self.owner.models.current() == name):
+            if (held := each.models.current()) and held != name and each.models.has_history():
+                raise OtherModel(self.owner.data_dir, held, name)
 
     def bind_model(self, name: str) -> None:
-        with self.ledger.transaction():
-            self.check_model(name)
-            self.health.set_note("model", name)
+        """Before the model runs: check it, and record it."""
+        self.check_model(name)
+        self.change_model(name)
+
+    def change_model(self, name: str) -> None:
+        """Make this everybody's model. Nothing may be running. After a crash it can be done again."""
+        for each in self.all_stores(usable_only=self.owner.models.current() == name):
+            each.models.change(name)
 
 
 def storage_problem(error: Exception) -> str | None:

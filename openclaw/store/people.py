@@ -256,6 +256,8 @@ class People:
         folder = self.folder / person.id
         try:
             self._stores[person.id] = self._open(person)
+            if model := self.owner.models.current():
+                self._stores[person.id].models.change(model)
             write_whole(folder / PERSON_FILE, serial.dumps(person))
             sync(self.folder)
             self._enter(person, key)

@@ -80,6 +80,13 @@ class Promotions:
         """Go back to an ancestor for good, so that no rollback returns to what came after it."""
         self._go_back(name, at, undoable=False)
 
+    def go_on_from(self, seq: int | None, at: float) -> None:
+        """For a change of model: make the stack what it was after that promotion, or else the base alone."""
+        was = self._ledger.execute("SELECT version, below FROM promotions WHERE seq = ?", seq).fetchone()
+        if was or self.latest(1):
+            query = "INSERT INTO promotions (at, version, below) VALUES (?, ?, ?)"
+            self._ledger.execute(query, at, *(was or (BASE, None)))
+
     def _go_back(self, name: str, at: float, undoable: bool) -> None:
         earlier = list(self.earlier())
         passed = takewhile(name.__ne__, earlier) if name in earlier else ()

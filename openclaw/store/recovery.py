@@ -6,7 +6,7 @@ candidates, recovered lessons are suggestions, and the base serves, until the pe
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -188,9 +188,12 @@ def _row(judged: JudgedTurn, shard: str | None) -> Json:
 def _recover_turns(store: Store, digests: Digests, found: Recovered) -> None:
     """A crash may have left a shard beside its replacement. The earlier one stays unknown to the ledger."""
     shards: dict[str, list[_Entry]] = {}
+    last_used: dict[str, float] = {}
     for path, turns in _own_shards(store, found):
         shards[path] = [_Entry.of(judged, path, digests) for judged in turns]
-        store.health.set_note("model", store.health.note("model") or turns[0].turn.model)
+        for turn in (judged.turn for judged in turns):
+            last_used[turn.model] = max(turn.created_at, last_used.get(turn.model, 0))
+    store.models.recover(last_used)
 
     def recency(path: str) -> tuple[str, int, int]:
         """The second in its name. Within that, a replacement has more turns, or later revisions."""
@@ -219,7 +222,8 @@ def _recover_versions(store: Store, found: Recovered) -> None:
         if (problem := damage(folder)) or (manifest := read_manifest(folder)) is None:
             found.unreadable[str(folder)] = str(problem)
             continue
-        store.versions.add(manifest.as_candidate(folder.stat().st_mtime))
+        other_model = manifest.model if manifest.model in store.models.earlier() else None
+        store.versions.add(replace(manifest.as_candidate(folder.stat().st_mtime), other_model=other_model))
         store.health.set_note("model", store.health.note("model") or manifest.model)
         found.versions.append(folder.name)
     # For all we know, a version learned from every turn before it. `forget` must name it, so record that,

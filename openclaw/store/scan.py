@@ -35,6 +35,7 @@ class Scan:
         self._ledger = store.ledger
         self._own = store.shards.folder.resolve()
         self.sources = [shards for source in sources for shards in _shards_of(source)] or [self._own]
+        self.earlier_models = store.models.earlier()
         self.corrupt: dict[str, str] = {}
         """Why each of these files cannot be read."""
         self._files: set[str] = set()

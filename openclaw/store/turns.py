@@ -287,6 +287,8 @@ class Turns:
         for judged, new in zip(turns, self._feedback.learnable(turns), strict=True):
             if isinstance(new, Exclusion):
                 self.exclude([judged], new)
+            elif self._ledger.value("SELECT 1 FROM earlier_models WHERE name = ?", judged.turn.model):
+                self.exclude([judged], Exclusion.OTHER_MODEL)
             elif not judged.turn.prompt_ids:
                 self.exclude([judged], Exclusion.NOTE_FORGOTTEN)
             else:

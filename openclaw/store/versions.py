@@ -81,7 +81,9 @@ class Versions:
     def full_name(self, name: str) -> str:
         """`v3` will do for `v3-1a2b3c4d5e`, if no other version that is kept starts so."""
         start = name if "-" in name else f"{name}-"
-        kept = self._ledger.execute("SELECT name FROM versions WHERE kept ORDER BY rowid")
+        kept = self._ledger.execute(
+            "SELECT name FROM versions WHERE kept AND other_model IS NULL ORDER BY rowid"
+        )
         if len(matches := [full for (full,) in kept if full.startswith(start)]) > 1:
             raise UserError(f"{name} could be {' or '.join(matches)}.")
         return matches[0] if matches else name
@@ -97,7 +99,10 @@ class Versions:
         """Whether a side turn may ask for it by name."""
         version = self.get(name)
         return name == BASE or (
-            version is not None and version.kept and version.standing != Standing.REJECTED
+            version is not None
+            and version.kept
+            and version.standing != Standing.REJECTED
+            and not version.other_model
         )
 
     def taught_by(self, turn_ids: Sequence[str], also: Collection[str] = ()) -> list[str]:
@@ -282,6 +287,10 @@ class Versions:
         """The version of that name, whose files must still be there, and whole."""
         if (version := self.get(name)) is None:
             raise UserError(f"There is no version {name!r}. `openclaw-rl versions` lists them.")
+        if version.other_model:
+            raise UserError(
+                f"{name} is a version of {version.other_model}. `openclaw-rl change-model` goes back to that."
+            )
         if not version.kept and version.standing == Standing.REJECTED:
             raise UserError(f"The gate rejected {name}: {version.objection}.")
         if not version.kept:
@@ -312,7 +321,7 @@ class Versions:
         rows = self._ledger.execute(
             "SELECT name FROM ("
             " SELECT name, row_number() OVER (PARTITION BY standing ORDER BY rowid DESC) AS age"
-            " FROM versions WHERE kept) WHERE age > ?",
+            " FROM versions WHERE kept AND other_model IS NULL) WHERE age > ?",
             keep,
         )
         old = {name for (name,) in rows} - {self.current(), self.previous()}

@@ -72,9 +72,10 @@ function gate({ standing, checks, objection }) {
 }
 
 /** The button of the version that serves stays a button, so that the focus has somewhere to stay. */
-function action({ name, standing, kept, taken_back }, age) {
+function action({ name, standing, kept, taken_back, other_model }, age) {
   if (standing === "rejected") return null;
   if (age === 0) return h("button.serving", { key: "serve", "aria-disabled": true }, "Serving");
+  if (other_model) return h("span.muted", { title: other_model }, "Earlier model");
   if (!kept) return h("span.muted", "Files removed");
   const goesBack = age > 0 && standing === "accepted" && !taken_back;
   const [text, label] = goesBack ? ["Roll back", `Roll back to ${name}`] : ["Promote", `Promote ${name}`];

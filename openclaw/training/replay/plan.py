@@ -47,7 +47,7 @@ class LeftOut(StrEnum):
 
 def make_plan(config: Config, scan: Scan, withdrawals: int) -> Plan:
     """Choose the turns by the shards' index alone, and count the others by reason."""
-    turns = scan.turns().with_columns(reason=_reason(config, config.replay.profile or scan.person))
+    turns = scan.turns().with_columns(reason=_reason(config, scan))
     chosen = turns.filter(pl.col("reason").is_null())
     ids, reasons, samplers = pl.collect_all(
         [
@@ -80,10 +80,13 @@ def nothing_to_train_on(scan: Scan, left_out: Mapping[str, int]) -> UserError:
     return UserError(f"There is nothing to train on: {found}.{advice}{''.join(unreadable)}")
 
 
-def _reason(config: Config, profile: str) -> pl.Expr:
+def _reason(config: Config, scan: Scan) -> pl.Expr:
     """The first reason to leave a turn out, or null. Other reasons are found only when its row is loaded."""
     settings, created_at, reward = config.replay, pl.col("created_at"), pl.col("reward")
-    tests: list[tuple[StrEnum, pl.Expr]] = [(LeftOut.PERSON, pl.col("profile").ne_missing(profile))]
+    tests: list[tuple[StrEnum, pl.Expr]] = [
+        (LeftOut.PERSON, pl.col("profile").ne_missing(settings.profile or scan.person)),
+        (Exclusion.OTHER_MODEL, pl.col("model").is_in(set(scan.earlier_models) - {config.model.name})),
+    ]
     if settings.since:
         tests.append((LeftOut.TIME, created_at < settings.since.astimezone(UTC)))
     if settings.until:
