@@ -86,6 +86,11 @@ def existing_store(config: "Config") -> "Store | None":
     return Store(config.data_dir) if Store.exists(config.data_dir) else None
 
 
+def person_setting(section: str, person: str | None) -> list[str]:
+    """`--person` as an override, for a command whose work is done by a flow."""
+    return [] if person is None else [f"{section}.person={json.dumps(person, ensure_ascii=False)}"]
+
+
 def _choose_output(as_json: bool) -> bool:
     console.stderr = console.json_pending = as_json
     return as_json

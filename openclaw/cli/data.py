@@ -22,6 +22,7 @@ from openclaw.cli.common import (
     console,
     counted,
     open_store,
+    person_setting,
     print_json,
     print_text,
     store_in,
@@ -144,12 +145,10 @@ def _rebuild(store: "Store", arguments: list[str]) -> str:
             f"Nothing is left to train on. To serve the model as it came, run: {to_base}", markup=False
         )
         return BASE
+    own = [*person_setting("replay", store.person), "replay.shards=[]", "replay.profile=null"]
     try:
-        name = str(
-            run_replay(
-                [*arguments, f"replay.start={BASE}", "replay.shards=[]", "replay.include_withdrawn=false"]
-            )["version"]
-        )
+        result = run_replay([*arguments, *own, f"replay.start={BASE}", "replay.include_withdrawn=false"])
+        name = str(result["version"])
     except UserError as error:
         raise UserError(
             f"The turns are forgotten, but no adapter was rebuilt. {error}\n"

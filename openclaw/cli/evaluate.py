@@ -17,7 +17,16 @@ from rich.box import ROUNDED, SIMPLE_HEAD
 from rich.table import Table
 from rich.text import Text
 
-from openclaw.cli.common import Arguments, JsonFlag, console, counted, existing_store, print_json
+from openclaw.cli.common import (
+    Arguments,
+    JsonFlag,
+    PersonOption,
+    console,
+    counted,
+    existing_store,
+    person_setting,
+    print_json,
+)
 from openclaw.errors import UserError
 from openclaw.records import Exclusion, Json, Verdict
 
@@ -144,14 +153,14 @@ def _show_demo(report: "Report") -> None:
         console.print(lessons, soft_wrap=False)
 
 
-def evaluate(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
+def evaluate(arguments: Arguments = None, person: PersonOption = None, as_json: JsonFlag = False) -> None:
     """Compare the live version with the base and the previous one, or with eval.methods compare methods."""
     from openclaw.cli.launch import finite_flow
     from openclaw.config import load_config
     from openclaw.evaluation.compare_methods import MethodComparison
     from openclaw.evaluation.compare_versions import VersionComparison
 
-    arguments = arguments or []
+    arguments = [*(arguments or []), *person_setting("eval", person)]
     config = load_config(arguments)
     if config.eval.methods:  # the flow plans again; here a bad file is found before Prefect has started
         runs = counted(len(MethodComparison(arguments).trials), "run")

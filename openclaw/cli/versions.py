@@ -21,10 +21,13 @@ from openclaw.cli.common import (
     counted,
     local_time,
     open_store,
+    person_setting,
     print_json,
+    store_in,
 )
 from openclaw.errors import UserError
 from openclaw.records import BASE, Json
+from openclaw.text.commands import person_option
 
 if TYPE_CHECKING:
     from openclaw.config import Config
@@ -178,13 +181,16 @@ def _report(document: Json, sentence: str, as_json: bool) -> None:
         console.print(sentence, markup=False)
 
 
-def replay(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
+def replay(arguments: Arguments = None, person: PersonOption = None, as_json: JsonFlag = False) -> None:
     """Train a candidate version on the lessons, or on stored turns. Run it again to go on after a stop."""
-    result = run_replay(arguments or [])
+    from openclaw.config import load_config
+
+    arguments = [*(arguments or []), *person_setting("replay", person)]
+    result = run_replay(arguments)
     if as_json:
         print_json(result)
     else:
-        _show_replay(result, arguments or [])
+        _show_replay(result, arguments, load_config(arguments).replay.person)
 
 
 def run_replay(arguments: list[str]) -> Json:
@@ -193,6 +199,8 @@ def run_replay(arguments: list[str]) -> Json:
     from openclaw.config import load_config
 
     config = load_config(arguments)
+    if config.replay.person != "default":  # an unknown name, too, is refused before Prefect starts
+        store_in(config.data_dir, config.replay.person)
     for source in config.replay.shards or [config.data_dir / "shards"]:
         if not source.exists():  # said now, before Prefect starts and data_dir is created
             raise UserError(f"There are no shards at {source}. Set replay.shards or data_dir.")
@@ -233,7 +241,7 @@ def _progress() -> Iterator[Callable[[Json], None]]:
         yield show
 
 
-def _show_replay(result: Json, arguments: list[str]) -> None:
+def _show_replay(result: Json, arguments: list[str], person: str) -> None:
     name, turns = result["version"], result["turns"]
     lines = [f"{file} cannot be read: {why}" for file, why in result["corrupt_shards"].items()]
     lessons = result.get("lessons")
@@ -254,7 +262,10 @@ def _show_replay(result: Json, arguments: list[str]) -> None:
         lines.append("The base model wrote none of these turns, so nothing showed that it is the same model.")
     # Only what leads to the same data_dir and model: files, and those two settings.
     same = [a for a in arguments if "=" not in a or a.startswith(("data_dir=", "model."))]
+    whose = person_option(person)
     lines.append("It is a candidate, and serves nobody yet.")
-    lines.append(f"  Evaluate it: {shlex.join(['openclaw-rl', 'eval', *same, f'eval.version={name}'])}")
-    lines.append(f"  Promote it:  {shlex.join(['openclaw-rl', 'promote', name, *same])}")
+    lines.append(
+        f"  Evaluate it: {shlex.join(['openclaw-rl', 'eval', *same, f'eval.version={name}'])}{whose}"
+    )
+    lines.append(f"  Promote it:  {shlex.join(['openclaw-rl', 'promote', name, *same])}{whose}")
     console.print("\n".join(lines), markup=False)

@@ -81,8 +81,11 @@ def _private_home(data_dir: Path) -> Path:
 
 HIDDEN_VARIABLE = "OPENCLAW_RL_HIDDEN_ARGUMENTS"
 _HIDDEN = "=(hidden)"
-# A key setting in any spelling; vLLM's own flags, which can hold tokens; a URL with a password or a query.
-_PRIVATE = re.compile(r"api.key|^engine(\.args\b|=)|://.*[@?]", re.IGNORECASE | re.DOTALL)
+# A key setting in any spelling; vLLM's own flags, which can hold tokens; a URL with a password or a query;
+# a person's name, which Prefect would keep after they are removed.
+_PRIVATE = re.compile(
+    r"api.key|^engine(\.args\b|=)|://.*[@?]|^(replay|eval)\.(person|profile)=", re.IGNORECASE | re.DOTALL
+)
 
 
 def without_credentials(url: str) -> str:
@@ -92,7 +95,7 @@ def without_credentials(url: str) -> str:
 
 
 def is_private(argument: str) -> bool:
-    """Whether a command-line argument may hold a key."""
+    """Whether a command-line argument may hold a key or a person's name."""
     return is_override(argument) and bool(_PRIVATE.search(argument))
 
 

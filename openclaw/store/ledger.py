@@ -163,6 +163,8 @@ class Ledger:
         connection.row_factory = sqlite3.Row
         connection.execute(f"PRAGMA synchronous = {'FULL' if self.durable else 'NORMAL'}")
         connection.execute("PRAGMA secure_delete = ON")
+        if not self._kept_open:
+            connection.execute("PRAGMA cache_size = -256")  # KiB, since there may be a thousand
         return connection
 
     def _check_file(self) -> None:

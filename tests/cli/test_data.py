@@ -110,7 +110,13 @@ def test_rebuilding_replays_what_is_left_from_the_base(run, store, where, monkey
 
     def run_replay(arguments):
         assert (arguments[-3:], store.turns.counts().captured) == (
-            ["replay.start=base", "replay.shards=[]", "replay.include_withdrawn=false"],
+            [
+                'replay.person="default"',
+                "replay.shards=[]",
+                "replay.profile=null",
+                "replay.start=base",
+                "replay.include_withdrawn=false",
+            ],
             1,
         )
         return {"version": "v1-b"}

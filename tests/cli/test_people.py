@@ -5,6 +5,7 @@ import openclaw
 from openclaw.cli import app, checks
 from openclaw.config import load_config
 from openclaw.records import Draft
+from openclaw.runtime.environment import hide
 from openclaw.store.locks import Address
 from openclaw.store.people import People
 from tests.support.turns import add_judged, make_turn
@@ -75,11 +76,27 @@ def test_commands_act_on_the_person_named(run, store, where, alice):
     assert (alice.turns.counts().captured, store.turns.counts().captured) == (0, 1)
 
 
+def test_a_rebuild_replays_the_same_person_and_prefect_is_not_told_the_name(run, where, alice, monkeypatch):
+    flows = []
+
+    def finite_flow(flow, arguments, config, show):
+        flows.append((config.replay.person, "alice" in str(hide(arguments)[0])))
+        return {"version": "v1-a"}
+
+    monkeypatch.setattr("openclaw.cli.launch.finite_flow", finite_flow)
+    alice.lessons.add(Draft("Be brief."))
+    rebuilt = run("forget", "--session", "s", "--rebuild", where, "--person", "alice")
+    assert f"promote v1-a {where} --person alice" in rebuilt.out
+    run("replay", where, "--person", "alice", "--json")
+    assert "no person 'bob'" in run("replay", where, "--person", "bob").err
+    assert flows == [("alice", False)] * 2
+
+
 def test_every_command_takes_a_person_unless_it_is_about_the_machine():
     commands = get_command(app).commands
     commands |= {f"export {name}": each for name, each in commands.pop("export").commands.items()}
     without = {name for name, each in commands.items() if "person" not in (p.name for p in each.params)}
-    assert without <= {"demo", "up", "capture", "deploy", "stop", "doctor", "judge", "people"}
+    assert without <= {"demo", "up", "capture", "deploy", "stop", "doctor", "judge", "people", "change-model"}
 
 
 def test_doctor_names_a_persons_lost_ledger_and_recover_rebuilds_it(run, store, where, alice):
