@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 _FULL_BELOW_BYTES = 2**20
@@ -51,3 +52,10 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def empty_logs(data_dir: Path) -> None:
+    """We log no conversation, but a traceback may quote one in any form. Writers append, and go on."""
+    for path in (data_dir / "logs").rglob("*"):
+        with suppress(FileNotFoundError, IsADirectoryError):
+            os.truncate(path, 0)

@@ -3,7 +3,6 @@
 One transaction lists the turns as pending deletion. All that follows can be done again, by any process.
 """
 
-import os
 import shutil
 import sqlite3
 import time
@@ -17,6 +16,7 @@ from filelock import FileLock, Timeout
 from openclaw.errors import UserError
 from openclaw.records import Json, Lesson
 from openclaw.store import Store, serial
+from openclaw.store.files import empty_logs
 from openclaw.store.lesson_copy import copy_path, save_copy
 from openclaw.store.migration import erase_from_backups
 from openclaw.store.untracked_shards import damaged_files, erase_from_untracked, untracked_turns
@@ -232,7 +232,7 @@ def _finish(store: Store) -> None:
         erase_from_untracked(store, pending | noted)
         store.shown.erase_prompts(noted)
         _remove_replay_work(store)
-        empty_logs(store)
+        empty_logs(store.owner.data_dir)
         with store.ledger.transaction():
             store.ledger.execute("DELETE FROM insight_series")  # their labels name sessions
             store.evidence.forget(pending)  # a step that was under way may have recorded findings since
@@ -249,10 +249,3 @@ def _remove_replay_work(store: Store) -> None:
         shutil.rmtree(folder, ignore_errors=True)
     if folder.exists():
         shutil.rmtree(folder)
-
-
-def empty_logs(store: Store) -> None:
-    """We log no conversation, but a traceback may quote one in any form. Writers append, and go on."""
-    for path in (store.owner.data_dir / "logs").rglob("*"):
-        with suppress(FileNotFoundError, IsADirectoryError):
-            os.truncate(path, 0)

@@ -18,8 +18,7 @@ from filelock import FileLock, Timeout
 
 from openclaw.errors import UserError
 from openclaw.store import OWNER_NAME, PERSON_FILE, STORE_ERRORS, Store, serial
-from openclaw.store.files import sync, write_whole
-from openclaw.store.forgetting import empty_logs
+from openclaw.store.files import empty_logs, sync, write_whole
 
 MOST_USERS = 1000
 """Of one front end."""
@@ -233,7 +232,7 @@ class People:
     def _erase_pending(self) -> None:
         for (person_id,) in self._ledger.execute("SELECT id FROM pending_removal").fetchall():
             self._erase_folder(person_id)
-        empty_logs(self.owner)
+        empty_logs(self.owner.data_dir)
         self._ledger.scrub(_READER_TIMEOUT_S)
         self._ledger.execute("DELETE FROM pending_removal")
 

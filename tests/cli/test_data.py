@@ -109,7 +109,7 @@ def test_rebuilding_replays_what_is_left_from_the_base(run, store, where, monkey
     settings = where, f"train.method={method}"
 
     def run_replay(arguments):
-        assert (arguments[-3:], store.turns.counts().captured) == (
+        assert (arguments[-5:], store.turns.counts().captured) == (
             [
                 'replay.person="default"',
                 "replay.shards=[]",
