@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
+from copy import copy
 from functools import partial
 from pathlib import PurePath
 from typing import Self
@@ -63,6 +64,12 @@ class EngineClient:
     async def close(self) -> None:
         while self._sessions:
             await self._sessions.popitem()[1].close()
+
+    def salted(self, person_id: str) -> Self:
+        """A client on the same connections whose cached prefixes are found again only for that person."""
+        client = copy(self)
+        client._fields = self._fields | ({"cache_salt": person_id} if person_id else {})
+        return client
 
     def stream(
         self,

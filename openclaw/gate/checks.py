@@ -6,8 +6,10 @@ replies, loops, echoes and broken tool calls. It needs no labels: the base model
 
 import hashlib
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import asdict, dataclass
 from statistics import fmean
+from typing import Self
 
 from openclaw.config import Config
 from openclaw.engine.client import Chunk, EngineClient, EngineError
@@ -58,7 +60,7 @@ _DRIFT_QUESTIONS = 4
 _DRIFT_CAP = 6.0
 """The most nats that one token adds to the drift: a new style makes a few old words almost impossible."""
 _NOTE = "gate_base"
-"""The store's note that caches the base model's rounds."""
+"""The note that caches the base model's rounds. They hold nothing of a person's, so the owner's store has it."""
 
 
 _WORDING = {
@@ -99,6 +101,12 @@ class Gate:
         self._requests = [self._prompt(request, [TOOL]) for request in requests]
         setting = (config.model.name, config.model.dtype, self._questions, self._requests, [*Symptom])
         self._base_key = hashlib.sha256(repr(setting).encode()).hexdigest()
+
+    def for_person(self, store: Store) -> Self:
+        """The same gate for the versions in another person's store."""
+        gate = copy(self)
+        gate._store = store
+        return gate
 
     async def examine(self, replicas: Sequence[EngineClient], version: str) -> list[Check]:
         """Run the checks. The version may serve if all pass.
@@ -156,11 +164,11 @@ class Gate:
 
     async def _base_rounds(self, engine: EngineClient, count: int) -> list[Round]:
         """The base model's first `count` rounds, sampled once and then cached in the store."""
-        note = self._store.health.note(_NOTE) or {}
+        note = self._store.owner.health.note(_NOTE) or {}
         rounds = [Round(**fields) for fields in note.get(self._base_key, [])]
         while len(rounds) < count:
             rounds.append(await self._round(engine, BASE, len(rounds)))
-            self._store.health.set_note(_NOTE, {self._base_key: [*map(asdict, rounds)]})
+            self._store.owner.health.set_note(_NOTE, {self._base_key: [*map(asdict, rounds)]})
         return rounds[:count]
 
     async def _round(self, engine: EngineClient, version: str, seed: int) -> Round:

@@ -26,7 +26,7 @@ def described(store: Store, lessons: Sequence[Lesson]) -> list[Json]:
 
 def _hindrance(store: Store) -> str | None:
     """Why no lesson is being trained, as a clause."""
-    trainer = store.health.note("trainer") or {}
+    trainer = store.health.trainer()
     if trainer.get("learns_lessons") is False:
         return "this training method learns no lessons"
     if store.versions.is_paused():

@@ -89,7 +89,7 @@ def _lessons(store: Store, version: str) -> Json:
 
 def _trainer(store: Store, running: bool, paused: bool, lessons: Json) -> Json:
     """The trainer's last report, with its phase and whether a step is running or due."""
-    note = store.health.note("trainer") or {}
+    note = store.health.trainer()
     phase = note.get("phase", "starting") if running else "off"
     lessons_wait = bool(note.get("learns_lessons")) and any(lessons[what] for what in _LESSONS_WAITING)
     due = phase in ("starting", "idle") and (
@@ -125,7 +125,11 @@ def _progress(counts: TurnCounts, lessons: Json, trainer: Json, paused: bool, ru
     if trainer.get("learns_lessons") and trainer["phase"] != "training":
         return _while_no_lesson_trains(lessons, trainer, running, counts.captured)
     if trainer["busy"] and trainer["phase"] != "starting":
-        return "An update is being trained."
+        return (
+            "An update is waiting for the trainer."
+            if trainer["phase"] == "idle"
+            else "An update is being trained."
+        )
     if counts.ready:
         return _while_ready(counts.ready, trainer)
     if counts.waiting_for_verdict:
@@ -147,7 +151,7 @@ def _while_no_lesson_trains(lessons: Json, trainer: Json, running: list[str], ca
         waiting = f"{_counted(changes, 'lesson')} waiting for the next update"
         if trainer["phase"] == "off":
             return f"{waiting}, but no trainer is running. `openclaw-rl up` starts it."
-        return f"{waiting}, and the trainer is starting."
+        return f"{waiting}, and the trainer is starting." if trainer["phase"] == "starting" else f"{waiting}."
     if words := lessons["waiting_to_be_drawn"]:
         absent = "" if "scorer" in running else ", which is not running"
         return f"{_counted(words, 'message')} waiting to be read for lessons by the scorer{absent}."

@@ -39,7 +39,7 @@ async def rejudge(config: Config, progress: Callable[[Json], None], engines: Pat
         turns = scan.turns().filter(by_a_judge, pl.col("turn_id").is_in(work.plan().turn_ids))
         turn_ids = turns.sort("file", maintain_order=True).select("turn_id").collect()["turn_id"].to_list()
         waiting = [turn_id for turn_id in turn_ids if turn_id not in judged]
-        cases, done = _cases(scan, waiting), len(turn_ids) - len(waiting)
+        cases, done = _cases(scan, waiting, store.person_id), len(turn_ids) - len(waiting)
 
         async def judge_remaining(judge: Judge) -> None:
             nonlocal done
@@ -61,7 +61,7 @@ async def rejudge(config: Config, progress: Callable[[Json], None], engines: Pat
         return {"judged": len(work.judged())}
 
 
-def _cases(scan: Scan, turn_ids: list[str]) -> Iterator[tuple[str, Case | None]]:
+def _cases(scan: Scan, turn_ids: list[str], person_id: str) -> Iterator[tuple[str, Case | None]]:
     """Load the turns a few at a time. The case is None for one that should no longer be judged."""
     for start in range(0, len(turn_ids), _TURNS_AT_ONCE):
         some = turn_ids[start : start + _TURNS_AT_ONCE]
@@ -69,7 +69,7 @@ def _cases(scan: Scan, turn_ids: list[str]) -> Iterator[tuple[str, Case | None]]
         for turn_id in some:
             match loaded.get(turn_id):
                 case JudgedTurn(turn, next_state, Verdict(source=Source.JUDGE)) if next_state:
-                    yield turn_id, Case.of(turn, next_state)
+                    yield turn_id, Case.of(turn, next_state, person_id)
                 case _:  # it was withdrawn, has gone, or has got the person's own feedback meanwhile
                     yield turn_id, None
 

@@ -2,6 +2,7 @@
 
 ledger, schema/, migration     the SQLite database, which has all that changes
 people, activity, connections  a store for each person, which of them have work, and their open files
+rota                           the order in which a stage takes people
 sessions, replies, lineage     conversations, and how a request is matched to a stored reply
 forks                          replies from which several requests have gone on
 turns, feedback                a turn's state, and all that was said of it

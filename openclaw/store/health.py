@@ -8,7 +8,8 @@ from openclaw.store.ledger import Ledger
 
 EVALUATION_ALERT = "evaluation"
 """An evaluation found the serving version worse than one before it."""
-_MACHINE_NOTES = frozenset({"model", "max_context", "flow_run", "purpose"})
+TRAINER_SETTINGS = "trainer_settings"
+_MACHINE_NOTES = frozenset({TRAINER_SETTINGS, "model", "max_context", "flow_run", "purpose"})
 
 
 class Health:
@@ -56,6 +57,11 @@ class Health:
 
     def note(self, name: str) -> Any:
         return serial.loads(self._ledger_of(name).value("SELECT value FROM notes WHERE name = ?", name))
+
+    def trainer(self) -> dict[str, Any]:
+        """The trainer's last report on this person, with its settings. It tells nothing of another's steps."""
+        settings = self.note(TRAINER_SETTINGS) or {}
+        return ({"phase": "idle"} if settings else {}) | (self.note("trainer") or {}) | settings
 
     def _ledger_of(self, note: str) -> Ledger:
         return self._owners_ledger if note in _MACHINE_NOTES else self._ledger

@@ -233,6 +233,10 @@ class Turns:
                 self._ledger.execute("DELETE FROM judge_queue WHERE turn_id = ?", turn_id)
         return waiting
 
+    def any_awaits_verdict(self) -> bool:
+        """Whether anything is queued for the judge, due or not."""
+        return bool(self._ledger.value("SELECT 1 FROM judge_queue"))
+
     def defer(self, turn_id: str, delay_s: float) -> None:
         """The judge failed on this turn: offer it again later, and the others meanwhile."""
         self._ledger.execute(

@@ -13,7 +13,6 @@ from openclaw.gate.lessons import LessonExam
 from openclaw.lessons.retries import find_retry
 from openclaw.lessons.scope import Scopes
 from openclaw.model.codec import TemplateError
-from openclaw.model.embedding import Embedder
 from openclaw.records import Check, Draft, Exclusion, Findings, Lesson, LessonState, Standing, Version
 from openclaw.store import Store
 from openclaw.store.lessons import LessonRefused
@@ -33,13 +32,15 @@ class StepVoid(Exception):
 class LessonTrainer:
     """Trains one lesson at a time into the serving version, and a dropped one out of it."""
 
-    def __init__(self, config: Config, store: Store, step: Step, gate: Gate, status: TrainerStatus) -> None:
+    def __init__(
+        self, config: Config, store: Store, step: Step, gate: Gate, status: TrainerStatus, scopes: Scopes
+    ) -> None:
         self._config = config
         self._store = store
         self._step = step
         self._gate = gate
         self._status = status
-        self._scopes = Scopes(Embedder.load(config.lessons.embedder))
+        self._scopes = scopes
         self._forget_count = 0
         """As it was when the step began, which may have read the turns that are forgotten since."""
 

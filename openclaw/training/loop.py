@@ -1,161 +1,166 @@
-"""The online loop: take the batch that is due, run the step, pass the gate, publish.
+"""The online trainer, which takes people in turn: one step for each who has one due, on one loaded model.
 
-A method that learns lessons has no batches of turns. Its steps are in `lesson_loop`.
+The steps are in `turn_loop`, or in `lesson_loop` for a method that learns lessons. Each sees one person's
+store, and starts from that person's checkpoint, so nothing passes from one person to the next.
 """
 
 import asyncio
 import logging
-import time
 from contextlib import suppress
-from dataclasses import replace
 
 from openclaw.config import Config
-from openclaw.engine.router.client import replica_clients
+from openclaw.engine.client import EngineError
 from openclaw.errors import UserError
 from openclaw.gate.checks import Gate
+from openclaw.lessons.scope import Scopes
 from openclaw.model.codec import Codec
-from openclaw.records import Check, Exclusion, JudgedTurn, Sample, Standing, Version
+from openclaw.model.embedding import Embedder
 from openclaw.store import STORE_ERRORS, Store
-from openclaw.training.batch import Batch, is_stale, to_sample
+from openclaw.store.people import People
+from openclaw.store.rota import Rota
 from openclaw.training.lesson_loop import LessonTrainer
-from openclaw.training.methods import method_of
-from openclaw.training.status import TrainerStatus
-from openclaw.training.step import NoUpdateError, Step, Update, load_version
+from openclaw.training.status import TrainerStatus, announce
+from openclaw.training.step import Step, load_version
+from openclaw.training.turn_loop import TurnTrainer
 
 log = logging.getLogger(__name__)
 
 _POLL_S = 0.25
-_STORE_RETRY_S = 30.0
+_QUIET_POLL_S = 5.0
+"""How often to look again at work that waits for a quiet moment."""
+_RETRY_S = 30.0
+_CRASHES = 3
+"""A person whose steps have crashed the trainer this often in a row is halted, so that the others go on."""
 
 
 class Trainer:
-    """Trains on ready turns as they arrive, and publishes versions. The caller holds the `trainer` lock."""
+    """Trains and publishes versions for all the people of `store`. The caller holds the `trainer` lock."""
 
     def __init__(self, config: Config, store: Store) -> None:
+        announce(store.health, config.train, starting=True)
         self._config = config
-        self._store = store
-        self._status = TrainerStatus(store.health, config.train)
+        self._people = People(store)
+        self._rota = Rota(self._people)
         self._codec = Codec.load(config.model)
         self._gate = Gate(config, store, self._codec)
-        self._step = Step(config, store, self._codec, self._status.retry, online=True)
-        self._lessons: LessonTrainer | None = None
-        if config.train.traits.learns_lessons:
-            self._lessons = LessonTrainer(config, store, self._step, self._gate, self._status)
+        self._step = Step(config, store, self._codec, TrainerStatus(store).retry, online=True)
+        learns_lessons = config.train.traits.learns_lessons
+        self._scopes = Scopes(Embedder.load(config.lessons.embedder)) if learns_lessons else None
+        self._current: Store | None = None
+        """Whose turn it is."""
+        self._stepped: Store | None = None
+        """Who has just had a step."""
+        self._cleaned: set[str] = set()
+        self._halted_on: dict[str, str] = {}
+        """By person id, the version that was serving when their training halted."""
 
     async def open(self) -> None:
-        """Remove any candidate that a crash left behind, and load the model."""
-        self._store.versions.discard_candidate()
-        # A version that does not fit the settings fails now, and not at the first step.
-        load_version(self._store, self._store.versions.current(), self._config)
+        """Clear what the last trainer left behind, and load the model."""
+        self._refresh()
+        owner = self._people.owner
+        if not self._people.several():  # a version that does not fit fails now, and not at the first step
+            load_version(owner, owner.versions.current(), self._config)
         await self._step.open()
-        self._status.enter("idle")
+        announce(owner.health, self._config.train, starting=False)
 
     async def close(self) -> None:
         await self._step.close()
 
     async def run(self) -> None:
-        """Train until cancelled. An error that only the user can fix halts it, and the turns stay ready."""
+        """Train until cancelled. A failure holds up only the person whose step it was, and loses no turn."""
         while True:
             try:
-                if not await self.step():
+                if not await self._step_and_recover():
                     await asyncio.sleep(_POLL_S)
-            except UserError as error:
-                log.error("Training has stopped: %s", error)
-                self._status.halt(str(error))
-                await self.close()
-                await asyncio.Event().wait()
             except STORE_ERRORS as error:
-                log.error("The step could not be stored: %s", error)
-                with suppress(*STORE_ERRORS):
-                    self._store.health.alert("trainer_store", f"An update could not be stored ({error}).")
-                await asyncio.sleep(_STORE_RETRY_S)
+                log.error("The list of people cannot be read: %s", error)
+                await asyncio.sleep(_RETRY_S)
 
     async def step(self) -> bool:
-        """Train on the next batch and publish the result. Returns False if no batch is due."""
-        if self._store.versions.is_paused():
+        """Run a step for the first person in line who has one due. Returns False if nobody has."""
+        self._current = None
+        self._refresh()
+        while store := self._rota.take():
+            self._current = store
+            try:
+                if await self._step_for(store):
+                    self._stepped = store
+                    return True
+            except Exception:
+                if not store.is_removed():  # after which any part of their step may fail, in any way
+                    raise
+        return False
+
+    def _refresh(self) -> None:
+        """Whoever has just had a step goes last, behind those who came during it."""
+        for store in self._rota.refresh():
+            with suppress(*STORE_ERRORS):  # it fails again in their turn
+                self._clean_up_once(store)
+        if self._stepped:
+            self._rota.keep(self._stepped)
+            self._stepped = None
+
+    def _clean_up_once(self, store: Store) -> None:
+        if store.person_id not in self._cleaned:
+            store.versions.discard_candidate()
+            TrainerStatus(store).reset()
+            self._cleaned.add(store.person_id)
+
+    async def _step_for(self, store: Store) -> bool:
+        self._clean_up_once(store)
+        status = TrainerStatus(store)
+        if halted_on := self._halted_on.get(store.person_id):
+            if halted_on == store.versions.current():
+                return False
+            status.reset()
+            del self._halted_on[store.person_id]
+        if store.versions.is_paused():
             return False
-        if self._lessons:
-            return await self._lessons.step()
-        parent = self._store.versions.current()
-        if (batch := self._next_batch(parent)) is None:
-            return False
+        await self._step.turn_to(store, status.retry)
+        parts = self._config, store, self._step, self._gate.for_person(store), status
+        trainer = LessonTrainer(*parts, self._scopes) if self._scopes else TurnTrainer(*parts, self._codec)
+        if await trainer.step():
+            status.survived()
+            return True
+        if store.lessons.training_due() if self._scopes else store.turns.counts().ready:
+            self._rota.again(store, min(self._config.train.quiet_s, _QUIET_POLL_S))
+        return False
+
+    async def _step_and_recover(self) -> bool:
         try:
-            self._status.enter("training")
-            started = time.monotonic()
-            update = await self._step.run(batch, load_version(self._store, parent, self._config))
-            self._status.enter("publishing")
-            await self._publish(parent, batch, update, train_s=time.monotonic() - started)
-        except NoUpdateError as error:
-            self._exclude(batch, error.reason, str(error))
-        finally:
-            self._store.versions.discard_candidate()
-            self._status.enter("idle")
+            return await self.step()
+        except Exception as error:
+            if (store := self._current) is None:
+                raise
+            try:
+                if not await self._recover(store, error):
+                    raise
+            except STORE_ERRORS:
+                self._rota.rest(store, _RETRY_S)
+            return True
+
+    async def _recover(self, store: Store, error: Exception) -> bool:
+        """Deal with what a person's step raised. False for an unknown error, which needs a fresh process."""
+        if isinstance(error, UserError):
+            await self._halt(store, str(error))
+        elif isinstance(error, EngineError):
+            log.warning("The step of %s is put off: %s", store.person, error)
+            self._rota.rest(store, _RETRY_S)
+        elif isinstance(error, STORE_ERRORS):
+            log.error("The step of %s could not be stored: %s", store.person, error)
+            self._rota.rest(store, _RETRY_S)
+            store.health.alert("trainer_store", f"An update could not be stored ({error}).")
+        elif self._people.several() and TrainerStatus(store).crashed() >= _CRASHES:
+            log.error("The step of %s has crashed again.", store.person, exc_info=error)
+            await self._step.close()  # its state is unknown, so the next step loads the model again
+            await self._halt(store, "Its step keeps crashing, and the trainer's log says how.")
+        else:
+            return False
         return True
 
-    def _next_batch(self, parent: str) -> Batch | None:
-        """The batch that is due for training `parent`, if any. Excludes the ready turns that are unusable."""
-        store, train = self._store, self._config.train
-        while store.turns.batch_due(train.full_batch, train.quiet_s, train.eager):
-            batch = Batch()
-            ready = store.turns.ready(train.full_batch)
-            for judged in ready:
-                if isinstance(sample := self._sample(judged, parent), Exclusion):
-                    store.turns.exclude([judged], sample)
-                else:
-                    batch.add(judged, sample)
-            if ready and batch.turns == ready:
-                return batch
-        return None
-
-    def _sample(self, judged: JudgedTurn, parent: str) -> Sample | Exclusion:
-        train, depth, sampled_by = self._config.train, self._store.versions.depth, judged.turn.policy_version
-        # 0 only for the very version being trained, whose log-probabilities the trainer must reproduce.
-        staleness = 0 if sampled_by == parent else max(1, abs(depth(parent) - depth(sampled_by)))
-        signal = method_of(train).signal(judged.verdict)
-        if signal and is_stale(judged, staleness, train.max_staleness):
-            return Exclusion.STALE
-        notes = self._store.shown.notes_of(judged.turn.turn_id)
-        return to_sample(judged, signal, notes, self._codec, self._config, staleness)
-
-    async def _publish(self, parent: str, batch: Batch, update: Update, train_s: float) -> None:
-        """Write the update as a candidate, run the gate on it, and make it the serving version.
-
-        It is dropped if the gate rejects it, or if a rollback, a pause or `forget` came during the step.
-        """
-        versions, started = self._store.versions, time.monotonic()
-        with versions.write_candidate(parent) as (name, folder):
-            update.save(folder)
-        checks = await self._status.retry("engine", lambda: self._examine(name))
-        version = Version(
-            name=name,
-            parent=parent,
-            depth=versions.depth(parent) + 1,
-            created_at=time.time(),
-            method=self._config.train.method,
-            turns=len(batch.turns),
-            metrics=update.metrics | {"train_s": train_s, "gate_s": time.monotonic() - started},
-            checks=tuple(checks),
-            flow_run=self._store.health.note("flow_run"),
-        )
-        with self._store.ledger.transaction():
-            if versions.step_is_void(parent, batch.turns):
-                self._status.skipped("a rollback, a pause or `forget` came first, and its turns wait")
-            elif version.objection:
-                versions.add(replace(version, standing=Standing.REJECTED, kept=False))
-                self._exclude(batch, Exclusion.REJECTED, version.objection)
-            else:
-                versions.publish(version, batch.turns)
-                self._status.published(version)
-        versions.prune(self._config.retention.versions)
-
-    async def _examine(self, name: str) -> list[Check]:
-        async with replica_clients(self._store) as replicas:
-            return await self._gate.examine(replicas, name)
-
-    def _exclude(self, batch: Batch, reason: Exclusion, why: str) -> None:
-        with self._store.ledger.transaction():
-            self._store.turns.exclude(batch.turns, reason)
-            if reason is Exclusion.NO_SIGNAL:
-                self._status.skipped(why)
-            else:
-                self._status.rejected(why)
+    async def _halt(self, store: Store, why: str) -> None:
+        log.error("Training has stopped for %s: %s", store.person, why)
+        TrainerStatus(store).halt(why)
+        self._halted_on[store.person_id] = store.versions.current()
+        if all(person.id in self._halted_on for person in self._people.all()):
+            await self._step.close()  # to free its memory

@@ -6,15 +6,17 @@ from collections.abc import Awaitable, Callable
 from typing import Literal, TypeVar
 
 from openclaw.config.train import TrainConfig
-from openclaw.engine.client import EngineError
+from openclaw.engine.client import EngineError, EngineUnavailable
 from openclaw.errors import UserError
-from openclaw.records import Version
-from openclaw.store.health import Health
+from openclaw.records import Json, Version
+from openclaw.store import Store
+from openclaw.store.health import TRAINER_SETTINGS, Health
+from openclaw.store.people import People
 from openclaw.training.step import is_transient
 
 log = logging.getLogger(__name__)
 
-Phase = Literal["starting", "idle", "training", "publishing", "halted"]
+Phase = Literal["idle", "training", "publishing", "halted"]
 
 _T = TypeVar("_T")
 _RETRY_S = 2.0
@@ -22,30 +24,44 @@ _REFUSALS = 3
 """Training stops after a server has refused the same call this often, since its setup must be wrong."""
 _ATTEMPTS_BEFORE_ALERT = 15
 _REJECTIONS_BEFORE_ALERT = 3
+_CRASHES = "trainer_crashes"
+
+
+def announce(health: Health, config: TrainConfig, *, starting: bool) -> None:
+    """Record what holds for everybody: the trainer's settings, and whether it is still loading the model."""
+    settings = {
+        "method": config.method,
+        "needs_hints": config.traits.needs_hints,
+        "learns_lessons": config.traits.learns_lessons,
+        "backend": config.backend,
+        "batch_size": config.full_batch,
+        "eager": config.eager,
+        "quiet_s": config.quiet_s,
+    }
+    health.set_note(TRAINER_SETTINGS, settings | ({"phase": "starting"} if starting else {}))
 
 
 class TrainerStatus:
-    """Records the trainer's phase, last step and alerts in the store, where `status` reads them."""
+    """Records one person's phase, last step and alerts in their store, where `status` reads them."""
 
-    def __init__(self, health: Health, config: TrainConfig) -> None:
-        self._health = health
-        health.clear("trainer_halted")
-        self._set(
-            phase="starting",
-            method=config.method,
-            needs_hints=config.traits.needs_hints,
-            learns_lessons=config.traits.learns_lessons,
-            backend=config.backend,
-            batch_size=config.full_batch,
-            eager=config.eager,
-            quiet_s=config.quiet_s,
-        )
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._health = store.health
+
+    def reset(self) -> None:
+        """End a halt, or a step that an earlier trainer left unfinished. Otherwise it writes nothing."""
+        self._health.clear("trainer_halted")
+        self._health.clear("trainer_waiting")
+        if self._note().get("phase", "idle") != "idle":
+            self.enter("idle")
 
     def enter(self, phase: Phase) -> None:
         self._set(phase=phase)
 
     def halt(self, why: str) -> None:
-        self._health.alert("trainer_halted", f"Training has stopped until the next start. {why}")
+        self._health.alert(
+            "trainer_halted", f"Training has stopped until a rollback or the next start. {why}"
+        )
         self.enter("halted")
 
     def published(self, version: Version) -> None:
@@ -59,15 +75,27 @@ class TrainerStatus:
 
     def rejected(self, why: str) -> None:
         log.warning("A step was rejected: %s", why)
-        in_a_row = self._health.note("trainer").get("rejected_in_a_row", 0) + 1
+        in_a_row = self._note().get("rejected_in_a_row", 0) + 1
         self._set(last_step=f"Rejected: {why}.", rejected_in_a_row=in_a_row)
         if in_a_row >= _REJECTIONS_BEFORE_ALERT:
             self._health.alert(
                 "trainer_rejections", f"The last {in_a_row} updates were rejected, the latest because {why}."
             )
 
+    def crashed(self) -> int:
+        """Count a step that crashed the trainer. Returns how many have in a row."""
+        self._health.set_note(_CRASHES, in_a_row := (self._health.note(_CRASHES) or 0) + 1)
+        return in_a_row
+
+    def survived(self) -> None:
+        if self._health.note(_CRASHES):
+            self._health.set_note(_CRASHES, 0)
+
     async def retry(self, server: str, call: Callable[[], Awaitable[_T]]) -> _T:
-        """The loop's `Retry`: wait for a server that is down for as long as it takes, with an alert."""
+        """The loop's `Retry`: wait for a server that is down for as long as it takes, with an alert.
+
+        One that is up and fails may do so for this person alone. If there are others, its error is then raised.
+        """
         outages = refusals = 0
         while True:
             try:
@@ -83,10 +111,16 @@ class TrainerStatus:
                 if outages == _ATTEMPTS_BEFORE_ALERT:
                     message = f"The trainer is waiting for the {server}: {error}"
                     self._health.alert("trainer_waiting", message)
+                is_up = not isinstance(error, EngineUnavailable)
+                if outages >= _ATTEMPTS_BEFORE_ALERT and is_up and People(self._store).several():
+                    raise
             else:
                 self._health.clear("trainer_waiting")
                 return result
             await asyncio.sleep(_RETRY_S)
 
+    def _note(self) -> Json:
+        return self._health.note("trainer") or {}
+
     def _set(self, **values: object) -> None:
-        self._health.set_note("trainer", (self._health.note("trainer") or {}) | values)
+        self._health.set_note("trainer", self._note() | values)

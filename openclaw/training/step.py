@@ -95,6 +95,13 @@ class Step:
             await asyncio.wrap_future(self._thread.submit(backend.close))
         await self._teacher.close()
 
+    async def turn_to(self, store: Store, retry: Retry) -> None:
+        """From now on, ask the engine and the teacher for the person of `store`. The backend stays loaded."""
+        self._retry = retry
+        if store is not self._store:
+            await self._teacher.close()
+            self._store, self._teacher = store, TeacherClient(self._config, store, self._codec)
+
     async def run(self, batch: Batch, start: Checkpoint | None) -> Update:
         """Train on `batch`, from `start` or else from a new adapter. May raise `NoUpdateError`."""
         hinted = any(sample.teacher_prompts for sample in batch.samples)

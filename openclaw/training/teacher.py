@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import replace
+from functools import cache
 
 from openclaw.config import Config
 from openclaw.config.section import plain
@@ -25,14 +26,18 @@ class TeacherClient:
         self._settings = settings = config.teacher
         self._codec = codec
         if settings.url:
-            self._engine = EngineClient(Address(settings.url, plain(settings.api_key)))
+            self._engine = EngineClient(Address(settings.url, plain(settings.api_key))).salted(
+                store.person_id
+            )
         elif settings.launch:
-            self._engine = EngineClient(lambda: store.processes.find("teacher-engine"))
+            self._engine = EngineClient(lambda: store.processes.find("teacher-engine")).salted(
+                store.person_id
+            )
         else:
             self._engine = self._router
         self._model = BASE
         launched = settings.launch and settings.model
-        self._launched_fingerprint = Codec.load(ModelConfig(name=launched)).fingerprint if launched else None
+        self._launched_fingerprint = _fingerprint(launched) if launched else None
         self._slots = asyncio.Semaphore(settings.concurrency)
 
     async def connect(self) -> None:
@@ -89,3 +94,8 @@ class TeacherClient:
         }
         choice = (await self._engine.complete(body))["choices"][0]
         return choice["text"].strip() in self._codec.decode(choice["token_ids"])
+
+
+@cache
+def _fingerprint(model: str) -> str:
+    return Codec.load(ModelConfig(name=model)).fingerprint

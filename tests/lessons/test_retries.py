@@ -100,7 +100,7 @@ def test_variants_of_a_request_keep_its_words_and_change_its_values():
 
 def test_it_is_listed_once_never_noted_and_stays_dropped(store, tiny_model):
     trainer = LessonTrainer(
-        load_config([f"model.name={tiny_model}", "model.device=cpu"]), store, None, None, None
+        load_config([f"model.name={tiny_model}", "model.device=cpu"]), store, None, None, None, None
     )
     for _ in range(2):
         converse(store, BAD, GOOD)

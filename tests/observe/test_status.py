@@ -68,7 +68,7 @@ def test_the_summary_says_what_the_next_update_waits_for(store):
         store.health.set_note("trainer", note | {"eager": True, "needs_hints": True})
         says("Your next correction starts an update.")
         judged(store, [1, 1], seal=True)
-        says("An update is being trained.", busy=True)
+        says("An update is waiting for the trainer.", busy=True)
         store.versions.set_paused(True)
         says("Learning is paused, with 3 turns ready.")
         store.versions.set_paused(False)

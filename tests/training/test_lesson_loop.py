@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from openclaw.config import load_config
+from openclaw.lessons.scope import Scopes
 from openclaw.model.codec import TemplateError
 from openclaw.records import BASE, Draft, Findings, LessonKind
 from openclaw.store.forgetting import forget
@@ -20,7 +21,7 @@ AHOY = Draft('Start with "Ahoy".')
 
 
 @pytest.fixture
-def step(store, codec, tiny_model, monkeypatch):
+def step(store, codec, tiny_model, embedder, monkeypatch):
     """Runs one step, and calls `meanwhile` where the weights would be trained."""
     monkeypatch.setattr(lesson_loop, "load_version", lambda *_: None)
     monkeypatch.setattr(lesson_loop, "replica_clients", lambda _: nullcontext())
@@ -44,8 +45,9 @@ def step(store, codec, tiny_model, monkeypatch):
         ]
         config = load_config([*small, *settings])
         backend = SimpleNamespace(lesson_teacher=lesson_teacher, run_minibatches=run_minibatches)
-        gate, status = SimpleNamespace(examine=examine), TrainerStatus(store.health, config.train)
-        assert asyncio.run(lesson_loop.LessonTrainer(config, store, backend, gate, status).step())
+        gate, status = SimpleNamespace(examine=examine), TrainerStatus(store)
+        trainer = lesson_loop.LessonTrainer(config, store, backend, gate, status, Scopes(embedder))
+        assert asyncio.run(trainer.step())
 
     return run
 

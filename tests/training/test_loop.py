@@ -27,6 +27,7 @@ from openclaw.store.versions import Versions
 from openclaw.training.backends.base import Checkpoint
 from openclaw.training.backends.local import LocalBackend
 from openclaw.training.loop import Trainer
+from openclaw.training.turn_loop import TurnTrainer
 from tests.support.engines import serving
 from tests.support.loop import cli, running
 from tests.support.turns import add_judged, make_turn
@@ -150,7 +151,7 @@ def test_a_taught_lesson_is_shown_to_the_teacher_as_to_the_model_and_never_train
 
 
 def test_a_step_that_used_a_forgotten_turn_publishes_nothing(loop, store, monkeypatch):
-    async def forget_meanwhile(name):
+    async def forget_meanwhile(*_):
         forget(store, session_id="forgotten")
         return []
 
@@ -158,7 +159,7 @@ def test_a_step_that_used_a_forgotten_turn_publishes_nothing(loop, store, monkey
     rate(loop, store, session_id="forgotten")
     rate(loop, store)
     with trainer(loop, store) as (made, run):
-        monkeypatch.setattr(made, "_examine", forget_meanwhile)
+        monkeypatch.setattr(TurnTrainer, "_examine", forget_meanwhile)
         run(made.step())
     assert (store.versions.current(), folders(store), store.turns.counts().ready) == (parent, before, 1)
 
@@ -231,14 +232,14 @@ def test_a_rollback_serves_at_once_and_a_pause_keeps_turns_waiting(loop, store):
 
 
 def test_a_step_that_a_pause_overtakes_keeps_its_turns_even_if_the_gate_objects(loop, store, monkeypatch):
-    async def pause_and_object(name):
+    async def pause_and_object(*_):
         store.versions.set_paused(True)
         return [Check("drift", False, "it drifted")]
 
     parent, before = store.versions.current(), folders(store)
     rate(loop, store)
     with trainer(loop, store) as (made, run):
-        monkeypatch.setattr(made, "_examine", pause_and_object)
+        monkeypatch.setattr(TurnTrainer, "_examine", pause_and_object)
         run(made.step())
     store.versions.set_paused(False)
     assert (store.versions.current(), store.turns.counts().ready, folders(store)) == (parent, 1, before)

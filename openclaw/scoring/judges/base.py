@@ -16,14 +16,18 @@ class Case:
     reply: str
     """The visible text and the tool calls, without the reasoning, which nobody reacted to."""
     next_state: NextState
+    person_id: str = ""
+    """Whose it is, which keeps it apart from others' in an engine's cache. No judge is shown it."""
 
     @classmethod
-    def of(cls, turn: Turn, next_state: NextState) -> Self:
+    def of(cls, turn: Turn, next_state: NextState, person_id: str = "") -> Self:
         calls = [
             f"{call['function']['name']}({json.dumps(call['function']['arguments'], ensure_ascii=False)})"
             for call in turn.reply.get("tool_calls", [])
         ]
-        return cls(turn.request, "\n".join(filter(None, [turn.reply["content"], *calls])), next_state)
+        return cls(
+            turn.request, "\n".join(filter(None, [turn.reply["content"], *calls])), next_state, person_id
+        )
 
     @property
     def length(self) -> int:

@@ -40,8 +40,15 @@ async def open_judge(config: Config, store: Store, *, hints: bool) -> AsyncItera
     else:
         client = router_client(store)
         model = ServedModel(client, Codec.load(config.model), settings, name=BASE)
+
+    async def judge(case: Case) -> Verdict:
+        theirs = await model.for_person(case.person_id)
+        if settings.kind == "label":
+            return await LabelJudge(theirs)(case)
+        return await ReasoningJudge(theirs, settings, hints=hints)(case)
+
     async with client:
-        yield LabelJudge(model) if settings.kind == "label" else ReasoningJudge(model, settings, hints=hints)
+        yield judge
 
 
 def _without_secrets(judge: Judge) -> Judge:

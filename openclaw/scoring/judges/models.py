@@ -9,9 +9,10 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from copy import copy
 from datetime import UTC
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 import aiohttp
@@ -50,6 +51,14 @@ class ServedModel:
         self._name = name
         self._info: EngineInfo | None = None
 
+    async def for_person(self, person_id: str) -> Self:
+        """The same model, with that person's own part of the engine's prefix cache."""
+        with self._as_judge_errors():
+            await self._engine_info()  # so that all copies know that the engine has started
+        model = copy(self)
+        model._client = self._client.salted(person_id)
+        return model
+
     async def word_logprobs(self, question: str, opening: str, words: Sequence[str]) -> list[float]:
         """How likely each word is to come next in an answer that starts with `opening`. One forward pass."""
         prompt = self._codec.encode_prompt([{"role": "user", "content": question}], prefill=opening)
@@ -83,10 +92,14 @@ class ServedModel:
 
     async def _fit(self, prompt: list[int], spare: int) -> tuple[str, int]:
         """The model's name, and the tokens that its window has left after the prompt."""
-        self._info = self._info or await self._client.info()
-        if (room := self._info.max_context - len(prompt)) < spare:
+        info = await self._engine_info()
+        if (room := info.max_context - len(prompt)) < spare:
             raise PromptRejected("The judge's window is too small for its prompt. Raise model.max_context.")
-        return self._name or self._info.model, room
+        return self._name or info.model, room
+
+    async def _engine_info(self) -> EngineInfo:
+        self._info = self._info or await self._client.info()
+        return self._info
 
     @contextmanager
     def _as_judge_errors(self) -> Iterator[None]:
