@@ -3,7 +3,7 @@
 import asyncio
 import uuid
 from collections.abc import Iterator
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from benchmarks.figure import Figure
@@ -22,7 +22,8 @@ BATCH = 8
 
 
 def of_the_loop(small: Store, large: Store) -> Iterator[Figure]:
-    with asyncio.Runner() as runner, closing(Recorder(small)) as few, closing(Recorder(large)) as many:
+    with asyncio.Runner() as runner, ThreadPoolExecutor(1) as threads:
+        few, many = Recorder(small, threads), Recorder(large, threads)
         baseline = _works(small, few, runner)
         for name, work in _works(large, many, runner).items():
             yield Figure(name, *median_ms(work, baseline[name], ROUNDS), "ms", at_most=SAME)
@@ -56,7 +57,7 @@ def _works(store: Store, recorder: Recorder, runner: asyncio.Runner) -> dict[str
         """What the gateway asks of the store before it serves, and its first chores."""
         opened = Store(store.data_dir, durable=False)
         opened.shards.reconcile()
-        Recorder(opened).close()
+        Recorder(opened, ThreadPoolExecutor(1))
         opened.sessions.expire(3600)
         upkeep.Upkeep(opened, turn_days=365).step()
 

@@ -166,12 +166,18 @@ def _open_webui(endpoint: Endpoint) -> Setup:
         "OPENAI_API_KEY": endpoint.key(),
         "DEFAULT_MODELS": MODEL,
         "TASK_MODEL_EXTERNAL": SIDE_MODEL,
+        "ENABLE_FORWARD_USER_INFO_HEADERS": "true",
     }
     stored = (
-        "Open WebUI reads these only until it has saved its own. After that, set the connection and the "
-        "external task model in its Admin Settings."
+        "Open WebUI reads the connection and the external task model only until it has saved its own. After "
+        "that, set them in its Admin Settings."
     )
-    return Setup(environment=environment, command="open-webui serve", notes=(stored, _IN_A_CONTAINER))
+    naming = (
+        "It names each user in the header X-OpenWebUI-User-Id. Keep ENABLE_FORWARD_USER_INFO_HEADERS on: "
+        "without it, one user could name another."
+    )
+    notes = (stored, _for_many_users("open-webui"), naming, _IN_A_CONTAINER)
+    return Setup(environment=environment, command="open-webui serve", notes=notes)
 
 
 def _librechat(endpoint: Endpoint) -> Setup:
@@ -185,7 +191,16 @@ def _librechat(endpoint: Endpoint) -> Setup:
         "tokenConfig": {MODEL: {"prompt": 0, "completion": 0, "context": endpoint.context_window}},
     }
     settings = {"version": "1.3.0", "endpoints": {"custom": [custom]}}
-    return Setup(files={"librechat.yaml": _yaml(settings)}, notes=(_IN_A_CONTAINER,))
+    naming = "It names each user in the field `user`, so do not list that under dropParams."
+    notes = (_for_many_users("librechat"), naming, _IN_A_CONTAINER)
+    return Setup(files={"librechat.yaml": _yaml(settings)}, notes=notes)
+
+
+def _for_many_users(name: str) -> str:
+    return (
+        "With a person's key, all its users share that person's chats and model. To give each their own, "
+        f"use the key from `openclaw-rl people add {name} --front-end`."
+    )
 
 
 def _yaml(settings: Json) -> str:

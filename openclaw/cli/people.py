@@ -7,7 +7,6 @@ import typer
 
 from openclaw.cli.common import JsonFlag, console, counted, local_time, open_store, print_json, print_text
 from openclaw.errors import UserError
-from openclaw.records import Json
 
 if TYPE_CHECKING:
     from openclaw.store.people import People, Person
@@ -75,8 +74,10 @@ def _add(name: str, front_end: bool, settings: list[str], as_json: bool) -> None
 
 
 def _show_key(person: "Person", key: str, as_json: bool) -> None:
+    from openclaw.observe.people import key_document
+
     if as_json:
-        print_json({"name": person.name, "key": key, "front_end": person.front_end})
+        print_json(key_document(person, key))
         return
     print_text(f"This is the only key of {person.name}, and it is not shown again:")
     print_text(key, "bold")
@@ -88,7 +89,9 @@ def _list(everybody: "People", as_json: bool) -> None:
     from rich.table import Table
     from rich.text import Text
 
-    entries = [_described(everybody, person) for person in everybody.all()]
+    from openclaw.observe.people import described
+
+    entries = [described(everybody, person) for person in everybody.all()]
     if as_json:
         print_json({"people": entries})
         return
@@ -107,34 +110,8 @@ def _list(everybody: "People", as_json: bool) -> None:
         console.print("`openclaw-rl people add NAME` gives somebody a model of their own.", style="dim")
 
 
-def _described(everybody: "People", person: "Person") -> Json:
-    """A person, and how much their store holds. One that cannot be read has a `problem` instead."""
-    from openclaw.store import STORE_ERRORS
-
-    own = "own" if everybody.has_key(person) else "none"
-    entry: Json = {
-        "name": person.name,
-        "front_end": person.front_end,
-        "access": "owner" if not person.id else "spoken_for" if person.via else own,
-        "created_at": person.created_at,
-        "folder": everybody.folder / person.id if person.id else everybody.owner.data_dir,
-    }
-    if person.front_end and own == "own":
-        entry["access"] = "front_end"
-    try:
-        store = everybody.store(person)
-        return entry | {
-            "turns": store.turns.counts().captured,
-            "lessons": sum(store.lessons.counts().values()),
-            "versions": sum(store.versions.counts().values()),
-            "version": store.versions.current(),
-            "problem": None,
-        }
-    except (UserError, *STORE_ERRORS) as error:
-        return entry | dict.fromkeys(("turns", "lessons", "versions", "version")) | {"problem": str(error)}
-
-
 def _remove(everybody: "People", name: str, yes: bool, as_json: bool) -> None:
+    from openclaw.observe.people import described
     from openclaw.store import STORE_ERRORS
     from openclaw.store.people import UnknownPerson
 
@@ -145,7 +122,7 @@ def _remove(everybody: "People", name: str, yes: bool, as_json: bool) -> None:
         if was_interrupted:
             raise UserError(f"An interrupted removal is now complete. {error}") from None
         raise
-    entries = [_described(everybody, each) for each in going]
+    entries = [described(everybody, each) for each in going]
     users = f", and the {counted(len(going) - 1, 'user')} that it speaks for" if going[1:] else ""
     print_text(f"This erases {going[0].name} for good{users}:")
     for each in entries:

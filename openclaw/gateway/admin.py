@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
-from functools import cached_property
 from pathlib import Path
 
 from pydantic import ConfigDict, Field
@@ -14,10 +13,11 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response, StreamingResponse
 from starlette.routing import Route
 
+from openclaw.config import Config
 from openclaw.errors import UserError
 from openclaw.gate.promote import promote
+from openclaw.gateway.accounts import Account, caller
 from openclaw.gateway.body import parse_body
-from openclaw.gateway.generation import Services
 from openclaw.gateway.request import ApiError, invalid
 from openclaw.gateway.responding import json_response
 from openclaw.gateway.wire.base import Shape, validated
@@ -28,13 +28,16 @@ from openclaw.observe.lessons import described, lessons_document
 from openclaw.observe.overview import versions_document
 from openclaw.observe.summary import SessionSummary
 from openclaw.records import BASE, Json, Lesson
-from openclaw.store import STORE_ERRORS, Store
+from openclaw.store import STORE_ERRORS
 from openclaw.store.forgetting import PreviewOutdated, forget, preview
 from openclaw.store.lessons import UnknownLesson
+from openclaw.store.people import UnknownPerson
 
 _VERSIONS, _MAX_VERSIONS = 50, 1000
 _MAX_OFFSET = 10**9 - 1
-_UNCACHED = {"cache-control": "no-store"}
+UNCACHED = {"cache-control": "no-store"}
+
+_Answer = Json | Iterator[str]
 
 
 class _AnyText(PathConvertor):
@@ -63,29 +66,31 @@ class _Lesson(Shape):
     when: str | None = None
 
 
-def management_routes(services: Services) -> list[Route]:
-    manager = _Manager(services)
+def management_routes(config: Config) -> list[Route]:
+    def managing(method: str, path: str, handler: Callable[[_Manager, Request], _Answer]) -> Route:
+        return json_route(method, path, lambda http: handler(_Manager(config, caller(http)), http))
+
     return [
-        _route("GET", "/api/sessions", manager.sessions),
-        _route("GET", "/api/sessions/{id:text}/summary", manager.summary),
-        _route("GET", "/api/sessions/{id:text}/transcript", manager.transcript),
-        _route("POST", "/api/sessions/{id:text}/close", manager.close),
-        _route("GET", "/api/sessions/{id:text}/forget-preview", manager.preview_forgetting),
-        _route("DELETE", "/api/sessions/{id:text}", manager.forget),
-        _route("GET", "/api/lessons", manager.lessons),
-        _route("POST", "/api/lessons", manager.teach),
-        _route("POST", "/api/lessons/{id}/accept", manager.accept_lesson),
-        _route("DELETE", "/api/lessons/{id}", manager.drop_lesson),
-        _route("GET", "/api/versions", manager.versions),
-        _route("POST", "/api/versions/{name}/promote", manager.promote),
-        _route("POST", "/api/rollback", manager.rollback),
-        _route("POST", "/api/pause", lambda _: manager.set_paused(True)),
-        _route("POST", "/api/resume", lambda _: manager.set_paused(False)),
-        Route("/metrics", manager.metrics),
+        managing("GET", "/api/sessions", _Manager.sessions),
+        managing("GET", "/api/sessions/{id:text}/summary", _Manager.summary),
+        managing("GET", "/api/sessions/{id:text}/transcript", _Manager.transcript),
+        managing("POST", "/api/sessions/{id:text}/close", _Manager.close),
+        managing("GET", "/api/sessions/{id:text}/forget-preview", _Manager.preview_forgetting),
+        managing("DELETE", "/api/sessions/{id:text}", _Manager.forget),
+        managing("GET", "/api/lessons", _Manager.lessons),
+        managing("POST", "/api/lessons", _Manager.teach),
+        managing("POST", "/api/lessons/{id}/accept", _Manager.accept_lesson),
+        managing("DELETE", "/api/lessons/{id}", _Manager.drop_lesson),
+        managing("GET", "/api/versions", _Manager.versions),
+        managing("POST", "/api/versions/{name}/promote", _Manager.promote),
+        managing("POST", "/api/rollback", _Manager.rollback),
+        managing("POST", "/api/pause", lambda manager, _: manager.set_paused(True)),
+        managing("POST", "/api/resume", lambda manager, _: manager.set_paused(False)),
+        Route("/metrics", _metrics),
     ]
 
 
-def _route(method: str, path: str, handler: Callable[[Request], Json | Iterator[str]]) -> Route:
+def json_route(method: str, path: str, handler: Callable[[Request], _Answer]) -> Route:
     """The handler runs on Starlette's threads, which no reply ever waits for. So does a streamed answer."""
 
     async def endpoint(http: Request) -> Response:
@@ -95,26 +100,35 @@ def _route(method: str, path: str, handler: Callable[[Request], Json | Iterator[
         except STORE_ERRORS as error:
             raise ApiError(503, f"The store is failing ({error}).", code="store_error") from error
         if isinstance(answer, dict):
-            return json_response(answer, headers=_UNCACHED)
-        return StreamingResponse(answer, headers=_UNCACHED, media_type="application/json")
+            return json_response(answer, headers=UNCACHED)
+        return StreamingResponse(answer, headers=UNCACHED, media_type="application/json")
 
     return Route(path, endpoint, methods=[method])
 
 
+async def _metrics(http: Request) -> Response:
+    account = caller(http)
+    body, content_type = await asyncio.to_thread(account.metrics.render, await account.recorder.status())
+    return Response(body, headers=UNCACHED | {"content-type": content_type})
+
+
 class _Manager:
-    def __init__(self, services: Services) -> None:
-        self._services = services
-        # Unlike the gateway's own, this store is durable: a rollback must outlast a loss of power.
-        self._store = Store(services.config.data_dir)
+    """Answers one request, from its caller's store."""
+
+    def __init__(self, config: Config, account: Account) -> None:
+        self._config = config
+        self._codec = account.codec
+        with refusing(503, "store_error"):
+            self._store = account.durable_store()
 
     def sessions(self, http: Request) -> Json:
         query, cursor = (http.query_params.get(name, "") for name in ("q", "cursor"))
         limit = _number(http, "limit", PAGE, 1, MAX_PAGE)
-        with _refusing(400, "invalid_value"):
+        with refusing(400, "invalid_value"):
             return sessions_page(self._store, query=query, limit=limit, cursor=cursor)
 
     def transcript(self, http: Request) -> Json:
-        with _refusing(404, "session_not_found"):
+        with refusing(404, "session_not_found"):
             return transcript_page(
                 self._store,
                 http.path_params["id"],
@@ -124,15 +138,15 @@ class _Manager:
             )
 
     def summary(self, http: Request) -> Iterator[str]:
-        with _refusing(404, "session_not_found"):
+        with refusing(404, "session_not_found"):
             return SessionSummary(self._store, http.path_params["id"]).stream()
 
     def close(self, http: Request) -> Iterator[str]:
-        with _refusing(404, "session_not_found"):
+        with refusing(404, "session_not_found"):
             return SessionSummary(self._store, http.path_params["id"], closing=True).stream()
 
     def preview_forgetting(self, http: Request) -> Json:
-        with _refusing(404, "session_not_found"):
+        with refusing(404, "session_not_found"):
             planned = preview(self._store, session_id=http.path_params["id"])
         named = titles(self._store, [each["session_id"] for each in planned.conversations])
         conversations = [each | {"title": named[each["session_id"]]} for each in planned.conversations]
@@ -140,7 +154,7 @@ class _Manager:
 
     def forget(self, http: Request) -> Json:
         session_id, shown = http.path_params["id"], http.query_params.get("expect")
-        with _refusing(404, "session_not_found"):
+        with refusing(404, "session_not_found"):
             return forget(self._store, session_id=session_id, expect=shown).amounts()
 
     def lessons(self, _: Request) -> Json:
@@ -148,17 +162,17 @@ class _Manager:
 
     def teach(self, http: Request) -> Json:
         given = validated(_Lesson, parse_body(http.state.body))
-        with _refusing(503, "embedder_unavailable"):
-            book = self._book
-        with _refusing(400, "lesson_refused"):
+        with refusing(503, "embedder_unavailable"):
+            book = LessonBook(self._store, Embedder.load(self._config.lessons.embedder))
+        with refusing(400, "lesson_refused"):
             return self._described(book.teach(given.text, given.when))
 
     def accept_lesson(self, http: Request) -> Json:
-        with _refusing(400, "lesson_refused"):
+        with refusing(400, "lesson_refused"):
             return self._described(self._store.lessons.accept(http.path_params["id"]))
 
     def drop_lesson(self, http: Request) -> Json:
-        with _refusing(400, "lesson_refused"):
+        with refusing(400, "lesson_refused"):
             return self._described(self._store.lessons.drop(http.path_params["id"]))
 
     def versions(self, http: Request) -> Json:
@@ -166,7 +180,7 @@ class _Manager:
 
     def promote(self, http: Request) -> Json:
         versions = self._store.versions
-        with _refusing(409, "not_promoted"):
+        with refusing(409, "not_promoted"):
             self._promote(self._version(http.path_params["name"]))
         return {"current": versions.current(), "previous": versions.previous()}
 
@@ -175,7 +189,7 @@ class _Manager:
         named = validated(_Rollback, parse_body(http.state.body.strip() or b"{}")).version
         versions = self._store.versions
         before = versions.current()
-        with _refusing(409, "not_rolled_back"):
+        with refusing(409, "not_rolled_back"):
             name = named and self._version(named)
             if name and versions.needs_gate(name):
                 self._promote(name)
@@ -186,15 +200,6 @@ class _Manager:
     def set_paused(self, paused: bool) -> Json:
         self._store.versions.set_paused(paused)
         return {"paused": paused}
-
-    async def metrics(self, _: Request) -> Response:
-        status = await self._services.recorder.status()
-        body, content_type = await asyncio.to_thread(self._services.metrics.render, status)
-        return Response(body, headers={"content-type": content_type})
-
-    @cached_property
-    def _book(self) -> LessonBook:
-        return LessonBook(self._store, Embedder.load(self._services.config.lessons.embedder))
 
     def _described(self, lesson: Lesson) -> Json:
         return described(self._store, [lesson])[0]
@@ -208,11 +213,11 @@ class _Manager:
         return name
 
     def _promote(self, name: str) -> None:
-        asyncio.run(promote(self._store, self._services.codec, self._services.config, name))
+        asyncio.run(promote(self._store, self._codec, self._config, name))
 
 
 @contextmanager
-def _refusing(status: int, code: str) -> Iterator[None]:
+def refusing(status: int, code: str) -> Iterator[None]:
     """What the command would print as an error becomes an answer with this status."""
     try:
         yield
@@ -220,6 +225,8 @@ def _refusing(status: int, code: str) -> Iterator[None]:
         raise ApiError(409, str(error), code="preview_outdated") from error
     except UnknownLesson as error:
         raise ApiError(404, str(error), code="lesson_not_found") from error
+    except UnknownPerson as error:
+        raise ApiError(404, str(error), code="person_not_found") from error
     except UserError as error:
         raise ApiError(status, str(error), code=code) from error
 

@@ -12,15 +12,17 @@ from pydantic import Field
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import ASGIApp
 
-from openclaw.gateway.admin import dashboard_routes, management_routes
+from openclaw.gateway.accounts import Account, caller
+from openclaw.gateway.admin import UNCACHED, dashboard_routes, management_routes
 from openclaw.gateway.body import parse_body
+from openclaw.gateway.callers import Callers
 from openclaw.gateway.capture import Recorder
 from openclaw.gateway.generation import Generation, Services
 from openclaw.gateway.guards import Guards
 from openclaw.gateway.linking import Control, read_control
 from openclaw.gateway.notes import takes_notes
+from openclaw.gateway.people import people_routes
 from openclaw.gateway.prompt import Prompt, Workers, encode
 from openclaw.gateway.request import (
     MODEL,
@@ -44,7 +46,7 @@ _WINDOW_FIELDS = ("max_model_len", "context_length")
 """A client that finds no name which it knows assumes a window of 128,000 tokens or more."""
 
 
-def create_app(services: Services) -> ASGIApp:
+def create_app(services: Services, callers: Callers) -> Guards:
     routes = _Routes(services)
     app = FastAPI(
         openapi_url=None,
@@ -58,71 +60,76 @@ def create_app(services: Services) -> ASGIApp:
     app.add_route("/v1/models", routes.models)
     app.add_route("/healthz", routes.health)
     app.add_route("/api/status", routes.status)
-    app.router.routes += [*management_routes(services), *dashboard_routes()]
-    return Guards(app, services.config.gateway, services.recorder)
+    settings = services.config.gateway
+    app.router.routes += [*management_routes(services.config), *people_routes(settings), *dashboard_routes()]
+    return Guards(app, settings, callers)
 
 
 class _Routes:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._settings = services.config.gateway
-        self._recorder = services.recorder
         self._workers = Workers()
 
     async def generate(self, http: Request) -> Response:
-        api, data = APIS[http.scope["path"]], await http.body()
+        api, account, data = APIS[http.scope["path"]], caller(http), await http.body()
         try:
-            generation = await self._off_loop(http, data, partial(self._prepare, api, http.headers, data))
+            generation = await self._off_loop(
+                http, data, partial(self._prepare, account, api, http.headers, data)
+            )
         except ApiError as error:
-            self._recorder.drop(Drop.DISCONNECTED if error.status == _CLIENT_LEFT else Drop.REFUSED)
+            account.recorder.drop(Drop.DISCONNECTED if error.status == _CLIENT_LEFT else Drop.REFUSED)
             raise
         return ReplyResponse(api, generation, self._settings.keepalive_s)
 
-    def _prepare(self, api: Api, headers: Mapping[str, str], data: bytes) -> Generation:
+    def _prepare(self, account: Account, api: Api, headers: Mapping[str, str], data: bytes) -> Generation:
         """All the work that grows with the request, in one trip off the event loop."""
-        forget_count = self._recorder.forget_count()
-        request, transcript, control = self._read(api, headers, data)
-        reply = Reply(api.id_prefix + uuid.uuid4().hex, request, self._version(request))
+        forget_count = account.recorder.forget_count()
+        request, transcript, control = self._read(account, api, headers, data)
+        reply = Reply(api.id_prefix + uuid.uuid4().hex, request, _version(account.recorder, request))
         prompt: Prompt | ApiError
         try:
-            prompt = self._encode(request, transcript, control, reply.version)
+            prompt = self._encode(account, request, transcript, control, reply.version)
         except ApiError as refusal:
             prompt = refusal.without_frames()
-        return Generation(self._services, transcript, control, reply, prompt, forget_count)
+        return Generation(self._services, account, transcript, control, reply, prompt, forget_count)
 
     def _read(
-        self, api: Api, headers: Mapping[str, str], data: bytes
+        self, account: Account, api: Api, headers: Mapping[str, str], data: bytes
     ) -> tuple[ChatRequest, Transcript, Control]:
         rules, body = self._services.rules, parse_body(data)
-        request = api.parse(body, self._services.recall)
+        request = api.parse(body, account.recall)
         request = replace(request, messages=without_noise(request.messages, rules))
-        if not (self._services.codec.supports_tools or request.forces_call):
+        if not (account.codec.supports_tools or request.forces_call):
             request = request.without_tools()
         transcript = read_transcript(request.messages, rules)
-        if transcript.held and self._recorder.habits.is_background(transcript.question):
+        if transcript.held and account.recorder.habits.is_background(transcript.question):
             transcript = replace(transcript, background=True)
         return request, transcript, read_control(headers, body, request, transcript, rules)
 
-    def _encode(self, request: ChatRequest, transcript: Transcript, control: Control, version: str) -> Prompt:
+    def _encode(
+        self, account: Account, request: ChatRequest, transcript: Transcript, control: Control, version: str
+    ) -> Prompt:
         """The notes are those that `version` lacks, whichever version has become current meanwhile."""
-        services = self._services
-        notes = services.notes.fitting(transcript.request, version) if takes_notes(request, control) else []
-        return encode(services.codec, request, self._recorder.window, notes, transcript.request_index)
+        notes = account.notes.fitting(transcript.request, version) if takes_notes(request, control) else []
+        return encode(account.codec, request, self._services.window, notes, transcript.request_index)
 
     async def count_tokens(self, http: Request) -> Response:
         def count() -> int:
-            request, transcript, control = self._read(MESSAGES, http.headers, data)
+            request, transcript, control = self._read(account, MESSAGES, http.headers, data)
             try:
-                prompt = self._encode(request, transcript, control, self._recorder.current_version())
+                prompt = self._encode(
+                    account, request, transcript, control, account.recorder.current_version()
+                )
             except ContextOverflowError as overflow:
                 return overflow.tokens
-            return len(prompt.within(self._recorder.window, request.max_tokens).ids)
+            return len(prompt.within(self._services.window, request.max_tokens).ids)
 
-        data = await http.body()
+        account, data = caller(http), await http.body()
         return json_response({"input_tokens": await self._off_loop(http, data, count)})
 
     async def feedback(self, http: Request) -> Response:
-        return json_response(await give_feedback(self._recorder, await self._body(http)))
+        return json_response(await give_feedback(caller(http).recorder, await self._body(http)))
 
     async def models(self, _: Request) -> Response:
         """The model list, with the fields of both OpenAI's and Anthropic's. It needs no key."""
@@ -131,7 +138,7 @@ class _Routes:
             "object": "model",
             "type": "model",
             "owned_by": MODEL,
-            **dict.fromkeys(_WINDOW_FIELDS, self._recorder.window),
+            **dict.fromkeys(_WINDOW_FIELDS, self._services.window),
         }
         dates = {"created": 0, "created_at": "1970-01-01T00:00:00Z"}
         entries = [{"id": name, "display_name": name, **common, **dates} for name in names]
@@ -144,8 +151,8 @@ class _Routes:
             raise ApiError(503, "The engine is not ready.", code="engine_unavailable")
         return json_response({"status": "ok"})
 
-    async def status(self, _: Request) -> Response:
-        return json_response(await self._recorder.status())
+    async def status(self, http: Request) -> Response:
+        return json_response(await caller(http).recorder.status(), headers=UNCACHED)
 
     async def _body(self, http: Request) -> Json:
         data = await http.body()
@@ -164,17 +171,18 @@ class _Routes:
             raise ApiError(_CLIENT_LEFT, "The client closed the connection.")
         return await result
 
-    def _version(self, request: ChatRequest) -> str:
-        """The version that serves this request. It is read once, so one reply has one version."""
-        if (pinned := request.pinned_version) is None:
-            return self._recorder.current_version()
-        try:
-            known = self._recorder.has_version(pinned)
-        except STORE_ERRORS as error:
-            raise ApiError(503, f"The versions cannot be read ({error}).", code="store_error") from error
-        if not known:
-            raise ApiError(404, f"There is no version {pinned!r}.", code="model_not_found", param="model")
-        return pinned
+
+def _version(recorder: Recorder, request: ChatRequest) -> str:
+    """The version that serves this request. It is read once, so one reply has one version."""
+    if (pinned := request.pinned_version) is None:
+        return recorder.current_version()
+    try:
+        known = recorder.has_version(pinned)
+    except STORE_ERRORS as error:
+        raise ApiError(503, f"The versions cannot be read ({error}).", code="store_error") from error
+    if not known:
+        raise ApiError(404, f"There is no version {pinned!r}.", code="model_not_found", param="model")
+    return pinned
 
 
 async def _refused(http: Request, error: ApiError) -> Response:

@@ -5,17 +5,20 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
+from openclaw.errors import UserError
 from openclaw.gateway.forks import answer, hold_back_requests
 from openclaw.gateway.habits import Habits
 from openclaw.gateway.link_alert import LinkAlert
 from openclaw.gateway.linking import Control, Placement, unlinked
 from openclaw.gateway.rewrites import link
 from openclaw.gateway.summaries import Summaries
+from openclaw.gateway.threads import SerialQueue
 from openclaw.gateway.transcript import STEP_BYTES, Transcript
 from openclaw.observe.status import status
 from openclaw.records import Drop, Exclusion, Json, Omission, Turn, Verdict
@@ -47,22 +50,24 @@ class Captured:
 
 
 class Recorder:
-    """Runs each write off the event loop, with a timeout, so that chat outlives a failing disk.
+    """Runs one person's writes off the event loop, with a timeout, so that chat outlives a failing disk.
 
     Counts and alerts are kept in memory and copied to the ledger, so the status has them either way.
     """
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, threads: Executor) -> None:
+        self.has_unsaved = False
+        """Whether `save` has counts or alerts to copy."""
+        self.has_unsynced = False
+        """Whether `sync` has writes to put on the disk."""
         self._store = store
-        self._ledger_thread = ThreadPoolExecutor(1, "ledger")
-        self._shard_thread = ThreadPoolExecutor(1, "shards")
+        self._ledger_queue = SerialQueue(threads)
+        self._shard_queue = SerialQueue(threads)
         self._waiting: set[Future[Any]] = set()
         self._closing = False
         self._version = store.versions.current()
         self._forget_count = store.sessions.forget_count()
         self._status = status(store)
-        self.window: int | None = None
-        self._window_saved: int | None = 0  # equal to no window, so that an earlier run's is replaced
         self._drops: Counter[str] = Counter()
         self._drops_saved: Counter[str] = Counter()
         self._omitted: Counter[str] = Counter()
@@ -76,16 +81,25 @@ class Recorder:
     def drop(self, reason: Drop) -> None:
         """Count a request that left no turn."""
         self._drops[reason] += 1
+        self.has_unsaved = True
 
     def omit(self, counts: Mapping[Omission, int]) -> None:
         """Count what a request held that the model is not shown."""
         self._omitted.update({kind.value: n for kind, n in counts.items()})
+        self.has_unsaved |= any(counts.values())
 
     def alert(self, name: str, message: str | None) -> None:
         """Raise an alert, or with None clear it."""
-        if message and not self._alerts.get(name):
+        if message and not self._alerts.get(name) and not self.is_orphaned():
             log.warning(message)
+        is_news = self._alerts.get(name, "") != message
         self._alerts[name] = message
+        if is_news:
+            self.has_unsaved = True
+
+    def is_orphaned(self) -> bool:
+        """Whether its person has been removed."""
+        return self._store.is_removed()
 
     def current_version(self) -> str:
         """The version to serve, or the last one known. It reads the ledger, and blocks."""
@@ -178,10 +192,11 @@ class Recorder:
             verdict = self._store.feedback.give(found, score=score, text=text) if found else None
             return (found, verdict) if found and verdict else None
 
-        return await asyncio.wrap_future(self._shard_thread.submit(work))
+        return await asyncio.wrap_future(self._shard_queue.submit(work))
 
     async def sync(self) -> None:
         """Put what has been captured on the disk, and notice a ledger that is gone while nobody chats."""
+        self.has_unsynced = False
         try:
             await asyncio.to_thread(self._store.ledger.sync)
         except STORE_ERRORS as error:
@@ -189,7 +204,7 @@ class Recorder:
 
     async def status(self) -> Json:
         """The status document, with what could not be written to the ledger."""
-        saved = await self._save()
+        saved = await self.save()
         alerts = dict(self._alerts)
         try:
             self._status = await asyncio.to_thread(status, self._store)
@@ -209,18 +224,29 @@ class Recorder:
             self._store.shards.seal()
 
         self.alert("unlinked", self._link_alert.message())
-        await self._save()
+        await self.save()
         try:
-            await asyncio.wrap_future(self._shard_thread.submit(work))
-        except STORE_ERRORS as error:
+            await asyncio.wrap_future(self._shard_queue.submit(work))
+        except (UserError, *STORE_ERRORS) as error:
             self.alert("sealing", f"Finished turns cannot be written to shards ({error}). They wait.")
         else:
             self.alert("sealing", None)
 
-    def close(self) -> None:
+    async def save(self) -> bool:
+        """Copy counts and alerts to the ledger. Whether that could be done."""
+        self.has_unsaved = False
+        job = self._ledger_queue.submit(self._copy_to_ledger)
+        try:
+            await _within(SHORT_TIMEOUT_S, job)
+        except STORE_ERRORS:
+            job.cancel()
+            self.has_unsaved = True
+            return False
+        return True
+
+    def stop_waiting(self) -> None:
+        """Have queued writes give up on a locked ledger, so that the gateway can stop."""
         self._closing = True
-        self._ledger_thread.shutdown()
-        self._shard_thread.shutdown()
 
     def _follows(self, trail: bytes) -> bytes | None:
         """The longest start of a conversation that ends in a stored turn, whatever gap comes after it."""
@@ -236,7 +262,9 @@ class Recorder:
 
         In the second case the write stays queued, and is made once the ledger is free.
         """
-        job = self._ledger_thread.submit(self._once_unlocked, work, time.monotonic() + _LONGEST_LOCK_S)
+        job = self._ledger_queue.submit(
+            partial(self._once_unlocked, work, time.monotonic() + _LONGEST_LOCK_S)
+        )
         self._waiting.add(job)
         job.add_done_callback(self._waiting.discard)
         if settle:
@@ -256,19 +284,13 @@ class Recorder:
     def _once_unlocked(self, work: Callable[[], T], deadline: float) -> T:
         while True:
             try:
-                return work()
+                result = work()
             except STORE_ERRORS as error:  # SQLite has waited for some seconds by itself
                 if not is_locked(error) or self._closing or time.monotonic() > deadline:
                     raise
-
-    async def _save(self) -> bool:
-        job = self._ledger_thread.submit(self._copy_to_ledger)
-        try:
-            await _within(SHORT_TIMEOUT_S, job)
-        except STORE_ERRORS:
-            job.cancel()
-            return False
-        return True
+            else:
+                self.has_unsynced = True
+                return result
 
     def _copy_to_ledger(self) -> None:
         health = self._store.health
@@ -282,9 +304,6 @@ class Recorder:
         for name, message in self._alerts.copy().items() - self._alerts_saved.items():
             health.show(name, message)
             self._alerts_saved[name] = message
-        if (window := self.window) != self._window_saved:
-            health.set_note("max_context", window)
-            self._window_saved = window
 
 
 async def _within(seconds: float, job: Future[T]) -> T:

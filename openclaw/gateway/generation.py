@@ -9,34 +9,28 @@ from dataclasses import dataclass
 from openclaw.config import Config
 from openclaw.engine.client import EngineError, EngineUnavailable
 from openclaw.engine.router.server import Router
-from openclaw.gateway.capture import Captured, Recorder
+from openclaw.gateway.accounts import Account
+from openclaw.gateway.capture import Captured
 from openclaw.gateway.linking import Control, Placement
-from openclaw.gateway.notes import Notes
 from openclaw.gateway.prompt import Prompt
-from openclaw.gateway.recall import Recall
 from openclaw.gateway.request import ApiError, ContextOverflowError, Reply
 from openclaw.gateway.transcript import Transcript, mark_of
-from openclaw.model.codec import Codec
 from openclaw.model.codec.reply import Call, Delta, ReplyParser
-from openclaw.observe.metrics import Metrics
 from openclaw.records import STRUCTURED_MARK, Drop, Exclusion, Sampling, Turn
 from openclaw.text.client_rules import ClientRules
 
 Emit = Callable[[Delta], None]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Services:
-    """What every request needs, built once when the gateway starts."""
+    """What all people's requests share. Nothing in it is one person's."""
 
     config: Config
-    codec: Codec
     router: Router
-    recorder: Recorder
     rules: ClientRules
-    metrics: Metrics
-    notes: Notes
-    recall: Recall
+    window: int | None
+    """The engine's context window, once it is known."""
 
 
 class Generation:
@@ -45,6 +39,7 @@ class Generation:
     def __init__(
         self,
         services: Services,
+        account: Account,
         transcript: Transcript,
         control: Control,
         reply: Reply,
@@ -57,6 +52,7 @@ class Generation:
         """
         self.reply = reply
         self._services = services
+        self._account = account
         self._request = reply.request
         self._transcript = transcript
         self._control = control
@@ -72,12 +68,12 @@ class Generation:
 
     async def run(self, emit: Emit) -> None:
         """Pass the reply to `emit` as it comes. Once this returns, the last byte may go out."""
-        recorder = self._services.recorder
+        recorder = self._account.recorder
         try:
             try:
                 await self._serve(emit)
                 if self._request.referable and (self._captured is None or self._captured.lost):
-                    self._services.recall.hold(self.reply, self._forget_count)
+                    self._account.recall.hold(self.reply, self._forget_count)
             finally:
                 placement = await self._placement()
                 if self._control.done:
@@ -91,7 +87,7 @@ class Generation:
         finally:
             if self._drop:
                 recorder.drop(self._drop)
-            self._services.metrics.observe(
+            self._account.metrics.observe(
                 self._drop or (self._captured and self._captured.lost) or "captured",
                 self._age_s(),
                 self._first_token_s,
@@ -103,13 +99,13 @@ class Generation:
         """Encode the reply while the client reads it, since the next prompt will hold it."""
         if self._drop is None and not self._control.done:
             asyncio.get_running_loop().run_in_executor(
-                None, self._services.codec.anticipate, self.reply.message
+                None, self._account.codec.anticipate, self.reply.message
             )
 
     def _placement(self) -> Awaitable[Placement]:
         """The first call starts the linking, which then goes on beside the generation and outlives it."""
         if self._linking is None:
-            receiving = self._services.recorder.receive(self._control, self._transcript, self._services.rules)
+            receiving = self._account.recorder.receive(self._control, self._transcript, self._services.rules)
             self._linking = asyncio.create_task(receiving)
         return asyncio.shield(self._linking)
 
@@ -119,9 +115,9 @@ class Generation:
     async def _serve(self, emit: Emit) -> None:
         if isinstance(self._prompt, ApiError):
             raise self._prompt
-        services, request, reply = self._services, self._request, self.reply
+        services, account, request, reply = self._services, self._account, self._request, self.reply
         placing = self._placement()
-        window = services.recorder.window = await services.router.max_context()
+        window = services.window = await services.router.max_context()
         prompt = self._prompt.within(window, request.max_tokens)
         prompt_ids = prompt.ids
         reply.prompt_tokens = len(prompt_ids)
@@ -129,10 +125,10 @@ class Generation:
             raise ContextOverflowError(window, len(prompt_ids))
         sampling = self._sampling(room=window - len(prompt_ids))
         scope = (self._control.session or await placing).scope
-        services.recorder.omit(request.left_out)
+        account.recorder.omit(request.left_out)
         parser = await self._generate(prompt, sampling, scope, emit)
         if self._control.side and not self._control.names_one_chat:
-            services.recorder.summaries.hold(request.messages, reply.message["content"])
+            account.recorder.summaries.hold(request.messages, reply.message["content"])
         if self._control.side or request.prefill:
             self._drop = Drop.SIDE_TURN if self._control.side else Drop.PREFILLED
             return
@@ -143,7 +139,7 @@ class Generation:
         exclusion = Exclusion.NO_ROOM if request.max_tokens == 1 else None
         exclusion = Exclusion.STRUCTURED if turn.structured else exclusion
         mark = mark_of(reply.message, self._transcript.trail)
-        self._captured = await services.recorder.capture(
+        self._captured = await account.recorder.capture(
             turn, placement, mark, exclusion, self._forget_count, prompt.notes
         )
 
@@ -163,7 +159,7 @@ class Generation:
         )
 
     async def _generate(self, prompt: Prompt, sampling: Sampling, scope: str, emit: Emit) -> ReplyParser:
-        codec, reply = self._services.codec, self.reply
+        codec, reply = self._account.codec, self.reply
         parser = codec.reply_parser(
             prompt.ids, self._request.tools, sampling.stop, structured=bool(prompt.grammar)
         )
@@ -174,6 +170,7 @@ class Generation:
             stop_ids=codec.stop_ids,
             grammar=prompt.grammar,
             session=scope,
+            person_id=self._account.person_id,
         )
         async with aclosing(chunks):
             async for chunk in chunks:
@@ -214,7 +211,7 @@ class Generation:
             turn_index=0,  # the ledger numbers it
             created_at=reply.created_at,
             model=self._services.config.model.name,
-            tokenizer=self._services.codec.fingerprint,
+            tokenizer=self._account.codec.fingerprint,
             policy_version=reply.version,
             prompt_ids=prompt_ids,
             response_ids=self._ids,
@@ -239,7 +236,7 @@ class Generation:
 
         A lesson is trained on short examples of its own, so the length of its turn does not matter.
         """
-        recorder, train = self._services.recorder, self._services.config.train
+        recorder, train = self._account.recorder, self._services.config.train
         too_long = (
             f"A prompt of {len(turn.prompt_ids)} tokens is too long to train on: train.max_tokens is "
             f"{train.max_tokens}. Raise it, or shorten the client's prompt (see `openclaw-rl connect`)."

@@ -1,17 +1,18 @@
-"""What a request must pass before any route sees it: the key or origin, the upload, and the load."""
+"""What a request must pass before any route sees it: the caller, the upload, and the load."""
 
 import asyncio
-import hmac
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from openclaw.config.serving import LOOPBACK_HOSTS, GatewayConfig
+from openclaw.config.serving import GatewayConfig
 from openclaw.gateway import admin
-from openclaw.gateway.capture import Recorder
+from openclaw.gateway.accounts import CALLER
+from openclaw.gateway.callers import Callers
 from openclaw.gateway.prompt import LARGE_BYTES
 from openclaw.gateway.request import ApiError
 from openclaw.gateway.responding import error_response
@@ -25,13 +26,12 @@ _KEYLESS = ("/healthz", "/v1/models", *admin.PATHS)
 
 
 class Guards:
-    """ASGI middleware. A route behind it gets a body that is whole, and within the limits."""
+    """ASGI middleware. A route behind it gets its caller's account, and a whole body within the limits."""
 
-    def __init__(self, app: ASGIApp, config: GatewayConfig, recorder: Recorder) -> None:
-        self._app = app
-        self._key = config.api_key.get_secret_value().encode() if config.api_key else None
+    def __init__(self, app: ASGIApp, config: GatewayConfig, callers: Callers) -> None:
+        self.app = app
         self._config = config
-        self._recorder = recorder
+        self._callers = callers
         self._uploads = _Uploads(config)
         self._in_flight = 0
         self._large_bytes = 0
@@ -39,37 +39,42 @@ class Guards:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # The health check, the status, a pause and a rollback answer under any load.
         counted = scope["method"] == "POST" and not scope["path"].startswith("/api/")
-        try:
-            self._check_caller(scope)
-            body = b"" if _only_reads(scope) else await self._uploads.read(Request(scope, receive))
-            large_bytes = len(body) if len(body) > LARGE_BYTES else 0
-            self._check_load(counted, large_bytes)
-        except ApiError as refusal:
-            if counted and scope["path"] in APIS:
-                self._recorder.drop(Drop.REFUSED)
-            await error_response(api_of(scope["path"]), refusal)(scope, receive, send)
-            return
+        with ExitStack() as in_flight:
+            try:
+                body = await self._admit(scope, receive, counted, in_flight)
+            except ApiError as refusal:
+                is_chat = counted and scope["path"] in APIS
+                if is_chat and (account := scope.get(CALLER) or self._callers.sole_account()):
+                    account.recorder.drop(Drop.REFUSED)
+                await error_response(api_of(scope["path"]), refusal)(scope, receive, send)
+                return
+            await self.app(scope, _replaying(body, receive), send)
+
+    async def _admit(self, scope: Scope, receive: Receive, counted: bool, in_flight: ExitStack) -> bytes:
+        """Put the caller's account in the scope, and return the body. A front end may name its user there."""
+        headers, callers = Headers(scope=scope), self._callers
+        if scope["path"] in _KEYLESS and _only_reads(scope):
+            callers.check_visitor(headers)
+            return b""
+        holder = callers.key_holder(headers)
+        if not holder.front_end:
+            scope[CALLER] = await callers.account(holder)
+        body = b"" if _only_reads(scope) else await self._uploads.read(Request(scope, receive))
+        in_flight.enter_context(self._counting(counted, len(body) if len(body) > LARGE_BYTES else 0))
+        if holder.front_end:
+            scope[CALLER] = await callers.account(await callers.user_of(holder, headers, body))
+        return body
+
+    @contextmanager
+    def _counting(self, counted: bool, large_bytes: int) -> Iterator[None]:
+        self._check_load(counted, large_bytes)
         self._in_flight += counted
         self._large_bytes += large_bytes
         try:
-            await self._app(scope, _replaying(body, receive), send)
+            yield
         finally:
             self._in_flight -= counted
             self._large_bytes -= large_bytes
-
-    def _check_caller(self, scope: Scope) -> None:
-        headers = Headers(scope=scope)
-        if self._key is None:
-            if not _is_local(headers):
-                raise ApiError(
-                    403,
-                    "Without a key the gateway refuses a foreign Host or Origin, so that a web page cannot "
-                    "train your model. Set gateway.api_key to allow it.",
-                    code="foreign_origin",
-                )
-        elif not ((scope["path"] in _KEYLESS and _only_reads(scope)) or _has_key(headers, self._key)):
-            message = "Send the gateway's key as `Authorization: Bearer` or `x-api-key`."
-            raise ApiError(401, message, code="invalid_api_key")
 
     def _check_load(self, counted: bool, large_bytes: int) -> None:
         if counted and self._in_flight >= self._config.max_requests:
@@ -162,26 +167,3 @@ def _replaying(body: bytes, receive: Receive) -> Receive:
 
 def _only_reads(scope: Scope) -> bool:
     return scope["method"] in ("GET", "HEAD")
-
-
-def _has_key(headers: Headers, key: bytes) -> bool:
-    scheme, _, token = headers.get("authorization", "").partition(" ")
-    offered = (token.strip() if scheme.lower() == "bearer" else "", headers.get("x-api-key", ""))
-    return any(hmac.compare_digest(each.encode("latin-1"), key) for each in offered)
-
-
-def _is_local(headers: Headers) -> bool:
-    """A foreign Host is DNS rebinding. A page on another port of this machine is a foreign Origin too."""
-    if (
-        headers.get("sec-fetch-site") in ("cross-site", "same-site")
-        and headers.get("sec-fetch-dest") != "document"
-    ):
-        return False  # an image or a script in another site's page, which sends no Origin
-    try:
-        host = urlsplit(f"//{headers.get('host', '')}")
-        origin = urlsplit(headers["origin"]) if "origin" in headers else host
-        return (
-            host.hostname in LOOPBACK_HOSTS and origin.hostname in LOOPBACK_HOSTS and origin.port == host.port
-        )
-    except ValueError:
-        return False

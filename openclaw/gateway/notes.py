@@ -3,7 +3,6 @@
 import threading
 import time
 
-from openclaw.config import Config
 from openclaw.errors import UserError
 from openclaw.gateway.capture import Recorder
 from openclaw.gateway.linking import Control
@@ -27,39 +26,19 @@ def takes_notes(request: ChatRequest, control: Control) -> bool:
     return not (request.names_side_model or control.background or request.structure)
 
 
-class Notes:
-    """Matches requests to lessons. The matcher loads in the background, and only a lesson ever waits for it.
+class Matcher:
+    """Loads the embedder and the bank in the background, once for everybody. Only a lesson waits for it.
 
     The first load on a machine embeds the bank of requests, which is too slow to leave to the first lesson.
     """
 
-    def __init__(self, config: Config, store: Store, recorder: Recorder) -> None:
-        self._embedder_name = config.lessons.embedder
-        self._store = store
-        self._recorder = recorder
+    def __init__(self, embedder_name: str) -> None:
+        self._embedder_name = embedder_name
         self._scopes: Scopes | None = None
         self._lock = threading.Lock()
         self._start_loading()
 
-    def fitting(self, request: str, version: str) -> list[Lesson]:
-        """The lessons in force that `version` lacks and that apply to the person's words. It blocks."""
-        try:
-            lessons = self._store.lessons.notes(version)
-        except STORE_ERRORS as error:
-            self._recorder.alert(_ALERT, f"The lessons cannot be read ({error}). Chat goes on without notes.")
-            return []
-        chosen = [each for each in lessons if each.when is None and each.kind is LessonKind.WISH]
-        try:
-            if len(chosen) < len(lessons):
-                chosen = self._loaded().fitting(request, lessons)
-        except Exception as error:  # noqa: BLE001 (no fault of the embedder's may fail a chat)
-            problem = f"Lessons cannot be matched to requests ({error})."
-            self._recorder.alert(_ALERT, f"{problem} Chat goes on with the notes that always apply.")
-        else:
-            self._recorder.alert(_ALERT, None)
-        return _newest(chosen)
-
-    def _loaded(self) -> Scopes:
+    def loaded(self) -> Scopes:
         if self._scopes is None:
             with self._lock:
                 if not self._loader.is_alive() and time.monotonic() > self._load_began + LOAD_RETRY_S:
@@ -80,6 +59,35 @@ class Notes:
             self._scopes = Scopes(Embedder.load(self._embedder_name))
         except Exception as error:  # noqa: BLE001 (a request that needs it raises the alert)
             self._load_problem = str(error)
+
+
+class Notes:
+    """Matches one person's requests to their lessons."""
+
+    def __init__(self, matcher: Matcher, store: Store, recorder: Recorder) -> None:
+        self._matcher = matcher
+        self._store = store
+        self._recorder = recorder
+        self._scopes: Scopes | None = None
+
+    def fitting(self, request: str, version: str) -> list[Lesson]:
+        """The lessons in force that `version` lacks and that apply to the person's words. It blocks."""
+        try:
+            lessons = self._store.lessons.notes(version)
+        except STORE_ERRORS as error:
+            self._recorder.alert(_ALERT, f"The lessons cannot be read ({error}). Chat goes on without notes.")
+            return []
+        chosen = [each for each in lessons if each.when is None and each.kind is LessonKind.WISH]
+        try:
+            if len(chosen) < len(lessons):
+                self._scopes = self._scopes or self._matcher.loaded().private()
+                chosen = self._scopes.fitting(request, lessons)
+        except Exception as error:  # noqa: BLE001 (no fault of the embedder's may fail a chat)
+            problem = f"Lessons cannot be matched to requests ({error})."
+            self._recorder.alert(_ALERT, f"{problem} Chat goes on with the notes that always apply.")
+        else:
+            self._recorder.alert(_ALERT, None)
+        return _newest(chosen)
 
 
 def _newest(lessons: list[Lesson]) -> list[Lesson]:

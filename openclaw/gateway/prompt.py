@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from openclaw.gateway.request import ApiError, ChatRequest, ContextOverflowError, unsupported
+from openclaw.gateway.threads import run_job
 from openclaw.lessons.notes import with_notes
 from openclaw.model.codec import MAX_UNBROKEN_BYTES, Codec, TemplateError, TooManyTokens, UnbrokenText
 from openclaw.model.codec.grammar import SchemaError
@@ -144,8 +145,4 @@ class _Lane:
             self._smallest_next = not self._smallest_next
             job = min(self._waiting, key=lambda job: self._waiting[job][0] if self._smallest_next else 0)
             _, work = self._waiting.pop(job)
-        if job.set_running_or_notify_cancel():
-            try:
-                job.set_result(work())
-            except BaseException as error:  # noqa: BLE001 (the caller gets it)
-                job.set_exception(error)
+        run_job(job, work)

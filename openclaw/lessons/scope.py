@@ -7,6 +7,7 @@ chess, and a fact are decided by their words and their embeddings.
 
 import math
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -95,6 +96,16 @@ class Scopes:
         self._bank = Bank.load(embedder)
         self._fact_kinds = stored_vectors(embedder, [*_BEARS_ON])
         self._name_with = {frozenset(stems(name)) - {"the"}: name for name in self._bank.names}
+        self._original = self
+        self._start_caches()
+
+    def private(self) -> "Scopes":
+        """A light copy with caches of its own, whose speed tells nothing of what others have asked."""
+        private = copy(self)
+        private._start_caches()
+        return private
+
+    def _start_caches(self) -> None:
         self._passage = lru_cache(512)(self._read)  # an agent sends its request again after each tool call
         self._condition = lru_cache(8192)(read_condition)
         self._subject = lru_cache(8192)(self._subject_fit)
@@ -241,6 +252,8 @@ class Scopes:
     @cached_property
     def _examples(self) -> list[tuple[_Passage, _Passage]]:
         """Each request of the bank as the classifier reads it, and with its true topic."""
+        if self is not self._original:
+            return self._original._examples
         read = map(self._described, self._bank.requests, self._bank.vectors)
         return [
             (each, replace(each, shares=true)) for each, true in zip(read, self._bank.labels, strict=True)

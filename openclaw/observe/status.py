@@ -12,6 +12,7 @@ from openclaw.store import Store
 from openclaw.store.browse import Approval, approval_by_ancestor, approval_by_version
 from openclaw.store.files import full_disk
 from openclaw.store.lessons import MOST_IN_FORCE
+from openclaw.store.people import People
 from openclaw.store.turns import TurnCounts
 from openclaw.text.commands import addressed_to
 
@@ -34,6 +35,7 @@ def status(store: Store) -> Json:
     lessons = _lessons(store, version)
     trainer = _trainer(store, "trainer" in running, paused, lessons)
     return {
+        **({"person": store.person} if People(store).several() else {}),
         "model": store.health.note("model"),
         "version": version,
         "paused": paused,

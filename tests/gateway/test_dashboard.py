@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from benchmarks.screenshot import chromium, save
 from openclaw.model.codec import Codec
 from openclaw.records import Check, Standing, Verdict, Version
+from openclaw.store.people import People
 from tests.gateway.harness import TOOLS, assistant, call_text, gateway_config, running, user
 from tests.support.scripted_engine import Script
 from tests.support.turns import make_turn
@@ -327,7 +328,7 @@ def test_the_key_and_an_empty_store(keyed, visit, browser, tmp_path):
     page.on("request", lambda sent: urls.append(sent.url))
     expect(page.get_by_label("Key")).to_be_focused()
     page.keyboard.type("wrong ключ\n")
-    expect(page.get_by_text("That is not the key.")).to_be_visible()
+    expect(page.get_by_text("That is not a valid key.")).to_be_visible()
     page.keyboard.type("open-sesame\n")
     expect(page.locator(".next .answer")).to_contain_text("No turn has been captured yet.")
     expect(page.locator(".better")).to_contain_text("Too early to tell")
@@ -347,3 +348,23 @@ def test_the_key_and_an_empty_store(keyed, visit, browser, tmp_path):
     page.context.set_offline(False)
     refresh(page)
     expect(page.locator(".alert")).to_have_count(0)
+
+
+def test_a_persons_key_shows_whose_page_it_is_and_only_theirs(keyed, visit):
+    keys = {name: People(keyed.store).add(name, name == "webui")[1] for name in ("first", "second", "webui")}
+    keyed.post([user("My cat is Pangur")], {"x-api-key": keys["first"]})
+    page = visit(keyed, "conversations")
+    page.get_by_label("Key").fill(keys["webui"])
+    button(page, "Unlock").click()
+    expect(page.get_by_text("That key is a front end's")).to_be_visible()
+    page.get_by_label("Key").fill(keys["first"])
+    button(page, "Unlock").click()
+    expect(page.locator("#serving .person")).to_have_text("first")
+    expect(page.get_by_text("My cat is Pangur").first).to_be_visible()
+
+    button(page, "Sign out").click()
+    page.get_by_label("Key").fill(keys["second"])
+    button(page, "Unlock").click()
+    expect(page.locator("#serving .person")).to_have_text("second")
+    expect(page.get_by_text("No conversations yet")).to_be_visible()
+    assert "Pangur" not in page.content()

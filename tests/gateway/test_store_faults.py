@@ -64,7 +64,7 @@ def test_chat_goes_on_while_the_ledger_fails_and_the_loss_is_counted(gateway, mo
         raise sqlite3.OperationalError("disk I/O error")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Ledger, "_connection", fail)
+        patch.setattr(Ledger, "_lease", fail)
         answer = gateway.post([*ASK, assistant("r"), user("lost")])
         assert (answer.status_code, answer.headers["x-openclaw-version"]) == (200, version)
         status = gateway.status()

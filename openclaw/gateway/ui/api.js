@@ -11,6 +11,7 @@ export class ApiError extends Error {
 
 export const hasKey = () => sessionStorage.getItem(KEY) !== null;
 export const setKey = (key) => sessionStorage.setItem(KEY, key);
+export const dropKey = () => sessionStorage.removeItem(KEY);
 
 export async function call(method, path, body) {
   return (await send(method, path, body)).json();

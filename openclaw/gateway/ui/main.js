@@ -1,6 +1,6 @@
 // The frame: which view shows, the key, the alerts, and the refresh.
 
-import { ApiError, call, hasKey, setKey } from "./api.js";
+import { ApiError, call, dropKey, hasKey, setKey } from "./api.js";
 import * as chat from "./chat.js";
 import * as conversations from "./conversations.js";
 import { h, patch } from "./dom.js";
@@ -15,6 +15,7 @@ const byId = (id) => document.getElementById(id);
 const shown = () => Object.keys(VIEWS).find((name) => location.hash === `#${name}`) ?? "overview";
 
 let locked = false;
+let refusal = "";
 let trouble = null;
 
 const loadStatus = newest(
@@ -28,7 +29,8 @@ page.refresh = async () => {
     [locked, trouble] = [false, null];
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
-    locked = error.status === 401;
+    locked = error.status === 401 || (error.status === 403 && hasKey()); // a front end's key names nobody
+    refusal = error.status === 401 ? "That is not a valid key." : "That key is a front end's, not a person's.";
     trouble = locked ? null : `${error.message} Trying again…`;
   }
   page.render();
@@ -49,13 +51,14 @@ page.render = () => {
   askForKey();
 };
 
-function serving({ model, version, paused }) {
+function serving({ person, model, version, paused }) {
   const toggle = () =>
     act("pause", async () => {
       await call("POST", paused ? "api/resume" : "api/pause");
       return paused ? "Learning has resumed." : "Learning is paused. Chat and capture go on.";
     });
   return [
+    person && h("strong.person", { title: `Only what belongs to ${person} is shown` }, person),
     model && h("span.model.muted", { title: model }, model.split("/").findLast(Boolean)),
     versionName(version),
     h(
@@ -63,13 +66,20 @@ function serving({ model, version, paused }) {
       { key: "pause", onclick: toggle, "aria-disabled": isPending("pause") },
       paused ? "Resume learning" : "Pause learning",
     ),
+    person && h("button", { key: "sign-out", onclick: signOut }, "Sign out"),
   ];
+}
+
+function signOut() {
+  dropKey();
+  location.reload();
 }
 
 function askForKey() {
   const appears = locked && byId("unlock").hidden;
   byId("unlock").hidden = !locked;
   byId("wrong-key").hidden = !hasKey();
+  byId("wrong-key").textContent = refusal;
   if (appears) byId("key").focus();
 }
 
@@ -77,7 +87,8 @@ byId("unlock").onsubmit = (event) => {
   event.preventDefault();
   setKey(byId("key").value.trim());
   byId("key").value = "";
-  page.refresh();
+  if (page.status) location.reload(); // the views still hold what the last key was shown
+  else page.refresh();
 };
 
 addEventListener("hashchange", () => {

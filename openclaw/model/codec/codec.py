@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -140,6 +141,12 @@ class Codec:
     def load(cls, config: ModelConfig) -> Self:
         files = ModelFiles.read(config.name, config.chat_template)
         return cls(files, None if config.tool_format == "auto" else config.tool_format)
+
+    def private(self) -> Self:
+        """A light copy for another person, whose speed tells nothing of what others have sent."""
+        private = copy(self)
+        private._vocabulary = self._vocabulary.private()
+        return private
 
     def encode_prompt(
         self,

@@ -48,9 +48,9 @@ def write_grammar(
     key = "parameters" if tool_format == "llama" else "arguments"
     calls = [_call(tool["function"], key, f"tool-{number}") for number, tool in enumerate(tools)]
     if answers:
-        _check(_one_of(answers), exact=True)
+        _check(_one_of(answers), vocabulary.cache_salt, exact=True)
     if calls:
-        _check(_one_of(calls), exact=structure.strict_tools)
+        _check(_one_of(calls), vocabulary.cache_salt, exact=structure.strict_tools)
     if tool_format == "llama" or not calls:  # Llama's call has no tags, and comes alone
         return f"start: %json {_one_of(answers + calls)}"
     opening, closing = (_tag(tag, vocabulary) for tag in (CALL, CALL_END))
@@ -132,7 +132,7 @@ def _tag(tag: str, vocabulary: Vocabulary) -> str:
 
 
 @lru_cache(32)
-def _check(schema: str, *, exact: bool) -> None:
+def _check(schema: str, _cache_salt: str, *, exact: bool) -> None:
     """Compile it in a process of its own, which can be ended: a short schema can take hours."""
     if len(schema) > MAX_SCHEMA_BYTES:
         raise SchemaError(f"The schema has over {MAX_SCHEMA_BYTES} bytes, which is the limit.")

@@ -6,12 +6,15 @@ those from whatever a client sends, so every mark in a rendered prompt comes fro
 
 import hashlib
 import re
+import secrets
 import threading
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from functools import lru_cache
 from itertools import chain, islice
 from sys import getsizeof
+from typing import Self
 
 import orjson
 from tokenizers import Tokenizer, decoders, pre_tokenizers
@@ -66,9 +69,16 @@ class Vocabulary:
             f"({MARK}{_any_of(controls)}" + (f"|{_any_of(blanks)})" if blanks else ")")
         )
         self._cache = SegmentCache()
+        self.cache_salt = ""
         self.token_bytes = lru_cache(2**15)(self._token_bytes)
         vocabulary = orjson.dumps(tokenizer.get_vocab(), option=orjson.OPT_SORT_KEYS)
         self.fingerprint = hashlib.sha256(vocabulary).hexdigest()[:16]
+
+    def private(self) -> Self:
+        """A copy that shares the tokenizer and the cache's room, but finds only what it has cached itself."""
+        private = copy(self)
+        private.cache_salt = secrets.token_hex(16)
+        return private
 
     def mark(self, trusted: str) -> str:
         """Make each added token's string in `trusted` encode as that token."""
@@ -145,12 +155,13 @@ class Vocabulary:
         return self._tokenize(before) + self._tokenize(after) == self._tokenize(before + after)
 
     def _encode(self, text: str) -> Sequence[int]:
-        if (cached := self._cache.get(text)) is not None:
+        key = self.cache_salt + text
+        if (cached := self._cache.get(key)) is not None:
             return cached
         ids = self._tokenize(text)
         if not self._control_ids.isdisjoint(ids):
             ids = [part for id_ in ids for part in self._spell_out(id_)]
-        return self._cache.put(text, ids)
+        return self._cache.put(key, ids)
 
     def _tokenize(self, text: str) -> list[int]:
         # The batch call lets other threads run meanwhile, and the plain one does not.
