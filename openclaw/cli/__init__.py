@@ -54,9 +54,10 @@ for group, commands in _GROUPS.items():
         app.command("eval" if command is evaluate.evaluate else None, rich_help_panel=group)(command)
 
 export = typer.Typer(
-    help="Write an adapter, the lessons or the stored turns to a file.", no_args_is_help=True
+    help="Write out the whole model, an adapter, the lessons or the stored turns.", no_args_is_help=True
 )
 export.command("adapter")(versions.export_adapter)
+export.command("model")(model.export_model)
 export.command("lessons")(lessons.export_lessons)
 export.command("turns")(data.export_turns)
 app.add_typer(export, name="export", rich_help_panel="Manage")

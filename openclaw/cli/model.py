@@ -1,17 +1,35 @@
 """The commands for the model as a whole: `change-model`, which `up` also offers, and `export model`."""
 
 import sys
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from openclaw.cli.common import Arguments, JsonFlag, counted, existing_store, print_json, print_text, store_in
+from openclaw.cli.common import (
+    Arguments,
+    JsonFlag,
+    PersonOption,
+    counted,
+    existing_store,
+    print_json,
+    print_text,
+    store_in,
+)
 from openclaw.errors import UserError
 from openclaw.records import BASE
 
 if TYPE_CHECKING:
     from openclaw.config import Config
     from openclaw.store import Store
+
+
+class Dtype(StrEnum):
+    AUTO = "auto"
+    BFLOAT16 = "bfloat16"
+    FLOAT32 = "float32"
 
 
 def change_model(
@@ -89,3 +107,48 @@ def _lessons_in_force(store: "Store") -> int:
 
 def _has_terminal() -> bool:
     return bool(sys.stdin and sys.stdin.isatty() and sys.stderr.isatty())
+
+
+def export_model(
+    folder: Annotated[Path, typer.Argument(help="A new or empty folder.")],
+    arguments: Arguments = None,
+    version: Annotated[str | None, typer.Option(help="Unset, the one that serves.")] = None,
+    dtype: Annotated[
+        Dtype, typer.Option(help="auto: the checkpoint's own, or float32 if that would lose the adapter.")
+    ] = Dtype.AUTO,
+    person: PersonOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write a version merged into the base: a whole model, for Transformers, vLLM, llama.cpp or Ollama."""
+    from openclaw.config.loading import is_override, read_config
+    from openclaw.observe import model_export
+
+    if is_override(str(folder)) or folder.suffix in (".yaml", ".yml"):
+        raise UserError("Name the folder first: openclaw-rl export model FOLDER [CONFIG]... [KEY=VALUE]...")
+    config = read_config(arguments or [])
+    store = store_in(config.data_dir, person)
+    name = store.versions.full_name(version) if version else store.versions.current()
+    template = config.model.chat_template
+    done = model_export.export_model(store, name, folder, template and template.expanduser(), dtype)
+
+    what = f"{done.model}, with no adapter," if name == BASE else f"{name}, merged into {done.model},"
+    print_text(f"Wrote {what} to {done.path} in {done.dtype}.")
+    if name != BASE and done.checkpoint_dtype != "float32":
+        verb = "keeps" if done.dtype == done.checkpoint_dtype else "would keep"
+        print_text(
+            f"The checkpoint's {done.checkpoint_dtype} {verb} {done.kept:.0%} of the adapter's change."
+        )
+    if done.dtype == "float32":
+        print_text("Give vLLM `--dtype float32`, or it rounds the weights as it loads them.")
+    prompt = done.path / model_export.SYSTEM_PROMPT if done.notes else None
+    if prompt:
+        print_text(
+            f"Not in the weights: {counted(len(done.notes), 'lesson')}. Use {prompt} as a system prompt."
+        )
+    for lesson in done.notes:
+        print_text(f"  {lesson.id} {lesson.text!r}" + (f", when: {lesson.when!r}" if lesson.when else ""))
+    for warning in done.warnings:
+        print_text(f"Warning: {warning}", "yellow")
+    if as_json:
+        notes = [{"id": each.id, "text": each.text, "when": each.when} for each in done.notes]
+        print_json(asdict(done) | {"notes": notes, "system_prompt": prompt})

@@ -41,7 +41,7 @@ def change(run, store):
 
 def use(store, model):
     """Two versions, a lesson that they hold, one that was given up on, and a turn that waits."""
-    turn = add_judged(store, make_turn(model=model))
+    turn = add_judged(store, make_turn(model=model, profile=store.person))
     learned, hard = (store.lessons.add(Draft(text)) for text in ("Be brief.", "Rhyme."))
     store.lessons.record_findings(hard.id, Findings("it never rhymed", given_up=True))
     store.examples.put(b"key", {"text": "By the old base."}, [learned.id], None)

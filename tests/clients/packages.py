@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,8 @@ from tests.support.engines import cached_python
 from tests.support.models import CACHE
 
 OLDEST_NODE = (24, 16)
+LLAMA_CPP = 8646
+"""A build whose package has `convert_hf_to_gguf.py`. That of 9222 lacks it."""
 FROM_NPM = {
     "openclaw": ["openclaw@2026.9.6"],
     "codex": ["@openai/codex@0.177.3"],
@@ -52,9 +55,27 @@ def node_folder() -> Path:
             version = subprocess.check_output([node, "--version"], text=True)
             if tuple(map(int, version.lstrip("v").split(".")[:2])) >= OLDEST_NODE:
                 return Path(node).parent
-        if not shutil.which("micromamba"):
-            pytest.skip("The clients need Node 24.16 or newer, or micromamba to install it")
-        create = ["micromamba", "create", "--yes", "--quiet", "--root-prefix", CACHE / "mamba"]
-        channel = ["--override-channels", "-c", "conda-forge"]
-        subprocess.run([*create, "--prefix", own, *channel, "nodejs>=24.16,<25"], check=True)
+        _from_conda_forge(own, "nodejs>=24.16,<25", "The clients need Node 24.16 or newer")
     return own / "bin"
+
+
+def llama_cpp() -> tuple[Path, Path]:
+    """The folder of llama.cpp's programs, and that of the modules which its converter needs beside ours."""
+    prefix = CACHE / f"llama.cpp-{LLAMA_CPP}"
+    with FileLock(f"{prefix}.lock"):
+        if not (prefix / "ready").exists():
+            _from_conda_forge(prefix, f"llama.cpp={LLAMA_CPP}=cpu*", "This test needs llama.cpp")
+            install = ["install", "--quiet", "--no-deps", "--target", prefix / "modules"]
+            subprocess.run(
+                [sys.executable, "-m", "pip", *install, "gguf==0.19.0", "sentencepiece"], check=True
+            )
+            (prefix / "ready").touch()
+    return prefix / "bin", prefix / "modules"
+
+
+def _from_conda_forge(prefix, package, need):
+    if not shutil.which("micromamba"):
+        pytest.skip(f"{need}, and there is no micromamba to install it")
+    create = ["micromamba", "create", "--yes", "--quiet", "--root-prefix", CACHE / "mamba"]
+    channel = ["--override-channels", "-c", "conda-forge"]
+    subprocess.run([*create, "--prefix", prefix, *channel, package], check=True)
