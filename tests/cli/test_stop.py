@@ -1,4 +1,4 @@
-"""`stop` and `--version`. `test_serve.py` and `test_deployments.py` stop real loops."""
+"""`stop` and `--version`. `test_serve.py` stops a real loop."""
 
 import signal
 import subprocess

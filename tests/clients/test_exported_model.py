@@ -14,7 +14,6 @@ from openclaw.config.serving import ModelConfig
 from openclaw.engine.client import EngineClient
 from openclaw.model.codec import Codec
 from openclaw.observe.model_export import export_model
-from openclaw.records import BASE
 from openclaw.store import Store
 from tests.clients.packages import llama_cpp
 from tests.support.engines import launched_engine, vllm_python
@@ -84,7 +83,7 @@ def test_vllm_loads_it_and_scores_as_the_adapter_does(export):
 
     async def score(address):
         async with EngineClient(address) as engine:
-            return await engine.score(BASE, export.prompt + reply, len(export.prompt))
+            return await engine.score(str(export.path), export.prompt + reply, len(export.prompt))
 
     with launched_engine(export.path, kind="vllm", python=str(vllm_python())) as address:
         scores = asyncio.run(score(address))
