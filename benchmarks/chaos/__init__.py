@@ -1,4 +1,4 @@
-"""Kill the loop's processes under chat load, at random and at each commit point, and audit what is stored.
+"""Kill the loop's processes as three people chat, at random and at each commit point, and audit each store.
 
     python -m benchmarks.chaos [--seed N] [--short] [--folder PATH]
 

@@ -1,4 +1,4 @@
-"""What must hold of a `data_dir` whose loop has drained and stopped. Each function yields what does not."""
+"""What must hold of each person's store after the loop has drained. Each function yields what does not."""
 
 import math
 from collections import Counter
@@ -6,35 +6,36 @@ from collections.abc import Iterator
 
 from safetensors.numpy import load_file
 
-from benchmarks.chaos.clients import Clients
+from benchmarks.chaos.client import Client
 from openclaw.records import BASE, JudgedTurn, Source
 from openclaw.store import Store
 from openclaw.store.shard_format import read_shard
 
 
-def audit(store: Store, clients: Clients, passes: int) -> list[str]:
+def audit(store: Store, client: Client, passes: int) -> list[str]:
     rows = [row for path in store.shards.folder.rglob("*.arrow") for row in read_shard(path)]
     return [
-        *_replies(rows, clients),
+        *_replies(rows, client),
         *_samples(rows),
+        *_owners(store, rows),
         *_steps(store, passes),
-        *_lessons(store, clients),
+        *_lessons(store, client),
         *_counts(store, rows),
         *_files(store),
     ]
 
 
-def _replies(rows: list[JudgedTurn], clients: Clients) -> Iterator[str]:
+def _replies(rows: list[JudgedTurn], client: Client) -> Iterator[str]:
     times = Counter(row.turn.request for row in rows)
     yield from (f"the reply to {words!r} is stored {n} times" for words, n in times.items() if n > 1)
-    yield from (f"nobody asked {words!r}" for words in times.keys() - set(clients.asked))
+    yield from (f"they never asked {words!r}" for words in times.keys() - set(client.asked))
     stored = {row.turn.request: row for row in rows}
-    for words, received in clients.received.items():
+    for words, received in client.received.items():
         if (row := stored.get(words)) is None:
             yield f"the reply to {words!r} was received whole and is not stored"
         elif (row.turn.turn_id, row.turn.reply["content"]) != (received.turn_id, received.text):
             yield f"the reply to {words!r} is not stored as it was received"
-        elif received.turn_id in clients.rated and row.verdict.source != Source.FEEDBACK:
+        elif received.turn_id in client.rated and row.verdict.source != Source.FEEDBACK:
             yield f"the feedback on {words!r} was acknowledged and is not stored"
 
 
@@ -47,6 +48,13 @@ def _samples(rows: list[JudgedTurn]) -> Iterator[str]:
         has_ended = turn.finish_reason == "stop" or length == turn.sampling.max_tokens
         if not (turn.prompt_ids and is_aligned and has_ended):
             yield f"turn {turn.turn_id} is partial"
+
+
+def _owners(store: Store, rows: list[JudgedTurn]) -> Iterator[str]:
+    own = {BASE, *(version.name for version in store.versions.all())}
+    for turn in (row.turn for row in rows):
+        if turn.profile != store.person or turn.policy_version not in own:
+            yield f"turn {turn.turn_id} is of {turn.profile}, and was sampled by {turn.policy_version}"
 
 
 def _steps(store: Store, passes: int) -> Iterator[str]:
@@ -75,16 +83,21 @@ def _steps(store: Store, passes: int) -> Iterator[str]:
         yield "the versions that served are not the versions that were made"
 
 
-def _lessons(store: Store, clients: Clients) -> Iterator[str]:
+def _lessons(store: Store, client: Client) -> Iterator[str]:
     """Each wish was dropped before the next was said, so only the last is left."""
     last: set[str] = set()
-    for opening, turn_id in clients.wishes.items():
+    for lesson in store.lessons.all():
+        if "start every answer" in lesson.text.lower() and not any(
+            each in lesson.text for each in client.wishes
+        ):
+            yield f"{lesson.text!r} is another person's wish"
+    for opening, turn_id in client.wishes.items():
         last = {lesson.id for lesson in store.lessons.all() if opening in lesson.text}
         if [store.lessons.evidence(lesson_id) for lesson_id in last] != [[turn_id]]:
             yield f"the wish for {opening!r} is not one lesson, from the turn that it was said of"
         if (versions := len(store.lessons.holders(last))) != 1:
             yield f"the wish for {opening!r} is in {versions} versions"
-    if store.lessons.held_by(store.versions.current()) != last or not store.lessons.in_force_among(last):
+    if not store.lessons.held_by(store.versions.current()) == store.lessons.in_force_among(last) == last:
         yield "the serving version does not hold the last wish alone"
 
 

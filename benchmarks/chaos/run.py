@@ -14,16 +14,19 @@ from pathlib import Path
 import psutil
 
 from benchmarks.chaos.audit import audit
-from benchmarks.chaos.clients import Clients
+from benchmarks.chaos.client import Client
 from benchmarks.chaos.plan import COMMIT_POINTS, MODULES, lesson_kills, lives
 from openclaw.runtime.stages import failure_alert
-from openclaw.store import Store
+from openclaw.store import OWNER_NAME, Store
+from openclaw.store.people import People
 from tests.support.loop import Loop, alive, free_port, running
 from tests.support.waiting import eventually
 
 PASSES = 2
+_OTHERS = ("second", "third")
+_OWNERS_KEY = "the-owner-of-this-run"
 # A random model cannot pass the gate. The engine must still reproduce each candidate before it serves.
-_SETTINGS = ["gate.enabled=false", "retention.versions=100000"]
+_SETTINGS = [f"gateway.api_key={_OWNERS_KEY}", "gate.enabled=false", "retention.versions=100000"]
 _ON_TURNS = ["opd", f"train.passes={PASSES}", "train.quiet_s=5"]
 _ON_LESSONS = ["distill", "train.passes=1", "train.fresh_samples=3", "train.fresh_tokens=6"]
 _OPENINGS = ["Ahoy", "Howdy", "Aloha", "Salve", "Behold", "Alas", "Hark", "Huzzah"]
@@ -41,7 +44,10 @@ class Chaos:
         self._tripwires.mkdir(parents=True)
         self._kills: Counter[str] = Counter()
         self._problems: list[str] = []
-        self.clients = Clients(f"http://127.0.0.1:{self._port}", seed)
+        people = People(Store(folder / "data"))
+        keys = {name: people.add(name)[1] for name in _OTHERS} | {OWNER_NAME: _OWNERS_KEY}
+        self.stores = {name: people.store(name) for name in keys}
+        self._clients = [Client(f"http://127.0.0.1:{self._port}", *each, seed) for each in keys.items()]
 
     def run(self) -> dict:
         try:
@@ -51,27 +57,36 @@ class Chaos:
                         self._kill(loop, kill)
                     self._expect_the_end(loop, 1 if kills[-1] == "flow" else -signal.SIGKILL)
             with self._up(_ON_LESSONS) as loop:
-                for opening, kill in zip(_OPENINGS, self._lesson_kills, strict=False):
-                    self._teach(loop, opening, kill)
+                for n, (opening, kill) in enumerate(zip(_OPENINGS, self._lesson_kills, strict=False)):
+                    self._teach(loop, self._clients[n // 2 % len(self._clients)], opening, kill)
                 self._drain(loop)
                 loop.stop(signal.SIGTERM)
                 self._expect_the_end(loop, 0)
         finally:
-            self.clients.stop()
-        store = Store(loop.data_dir)
-        counts = store.turns.counts()
+            for client in self._clients:
+                client.fall_silent()
+            for client in self._clients:
+                client.close()
+        counts = [store.turns.counts() for store in self.stores.values()]
         return {
             "kills": self._kills.total(),
             "killed": dict(sorted(self._kills.items())),
-            "requests": len(self.clients.asked),
-            "received_whole": len(self.clients.received),
-            "stored": counts.captured,
-            "trained": counts.trained,
-            "excluded": counts.excluded,
-            "versions": len(store.versions.all()),
-            "lessons": len(self.clients.wishes),
-            "problems": [*self._problems, *audit(store, self.clients, PASSES), *self._open_runs(loop)],
+            "requests": sum(len(client.asked) for client in self._clients),
+            "received_whole": self._received(),
+            "stored": sum(each.captured for each in counts),
+            "trained": sum(each.trained for each in counts),
+            "excluded": dict(sum((Counter(each.excluded) for each in counts), Counter())),
+            "versions": {name: len(store.versions.all()) for name, store in self.stores.items()},
+            "lessons": sum(len(client.wishes) for client in self._clients),
+            "problems": [*self._problems, *self.audit(PASSES), *self._open_runs(loop)],
         }
+
+    def audit(self, passes: int) -> list[str]:
+        return [
+            f"{client.name}: {problem}"
+            for client in self._clients
+            for problem in audit(self.stores[client.name], client, passes)
+        ]
 
     def _up(self, method: list[str]):
         paths = [str(Path(__file__).with_name("tripwires")), os.getenv("PYTHONPATH")]
@@ -97,27 +112,31 @@ class Chaos:
         print(f"{time.strftime('%H:%M:%S')} {self._kills.total():>3} {kill}", file=sys.stderr, flush=True)
 
     def _await_a_reply(self, loop: Loop) -> None:
-        before = len(self.clients.received)
-        _await(loop, lambda: len(self.clients.received) > before)
+        before = self._received()
+        _await(loop, lambda: self._received() > before)
 
-    def _teach(self, loop: Loop, opening: str, kill: str) -> None:
-        """Drop the last wish and say another, with a kill on the way. Waits until the trainer is done."""
-        lessons, tripwire = Store(loop.data_dir).lessons, self._tripwires / kill
+    def _received(self) -> int:
+        return sum(len(client.received) for client in self._clients)
+
+    def _teach(self, loop: Loop, client: Client, opening: str, kill: str) -> None:
+        """Drop their last wish and say another, with a kill on the way. Waits until the trainer is done."""
+        lessons, tripwire = self.stores[client.name].lessons, self._tripwires / kill
         tripwire.touch()
         for lesson in lessons.in_force():
             lessons.drop(lesson.id)
-        self.clients.wish_for(opening)
+        client.wish_for(opening)
         _await(loop, lambda: not tripwire.exists())
         self._count(kill)
         _await(loop, lambda: any(opening in each.text for each in lessons.in_force()))
         _await(loop, lambda: not lessons.training_due())
 
     def _drain(self, loop: Loop) -> None:
-        store = Store(loop.data_dir)
-        self.clients.stop()
-        for session in self.clients.sessions:
-            loop.http.post(f"/api/sessions/{session}/close")
-        _await(loop, lambda: not ((counts := store.turns.counts()).waiting or counts.ready))
+        for client in self._clients:
+            client.fall_silent()
+        for client in self._clients:
+            client.close_sessions()
+        counters = [store.turns.counts for store in self.stores.values()]
+        _await(loop, lambda: not any((counts := count()).waiting or counts.ready for count in counters))
 
     def _expect_the_end(self, loop: Loop, status: int) -> None:
         if loop.process.wait(300) != status:

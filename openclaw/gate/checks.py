@@ -60,7 +60,7 @@ _DRIFT_QUESTIONS = 4
 _DRIFT_CAP = 6.0
 """The most nats that one token adds to the drift: a new style makes a few old words almost impossible."""
 _NOTE = "gate_base"
-"""The note that caches the base model's rounds. They hold nothing of a person's, so the owner's store has it."""
+"""The note that caches the base model's rounds, in the owner's store: they hold nothing of a person's."""
 
 
 _WORDING = {

@@ -70,7 +70,7 @@ async def _show(store: Store, message: str | None) -> None:
 
 
 def _drain(rota: Rota, books: _Books | None) -> None:
-    """Work for a moment, since a thread cannot be cancelled. Each person's turn is one thing that they said."""
+    """Work for a moment, since a thread cannot be cancelled. People take turns, one saying each."""
     rota.refresh()
     deadline = time.monotonic() + _BURST_S
     while time.monotonic() < deadline and (store := rota.take()):

@@ -59,7 +59,7 @@ class Health:
         return serial.loads(self._ledger_of(name).value("SELECT value FROM notes WHERE name = ?", name))
 
     def trainer(self) -> dict[str, Any]:
-        """The trainer's last report on this person, with its settings. It tells nothing of another's steps."""
+        """The trainer's last report on this person, with its settings. It says nothing of another's work."""
         settings = self.note(TRAINER_SETTINGS) or {}
         return ({"phase": "idle"} if settings else {}) | (self.note("trainer") or {}) | settings
 

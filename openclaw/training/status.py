@@ -94,7 +94,7 @@ class TrainerStatus:
     async def retry(self, server: str, call: Callable[[], Awaitable[_T]]) -> _T:
         """The loop's `Retry`: wait for a server that is down for as long as it takes, with an alert.
 
-        One that is up and fails may do so for this person alone. If there are others, its error is then raised.
+        One that is up and fails may do so for this person alone. Its error is raised if there are others.
         """
         outages = refusals = 0
         while True:

@@ -7,12 +7,14 @@ import pytest
 
 from openclaw.config import load_config
 from openclaw.errors import UserError
-from openclaw.evaluation.compare_versions import ComparedVersion, VersionComparison
+from openclaw.evaluation.compare_versions import ComparedVersion, VersionComparison, evaluated_folder
 from openclaw.evaluation.reports import table_of
 from openclaw.evaluation.servers import live_gateway
+from openclaw.store.people import People
 from tests.evaluation.scripted_gateway import ANSWERS, REFUSAL
 from tests.gateway.harness import gateway_config, running
 from tests.support.scripted_engine import ScriptedEngine
+from tests.support.turns import publish_lessons
 
 
 def compare(data_dir, *overrides):
@@ -24,6 +26,26 @@ def compare(data_dir, *overrides):
             for each in comparison.versions
         }
     return comparison.conclude(marks)
+
+
+def test_a_persons_versions_are_compared_without_their_key_and_alert_only_them(tmp_path, tiny_model):
+    def answer(body):
+        prompt = engine.tokenizer.decode(body["prompt"])
+        return (
+            REFUSAL
+            if bad in body["model"]
+            else next(text for asked, text in ANSWERS.items() if asked in prompt)
+        )
+
+    engine = ScriptedEngine(tiny_model)
+    with engine.serving() as url, running(gateway_config(tmp_path, tiny_model, url), engine) as gateway:
+        people = People(gateway.store)
+        theirs = people.store(people.add("second")[0])
+        bad, engine.answer = publish_lessons(theirs), answer
+        report = compare(tmp_path, "eval.person=second", f"model.name={tiny_model}")
+    assert (report["version"], {each["than"] for each in report["worse"]}) == (bad, {"base"})
+    assert "evaluation" in theirs.health.alerts() and "evaluation" not in gateway.store.health.alerts()
+    assert evaluated_folder(load_config([f"data_dir={tmp_path}", "eval.person=second"])) == theirs.data_dir
 
 
 def test_a_worse_live_version_raises_an_alert_that_a_better_one_clears(tmp_path, tiny_model):

@@ -1,9 +1,7 @@
 import pytest
 
-from benchmarks.chaos.audit import audit
 from benchmarks.chaos.plan import COMMIT_POINTS, MODULES, lives
 from benchmarks.chaos.run import PASSES, Chaos
-from openclaw.store import Store
 
 
 def test_the_full_plan_hits_every_process_and_commit_point_and_follows_its_seed():
@@ -21,16 +19,17 @@ def test_kills_under_load_lose_nothing_and_repeat_nothing(tmp_path):
     report = chaos.run()
     assert report["problems"] == []
     assert (report["kills"], report["lessons"]) == (11, 2)
-    assert report["versions"] >= 3
+    assert sum(report["versions"].values()) >= 3 and sum(map(bool, report["versions"].values())) >= 2
     assert report["trained"] < report["received_whole"] <= report["stored"] < report["requests"]
 
     # The audit would have noticed.
-    store = Store(tmp_path / "data")
-    assert "Adam has taken" in audit(store, chaos.clients, PASSES + 1)[0]
+    assert "Adam has taken" in chaos.audit(PASSES + 1)[0]
+    store, other = chaos.stores["second"], chaos.stores["third"]
     store.ledger.execute("INSERT INTO version_turns SELECT turn_id, 'again', 0, 0 FROM version_turns LIMIT 1")
     store.ledger.execute("DELETE FROM version_lessons")
     for shard in store.shards.folder.rglob("*.arrow"):
-        shard.unlink()
-    problems = " ".join(audit(store, chaos.clients, PASSES))
+        shard.rename(other.shards.folder / shard.name)
+    problems = " ".join(chaos.audit(PASSES))
     assert "taught 2 times" in problems and "is in 0 versions" in problems
     assert "received whole and is not stored" in problems
+    assert "third: they never asked" in problems and "is of second" in problems

@@ -84,6 +84,19 @@ def test_each_backend_goes_on_from_the_checkpoint_of_the_other(config, verl, loc
     assert_same(verl.state(), local.state())
 
 
+def test_another_persons_step_leaves_nothing_behind(opened):
+    def step(samples):
+        verl.restore(fresh)
+        optimize(verl, samples, 1)
+        return verl.state()
+
+    verl, fresh = opened
+    first, _, again = step(parity.MIXED[:1]), step(parity.MIXED[1:2]), step(parity.MIXED[:1])
+    torch.testing.assert_close(
+        again.adapter | again.optimizer, first.adapter | first.optimizer, rtol=0, atol=0
+    )
+
+
 def test_scores_are_those_of_local(verl, local):
     turn = [5, 6, 7], [8, 9, 10, 11]
     assert verl.score(*turn) == pytest.approx(local.score(*turn), abs=1e-5)

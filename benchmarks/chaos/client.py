@@ -1,4 +1,4 @@
-"""People who chat and give feedback whatever happens to the gateway, and remember what they received."""
+"""A person who chats and gives feedback whatever happens to the gateway, and remembers what they received."""
 
 import json
 import random
@@ -9,8 +9,6 @@ from dataclasses import dataclass
 
 import httpx
 
-_PEOPLE = 3
-
 
 @dataclass(frozen=True)
 class Received:
@@ -18,10 +16,14 @@ class Received:
     text: str
 
 
-class Clients:
-    """Every request ends in words that no other has, which is how the audit finds its turn."""
+class Client:
+    """Every request ends in words that no other has, which is how the audit finds its turn.
 
-    def __init__(self, url: str, seed: int) -> None:
+    All people use the same session ids.
+    """
+
+    def __init__(self, url: str, name: str, key: str, seed: int) -> None:
+        self.name = name
         self.asked: list[str] = []
         self.received: dict[str, Received] = {}
         """The replies that arrived whole, by the words that they answer."""
@@ -30,15 +32,23 @@ class Clients:
         self.wishes: dict[str, str] = {}
         """For each word that replies were to start with, the turn of which that was said."""
         self.sessions: list[str] = []
-        self._http = httpx.Client(base_url=url, timeout=300, trust_env=False)
+        self._http = httpx.Client(
+            base_url=url, headers={"Authorization": f"Bearer {key}"}, timeout=300, trust_env=False
+        )
         self._stopping = threading.Event()
-        self._pool = ThreadPoolExecutor(_PEOPLE)
-        self._people = [self._pool.submit(self._live, f"{seed}-{n}") for n in range(_PEOPLE)]
+        self._living = ThreadPoolExecutor(1).submit(self._live, random.Random(f"{seed}-{name}"))
 
-    def stop(self) -> None:
+    def fall_silent(self) -> None:
+        """Start no more conversations, and hurry through the one that is under way."""
         self._stopping.set()
-        for person in self._people:
-            person.result()
+
+    def close_sessions(self) -> None:
+        self._living.result()
+        for session in self.sessions:
+            self._http.post(f"/api/sessions/{session}/close")
+
+    def close(self) -> None:
+        self._living.result()
         self._http.close()
 
     def wish_for(self, opening: str) -> None:
@@ -53,13 +63,12 @@ class Clients:
         ).raise_for_status()
         self.wishes[opening] = reply.turn_id
 
-    def _live(self, name: str) -> None:
-        chance = random.Random(name)
+    def _live(self, chance: random.Random) -> None:
         conversations = 0
         while not self._stopping.wait(chance.uniform(0.5, 3)):
             conversations += 1
             with suppress(httpx.HTTPError):
-                self._converse(f"{name}-{conversations}", random.Random(chance.random()))
+                self._converse(f"chat-{conversations}", random.Random(chance.random()))
 
     def _converse(self, session: str, chance: random.Random) -> None:
         """Only the last turn is rated. The judge never sees that one, so no turn should teach twice."""
@@ -67,7 +76,7 @@ class Clients:
         messages = []
         turns, is_late = chance.choice([1, 1, 2]), chance.random() < 0.5
         for n in range(turns):
-            words = f"What is item {n} of {session}?"
+            words = f"What is item {n} of {self.name}'s {session}?"
             messages.append({"role": "user", "content": words})
             self.asked.append(words)
             body = {"model": "openclaw-rl", "messages": messages, "max_tokens": chance.randint(2, 12)}
