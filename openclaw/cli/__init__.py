@@ -7,6 +7,7 @@ status     status, doctor; `checks` has the doctor's checks
 sessions   sessions
 versions   versions, promote, rollback, pause, resume, replay, export adapter
 lessons    teach, lessons, export lessons
+history    import
 people     people, and its add, key and remove
 data       forget, recover, export turns
 model      change-model, export model
@@ -21,7 +22,19 @@ from typing import Annotated, Any
 
 import typer
 
-from openclaw.cli import connect, data, evaluate, lessons, model, people, serve, sessions, status, versions
+from openclaw.cli import (
+    connect,
+    data,
+    evaluate,
+    history,
+    lessons,
+    model,
+    people,
+    serve,
+    sessions,
+    status,
+    versions,
+)
 from openclaw.cli.common import report_error
 from openclaw.errors import UserError
 from openclaw.runtime.signals import interruptible
@@ -35,7 +48,7 @@ app = typer.Typer(
 )
 _GROUPS: dict[str, list[Any]] = {
     "Run": [evaluate.demo, serve.up, serve.capture, serve.stop, serve.deploy, connect.connect, status.doctor],
-    "Teach": [lessons.teach, lessons.lessons],
+    "Teach": [lessons.teach, lessons.lessons, history.import_history],
     "Look": [status.status, sessions.sessions, versions.versions],
     "Manage": [
         people.people,
@@ -49,9 +62,10 @@ _GROUPS: dict[str, list[Any]] = {
     ],
     "Offline": [versions.replay, evaluate.evaluate, evaluate.judge],
 }
+_NAMES: dict[Any, str] = {evaluate.evaluate: "eval", history.import_history: "import"}
 for group, commands in _GROUPS.items():
     for command in commands:
-        app.command("eval" if command is evaluate.evaluate else None, rich_help_panel=group)(command)
+        app.command(_NAMES.get(command), rich_help_panel=group)(command)
 
 export = typer.Typer(
     help="Write out the whole model, an adapter, the lessons or the stored turns.", no_args_is_help=True

@@ -46,6 +46,7 @@ def forget(
         str | None,
         typer.Option(metavar="DATE", help="Erase all before 2026-03-01, yesterday, 30d and the like."),
     ] = None,
+    imported: Annotated[bool, typer.Option("--imported", help="Erase all that `import` has kept.")] = False,
     rebuild: Annotated[
         bool, typer.Option("--rebuild", help="Then train a new adapter on what is left.")
     ] = False,
@@ -55,18 +56,23 @@ def forget(
 ) -> None:
     """Erase a session, or all before a date, and say which versions learned from it."""
     from openclaw.store import STORE_ERRORS, forgetting
+    from openclaw.store.imports import EVERY_IMPORT
 
-    if (session is None) == (before is None):
-        raise UserError("Say what to forget: either --session ID or --before DATE.")
+    if (session is not None) + (before is not None) + imported != 1:
+        raise UserError("Say what to forget: either --session ID or --before DATE, or else --imported.")
+    session = EVERY_IMPORT if imported else session
     moment = None if before is None else parse_date(before, datetime.now())
     cutoff = moment.timestamp() if moment else None
     store = open_store(arguments, person)
     shown = None
     if not yes and sys.stdin and sys.stdin.isatty():
         what = f"all before {moment:%Y-%m-%d %H:%M %Z}" if moment else f"session {session}"
+        what = "all that was imported" if imported else what
         shown = _confirm(what, forgetting.preview(store, session_id=session, before=cutoff))
     try:
         forgotten = forgetting.forget(store, session_id=session, before=cutoff, expect=shown)
+        if imported:
+            store.imports.start_over()
     except STORE_ERRORS as error:
         raise UserError(f"Forgetting is not complete ({error}). Run the same command again.") from error
 

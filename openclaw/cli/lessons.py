@@ -15,6 +15,7 @@ from openclaw.cli.common import (
     PersonOption,
     console,
     counted,
+    local_time,
     open_store,
     print_json,
     print_text,
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 
 _STYLES = {"suggested": "yellow", "noted": "cyan", "learned": "green", "dropped": "dim"}
 _MARGIN = " " * 4
+_QUOTED = 2
+"""How much of a lesson's imported evidence is printed."""
 
 
 def teach(
@@ -79,7 +82,7 @@ def teach(
     if as_json:
         print_json({"lessons": entries} if file else entries[0])
         return
-    _show(entries + _replaced(store, entries))
+    show_lessons(entries + _replaced(store, entries))
     if file:
         print_text(f"Taught {counted(len(entries), 'lesson')} from {file}.")
     if is_new:
@@ -122,7 +125,7 @@ def lessons(
             if as_json:
                 print_json(entries[0])
             else:
-                _show(entries + (_replaced(store, entries) if action == "accept" else []))
+                show_lessons(entries + (_replaced(store, entries) if action == "accept" else []))
         case ["accept" | "drop" as action, *_]:
             raise UserError(f"Name the lesson: openclaw-rl lessons {action} ID")
         case _:
@@ -137,7 +140,7 @@ def _list(store: "Store", with_dropped: bool, as_json: bool) -> None:
         print_json(document)
         return
     listed = [each for each in document["lessons"] if with_dropped or each["state"] != LessonState.DROPPED]
-    _show(listed)
+    show_lessons(listed)
     if not listed:
         print_text(f"There are no lessons. Say what you want in a chat, or use `{store.command('teach')}`.")
     if any(each["state"] == LessonState.SUGGESTED for each in listed):
@@ -156,12 +159,18 @@ def _replaced(store: "Store", entries: list[Json]) -> list[Json]:
     )
 
 
-def _show(entries: list[Json]) -> None:
+def show_lessons(entries: list[Json]) -> None:
     """A bar stands before a person's words, so that they cannot pass for another lesson."""
     for entry in entries:
         source = entry["source"]
         chats = counted(len({turn["session_id"] for turn in source["turns"]}), "chat")
         origins = ["taught"] * source["taught"] + [f"from {chats}"] * bool(source["turns"])
+        if imported := source.get("imported"):
+            times, where = (
+                counted(imported["times"], "time"),
+                counted(imported["conversations"], "imported chat"),
+            )
+            origins.append(f"said {times} in {where}")
         print_text(entry["id"], "bold", end="  ")
         print_text(entry["state"], _STYLES[entry["state"]], end="  ")
         print_text(", ".join([entry["kind"], *origins]), "dim")
@@ -169,6 +178,11 @@ def _show(entries: list[Json]) -> None:
             print_text(f"{_MARGIN}| {line}")
         if entry["when"]:
             print_text(f"{_MARGIN}when: {entry['when']}")
+        for said in imported["evidence"][:_QUOTED] if imported else []:
+            date = local_time(said["said_at"]) if said["said_at"] else "undated"
+            title = f" ({said['title']})" if said["title"] else ""
+            print_text(f"{_MARGIN}{date}  {said['session_id']}{title}", "dim")
+            print_text(f"{_MARGIN * 2}| {' '.join(said['words'].split())}", "dim")
         print_text(f"{_MARGIN}{entry['why']}", "dim")
 
 

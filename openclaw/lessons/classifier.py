@@ -179,10 +179,10 @@ def _features(embedder: Embedder, sentences: Sequence[str]) -> Floats:
     plain = [_plain(sentence) for sentence in sentences]
     wholes = embedder([text.rstrip(".!。 ") for text in plain])
     openings = embedder([" ".join(wording.trimmed(text).split()[:3])[:24] for text in plain])
-    return np.hstack([1.4 * wholes, openings, [*map(_surface, sentences)]], dtype=np.float32)
+    return np.hstack([1.4 * wholes, openings, [*map(surface, sentences)]], dtype=np.float32)
 
 
-def _surface(sentence: str) -> Floats:
+def surface(sentence: str) -> Floats:
     """Hashed word n-grams and character n-grams, each of unit length, and then the cues."""
     plain = re.sub(r"\d+", "0", _plain(sentence).replace("'", ""))
     words = re.findall(r"[\u3040-\u9fff]|\w+|[?:*\"]", plain)
@@ -215,7 +215,7 @@ def fingerprint() -> str:
     labelled = examples()
     digest = hashlib.sha256(repr((labelled, _CUES, _PENALTY, _STEPS)).encode())
     for sentence, _ in labelled[::20]:
-        digest.update(repr(np.flatnonzero(_surface(sentence)).tolist()).encode())
+        digest.update(repr(np.flatnonzero(surface(sentence)).tolist()).encode())
     return digest.hexdigest()
 
 

@@ -112,7 +112,7 @@ def read_prose(words: str) -> Prose:
         if line == "\0" or len(line) > 10 * _LONGEST_SENTENCE or _NOT_PROSE.search(line):
             parts = [""]
         else:
-            parts = _split(line[bullet.end() :] if (bullet := _BULLET.match(line)) else line)
+            parts = _split(line)
         for part in parts:
             if part or found[-1:] != [""]:
                 found.append(part)
@@ -124,7 +124,13 @@ def read_prose(words: str) -> Prose:
     return Prose(found, "" in found)
 
 
+def every_sentence(text: str) -> list[str]:
+    """Of a text that is all the person's own, but for its headings."""
+    return [part for line in text.splitlines() for part in _split(line) if part and not part.endswith(":")]
+
+
 def _split(line: str) -> list[str]:
+    line = line[bullet.end() :] if (bullet := _BULLET.match(line)) else line
     ends = [end.end() for end in _SENTENCE_END.finditer(_blanked(line))]
     parts = []
     for start, end in zip([0, *ends], [*ends, len(line)], strict=True):

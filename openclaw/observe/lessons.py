@@ -17,10 +17,10 @@ def lessons_document(store: Store) -> Json:
 def described(store: Store, lessons: Sequence[Lesson]) -> list[Json]:
     """Each lesson's fields, with where it came from and why it is in its state."""
     held, hindrance = store.lessons.held_by(store.versions.current()), _hindrance(store)
+    sources = [lesson_source(store, lesson) for lesson in lessons]
     return [
-        asdict(lesson)
-        | {"source": lesson_source(store, lesson), "why": _why(lesson, lesson.id in held, hindrance)}
-        for lesson in lessons
+        asdict(lesson) | {"source": source, "why": _why(lesson, source, lesson.id in held, hindrance)}
+        for lesson, source in zip(lessons, sources, strict=True)
     ]
 
 
@@ -34,9 +34,12 @@ def _hindrance(store: Store) -> str | None:
     return None if store.processes.is_held("trainer") else "no trainer is running"
 
 
-def _why(lesson: Lesson, is_held: bool, hindrance: str | None) -> str:
+def _why(lesson: Lesson, source: Json, is_held: bool, hindrance: str | None) -> str:
     detail = f": {lesson.findings.detail}" if lesson.findings and lesson.findings.detail else ""
     match lesson.state:
+        case LessonState.SUGGESTED if "imported" in source and not source["turns"]:
+            later = "You later took it back, or said the opposite. " * source["imported"]["outdated"]
+            return f"{later}It does nothing until you accept it."
         case LessonState.SUGGESTED if lesson.lasting:
             return "It does nothing until you accept it, or say it again in another conversation."
         case LessonState.SUGGESTED:

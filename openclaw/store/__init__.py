@@ -12,6 +12,7 @@ versions, promotions           adapters, and which of them serves
 models                         the base model, and what is set aside when it changes
 lessons, evidence              what a person wants from now on, and where they said so
 lesson_queue, lesson_copy      the words that lessons have yet to be drawn from, and a copy for a recovery
+imports                        what was said of them in chats that were had elsewhere
 examples                       the teacher's replies that lessons are trained on
 forgetting, upkeep, recovery   erasing, retention and compaction, and a lost ledger
 shown                          which lessons each turn's prompt showed as notes
@@ -33,6 +34,7 @@ from openclaw.store.examples import Examples
 from openclaw.store.feedback import FeedbackLog
 from openclaw.store.files import full_disk
 from openclaw.store.health import Health
+from openclaw.store.imports import Imports
 from openclaw.store.ledger import Ledger, LedgerLost, is_damage, is_locked
 from openclaw.store.lesson_copy import copy_path
 from openclaw.store.lesson_queue import LessonQueue
@@ -126,6 +128,7 @@ class Store:
         self.shown = Shown(ledger, self.shards, self.lessons)
         self.examples = Examples(ledger, self.lessons)
         self.evidence = Evidence(ledger, self.lessons)
+        self.imports = Imports(ledger, self.lessons)
         self.lesson_queue = LessonQueue(ledger, self.reader)
         self.feedback = FeedbackLog(ledger, self.shards, self.reader, self.lesson_queue)
         self.turns = Turns(ledger, self.reader, self.feedback, self.lesson_queue, self.evidence, self.person)

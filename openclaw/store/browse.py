@@ -137,7 +137,7 @@ def last_rewards(store: Store, session_id: str, limit: int) -> list[float | None
 
 
 def lesson_source(store: Store, lesson: Lesson) -> Json:
-    """Whether it was taught directly, and the stored turns in which it was said."""
+    """Whether it was taught directly, the stored turns in which it was said, and what an import found."""
     rows = store.ledger.execute(
         "SELECT turn_id, session_id, said FROM lesson_evidence LEFT JOIN turns USING (turn_id)"
         " WHERE lesson_id = ? AND NOT retracts ORDER BY lesson_evidence.rowid",
@@ -148,4 +148,4 @@ def lesson_source(store: Store, lesson: Lesson) -> Json:
     return {
         "taught": is_bare and lesson.kind is not LessonKind.RETRY,
         "turns": [{"session_id": session, "turn_id": turn} for turn, session in sessions.items()],
-    }
+    } | ({"imported": imported} if (imported := store.imports.evidence(lesson.id)) else {})

@@ -11,7 +11,7 @@ from openclaw.records import Draft, Lesson, LessonState, Link
 from openclaw.store import serial
 from openclaw.store.ledger import AMONG, Ledger
 from openclaw.store.lesson_queue import Said, Saying
-from openclaw.store.lessons import Lessons, TooManyLessons
+from openclaw.store.lessons import IMPORTED, Lessons, TooManyLessons
 
 _RETRY_S = 600.0
 """For this long, an unanswered first message that comes again without a session id is taken for a retry."""
@@ -104,12 +104,15 @@ class Evidence:
             where,
         ).fetchall()
         for lesson_id, was, retracts in rows:
-            said = self._ledger.value(
-                "SELECT count(*) FROM lesson_evidence WHERE lesson_id = ? AND NOT retracts", lesson_id
-            )
+            said, here = self._ledger.execute(
+                "SELECT count(*), total(said IS NOT ?) FROM lesson_evidence"
+                " WHERE lesson_id = ? AND NOT retracts",
+                IMPORTED,
+                lesson_id,
+            ).fetchone()
             if retracts and was:
                 self._ledger.execute("UPDATE lessons SET state = ? WHERE id = ?", was, lesson_id)
-            elif not said or (was and said == 1):
+            elif not said or (was and here <= 1):
                 self._ledger.execute(
                     "UPDATE lessons SET replaced_by = (SELECT replaced_by FROM lessons WHERE id = ?1)"
                     " WHERE replaced_by = ?1",
@@ -147,6 +150,7 @@ class Evidence:
             listed,
         )
         self._ledger.execute(f"DELETE FROM lesson_evidence WHERE turn_id {AMONG}", listed)
+        self._ledger.execute(f"DELETE FROM mentions WHERE id {AMONG}", listed)
         self._ledger.execute(
             "UPDATE lessons SET findings = json_remove(findings, '$.request', '$.before', '$.after')"
         )
@@ -155,9 +159,11 @@ class Evidence:
         return bool(
             self._ledger.value(
                 "SELECT 1 FROM lesson_evidence LEFT JOIN turns USING (turn_id) WHERE lesson_id = ?"
-                " AND NOT retracts AND session_id IS NOT (SELECT session_id FROM turns WHERE turn_id = ?)",
+                " AND NOT retracts AND session_id IS NOT (SELECT session_id FROM turns WHERE turn_id = ?)"
+                " AND said IS NOT ?",
                 lesson_id,
                 turn_id,
+                IMPORTED,
             )
         )
 

@@ -17,6 +17,7 @@ from openclaw.errors import UserError
 from openclaw.records import Json, Lesson
 from openclaw.store import Store, serial
 from openclaw.store.files import empty_logs
+from openclaw.store.imports import EVERY_IMPORT
 from openclaw.store.lesson_copy import copy_path, save_copy
 from openclaw.store.migration import erase_from_backups
 from openclaw.store.untracked_shards import damaged_files, erase_from_untracked, untracked_turns
@@ -117,8 +118,8 @@ class _Choice:
         self._seq = 0
         self._erased: set[bytes] = set()
         self._kept: set[bytes] = set()
-        self.turns: dict[str, str] = {}
-        """The session of each."""
+        self.turns = store.imports.named(self._session_id, before)
+        """The session of each. What `import` kept of a message counts as a turn."""
         self.catch_up()
         for copied in untracked_turns(store):
             if self._is_named(copied) or copied["parent_id"] in self.turns:
@@ -153,7 +154,7 @@ class _Choice:
 
     def require_session(self) -> None:
         """One that an interrupted `forget` has half erased may be asked for again."""
-        if self._session_id is not None and not self.turns and not self._unreported():
+        if self._session_id not in (None, EVERY_IMPORT) and not self.turns and not self._unreported():
             raise UserError(f"There is no session {self._session_id!r}. `openclaw-rl sessions` lists them.")
 
     def outcome(self) -> Forgotten:

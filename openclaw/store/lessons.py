@@ -24,6 +24,8 @@ MOST_SUGGESTED = 200
 """Beyond that many, the oldest suggestion goes."""
 LONGEST_TEXT = 1000
 """Characters, of a lesson's text and of its `when`."""
+IMPORTED = "import"
+"""The `said` of evidence that is no turn, but a mention in an imported chat."""
 
 _ALIVE = "state != 'dropped' AND replaced_by IS NULL"
 _IN_FORCE = "state = 'noted' AND replaced_by IS NULL"
@@ -106,8 +108,9 @@ class Lessons:
         """The stored turns in which it was said: those that its words follow, or else that they ask for."""
         rows = self._ledger.execute(
             "SELECT turn_id FROM lesson_evidence WHERE lesson_id = ? AND NOT retracts AND turn_id IS NOT NULL"
-            " AND turn_id NOT IN pending_deletion GROUP BY turn_id ORDER BY min(rowid)",
+            " AND said IS NOT ? AND turn_id NOT IN pending_deletion GROUP BY turn_id ORDER BY min(rowid)",
             lesson_id,
+            IMPORTED,
         )
         return [turn_id for (turn_id,) in rows]
 

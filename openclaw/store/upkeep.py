@@ -63,7 +63,7 @@ class Upkeep:
 def age_out(store: Store, cutoff: float) -> bool:
     """Erase some of the turns from before `cutoff`. Unlike `forget`, it spares those that continue them."""
     if not (turn_ids := _oldest(store, cutoff)):
-        return False
+        return store.imports.age_out(cutoff)
     erase_from_backups(store.data_dir, turn_ids)
     store.shards.erase(turn_ids)
     with store.shards.unchanging():

@@ -50,6 +50,16 @@ client_text:
   # OpenClaw
   - '(?s)<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>.*?(?:<<<END_OPENCLAW_INTERNAL_CONTEXT>>>|\Z)'
   - '(?m)\[(?<=^\[)[A-Z][a-z]{2} \d{4}-\d\d-\d\d \d\d:\d\d(?::\d\d)?(?: [^\]\n]{1,40})?\] ?'
+  - '(?m)System(?<=^System)(?: \(untrusted\))?: \[\d.*'
+  - |-  # what it knows of a channel's message, with what others said before it
+    (?sx) \A
+    (?: Delivery:\ [^\n]*`message`\ tool[^\n]*\s*
+      | (?:Context:|Untrusted\ context\ [^\n]*)\n<active_memory_plugin>.*?(?:</active_memory_plugin>|\Z)\s*
+      | [^\n]{1,200}? (?:⟦openclaw:ctx⟧|\(untrusted[^\n)]{0,60}\):) \n (?:```json\n.*?(?:\n```|\Z)|.*?(?:\n\n|\Z)) \s*
+      | \[(?:WebChat|WhatsApp|Telegram|Signal|Slack|Discord|Google\ Chat|iMessage|Teams|Matrix|Zalo)\ [^\]\n]{1,200}\]
+    )++
+  - '(?s)\n(?:Context: ⟦openclaw:ctx⟧|Untrusted context \(metadata).*'
+  - '(?m)\[(?<=^\[)message_id: [^\]\n]{1,200}\]$'
   # What stands before the person's words
   - |-
     (?sx) \A
