@@ -11,7 +11,7 @@ import sys
 from benchmarks.figure import report
 from benchmarks.processes import apart
 
-NAMES = ("training", "gateway", "limits", "engine", "growth", "waiting", "turnaround")
+NAMES = ("training", "gateway", "limits", "engine", "people", "growth", "waiting", "turnaround")
 """Modules with a `measure()` that yields figures."""
 
 

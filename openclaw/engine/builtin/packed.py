@@ -6,8 +6,9 @@ sequence against its own KV cache, so nothing is padded and no cache is copied b
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, groupby
@@ -41,10 +42,11 @@ class Adapter:
 
 
 class LoraLayers:
-    """Applies adapters by a hook on every linear layer. `spans` gives each its rows of the next pass."""
+    """Applies adapters by a hook on every linear layer."""
 
     def __init__(self, model: PreTrainedModel) -> None:
-        self.spans: Sequence[tuple[Adapter, slice]] = ()
+        self._adapters: Sequence[Adapter | None] = ()
+        self._rows: list[int] = []
         head = model.get_output_embeddings()  # type: ignore[no-untyped-call]
         self._layers = {
             name: layer
@@ -53,6 +55,16 @@ class LoraLayers:
         }
         for name, layer in self._layers.items():
             layer.register_forward_hook(partial(self._add_updates, name))
+
+    @contextmanager
+    def applying(self, spans: Sequence[tuple[Adapter | None, int]]) -> Iterator[None]:
+        """For one pass. `spans` covers all its rows in order: an adapter, and how many rows are its."""
+        if any(adapter for adapter, _ in spans):
+            self._adapters, self._rows = [adapter for adapter, _ in spans], [rows for _, rows in spans]
+        try:
+            yield
+        finally:
+            self._adapters = ()
 
     def read(self, folder: Path) -> Adapter:
         """Read an adapter in PEFT's format. It is refused unless every tensor matches a layer."""
@@ -88,11 +100,19 @@ class LoraLayers:
         return Adapter(folder, factors)
 
     def _add_updates(self, name: str, _: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
-        for adapter, rows in self.spans:
-            if name in adapter.factors:
+        """With an adapter for each row, the cost is in the number of calls, so each gets only two."""
+        if not self._adapters:
+            return
+        xs = inputs[0].reshape(-1, inputs[0].shape[-1]).float().split_with_sizes(self._rows)
+        ys = output.view(-1, output.shape[-1]).split_with_sizes(self._rows)
+        is_float32 = output.dtype == torch.float32
+        for adapter, x, y in zip(self._adapters, xs, ys, strict=True):
+            if adapter and name in adapter.factors:
                 down, up = adapter.factors[name]
-                x = inputs[0].reshape(-1, down.shape[0])
-                output.view(-1, up.shape[1])[rows].add_(x[rows].float() @ down @ up)
+                if is_float32:
+                    y.addmm_(x.mm(down), up)
+                else:
+                    y.add_(x.mm(down).mm(up))
 
 
 @dataclass(frozen=True)
@@ -141,13 +161,11 @@ class PackedModel:
         ends = list(accumulate(len(segment.ids) for segment in segments))
         placed = [(one, slice(end - len(one.ids), end)) for one, end in zip(segments, ends, strict=True)]
         wanted = [row for one, rows in placed for row in range(rows.stop - one.outputs, rows.stop)]
-        spans = []
-        for adapter, group in groupby(placed, key=lambda pair: pair[0].adapter):
-            neighbours = [rows for _, rows in group]
-            if adapter is not None:
-                spans.append((adapter, slice(neighbours[0].start, neighbours[-1].stop)))
-        self.lora.spans = spans
-        try:
+        spans = [
+            (adapter, sum(len(one.ids) for one in neighbours))
+            for adapter, neighbours in groupby(segments, key=lambda one: one.adapter)
+        ]
+        with self.lora.applying(spans):
             logits = self._model(
                 input_ids=self._tensor([[id_ for one in segments for id_ in one.ids]]),
                 position_ids=self._tensor([[one.start + i for one in segments for i in range(len(one.ids))]]),
@@ -155,8 +173,6 @@ class PackedModel:
                 use_cache=False,
                 packed=[_Attention(one, rows) for one, rows in placed],
             ).logits[0, : len(wanted)]
-        finally:
-            self.lora.spans = ()
         result: Sequence[Tensor] = logits.float().log_softmax(-1).cpu().split([s.outputs for s in segments])
         return result
 
