@@ -148,6 +148,7 @@ def test_what_vllm_is_told_on_gpus(tmp_path, monkeypatch):
         "--tensor-parallel-size=2",
         "--gpu-memory-utilization=0.6",
         "--max-lora-rank=32",
+        "--max-cpu-loras=32",
         "--enable-sleep-mode",
         "--no-enable-log-requests",
     } <= set(arguments)
