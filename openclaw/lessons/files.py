@@ -98,10 +98,10 @@ def _written(line: int, value: str | Iterable[tuple[str, Any]] | None) -> Writte
     text, when = fields["text"], fields.get("when")
     if not isinstance(text, str) or not isinstance(when, str | None):
         raise BadLine(line, "text and when must each be one piece of text. Put it in quotes.")
-    idle = fields.get("state") in (LessonState.SUGGESTED, LessonState.DROPPED)
-    if idle or fields.get("kind") == LessonKind.RETRY:
+    state, named = (str(fields.get(name)).strip(" .").lower() for name in ("state", "kind"))
+    if state in (LessonState.SUGGESTED, LessonState.DROPPED) or named == LessonKind.RETRY:
         return None
-    kind = LessonKind(fields["kind"]) if fields.get("kind") in tuple(LessonKind) else None
+    kind = LessonKind(named) if named in tuple(LessonKind) else None
     when = None if (when or "").strip().lower() in _NO_CONDITION else when
     return Written(
         line, well_formed(text), well_formed(when), kind, str(fields.get("lasting")).lower() != "false"

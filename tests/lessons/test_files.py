@@ -142,3 +142,8 @@ def test_what_is_written_is_read_back_exactly(tmp_path_factory, pairs):
     path = tmp_path_factory.getbasetemp() / "lessons.yaml"
     path.write_bytes(as_yaml(Lesson("id", *pair) for pair in pairs).encode())
     assert [(each.text, each.when) for each in read_lessons(path)] == pairs
+
+
+def test_a_kind_and_a_state_are_read_in_any_case(tmp_path):
+    (path := tmp_path / "mine.csv").write_text("text,kind,state\nMind my knee.,Fact,\nShout.,Wish,Dropped\n")
+    assert [(each.text, each.kind) for each in read_lessons(path)] == [("Mind my knee.", "fact")]
