@@ -17,6 +17,7 @@ class Skip(Enum):
     UNKNOWN_FILE = "files that are no chat log of a known kind"
     BROKEN_FILE = "files that could not be read to their end"
     BROKEN_RECORD = "lines or entries that could not be read"
+    UNKNOWN_ROLE = "messages whose role is neither user, assistant, tool nor system"
     TOOL = "results of tools"
     HIDDEN = "hidden messages"
     CLIENT = "messages that the client wrote: reminders, commands and context"

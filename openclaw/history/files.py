@@ -121,7 +121,7 @@ def find_logs(path: Path, stack: ExitStack, on_unreadable: Callable[[str], None]
     for file in _files_in(path, on_unreadable) if path.is_dir() else [path]:
         name = str(file.relative_to(path)) if path.is_dir() else file.name
         yield from _unzipped(
-            Log(name, file.stat().st_size, partial(file.open, "rb"), file), stack, on_unreadable
+            Log(name, file.stat().st_size, partial(io.FileIO, file), file), stack, on_unreadable
         )
 
 

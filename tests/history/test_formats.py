@@ -254,6 +254,11 @@ def test_a_log_whose_lines_repeat_the_history_gives_each_message_once(read, tmp_
     assert read(path) == (ASKED, {})
 
 
+def test_a_role_that_is_not_known_is_counted_and_never_taken_for_the_person(read, tmp_path):
+    records = [{"role": "narrator", "content": NOT_MINE}, {"role": " User", "content": "Mine"}]
+    assert read(logs.write_lines(tmp_path / "l.jsonl", records)) == (["Mine"], {"unknown_role": 1})
+
+
 def test_a_broken_or_overlong_line_is_named_and_the_others_are_read(read, tmp_path, monkeypatch):
     monkeypatch.setattr(files, "LONGEST_LINE", 100)
     content = lines(*ONE) + '{"role": "us\n\n' + lines(*logs.messages("x" * 300), *TWO)

@@ -34,7 +34,7 @@ def _listed(record: Any) -> list[Any]:
 
 
 def _role(record: Any) -> str:
-    return string(record, "role").lower()
+    return string(record, "role").strip().lower()
 
 
 def _id(record: Any, *more: str) -> str:
@@ -49,6 +49,8 @@ def _time(record: Any) -> Any:
 def _message(record: Any) -> Message | None:
     if (role := _role(record)) in ("tool", "function"):
         return left_out(Skip.TOOL)
-    if role not in (*_PEOPLE, "assistant"):
+    if role in ("system", "developer"):
         return None
+    if role not in (*_PEOPLE, "assistant"):
+        return left_out(Skip.UNKNOWN_ROLE)
     return spoken("user" if role in _PEOPLE else "assistant", record.get("content"), _time(record))
