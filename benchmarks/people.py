@@ -64,7 +64,7 @@ def measure() -> Iterator[Figure]:
             _site(Path(folder) / "one", 1, adapter) as one,
         ):
             for site in (many, one):
-                asyncio.run(_round(site, 0, reply_tokens=1))  # it opens every store
+                asyncio.run(_round(site, 0, reply_tokens=2))  # it opens every store
             rounds = [
                 [asyncio.run(_round(site, n + 1, REPLY)) for site in (many, one)] for n in range(ROUNDS)
             ]
