@@ -1,13 +1,16 @@
 """The `openclaw-rl` command. Each command imports what it needs when it runs, so that `--help` is quick.
 
 common     the arguments and the output that all commands share
-serve      up, capture, deploy; `launch` starts their processes
+serve      up, capture, stop, deploy; `launch` starts their processes
 connect    connect
 status     status, doctor; `checks` has the doctor's checks
 sessions   sessions
 versions   versions, promote, rollback, pause, resume, replay, export adapter
 lessons    teach, lessons, export lessons
+history    import
+people     people, and its add, key and remove
 data       forget, recover, export turns
+model      change-model, export model
 evaluate   demo, eval, judge
 """
 
@@ -15,11 +18,23 @@ import gc
 import io
 import os
 import sys
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
-from openclaw.cli import connect, data, evaluate, lessons, serve, sessions, status, versions
+from openclaw.cli import (
+    connect,
+    data,
+    evaluate,
+    history,
+    lessons,
+    model,
+    people,
+    serve,
+    sessions,
+    status,
+    versions,
+)
 from openclaw.cli.common import report_error
 from openclaw.errors import UserError
 from openclaw.runtime.signals import interruptible
@@ -32,30 +47,51 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _GROUPS: dict[str, list[Any]] = {
-    "Run": [evaluate.demo, serve.up, serve.capture, serve.deploy, connect.connect, status.doctor],
-    "Teach": [lessons.teach, lessons.lessons],
+    "Run": [evaluate.demo, serve.up, serve.capture, serve.stop, serve.deploy, connect.connect, status.doctor],
+    "Teach": [lessons.teach, lessons.lessons, history.import_history],
     "Look": [status.status, sessions.sessions, versions.versions],
     "Manage": [
+        people.people,
         versions.promote,
         versions.rollback,
         versions.pause,
         versions.resume,
+        model.change_model,
         data.forget,
         data.recover,
     ],
     "Offline": [versions.replay, evaluate.evaluate, evaluate.judge],
 }
+_NAMES: dict[Any, str] = {evaluate.evaluate: "eval", history.import_history: "import"}
 for group, commands in _GROUPS.items():
     for command in commands:
-        app.command("eval" if command is evaluate.evaluate else None, rich_help_panel=group)(command)
+        app.command(_NAMES.get(command), rich_help_panel=group)(command)
 
 export = typer.Typer(
-    help="Write an adapter, the lessons or the stored turns to a file.", no_args_is_help=True
+    help="Write out the whole model, an adapter, the lessons or the stored turns.", no_args_is_help=True
 )
 export.command("adapter")(versions.export_adapter)
+export.command("model")(model.export_model)
 export.command("lessons")(lessons.export_lessons)
 export.command("turns")(data.export_turns)
 app.add_typer(export, name="export", rich_help_panel="Manage")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"openclaw-rl {version('openclaw-rl')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the release.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """The options that come before a command."""
 
 
 def main() -> None:

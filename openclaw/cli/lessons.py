@@ -10,7 +10,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from openclaw.cli.common import JsonFlag, console, counted, open_store, print_json, print_text
+from openclaw.cli.common import (
+    JsonFlag,
+    PersonOption,
+    console,
+    counted,
+    local_time,
+    open_store,
+    print_json,
+    print_text,
+    store_in,
+)
 from openclaw.cli.data import is_setting, save
 from openclaw.errors import UserError
 from openclaw.records import Json, LessonKind, LessonState
@@ -21,6 +31,8 @@ if TYPE_CHECKING:
 
 _STYLES = {"suggested": "yellow", "noted": "cyan", "learned": "green", "dropped": "dim"}
 _MARGIN = " " * 4
+_QUOTED = 2
+"""How much of a lesson's imported evidence is printed."""
 
 
 def teach(
@@ -39,6 +51,7 @@ def teach(
         Path | None,
         typer.Option("--file", metavar="FILE", help="Lessons in YAML, JSON, CSV, or one on each line."),
     ] = None,
+    person: PersonOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Add a lesson, which is in force from the next request: teach "Use grams." --when "I cook"."""
@@ -59,7 +72,7 @@ def teach(
     file = file and file.expanduser()
     written = read_lessons(file) if file else []
     embedder, is_new = Embedder.load(config.lessons.embedder), not Store.exists(config.data_dir)
-    store = Store(config.data_dir)
+    store = Store(config.data_dir) if person is None else store_in(config.data_dir, person)
     book = LessonBook(store, embedder)
     try:
         taught = book.teach_all(written) if file else [book.teach(texts[0], well_formed(when))]
@@ -69,7 +82,7 @@ def teach(
     if as_json:
         print_json({"lessons": entries} if file else entries[0])
         return
-    _show(entries + _replaced(store, entries))
+    show_lessons(entries + _replaced(store, entries))
     if file:
         print_text(f"Taught {counted(len(entries), 'lesson')} from {file}.")
     if is_new:
@@ -98,6 +111,7 @@ def lessons(
         ),
     ] = None,
     with_dropped: Annotated[bool, typer.Option("--all", help="List the dropped ones too.")] = False,
+    person: PersonOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """List the lessons. `lessons accept ID` puts one in force, and `lessons drop ID` takes one back."""
@@ -105,17 +119,17 @@ def lessons(
 
     match arguments:
         case ["accept" | "drop" as action, lesson_id, *settings] if not is_setting(lesson_id):
-            store = open_store(settings)
+            store = open_store(settings, person)
             change = store.lessons.accept if action == "accept" else store.lessons.drop
             entries = described(store, [change(lesson_id)])
             if as_json:
                 print_json(entries[0])
             else:
-                _show(entries + (_replaced(store, entries) if action == "accept" else []))
+                show_lessons(entries + (_replaced(store, entries) if action == "accept" else []))
         case ["accept" | "drop" as action, *_]:
             raise UserError(f"Name the lesson: openclaw-rl lessons {action} ID")
         case _:
-            _list(open_store(arguments), with_dropped, as_json)
+            _list(open_store(arguments, person), with_dropped, as_json)
 
 
 def _list(store: "Store", with_dropped: bool, as_json: bool) -> None:
@@ -126,11 +140,11 @@ def _list(store: "Store", with_dropped: bool, as_json: bool) -> None:
         print_json(document)
         return
     listed = [each for each in document["lessons"] if with_dropped or each["state"] != LessonState.DROPPED]
-    _show(listed)
+    show_lessons(listed)
     if not listed:
-        console.print("There are no lessons. Say what you want in a chat, or use `openclaw-rl teach`.")
+        print_text(f"There are no lessons. Say what you want in a chat, or use `{store.command('teach')}`.")
     if any(each["state"] == LessonState.SUGGESTED for each in listed):
-        console.print("`openclaw-rl lessons accept ID` puts a suggestion in force.", style="dim")
+        print_text(f"`{store.command('lessons accept ID')}` puts a suggestion in force.", "dim")
     if hidden := len(document["lessons"]) - len(listed):
         console.print(f"--all lists {counted(hidden, 'dropped lesson')} too.", style="dim")
 
@@ -145,12 +159,18 @@ def _replaced(store: "Store", entries: list[Json]) -> list[Json]:
     )
 
 
-def _show(entries: list[Json]) -> None:
+def show_lessons(entries: list[Json]) -> None:
     """A bar stands before a person's words, so that they cannot pass for another lesson."""
     for entry in entries:
         source = entry["source"]
         chats = counted(len({turn["session_id"] for turn in source["turns"]}), "chat")
         origins = ["taught"] * source["taught"] + [f"from {chats}"] * bool(source["turns"])
+        if imported := source.get("imported"):
+            times, where = (
+                counted(imported["times"], "time"),
+                counted(imported["conversations"], "imported chat"),
+            )
+            origins.append(f"said {times} in {where}")
         print_text(entry["id"], "bold", end="  ")
         print_text(entry["state"], _STYLES[entry["state"]], end="  ")
         print_text(", ".join([entry["kind"], *origins]), "dim")
@@ -158,6 +178,11 @@ def _show(entries: list[Json]) -> None:
             print_text(f"{_MARGIN}| {line}")
         if entry["when"]:
             print_text(f"{_MARGIN}when: {entry['when']}")
+        for said in imported["evidence"][:_QUOTED] if imported else []:
+            date = local_time(said["said_at"]) if said["said_at"] else "undated"
+            title = f" ({said['title']})" if said["title"] else ""
+            print_text(f"{_MARGIN}{date}  {said['session_id']}{title}", "dim")
+            print_text(f"{_MARGIN * 2}| {' '.join(said['words'].split())}", "dim")
         print_text(f"{_MARGIN}{entry['why']}", "dim")
 
 
@@ -171,6 +196,7 @@ def export_lessons(
         ),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
+    person: PersonOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Write the lessons in force as YAML, which `teach --file` reads."""
@@ -179,7 +205,9 @@ def export_lessons(
     file = arguments.pop(0) if arguments and _is_target(arguments[0]) else "-"
     if file == "-" and as_json:
         raise UserError("--json needs a FILE, for otherwise the lessons themselves go to standard output.")
-    in_force = [each for each in open_store(arguments).lessons.in_force() if each.kind != LessonKind.RETRY]
+    in_force = [
+        each for each in open_store(arguments, person).lessons.in_force() if each.kind != LessonKind.RETRY
+    ]
     content = as_yaml(in_force).encode()
     if file == "-":
         sys.stdout.buffer.write(content)

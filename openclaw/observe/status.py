@@ -12,11 +12,19 @@ from openclaw.store import Store
 from openclaw.store.browse import Approval, approval_by_ancestor, approval_by_version
 from openclaw.store.files import full_disk
 from openclaw.store.lessons import MOST_IN_FORCE
+from openclaw.store.people import People
 from openclaw.store.turns import TurnCounts
+from openclaw.text.commands import addressed_to
 
 STAGES = ("engine", "gateway", "scorer", "trainer")
 _LESSONS_WAITING = ("waiting_to_be_drawn", "waiting_to_be_trained", "waiting_to_be_removed")
 _NO_TURNS = "No turn has been captured yet. `openclaw-rl connect` prints the settings for your client."
+_MACHINE_ALERTS = {
+    "engine": "An engine is out of service, so replies may fail or be slow.",
+    "judge": "The judge is not answering, so verdicts wait.",
+    "disk_full": "The server's disk is full, so nothing new is stored or learned.",
+}
+"""All that another person learns of the owner's alerts, whose own words may tell of somebody's activity."""
 
 
 def status(store: Store) -> Json:
@@ -27,10 +35,11 @@ def status(store: Store) -> Json:
     lessons = _lessons(store, version)
     trainer = _trainer(store, "trainer" in running, paused, lessons)
     return {
+        **({"person": store.person} if People(store).several() else {}),
         "model": store.health.note("model"),
         "version": version,
         "paused": paused,
-        "summary": _summary(counts, lessons, trainer, paused, running),
+        "summary": addressed_to(store.person, _summary(counts, lessons, trainer, paused, running)),
         "trend": trend(store, version),
         "turns": {
             "captured": counts.captured,
@@ -49,8 +58,19 @@ def status(store: Store) -> Json:
         "replays": store.health.counts("replay"),
         "trainer": trainer,
         "running": running,
-        "alerts": store.health.alerts() | _damage(store, version),
+        "alerts": _alerts(store, version),
     }
+
+
+def _alerts(store: Store, version: str) -> dict[str, str]:
+    alerts = store.health.alerts() | _damage(store, version)
+    if store.is_owner:
+        return alerts
+    raised = {name.partition("-")[0] for name in store.owner.health.alerts()} | alerts.keys() & {"disk_full"}
+    shared = {
+        name: f"{text} The owner can see why." for name, text in _MACHINE_ALERTS.items() if name in raised
+    }
+    return {name: addressed_to(store.person, text) for name, text in alerts.items()} | shared
 
 
 def _damage(store: Store, version: str) -> dict[str, str]:
@@ -71,7 +91,7 @@ def _lessons(store: Store, version: str) -> Json:
 
 def _trainer(store: Store, running: bool, paused: bool, lessons: Json) -> Json:
     """The trainer's last report, with its phase and whether a step is running or due."""
-    note = store.health.note("trainer") or {}
+    note = store.health.trainer()
     phase = note.get("phase", "starting") if running else "off"
     lessons_wait = bool(note.get("learns_lessons")) and any(lessons[what] for what in _LESSONS_WAITING)
     due = phase in ("starting", "idle") and (
@@ -107,7 +127,11 @@ def _progress(counts: TurnCounts, lessons: Json, trainer: Json, paused: bool, ru
     if trainer.get("learns_lessons") and trainer["phase"] != "training":
         return _while_no_lesson_trains(lessons, trainer, running, counts.captured)
     if trainer["busy"] and trainer["phase"] != "starting":
-        return "An update is being trained."
+        return (
+            "An update is waiting for the trainer."
+            if trainer["phase"] == "idle"
+            else "An update is being trained."
+        )
     if counts.ready:
         return _while_ready(counts.ready, trainer)
     if counts.waiting_for_verdict:
@@ -129,7 +153,7 @@ def _while_no_lesson_trains(lessons: Json, trainer: Json, running: list[str], ca
         waiting = f"{_counted(changes, 'lesson')} waiting for the next update"
         if trainer["phase"] == "off":
             return f"{waiting}, but no trainer is running. `openclaw-rl up` starts it."
-        return f"{waiting}, and the trainer is starting."
+        return f"{waiting}, and the trainer is starting." if trainer["phase"] == "starting" else f"{waiting}."
     if words := lessons["waiting_to_be_drawn"]:
         absent = "" if "scorer" in running else ", which is not running"
         return f"{_counted(words, 'message')} waiting to be read for lessons by the scorer{absent}."

@@ -3,7 +3,6 @@
 One transaction lists the turns as pending deletion. All that follows can be done again, by any process.
 """
 
-import os
 import shutil
 import sqlite3
 import time
@@ -17,6 +16,8 @@ from filelock import FileLock, Timeout
 from openclaw.errors import UserError
 from openclaw.records import Json, Lesson
 from openclaw.store import Store, serial
+from openclaw.store.files import empty_logs
+from openclaw.store.imports import EVERY_IMPORT
 from openclaw.store.lesson_copy import copy_path, save_copy
 from openclaw.store.migration import erase_from_backups
 from openclaw.store.untracked_shards import damaged_files, erase_from_untracked, untracked_turns
@@ -117,8 +118,8 @@ class _Choice:
         self._seq = 0
         self._erased: set[bytes] = set()
         self._kept: set[bytes] = set()
-        self.turns: dict[str, str] = {}
-        """The session of each."""
+        self.turns = store.imports.named(self._session_id, before)
+        """The session of each. What `import` kept of a message counts as a turn."""
         self.catch_up()
         for copied in untracked_turns(store):
             if self._is_named(copied) or copied["parent_id"] in self.turns:
@@ -153,7 +154,7 @@ class _Choice:
 
     def require_session(self) -> None:
         """One that an interrupted `forget` has half erased may be asked for again."""
-        if self._session_id is not None and not self.turns and not self._unreported():
+        if self._session_id not in (None, EVERY_IMPORT) and not self.turns and not self._unreported():
             raise UserError(f"There is no session {self._session_id!r}. `openclaw-rl sessions` lists them.")
 
     def outcome(self) -> Forgotten:
@@ -232,7 +233,7 @@ def _finish(store: Store) -> None:
         erase_from_untracked(store, pending | noted)
         store.shown.erase_prompts(noted)
         _remove_replay_work(store)
-        _empty_logs(store)
+        empty_logs(store.owner.data_dir)
         with store.ledger.transaction():
             store.ledger.execute("DELETE FROM insight_series")  # their labels name sessions
             store.evidence.forget(pending)  # a step that was under way may have recorded findings since
@@ -249,10 +250,3 @@ def _remove_replay_work(store: Store) -> None:
         shutil.rmtree(folder, ignore_errors=True)
     if folder.exists():
         shutil.rmtree(folder)
-
-
-def _empty_logs(store: Store) -> None:
-    """We log no conversation, but a traceback may quote one in any form. Writers append, and go on."""
-    for path in (store.data_dir / "logs").rglob("*"):
-        with suppress(FileNotFoundError, IsADirectoryError):
-            os.truncate(path, 0)

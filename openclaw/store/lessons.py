@@ -24,6 +24,8 @@ MOST_SUGGESTED = 200
 """Beyond that many, the oldest suggestion goes."""
 LONGEST_TEXT = 1000
 """Characters, of a lesson's text and of its `when`."""
+IMPORTED = "import"
+"""The `said` of evidence that is no turn, but a mention in an imported chat."""
 
 _ALIVE = "state != 'dropped' AND replaced_by IS NULL"
 _IN_FORCE = "state = 'noted' AND replaced_by IS NULL"
@@ -106,8 +108,9 @@ class Lessons:
         """The stored turns in which it was said: those that its words follow, or else that they ask for."""
         rows = self._ledger.execute(
             "SELECT turn_id FROM lesson_evidence WHERE lesson_id = ? AND NOT retracts AND turn_id IS NOT NULL"
-            " AND turn_id NOT IN pending_deletion GROUP BY turn_id ORDER BY min(rowid)",
+            " AND said IS NOT ? AND turn_id NOT IN pending_deletion GROUP BY turn_id ORDER BY min(rowid)",
             lesson_id,
+            IMPORTED,
         )
         return [turn_id for (turn_id,) in rows]
 
@@ -133,7 +136,7 @@ class Lessons:
 
     def suggest(self, draft: Draft, against: Collection[str] = ()) -> str:
         """In a transaction: the id of the lesson with this text, a new suggestion if there is none."""
-        text, when = _checked(draft)
+        text, when = checked(draft.text, draft.when)
         lesson_id: str | None = self._ledger.value(
             f"SELECT id FROM lessons WHERE {_ALIVE} AND text = ? AND scope IS ?", text, when
         )
@@ -269,9 +272,9 @@ class Lessons:
         return [_lesson(row) for row in self._ledger.execute(query, *parameters)]
 
 
-def _checked(draft: Draft) -> tuple[str, str | None]:
-    """Its text and its `when`, as they are stored."""
-    text, when = well_formed(draft.text).strip(), well_formed(draft.when or "").strip()
+def checked(text: str, when: str | None) -> tuple[str, str | None]:
+    """A lesson's text and its `when`, as they are stored. Raises `LessonRefused` if they cannot be."""
+    text, when = well_formed(text).strip(), well_formed(when or "").strip()
     if not text:
         raise LessonRefused("A lesson needs some text.")
     if (longest := max(len(text), len(when))) > LONGEST_TEXT:

@@ -5,7 +5,7 @@ Feedback that comes later takes it back to sealing. A move that is made twice, b
 
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from openclaw.records import (
     UNJUDGED,
@@ -72,8 +72,15 @@ class Turns:
     """Moves turns from state to state, and hands them to the judge and the trainer."""
 
     def __init__(
-        self, ledger: Ledger, reader: Reader, feedback: FeedbackLog, queue: LessonQueue, evidence: Evidence
+        self,
+        ledger: Ledger,
+        reader: Reader,
+        feedback: FeedbackLog,
+        queue: LessonQueue,
+        evidence: Evidence,
+        person: str,
     ) -> None:
+        self._person = person
         self._queue = queue
         self._evidence = evidence
         self._feedback = feedback
@@ -101,7 +108,9 @@ class Turns:
                 reason,
             )
             self._ledger.execute(
-                "INSERT INTO unsealed (turn_id, turn) VALUES (?, ?)", turn.turn_id, serial.dumps(turn)
+                "INSERT INTO unsealed (turn_id, turn) VALUES (?, ?)",
+                turn.turn_id,
+                serial.dumps(replace(turn, profile=self._person)),
             )
             self._queue.put_request(turn)
 
@@ -224,6 +233,10 @@ class Turns:
                 self._ledger.execute("DELETE FROM judge_queue WHERE turn_id = ?", turn_id)
         return waiting
 
+    def any_awaits_verdict(self) -> bool:
+        """Whether anything is queued for the judge, due or not."""
+        return bool(self._ledger.value("SELECT 1 FROM judge_queue"))
+
     def defer(self, turn_id: str, delay_s: float) -> None:
         """The judge failed on this turn: offer it again later, and the others meanwhile."""
         self._ledger.execute(
@@ -278,6 +291,8 @@ class Turns:
         for judged, new in zip(turns, self._feedback.learnable(turns), strict=True):
             if isinstance(new, Exclusion):
                 self.exclude([judged], new)
+            elif self._ledger.value("SELECT 1 FROM earlier_models WHERE name = ?", judged.turn.model):
+                self.exclude([judged], Exclusion.OTHER_MODEL)
             elif not judged.turn.prompt_ids:
                 self.exclude([judged], Exclusion.NOTE_FORGOTTEN)
             else:

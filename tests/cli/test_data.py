@@ -109,8 +109,14 @@ def test_rebuilding_replays_what_is_left_from_the_base(run, store, where, monkey
     settings = where, f"train.method={method}"
 
     def run_replay(arguments):
-        assert (arguments[-3:], store.turns.counts().captured) == (
-            ["replay.start=base", "replay.shards=[]", "replay.include_withdrawn=false"],
+        assert (arguments[-5:], store.turns.counts().captured) == (
+            [
+                'replay.person="default"',
+                "replay.shards=[]",
+                "replay.profile=null",
+                "replay.start=base",
+                "replay.include_withdrawn=false",
+            ],
             1,
         )
         return {"version": "v1-b"}

@@ -12,7 +12,6 @@ import polars as pl
 import pytest
 
 from openclaw.errors import UserError
-from openclaw.gateway.client_rules import ClientRules
 from openclaw.gateway.linking import place
 from openclaw.gateway.transcript import read_transcript
 from openclaw.observe.status import status
@@ -21,6 +20,7 @@ from openclaw.store import Store, upkeep
 from openclaw.store.forgetting import forget
 from openclaw.store.locks import Processes
 from openclaw.store.scan import Scan
+from openclaw.text.client_rules import ClientRules
 from tests.gateway.harness import history
 from tests.support.traces import traces
 from tests.support.turns import add_judged, publish_lessons
@@ -52,12 +52,10 @@ def test_the_status_is_as_it_was_and_the_backup_is_the_old_ledger(released):
     assert backup.stat().st_mode & 0o777 == 0o600
 
 
-def test_an_upgraded_ledger_has_the_schema_of_a_new_one_and_all_is_the_default_persons(released, store):
+def test_an_upgraded_ledger_has_the_schema_of_a_new_one(released, store):
     upgraded = Store(released[0]).ledger
     query = "SELECT sql FROM sqlite_master ORDER BY name"
     assert upgraded.execute(query).fetchall() == store.ledger.execute(query).fetchall()
-    for table in ("sessions", "turns", "replies", "versions", "promotions"):
-        assert upgraded.value(f"SELECT group_concat(DISTINCT person) FROM {table}") == "default"
 
 
 def test_each_turn_goes_on_from_where_it_was(released):
