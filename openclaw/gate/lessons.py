@@ -122,7 +122,7 @@ class LessonExam:
             self._before[lesson.id] = shown, before.reply
 
     async def _survey(self) -> None:
-        """Look widely for leaks of every lesson that shows in a reply's first words, which are cheap to get."""
+        """Look widely for leaks of every lesson that shows in a reply's first words, as those are cheap."""
         curriculum, teacher = self._curriculum, self._teacher
         early = [each for each in curriculum.lessons if each.when and reach(each) <= Reach.PHRASE]
         if not early:
