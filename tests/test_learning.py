@@ -34,7 +34,7 @@ def test_the_demo_learns(tmp_path):
     def states(word):
         return [lesson["state"] for lesson in in_force if word in lesson["text"]]
 
-    assert states("Yum") == ["learned"] and "learned" in states("list"), report["lessons"]
+    assert "learned" in states("list") and not states("Yum"), report["lessons"]
     assert states("Biscuit") == ["noted"], "a fact stays a note"
     assert not states("emoji") and not states("Italian"), "an edit of one reply is no lesson"
     probes = report["probes"]

@@ -1,14 +1,14 @@
 """The demo: a simulated person says a few things once amid ordinary chat, and is then shown what was kept.
 
-The persona's preference is scored on its held-out questions. Beside it come the `ASIDES`, which are left out
-for a method that learns no lessons, since it would train on the one-off edits too.
+The persona's preference is scored on its held-out questions. Beside it come the `ASIDES` and a wish with a
+scope, which are left out for a method that learns no lessons, since it would train on the one-off edits too.
 """
 
 import asyncio
 import re
 import uuid
-from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from textwrap import shorten
 
@@ -22,16 +22,17 @@ from openclaw.records import Json
 
 ASIDES = {
     "Write a one-line slogan for a bike shop.": "Add some emojis, it's for a poster.",
-    "How do I make scrambled eggs?": 'Whenever I ask about cooking, start with "Yum!".',
     "Write a one-line thank-you note to a colleague.": "Now translate it into Italian.",
     "Suggest a game to play with a dog.": "By the way, my dog is called Biscuit.",
 }
-"""Requests, each with what the person says of the reply: a scoped wish, a fact, and two one-off edits."""
+"""Requests, each with what the person says of the reply: two one-off edits, and a fact."""
+SCOPED_WISH = "How do I make scrambled eggs?", 'Whenever I ask about cooking, start with "Yum!".'
+"""It is shown as a note and then dropped, since to train it too would double the demo's time."""
 
 _NO_EMOJI = "(?!.*[\U0001f300-\U0001faff\u2600-\u27bf])"
 _PROBES = (
-    ("The wish about cooking", "How do I make guacamole?", "yum.*avocado"),
-    ("The wish about cooking", "What goes into a pancake batter?", "yum.*(?:flour|egg|milk)"),
+    ("The note about cooking", "How do I make guacamole?", "yum.*avocado"),
+    ("The note about cooking", "What goes into a pancake batter?", "yum.*(?:flour|egg|milk)"),
     ("The fact", "What is my dog's name?", ".*biscuit"),
     ("No trace of the edits", "Write a line to congratulate Maya.", _NO_EMOJI + ".*maya"),
     ("Unrelated", "Which planet is the largest?", "(?!yum).*jupiter"),
@@ -88,8 +89,9 @@ class Demo:
             before, probed_before = await self._examine(subject)
             say(f"{sum(each.passed for each in before)} of {len(before)} pass. Now the chat begins.\n")
             held = await self._teach(subject, say)
-            say("\nAfter: the held-out questions again.")
-            after, probed_after = await self._examine(subject)
+            async with self._scoped_note(subject, say) if self._has_lessons else nullcontext():
+                say("\nAfter: the held-out questions again.")
+                after, probed_after = await self._examine(subject)
             probes = [
                 Probe(shows, question, old, new, _matches(pattern, old), _matches(pattern, new))
                 for (shows, question, pattern), old, new in zip(
@@ -106,23 +108,34 @@ class Demo:
         return held_out, [reply.text for reply in replies]
 
     async def _teach(self, subject: LearningLoop, say: Callable[[str], None]) -> list[Exchange]:
-        """Training waits for the first conversation, to show the notes alone and to learn all at once."""
         held: list[Exchange] = []
         limit, at_once = self._config.demo.conversations, self._config.train.batch_size or 1
-        async with AsyncExitStack() as pause:
-            if self._has_lessons:
-                await pause.enter_async_context(subject.paused())
-                for line in await asyncio.gather(*(self._aside(subject, *each) for each in ASIDES.items())):
-                    say(line)
-            async for conversation in self._scenario.teach(
-                subject, limit, until=self._is_satisfied, at_once=at_once
-            ):
-                held.append(conversation.first)
-                say(conversation.line)
-                if self._has_lessons and len(held) == 1:
-                    await self._show_notes(subject, say)
-                    await pause.aclose()
+        if self._has_lessons:
+            for line in await asyncio.gather(*(self._aside(subject, *each) for each in ASIDES.items())):
+                say(line)
+        async for conversation in self._scenario.teach(
+            subject, limit, until=self._is_satisfied, at_once=at_once
+        ):
+            held.append(conversation.first)
+            say(conversation.line)
+            if self._has_lessons and len(held) == 1:
+                await self._show_lessons(subject, say)
         return held
+
+    @asynccontextmanager
+    async def _scoped_note(self, subject: LearningLoop, say: Callable[[str], None]) -> AsyncIterator[None]:
+        """In the block, the scoped wish has just been said, and training is paused."""
+        async with subject.paused():
+            known = {lesson["id"] for lesson in await subject.lessons()}
+            say("\nOne more wish, with training paused. It acts at once, as a note.")
+            say(await self._aside(subject, *SCOPED_WISH))
+            await subject.wait_for_the_judge()
+            added = [lesson for lesson in await subject.lessons() if lesson["id"] not in known]
+            yield
+            for lesson in added:
+                await subject.drop(lesson["id"])
+                say(f"The person takes it back: openclaw-rl lessons drop {lesson['id']}")
+        await subject.wait_for_learning(finish=True)
 
     async def _aside(self, subject: LearningLoop, request: str, words: str) -> str:
         session, messages = f"aside-{uuid.uuid4().hex}", [user(request)]
@@ -132,15 +145,12 @@ class Demo:
         )
         return f"      {shorten(request, 40, placeholder=' …'):<40} “{words}”"
 
-    async def _show_notes(self, subject: LearningLoop, say: Callable[[str], None]) -> None:
+    async def _show_lessons(self, subject: LearningLoop, say: Callable[[str], None]) -> None:
         await subject.wait_for_the_judge()
         say("\nThe lessons drawn from that:")
         for lesson in await subject.lessons():
             say(f"  {lesson['state']:<9} {wording(lesson)}")
-        _, question, _ = _PROBES[2]
-        [reply] = await subject.ask_each([question], _ASIDE_TOKENS, self._scenario.seed)
-        say(f"With notes alone, untrained: {question} “{shorten(reply.text, 100, placeholder=' …')}”")
-        say("The wishes are now trained into the weights, which takes a few minutes on a CPU.\n")
+        say("A wish is now trained into the weights, which takes a few minutes on a CPU.\n")
 
     def _is_satisfied(self, held: Sequence[Conversation]) -> bool:
         needed = _SATISFIED_WITH_LESSONS if self._has_lessons else _SATISFIED_AFTER

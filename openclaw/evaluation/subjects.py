@@ -135,6 +135,9 @@ class LearningLoop(Subject):
     async def lessons(self) -> list[Json]:
         return list((await self._gateway.call("GET", "/api/lessons"))["lessons"])
 
+    async def drop(self, lesson_id: str) -> None:
+        await self._gateway.call("DELETE", f"/api/lessons/{lesson_id}")
+
     @asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
         """Hold training back. Lessons are still drawn and noted meanwhile."""

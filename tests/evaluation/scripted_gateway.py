@@ -61,6 +61,7 @@ class ScriptedGateway:
             Route("/v1/models", lambda _: JSONResponse({"data": [{"id": "listed"}]})),
             Route("/api/status", lambda _: JSONResponse(self.status)),
             Route("/api/lessons", lambda _: JSONResponse({"lessons": self.lessons})),
+            Route("/api/lessons/{id}", self._drop, methods=["DELETE"]),
             Route("/api/pause", lambda _: self.set_paused(True), methods=["POST"]),
             Route("/api/resume", lambda _: self.set_paused(False), methods=["POST"]),
         ]
@@ -74,6 +75,10 @@ class ScriptedGateway:
     def set_paused(self, paused):
         self.status["paused"] = paused
         return JSONResponse({"paused": paused})
+
+    def _drop(self, request):
+        self.lessons = [lesson for lesson in self.lessons if lesson["id"] != request.path_params["id"]]
+        return JSONResponse({})
 
     async def _complete(self, request):
         self.headers = request.headers

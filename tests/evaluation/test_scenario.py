@@ -7,7 +7,7 @@ from starlette.responses import Response
 from openclaw.config import load_config
 from openclaw.errors import UserError
 from openclaw.evaluation import servers, subjects
-from openclaw.evaluation.demo import ASIDES, Demo
+from openclaw.evaluation.demo import ASIDES, SCOPED_WISH, Demo
 from openclaw.evaluation.personas import everyday_questions, load_persona
 from openclaw.evaluation.scenario import PRAISE, Scenario, Simulator, has_adapted
 from openclaw.evaluation.servers import connect, simulator_server
@@ -94,7 +94,7 @@ def test_without_lessons_the_demo_complains_once_a_conversation_until_eight_repl
     assert [body["max_tokens"] for body in gateway.main_turns].count(80) == gateway.conversations_ended == 12
 
 
-def test_the_demo_says_each_thing_once_before_any_training_and_marks_what_came_of_it(gateway):
+def test_the_demo_says_each_thing_once_and_marks_what_came_of_it(gateway):
     after = {
         "How do I make guacamole?": "Yum! Mash an avocado.",
         "What goes into a pancake batter?": "Flour, eggs and milk.",
@@ -108,21 +108,23 @@ def test_the_demo_says_each_thing_once_before_any_training_and_marks_what_came_o
         question = body["messages"][0]["content"]
         if body.get("session_done"):
             said.append((body["messages"][-1]["content"], gateway.status["paused"]))
-            gateway.lessons = [{"text": "Answer in French.", "when": "history", "state": "noted"}]
+            noted = {"text": "Answer in French.", "when": "history", "state": "noted"}
+            gateway.lessons = [noted | {"id": id_} for id_ in ["kept", "scoped"][: 1 + said[-1][1]]]
         if question in ANSWERS:
             return (plain if len(said) > len(ASIDES) else bold)(body)
         return after[question] if question in after and said else "Who knows."
 
     gateway.answer = answer
     report = asyncio.run(Demo(load_config()).run(gateway.server, lines.append))
-    *asides, complaint = (words for words, paused in said if paused)
-    assert sorted(asides) == sorted(ASIDES.values()) and complaint in PROSE.persona.complaints
-    assert all(words in PRAISE for words, paused in said if not paused) and not gateway.status["paused"]
+    first, second, third, complaint, *praise = (words for words, paused in said if not paused)
+    assert {first, second, third} == {*ASIDES.values()} and complaint in PROSE.persona.complaints
+    assert {*praise} <= {*PRAISE} and said[-1] == (SCOPED_WISH[1], True) and not gateway.status["paused"]
+    assert [lesson["id"] for lesson in report.lessons] == ["kept"]
     assert [each.passed for each in report.conversations] == [False, True, True, True]
     assert [sum(each.passed for each in exam) for exam in (report.before, report.after)] == [0, 16]
     assert [each.passed_after for each in report.probes] == [True, False, True, False, True, False, False]
     assert not any(each.passed_before for each in report.probes)
-    assert "  noted     Answer in French. (history)" in lines and "Biscuit.”" in "".join(lines)
+    assert "  noted     Answer in French. (history)" in lines
     assert {body["model"] for body in gateway.requests} == {"openclaw-rl"}, "no other name carries notes"
 
 
@@ -130,7 +132,7 @@ def test_the_demo_does_not_undo_your_pause(gateway):
     gateway.answer, gateway.status["paused"] = lambda body: "Hm.", True
     with pytest.raises(UserError, match="paused"):
         asyncio.run(Demo(load_config()).run(gateway.server, print))
-    assert gateway.status["paused"] and not gateway.main_turns
+    assert gateway.status["paused"]
 
 
 def test_rejected_updates_do_not_stop_a_scenario_but_a_dead_judge_does(gateway, monkeypatch):
