@@ -12,6 +12,7 @@ from prefect.states import Cancelled
 from pydantic import StrictInt
 
 from openclaw.config import Config, load_config
+from openclaw.config.loading import person_setting
 from openclaw.evaluation.compare_methods import MethodComparison
 from openclaw.evaluation.compare_versions import VersionComparison
 from openclaw.evaluation.servers import live_gateway
@@ -40,8 +41,9 @@ def nightly(
         seeds: Each method runs once for each.
         person: Whose versions to compare. Unset, the owner's.
     """
-    given = {"version": version, "methods": methods, "personas": personas, "seeds": seeds, "person": person}
+    given = {"version": version, "methods": methods, "personas": personas, "seeds": seeds}
     layers = flow_arguments(arguments, {f"eval.{name}": value for name, value in given.items() if value})
+    layers += person_setting("eval", person or None)
     config = load_config(layers)
     try:
         with interruptible():

@@ -14,6 +14,7 @@ from pydantic import StrictInt
 
 from openclaw.config import load_config
 from openclaw.config.learning import Moment
+from openclaw.config.loading import person_setting
 from openclaw.config.train import Method
 from openclaw.records import Json
 from openclaw.runtime.environment import flow_arguments
@@ -56,9 +57,8 @@ def offline(
         "replay.since": since,
         "replay.until": until,
         "replay.rejudge": rejudge,
-        "replay.person": person,
     }
-    config = load_config(flow_arguments(arguments, parameters))
+    config = load_config([*flow_arguments(arguments, parameters), *person_setting("replay", person)])
     try:
         with interruptible(), replaying(config):
             select(config)

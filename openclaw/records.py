@@ -6,6 +6,8 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 BASE = "base"
 """The name of the version that has no adapter."""
+OWNER_NAME = "default"
+"""The person who runs the server."""
 STRUCTURED_MARK = "structured_output"
 """In a turn's `template_args`, which its shard keeps: a grammar constrained the reply."""
 
@@ -188,7 +190,7 @@ class Turn:
     parent_id: str | None = None
     """The turn whose reply this prompt continues."""
     duration_s: float = 0.0
-    profile: str = "default"
+    profile: str = OWNER_NAME
 
     @property
     def structured(self) -> bool:

@@ -13,6 +13,7 @@ from openclaw.evaluation.reports import Archive, table_of
 from openclaw.evaluation.servers import Server
 from openclaw.records import Json
 from openclaw.runtime.stage_process import tell_command
+from openclaw.store.people import is_owner
 
 
 @task(name="examine", task_run_name="examine {version}", persist_result=False)
@@ -29,8 +30,10 @@ def trial(comparison: MethodComparison, simulator: Server | None, title: str) ->
 
 @task(name="report", task_run_name="report", persist_result=False)
 def publish(config: Config, report: Json) -> Json:
-    """Writes the report and its plot, and shows its table in Prefect's UI."""
+    """Writes the report and its plot. The owner's table is also shown in Prefect's UI."""
     kept = Archive(evaluated_folder(config)).keep_report(report, plot(report))
+    if not is_owner(config.eval.person):  # Prefect would keep it after they are removed
+        return kept
     table = table_of(report)
     create_table_artifact(
         [{column: cell.replace("\n", " ") for column, cell in row.items()} for row in table.rows],

@@ -16,8 +16,9 @@ import psutil
 from benchmarks.chaos.audit import audit
 from benchmarks.chaos.client import Client
 from benchmarks.chaos.plan import COMMIT_POINTS, MODULES, lesson_kills, lives
+from openclaw.records import OWNER_NAME
 from openclaw.runtime.stages import failure_alert
-from openclaw.store import OWNER_NAME, Store
+from openclaw.store import Store
 from openclaw.store.people import People
 from tests.support.loop import Loop, alive, free_port, running
 from tests.support.waiting import eventually

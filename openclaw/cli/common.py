@@ -3,6 +3,7 @@
 import gc
 import json
 import re
+import shlex
 import sys
 import time
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from rich.console import Console
 
 from openclaw.bundle import CONFIGS
 from openclaw.errors import UserError
+from openclaw.records import OWNER_NAME
 from openclaw.text.commands import addressed_to
 
 if TYPE_CHECKING:
@@ -26,8 +28,8 @@ class _Console(Console):
 
     json_pending = False
     """`--json` was given, and its document has not been printed yet."""
-    person = "default"
-    """Whom `--person` named, for the commands that an error suggests."""
+    person: str | None = None
+    """Whom the command was told to act for. The commands that it suggests name them too."""
 
 
 console = _Console(highlight=False, soft_wrap=True, emoji=False)
@@ -57,15 +59,45 @@ def local_time(timestamp: float) -> str:
 
 def report_error(error: UserError) -> None:
     """Print it on stderr, and under `--json` as the command's document too."""
-    message = addressed_to(console.person, str(error))
+    message = addressed_to(console.person or OWNER_NAME, str(error))
     print(f"error: {message}", file=sys.stderr)
     if console.json_pending:
         print_json({"error": message})
 
 
-def open_store(arguments: list[str] | None, person: str | None = None) -> "Store":
-    """The store of the `data_dir` that the arguments name, or that of a `PersonOption` within it."""
-    return store_in(find_data_dir(arguments or []), person)
+def suggested(*words: str) -> str:
+    """A command line for the same person as this one, less the arguments that may hold a key."""
+    from openclaw.runtime.environment import is_private
+
+    whose = [] if console.person is None else ["--person", console.person]
+    return shlex.join(["openclaw-rl", *(word for word in words if not is_private(word)), *whose])
+
+
+def open_store(arguments: list[str] | None, person: str | None) -> "Store":
+    """The store of a `PersonOption`, in the `data_dir` that the arguments name."""
+    if data_dir := _plain_data_dir(arguments or []):
+        return store_in(data_dir, person)
+    from openclaw.config.loading import read_config
+
+    return store_for(read_config(arguments or []), person)
+
+
+def store_for(config: "Config", person: str | None, *, create: bool = False) -> "Store":
+    """The store of a `PersonOption`. With `create`, the owner's need not exist yet."""
+    from openclaw.store import Store
+
+    require_clear_person(config, person)
+    return Store(config.data_dir) if create and person is None else store_in(config.data_dir, person)
+
+
+def require_clear_person(config: "Config", person: str | None) -> None:
+    """Refuse to act for the owner by default while a setting for another command names somebody else."""
+    for section, named in (("replay", config.replay.person), ("eval", config.eval.person)):
+        if person is None and named != OWNER_NAME:
+            raise UserError(
+                f"{section}.person names {named}, but only `{section}` goes by that. Add "
+                f"--person {shlex.quote(named)}, or --person {OWNER_NAME} for the owner."
+            )
 
 
 def store_in(data_dir: Path, person: str | None = None) -> "Store":
@@ -86,9 +118,17 @@ def existing_store(config: "Config") -> "Store | None":
     return Store(config.data_dir) if Store.exists(config.data_dir) else None
 
 
-def person_setting(section: str, person: str | None) -> list[str]:
-    """`--person` as an override, for a command whose work is done by a flow."""
-    return [] if person is None else [f"{section}.person={json.dumps(person, ensure_ascii=False)}"]
+def flow_settings(section: str, arguments: list[str] | None, person: str | None) -> list[str]:
+    """The arguments of the flow of `replay` or `eval`, which takes `--person` as a setting of its section."""
+    from openclaw.config.loading import person_setting, read_config
+
+    arguments = [*(arguments or []), *person_setting(section, person)]
+    config = read_config(arguments)
+    if (named := getattr(config, section).person) == OWNER_NAME:
+        require_clear_person(config, person)
+    else:
+        console.person = named
+    return arguments
 
 
 def _choose_output(as_json: bool) -> bool:
@@ -97,7 +137,7 @@ def _choose_output(as_json: bool) -> bool:
 
 
 def _choose_person(name: str | None) -> str | None:
-    console.person = name or "default"
+    console.person = name
     return name
 
 
@@ -129,18 +169,20 @@ _PLAIN_PATH = r"((?:~/|(?!(?i:null)$))[\w./-]+)"
 
 def find_data_dir(arguments: Sequence[str]) -> Path:
     """`load_config(arguments).data_dir`, but in the usual cases without importing the slow loader."""
-    if plain := _plainly_named(arguments):
-        return Path(plain[1]).expanduser().absolute()
+    if data_dir := _plain_data_dir(arguments):
+        return data_dir
     from openclaw.config.loading import read_config
 
     return read_config(arguments).data_dir
 
 
-def _plainly_named(arguments: Sequence[str]) -> re.Match[str] | None:
+def _plain_data_dir(arguments: Sequence[str]) -> Path | None:
+    """None unless the arguments set nothing else, and the path needs no loader."""
+    found = None
     match arguments:
         case []:
             base = (CONFIGS / "base.yaml").read_text(encoding="utf-8")
-            return re.search(f"^data_dir: {_PLAIN_PATH}$", base, re.MULTILINE)
+            found = re.search(f"^data_dir: {_PLAIN_PATH}$", base, re.MULTILINE)
         case [only]:
-            return re.fullmatch(f"data_dir={_PLAIN_PATH}", only)
-    return None
+            found = re.fullmatch(f"data_dir={_PLAIN_PATH}", only)
+    return Path(found[1]).expanduser().absolute() if found else None

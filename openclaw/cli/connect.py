@@ -15,6 +15,7 @@ from openclaw.cli.common import (
     console,
     existing_store,
     print_json,
+    require_clear_person,
     store_in,
 )
 from openclaw.errors import UserError
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 OPENCLAW_PROMPT_TOKENS = 14_000
 """The length of OpenClaw's own prompt, with its default tools, skills and workspace files."""
+PERSON_KEY_VARIABLE = "OPENCLAW_RL_PERSON_KEY"
+"""Not the owner's variable, or a client that is started in the owner's shell would chat as the owner."""
 
 _CONVERSATION_TOKENS = 2_000
 _BY_DEFAULT = {"openclaw": "OpenClaw", "openai": "OpenAI SDK", "anthropic": "Anthropic SDK", "curl": "curl"}
@@ -40,7 +43,6 @@ def connect(arguments: Arguments = None, person: PersonOption = None, as_json: J
     it shows openclaw, openai, anthropic and curl.
     """
     from openclaw.config import load_config
-    from openclaw.config.loading import KEY_VARIABLES
 
     names = {argument: _NAMES.get(re.sub("[-_ ]", "", argument.lower())) for argument in arguments or []}
     named = {name for name in names.values() if name}
@@ -53,11 +55,10 @@ def connect(arguments: Arguments = None, person: PersonOption = None, as_json: J
         if name or all("=" in each for each in settings):
             raise
         raise UserError(f"{error} Clients: {', '.join([*_BY_DEFAULT, *CLIENTS])}.") from error
-    endpoint = _find_endpoint(config)
-    whose = "the gateway's key"
-    if person is not None and not (store := store_in(config.data_dir, person)).is_owner:
-        endpoint = replace(endpoint, key_variable=KEY_VARIABLES["gateway.api_key"])
-        whose = f"the key of {store.person.partition('/')[0]}"
+    require_clear_person(config, person)
+    endpoint, whose = _find_endpoint(config), "the gateway's key"
+    if person is not None and (holder := _key_holder(config, person)):
+        endpoint, whose = replace(endpoint, key_variable=PERSON_KEY_VARIABLE), f"the key of {holder}"
     document: Json
     if name in CLIENTS:
         document = {"client": name, **asdict(CLIENTS[name](endpoint))}
@@ -88,6 +89,19 @@ def connect(arguments: Arguments = None, person: PersonOption = None, as_json: J
         _comment(f"Set {endpoint.key_variable} to {whose} wherever the client runs.")
     if name is None:
         _comment(f"For another client, give its name: {', '.join(CLIENTS)}.")
+
+
+def _key_holder(config: "Config", name: str) -> str | None:
+    """The person's name as it is stored, or None for the owner."""
+    from openclaw.store.people import OWNER, People
+
+    person = People(store_in(config.data_dir)).get(name)
+    if person.via:
+        raise UserError(
+            f"{person.name} has no key: their front end speaks for them. "
+            f"For its settings, give --person {person.name.partition('/')[0]}."
+        )
+    return None if person == OWNER else person.name
 
 
 def _advised(document: Json) -> str:

@@ -1,7 +1,6 @@
 """The commands for stored conversations: `forget`, `export turns` and `recover`."""
 
 import re
-import shlex
 import sys
 import tempfile
 from collections.abc import Iterable
@@ -22,10 +21,10 @@ from openclaw.cli.common import (
     console,
     counted,
     open_store,
-    person_setting,
     print_json,
     print_text,
     store_in,
+    suggested,
 )
 from openclaw.errors import UserError
 from openclaw.records import BASE
@@ -84,7 +83,7 @@ def forget(
         console.print("The trainer retrains it without those lessons, while the loop runs and is not paused.")
     elif not rebuild and store.versions.current() in forgotten.versions:
         console.print(
-            f"For an adapter without them, run: {_command(store, 'replay', arguments or [])}", markup=False
+            f"For an adapter without them, run: {suggested('replay', *(arguments or []))}", markup=False
         )
     if as_json:
         print_json(forgotten.amounts() | {"rebuilt": rebuilt})
@@ -138,9 +137,10 @@ def _rebuild(store: "Store", arguments: list[str]) -> str:
     """
     from openclaw.cli.versions import run_replay
     from openclaw.config import load_config
+    from openclaw.config.loading import person_setting
     from openclaw.store.untracked_shards import untracked_turns
 
-    to_base = _command(store, "promote", [BASE, *arguments])
+    to_base = suggested("promote", BASE, *arguments)
     traits = load_config(arguments).train.traits
     if traits.learns_lessons:
         teaches = bool(store.lessons.trainable())
@@ -158,19 +158,12 @@ def _rebuild(store: "Store", arguments: list[str]) -> str:
     except UserError as error:
         raise UserError(
             f"The turns are forgotten, but no adapter was rebuilt. {error}\n"
-            f"To try again: {_command(store, 'replay', arguments)}\nTo serve the model as it came: {to_base}"
+            f"To try again: {suggested('replay', *arguments)}\nTo serve the model as it came: {to_base}"
         ) from error
     console.print(
-        f"Rebuilt as {name}. To serve it, run: {_command(store, 'promote', [name, *arguments])}", markup=False
+        f"Rebuilt as {name}. To serve it, run: {suggested('promote', name, *arguments)}", markup=False
     )
     return name
-
-
-def _command(store: "Store", name: str, arguments: list[str]) -> str:
-    """A command line to suggest, with the given arguments except those that may hold a key."""
-    from openclaw.runtime.environment import is_private
-
-    return store.command(shlex.join([name, *(word for word in arguments if not is_private(word))]))
 
 
 def _amount(forgotten: "Forgotten") -> str:
@@ -277,18 +270,16 @@ def recover(arguments: Arguments = None, person: PersonOption = None, as_json: J
     from openclaw.config import load_config
     from openclaw.gateway.transcript import conversation_digests
     from openclaw.store import STORE_ERRORS, recovery
-    from openclaw.store.people import OWNER, People
+    from openclaw.store.people import People, is_owner
     from openclaw.text.client_rules import ClientRules
 
     config = load_config(arguments or [])
     digests = partial(conversation_digests, rules=ClientRules.load(config.session.client_profiles))
-    if person not in (None, OWNER.name):
+    if person is not None and not is_owner(person):  # the owner's ledger may be what is lost
         people = People(store_in(config.data_dir))
-        if (named := people.get(str(person))) != OWNER:
-            _report_recovery(
-                recovery.recover_person(people, named, digests), people.store(named), {}, as_json
-            )
-            return
+        found = recovery.recover_person(people, people.get(person), digests)
+        _report_recovery(found, people.store(person), {}, as_json)
+        return
     found, others = recovery.recover(config.data_dir, digests), {}
     people = People(store_in(config.data_dir))
     for each in people.all()[1:] if person is None else []:

@@ -24,7 +24,7 @@ from openclaw.cli.common import (
     console,
     counted,
     existing_store,
-    person_setting,
+    flow_settings,
     print_json,
 )
 from openclaw.errors import UserError
@@ -160,7 +160,7 @@ def evaluate(arguments: Arguments = None, person: PersonOption = None, as_json: 
     from openclaw.evaluation.compare_methods import MethodComparison
     from openclaw.evaluation.compare_versions import VersionComparison
 
-    arguments = [*(arguments or []), *person_setting("eval", person)]
+    arguments = flow_settings("eval", arguments, person)
     config = load_config(arguments)
     if config.eval.methods:  # the flow plans again; here a bad file is found before Prefect has started
         runs = counted(len(MethodComparison(arguments).trials), "run")

@@ -17,7 +17,7 @@ from openclaw.cli.common import (
     print_json,
     print_text,
     report_error,
-    store_in,
+    store_for,
 )
 from openclaw.cli.lessons import show_lessons
 from openclaw.errors import UserError
@@ -53,7 +53,6 @@ def import_history(
     from openclaw.history.run import open_history
     from openclaw.model.embedding import Embedder
     from openclaw.observe.lessons import described
-    from openclaw.store import Store
     from openclaw.text.client_rules import ClientRules
 
     _refuse_further_logs(arguments or [])
@@ -62,7 +61,7 @@ def import_history(
     try:
         with _progress() as progress, open_history(file.expanduser(), account) as history:
             embedder = Embedder.load(config.lessons.embedder)
-            store = Store(config.data_dir) if person is None else store_in(config.data_dir, person)
+            store = store_for(config, person, create=True)
             report = history.import_into(store, embedder, rules, progress)
     except KeyboardInterrupt:
         report_error(UserError("The import was interrupted. Run it again, and it goes on from there."))

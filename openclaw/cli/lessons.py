@@ -19,7 +19,7 @@ from openclaw.cli.common import (
     open_store,
     print_json,
     print_text,
-    store_in,
+    store_for,
 )
 from openclaw.cli.data import is_setting, save
 from openclaw.errors import UserError
@@ -67,12 +67,12 @@ def teach(
     if file and (texts or when is not None):
         raise UserError("With --file, each lesson's text and its `when` come from the file. Give no other.")
     if not file and len(texts) != 1:
-        raise UserError('Give one lesson, in quotes, or a --file: openclaw-rl teach "Answer in French."')
+        raise UserError('Give one lesson, in quotes, or a --file: `openclaw-rl teach "Answer in French."`')
     config = read_config([each for each in arguments or [] if not _is_text(each)])
     file = file and file.expanduser()
     written = read_lessons(file) if file else []
     embedder, is_new = Embedder.load(config.lessons.embedder), not Store.exists(config.data_dir)
-    store = Store(config.data_dir) if person is None else store_in(config.data_dir, person)
+    store = store_for(config, person, create=True)
     book = LessonBook(store, embedder)
     try:
         taught = book.teach_all(written) if file else [book.teach(texts[0], well_formed(when))]
@@ -127,7 +127,7 @@ def lessons(
             else:
                 show_lessons(entries + (_replaced(store, entries) if action == "accept" else []))
         case ["accept" | "drop" as action, *_]:
-            raise UserError(f"Name the lesson: openclaw-rl lessons {action} ID")
+            raise UserError(f"Name the lesson: `openclaw-rl lessons {action} ID`")
         case _:
             _list(open_store(arguments, person), with_dropped, as_json)
 

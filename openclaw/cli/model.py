@@ -16,6 +16,7 @@ from openclaw.cli.common import (
     existing_store,
     print_json,
     print_text,
+    store_for,
     store_in,
 )
 from openclaw.errors import UserError
@@ -124,9 +125,9 @@ def export_model(
     from openclaw.observe import model_export
 
     if is_override(str(folder)) or folder.suffix in (".yaml", ".yml"):
-        raise UserError("Name the folder first: openclaw-rl export model FOLDER [CONFIG]... [KEY=VALUE]...")
+        raise UserError("Name the folder first: `openclaw-rl export model FOLDER [CONFIG]... [KEY=VALUE]...`")
     config = read_config(arguments or [])
-    store = store_in(config.data_dir, person)
+    store = store_for(config, person)
     name = store.versions.full_name(version) if version else store.versions.current()
     template = config.model.chat_template
     done = model_export.export_model(store, name, folder, template and template.expanduser(), dtype)

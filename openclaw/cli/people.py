@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from openclaw.cli.common import JsonFlag, console, counted, local_time, open_store, print_json, print_text
+from openclaw.cli.common import (
+    JsonFlag,
+    console,
+    counted,
+    find_data_dir,
+    local_time,
+    print_json,
+    print_text,
+    store_in,
+)
 from openclaw.errors import UserError
 
 if TYPE_CHECKING:
@@ -33,24 +42,28 @@ def people(
     as_json: JsonFlag = False,
 ) -> None:
     """List the people. `add NAME` gives one a key, `key NAME` replaces it, and `remove NAME` erases them."""
-    from openclaw.store.people import People
-
     if front_end and (arguments or [])[:1] != ["add"]:
         raise UserError("--front-end goes with `people add NAME`.")
     match arguments:
-        case ["add", name, *settings] if _is_name(name):
+        case ["add", name, *settings] if _is_name(name) and not name.endswith((".yaml", ".yml")):
             _add(name, front_end, settings, as_json)
         case ["key", name, *settings] if _is_name(name):
-            everybody = People(open_store(settings))
+            everybody = _everybody(settings)
             _show_key(everybody.get(name), everybody.replace_key(name), as_json)
         case ["remove", name, *settings] if _is_name(name):
-            _remove(People(open_store(settings)), name, yes, as_json)
+            _remove(_everybody(settings), name, yes, as_json)
         case ["add" | "key" | "remove" as action, *_]:
             raise UserError(f"Name the person first: openclaw-rl people {action} NAME")
         case ["list", *settings]:
-            _list(People(open_store(settings)), as_json)
+            _list(_everybody(settings), as_json)
         case _:
-            _list(People(open_store(arguments)), as_json)
+            _list(_everybody(arguments or []), as_json)
+
+
+def _everybody(settings: list[str]) -> "People":
+    from openclaw.store.people import People
+
+    return People(store_in(find_data_dir(settings)))
 
 
 def _is_name(argument: str) -> bool:

@@ -4,7 +4,6 @@ They act on the store, so a running loop follows at once.
 """
 
 import re
-import shlex
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,15 +18,15 @@ from openclaw.cli.common import (
     PersonOption,
     console,
     counted,
+    flow_settings,
     local_time,
     open_store,
-    person_setting,
     print_json,
     store_in,
+    suggested,
 )
 from openclaw.errors import UserError
-from openclaw.records import BASE, Json
-from openclaw.text.commands import person_option
+from openclaw.records import BASE, OWNER_NAME, Json
 
 if TYPE_CHECKING:
     from openclaw.config import Config
@@ -87,8 +86,17 @@ def promote(
 
     store = open_store(arguments, person)
     is_folder = not _NAME.fullmatch(version) and Path(version).is_dir()
+    if is_folder:
+        _refuse_anothers_folder(store, Path(version))
     name = adopt(store, Path(version)) if is_folder else store.versions.full_name(version)
     _serve(arguments, store, name, as_json)
+
+
+def _refuse_anothers_folder(store: "Store", folder: Path) -> None:
+    """One slip of `--person` would serve somebody's weights to another, out of reach of their removal."""
+    home, root = folder.resolve().parent.parent, store.owner.data_dir.resolve()
+    if home != store.data_dir.resolve() and (home == root or home.parent == root / "people"):
+        raise UserError(f"{folder} is not a version of {store.person}. Say whose it is with --person.")
 
 
 def rollback(arguments: Arguments = None, person: PersonOption = None, as_json: JsonFlag = False) -> None:
@@ -104,10 +112,10 @@ def rollback(arguments: Arguments = None, person: PersonOption = None, as_json: 
 
 def pause(arguments: Arguments = None, person: PersonOption = None, as_json: JsonFlag = False) -> None:
     """Stop learning. Chat goes on, and judged turns wait."""
-    open_store(arguments, person).versions.set_paused(True)
-    _report(
-        {"paused": True}, "Learning is paused, restarts included. Judged turns wait for `resume`.", as_json
-    )
+    store = open_store(arguments, person)
+    store.versions.set_paused(True)
+    sentence = f"Learning is paused, restarts included. Judged turns wait for `{store.command('resume')}`."
+    _report({"paused": True}, sentence, as_json)
 
 
 def resume(arguments: Arguments = None, person: PersonOption = None, as_json: JsonFlag = False) -> None:
@@ -128,7 +136,7 @@ def export_adapter(
     from openclaw.gate.promote import export_adapter as write_adapter
 
     if is_override(str(folder)):
-        raise UserError("Name the folder first: openclaw-rl export adapter FOLDER [KEY=VALUE]...")
+        raise UserError("Name the folder first: `openclaw-rl export adapter FOLDER [KEY=VALUE]...`")
     store = open_store(arguments, person)
     name = store.versions.full_name(version) if version else store.versions.current()
     write_adapter(store, name, folder)
@@ -183,14 +191,12 @@ def _report(document: Json, sentence: str, as_json: bool) -> None:
 
 def replay(arguments: Arguments = None, person: PersonOption = None, as_json: JsonFlag = False) -> None:
     """Train a candidate version on the lessons, or on stored turns. Run it again to go on after a stop."""
-    from openclaw.config import load_config
-
-    arguments = [*(arguments or []), *person_setting("replay", person)]
+    arguments = flow_settings("replay", arguments, person)
     result = run_replay(arguments)
     if as_json:
         print_json(result)
     else:
-        _show_replay(result, arguments, load_config(arguments).replay.person)
+        _show_replay(result, arguments)
 
 
 def run_replay(arguments: list[str]) -> Json:
@@ -199,7 +205,7 @@ def run_replay(arguments: list[str]) -> Json:
     from openclaw.config import load_config
 
     config = load_config(arguments)
-    if config.replay.person != "default":  # an unknown name, too, is refused before Prefect starts
+    if config.replay.person != OWNER_NAME:  # an unknown name, too, is refused before Prefect starts
         store_in(config.data_dir, config.replay.person)
     for source in config.replay.shards or [config.data_dir / "shards"]:
         if not source.exists():  # said now, before Prefect starts and data_dir is created
@@ -241,7 +247,7 @@ def _progress() -> Iterator[Callable[[Json], None]]:
         yield show
 
 
-def _show_replay(result: Json, arguments: list[str], person: str) -> None:
+def _show_replay(result: Json, arguments: list[str]) -> None:
     name, turns = result["version"], result["turns"]
     lines = [f"{file} cannot be read: {why}" for file, why in result["corrupt_shards"].items()]
     lessons = result.get("lessons")
@@ -262,10 +268,7 @@ def _show_replay(result: Json, arguments: list[str], person: str) -> None:
         lines.append("The base model wrote none of these turns, so nothing showed that it is the same model.")
     # Only what leads to the same data_dir and model: files, and those two settings.
     same = [a for a in arguments if "=" not in a or a.startswith(("data_dir=", "model."))]
-    whose = person_option(person)
     lines.append("It is a candidate, and serves nobody yet.")
-    lines.append(
-        f"  Evaluate it: {shlex.join(['openclaw-rl', 'eval', *same, f'eval.version={name}'])}{whose}"
-    )
-    lines.append(f"  Promote it:  {shlex.join(['openclaw-rl', 'promote', name, *same])}{whose}")
+    lines.append(f"  Evaluate it: {suggested('eval', *same, f'eval.version={name}')}")
+    lines.append(f"  Promote it:  {suggested('promote', name, *same)}")
     console.print("\n".join(lines), markup=False)

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
 from openclaw.config.section import Gpus, Key, OneOrMore, Section, Url
+from openclaw.records import OWNER_NAME
 
 
 class JudgeConfig(Section):
@@ -87,7 +88,7 @@ _Source = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute
 class ReplayConfig(Section):
     """Offline training on stored turns: which turns, and from which version."""
 
-    person: str = Field(default="default", min_length=1)
+    person: str = Field(default=OWNER_NAME, min_length=1)
     """Whose turns and lessons are trained on, and who gets the candidate. `--person` sets it."""
     shards: Annotated[tuple[_Source, ...], OneOrMore] = ()
     """Shard files, or folders of them. Unset, the person's own."""
@@ -151,7 +152,7 @@ class RayConfig(Section):
 class EvalConfig(Section):
     """What `openclaw-rl eval` compares, and on which questions."""
 
-    person: str = Field(default="default", min_length=1)
+    person: str = Field(default=OWNER_NAME, min_length=1)
     """Whose versions are compared. `--person` sets it."""
     version: str | None = None
     """A version to compare with the live one and the base. Unset, the live one with its predecessor."""
@@ -184,7 +185,7 @@ class EvalConfig(Section):
 
     @model_validator(mode="after")
     def _versions_or_methods(self) -> Self:
-        if self.methods and (self.version or self.person != "default"):
+        if self.methods and (self.version or self.person != OWNER_NAME):
             name = "version" if self.version else "person"
             raise ValueError(f"eval.{name} cannot go with eval.methods, which start from a fresh adapter")
         return self

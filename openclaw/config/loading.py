@@ -5,6 +5,7 @@ then reads each value by its field's type.
 """
 
 import difflib
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -90,6 +91,11 @@ def is_override(argument: str) -> bool:
     """Whether a command-line argument is `key=value`, rather than a config name or a path."""
     key, equals, _ = argument.partition("=")
     return bool(equals) and "/" not in key
+
+
+def person_setting(section: str, person: str | None) -> list[str]:
+    """The override that names a person in `replay` or `eval`. The name is never read as an interpolation."""
+    return [] if person is None else [f"{section}.person={json.dumps(_escaped(person), ensure_ascii=False)}"]
 
 
 def find_config(name: str) -> Path:

@@ -15,10 +15,10 @@ from openclaw.evaluation.scenario import Scenario
 from openclaw.evaluation.servers import Server, connect
 from openclaw.evaluation.subjects import PersonsVersion, Subject
 from openclaw.model.codec import Codec
-from openclaw.records import BASE, Json
-from openclaw.store import OWNER_NAME, Store
+from openclaw.records import BASE, OWNER_NAME, Json
+from openclaw.store import Store
 from openclaw.store.health import EVALUATION_ALERT
-from openclaw.store.people import People
+from openclaw.store.people import store_of_run
 
 Marks = dict[str, list[bool]]
 """By measure, whether each held-out reply passed."""
@@ -122,7 +122,7 @@ def evaluated_folder(config: Config) -> Path:
 
 
 def _evaluated_store(config: Config) -> Store:
-    return People(Store(config.data_dir)).store(config.eval.person)
+    return store_of_run(config.data_dir, config.eval.person)
 
 
 def _choose_versions(config: Config) -> list[ComparedVersion]:

@@ -3,21 +3,18 @@
 from openclaw.errors import UserError
 from openclaw.records import Json
 from openclaw.store import STORE_ERRORS
-from openclaw.store.people import People, Person
+from openclaw.store.people import OWNER, People, Person
 
 
 def described(people: People, person: Person) -> Json:
     """A person, and how much their store holds. One that cannot be read has a `problem` instead."""
-    own = "own" if people.has_key(person) else "none"
     entry: Json = {
         "name": person.name,
         "front_end": person.front_end,
-        "access": "owner" if not person.id else "spoken_for" if person.via else own,
+        "access": _access(people, person),
         "created_at": person.created_at,
         "folder": str(people.folder / person.id if person.id else people.owner.data_dir),
     }
-    if person.front_end and own == "own":
-        entry["access"] = "front_end"
     try:
         store = people.store(person)
         return entry | {
@@ -29,6 +26,16 @@ def described(people: People, person: Person) -> Json:
         }
     except (UserError, *STORE_ERRORS) as error:
         return entry | dict.fromkeys(("turns", "lessons", "versions", "version")) | {"problem": str(error)}
+
+
+def _access(people: People, person: Person) -> str:
+    if person == OWNER:
+        return "owner"
+    if person.via:
+        return "spoken_for"
+    if not people.has_key(person):
+        return "none"
+    return "front_end" if person.front_end else "own"
 
 
 def key_document(person: Person, key: str) -> Json:

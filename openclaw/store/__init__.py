@@ -28,6 +28,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from openclaw.errors import UserError
+from openclaw.records import OWNER_NAME
 from openclaw.store.clock import Clock
 from openclaw.store.evidence import Evidence
 from openclaw.store.examples import Examples
@@ -53,7 +54,6 @@ from openclaw.text.commands import person_option
 STORE_ERRORS = (sqlite3.Error, OSError)
 """What a full, locked or failing disk raises."""
 
-OWNER_NAME = "default"
 PERSON_FILE = "person.json"
 """In a person's folder: whose it is, in case the owner's ledger is lost. It holds nothing of their key."""
 

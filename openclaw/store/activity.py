@@ -39,6 +39,8 @@ class Activity:
     def __init__(self, people: People) -> None:
         self._people = people
         self._watched: dict[str, _Watched] = {}
+        self._soon: dict[str, _Watched] = {}
+        """Those that may be due before the next scan, so that a poll does not walk everybody."""
         self._unusable: set[str] = set()
         self._alert_raised: bool | None = None
         self._scan_at = -math.inf
@@ -51,7 +53,7 @@ class Activity:
         if time.monotonic() >= self._scan_at:
             self._scan()
         now, stores = time.monotonic(), [self._people.owner]
-        for person_id, each in self._watched.items():
+        for person_id, each in self._soon.copy().items():  # `again` may run on another thread
             if now >= each.due_at or now - each.changed_at < LINGER_S:
                 if now >= each.due_at:  # by the id, so that the rounds do not all fall together
                     each.due_at = now + ROUND_S * (0.5 + zlib.crc32(person_id.encode()) / 2**32)
@@ -64,6 +66,7 @@ class Activity:
         """Have this store be due in `in_s` at the latest, even if nothing changes in it."""
         if each := self._watched.get(store.person_id):
             each.due_at = min(each.due_at, time.monotonic() + in_s)
+            self._soon[store.person_id] = each
 
     def _scan(self) -> None:
         began, spent, people = time.monotonic(), time.thread_time(), self._people.all()[1:]
@@ -74,6 +77,11 @@ class Activity:
                     each.changed_at = began
                 each.stamp, each.due_at = stamp, -math.inf
         self._scan_at = began + (time.thread_time() - spent) / _SCAN_SHARE
+        self._soon = {
+            person_id: each
+            for person_id, each in self._watched.items()
+            if each.due_at <= self._scan_at or began - each.changed_at < LINGER_S
+        }
         self._unusable.intersection_update(self._watched)
         RECENT.close_idle()
 

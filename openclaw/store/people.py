@@ -17,7 +17,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from openclaw.errors import UserError
-from openclaw.store import OWNER_NAME, PERSON_FILE, STORE_ERRORS, Store, serial
+from openclaw.records import OWNER_NAME
+from openclaw.store import PERSON_FILE, STORE_ERRORS, Store, serial
 from openclaw.store.files import empty_logs, sync, write_whole
 
 MOST_USERS = 1000
@@ -28,6 +29,8 @@ LONGEST_USER_ID = 200
 _NAME = re.compile(r"[\w.@-]+")
 _COLUMNS = "name, id, front_end, created_at, via"
 _READER_TIMEOUT_S = 10.0
+_REPLACED_KEYS = "replaced_keys"
+"""In a person's folder: an empty file for each digest, so that an older ledger cannot bring the key back."""
 
 
 @dataclass(frozen=True)
@@ -86,10 +89,12 @@ class People:
 
     def by_key(self, key: str) -> Person | None:
         """Never the owner, whose key is a setting. Only digests are compared, so timing tells nothing."""
-        return next(iter(self._select("key_digest = ?", _digest(key))), None)
+        found = self._select("key_digest = ?", digest := _digest(key))
+        return found[0] if found and not self._is_revoked(found[0], digest) else None
 
     def has_key(self, person: Person) -> bool:
-        return self._ledger.value("SELECT key_digest FROM people WHERE id = ?", person.id) is not None
+        digest = self._key_digest(person)
+        return digest is not None and not self._is_revoked(person, digest)
 
     def going_with(self, person: Person) -> list[Person]:
         """Whom `remove` would erase: the person, and then the users of a front end."""
@@ -112,9 +117,9 @@ class People:
             return folder
         self._stores.pop(person.id, None)
         if folder.exists() or not self._select("id = ?", person.id):
-            raise UnknownPerson(f"{person.name} has been removed.")
+            raise UnknownPerson("That person has been removed.")
         raise UserError(
-            f"{folder}, the folder of {person.name}, is missing. Put it back from a backup, or remove them "
+            f"{folder}, a person's folder, is missing. Put it back from a backup, or remove them "
             "with `openclaw-rl people remove`."
         )
 
@@ -133,7 +138,9 @@ class People:
             raise UserError("The owner's key is a setting. Change gateway.api_key, and restart.")
         if person.via:
             raise UserError(f"{person.name} has no key: their front end speaks for them.")
-        with self._ledger.durably():
+        with self._lock, self._ledger.durably():
+            if old := self._key_digest(person):
+                write_whole(self.folder_of(person) / _REPLACED_KEYS / old.hex(), b"")
             self._ledger.execute("UPDATE people SET key_digest = ? WHERE id = ?", _digest(key), person.id)
         return key
 
@@ -154,7 +161,7 @@ class People:
             if known := self._select(*query):
                 return known[0]
             if not self._select("id = ?", front_end.id):
-                raise UnknownPerson(f"{front_end.name} has been removed.")
+                raise UnknownPerson("That front end has been removed.")
             if self._ledger.value("SELECT count(*) FROM people WHERE via = ?", front_end.id) >= MOST_USERS:
                 raise TooManyUsers(
                     f"This front end has {MOST_USERS} users, the most it can have. Its owner can make room "
@@ -217,6 +224,15 @@ class People:
                     passed_over[str(folder)] = str(error)
         return found, passed_over
 
+    def _key_digest(self, person: Person) -> bytes | None:
+        digest: bytes | None = self._ledger.value("SELECT key_digest FROM people WHERE id = ?", person.id)
+        return digest
+
+    def _is_revoked(self, person: Person, digest: bytes) -> bool:
+        """Whether the key was replaced or the person removed, which a ledger from a backup does not know."""
+        folder = self.folder / person.id
+        return folder.is_file() or (folder / _REPLACED_KEYS / digest.hex()).exists()
+
     def _take_back(self, folder: Path) -> Person:
         try:
             record = serial.loads((folder / PERSON_FILE).read_bytes())
@@ -274,7 +290,7 @@ class People:
         return Store(self.folder / person.id, owner=self.owner, person=person.name)
 
     def _find(self, name: str) -> Person | None:
-        if _folded(name) == OWNER.name:
+        if is_owner(name):
             return OWNER
         return next(iter(self._select("folded = ?", _folded(name))), None) if name.isprintable() else None
 
@@ -282,6 +298,21 @@ class People:
         query = f"SELECT {_COLUMNS} FROM people WHERE {condition} ORDER BY rowid"
         rows = self._ledger.execute(query, *parameters)
         return [Person(name, id_, bool(front_end), at, via) for name, id_, front_end, at, via in rows]
+
+
+def store_of_run(data_dir: Path, name: str) -> Store:
+    """The store that a replay or an evaluation is for. Its error is logged, and so does not name them."""
+    try:
+        return People(Store(data_dir)).store(name)
+    except UnknownPerson:
+        raise UserError(
+            "The person whom this is for has been removed, or was never added. "
+            "`openclaw-rl people` lists who there is."
+        ) from None
+
+
+def is_owner(name: str) -> bool:
+    return _folded(name) == OWNER_NAME
 
 
 def valid_name(name: str) -> str:

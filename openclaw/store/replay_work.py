@@ -15,10 +15,10 @@ from pathlib import Path
 
 from openclaw.config import Config
 from openclaw.errors import UserError
-from openclaw.records import Verdict
-from openclaw.store import OWNER_NAME, STORE_ERRORS, Store, serial
+from openclaw.records import OWNER_NAME, Verdict
+from openclaw.store import STORE_ERRORS, Store, serial
 from openclaw.store.files import commit_path, write_whole
-from openclaw.store.people import People
+from openclaw.store.people import store_of_run
 from openclaw.store.versions import Versions
 
 _TRIAL = "trial-"
@@ -57,7 +57,7 @@ class Syllabus:
 
 def replayed_store(config: Config) -> Store:
     """The store of the person whom the replay is for."""
-    return People(Store(config.data_dir)).store(config.replay.person)
+    return store_of_run(config.data_dir, config.replay.person)
 
 
 def engines_store(store: Store, engines: Path | None) -> Store:

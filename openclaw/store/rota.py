@@ -61,7 +61,7 @@ class Rota:
             yield
         except STORE_ERRORS as error:
             if not store.is_removed():
-                log.warning("The store of %s failed, and will be tried again: %s", store.person, error)
+                log.warning("The store %s failed, and will be tried again: %s", store.data_dir, error)
                 self.rest(store, for_s)
 
     def _is_resting(self, store: Store) -> bool:

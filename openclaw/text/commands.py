@@ -3,14 +3,17 @@
 import re
 import shlex
 
+from openclaw.records import OWNER_NAME
+
 _PERSONAL = re.compile(
-    r"`openclaw-rl (?:connect|forget|lessons|promote|replay|resume|rollback|sessions|teach|versions)\b[^`]*"
+    r"`openclaw-rl (?:connect|eval|export|forget|import|lessons|pause|promote|replay|resume|rollback|sessions"
+    r"|status|teach|versions)\b[^`]*"
 )
 
 
 def person_option(person: str) -> str:
     """What to append to a command line. Nothing for the owner."""
-    return "" if person == "default" else f" --person {shlex.quote(person)}"
+    return "" if person == OWNER_NAME else f" --person {shlex.quote(person)}"
 
 
 def addressed_to(person: str, message: str) -> str:

@@ -1,7 +1,8 @@
 """The online trainer, which takes people in turn: one step for each who has one due, on one loaded model.
 
 The steps are in `turn_loop`, or in `lesson_loop` for a method that learns lessons. Each sees one person's
-store, and starts from that person's checkpoint, so nothing passes from one person to the next.
+store, and starts from that person's checkpoint, so nothing passes from one person to the next. The log names
+their folder and not them, since it may be written after they are removed.
 """
 
 import asyncio
@@ -144,14 +145,14 @@ class Trainer:
         if isinstance(error, UserError):
             await self._halt(store, str(error))
         elif isinstance(error, EngineError):
-            log.warning("The step of %s is put off: %s", store.person, error)
+            log.warning("The step in %s is put off: %s", store.data_dir, error)
             self._rota.rest(store, _RETRY_S)
         elif isinstance(error, STORE_ERRORS):
-            log.error("The step of %s could not be stored: %s", store.person, error)
+            log.error("The step in %s could not be stored: %s", store.data_dir, error)
             self._rota.rest(store, _RETRY_S)
             store.health.alert("trainer_store", f"An update could not be stored ({error}).")
         elif self._people.several() and TrainerStatus(store).crashed() >= _CRASHES:
-            log.error("The step of %s has crashed again.", store.person, exc_info=error)
+            log.error("The step in %s has crashed again.", store.data_dir, exc_info=error)
             await self._step.close()  # its state is unknown, so the next step loads the model again
             await self._halt(store, "Its step keeps crashing, and the trainer's log says how.")
         else:
@@ -159,7 +160,7 @@ class Trainer:
         return True
 
     async def _halt(self, store: Store, why: str) -> None:
-        log.error("Training has stopped for %s: %s", store.person, why)
+        log.error("Training has stopped in %s: %s", store.data_dir, why)
         TrainerStatus(store).halt(why)
         self._halted_on[store.person_id] = store.versions.current()
         if all(person.id in self._halted_on for person in self._people.all()):

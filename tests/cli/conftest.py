@@ -30,7 +30,7 @@ def run(capsys, monkeypatch, tmp_path):
             main()
         gc.unfreeze()
         console.stderr = console.json_pending = False
-        console.person = "default"
+        console.person = None
         return Result(ended.value.code, *capsys.readouterr())
 
     return run

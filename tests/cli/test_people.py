@@ -4,11 +4,14 @@ from typer.main import get_command
 import openclaw
 from openclaw.cli import app, checks
 from openclaw.config import load_config
+from openclaw.config.loading import person_setting, read_config
+from openclaw.errors import UserError
 from openclaw.records import Draft
 from openclaw.runtime.environment import hide
 from openclaw.store.locks import Address
 from openclaw.store.people import People
-from tests.support.turns import add_judged, make_turn
+from tests.support.models import tiny_model
+from tests.support.turns import add_judged, make_turn, publish_lessons
 
 KEY = "gateway.api_key=owner-key"
 
@@ -35,6 +38,7 @@ def test_nobody_is_added_until_the_owner_has_a_key(run, store, where):
     with store.processes.announce("gateway", Address("http://127.0.0.1:1")):
         assert "restart" in run("people", "add", "alice", where, KEY).err
     assert "Name the person" in run("people", "add", where, KEY).err
+    assert "Name the person" in run("people", "add", "mine.yaml", where, KEY).err
     assert not People(store).several()
 
     added = run("people", "add", "alice", where, KEY, "--json").json()
@@ -90,6 +94,61 @@ def test_a_rebuild_replays_the_same_person_and_prefect_is_not_told_the_name(run,
     run("replay", where, "--person", "alice", "--json")
     assert "no person 'bob'" in run("replay", where, "--person", "bob").err
     assert flows == [("alice", False)] * 2
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "forget --session s --rebuild replay.person=alice",
+        "rollback eval.person=alice",
+        "pause replay.person=alice",
+        "teach Rhyme. replay.person=alice",
+        "connect replay.person=alice",
+        "export model out eval.person=alice",
+        "replay eval.person=alice",
+        "eval replay.person=alice",
+    ],
+)
+def test_no_command_acts_for_the_owner_while_a_setting_names_another(run, store, where, alice, command):
+    refused = run(*command.split(), where)
+    assert refused.code == 1 and "Add --person alice, or --person default" in refused.err
+    assert store.turns.counts().captured == 1 and not store.lessons.all() and not store.versions.is_paused()
+
+
+def test_a_suggested_command_is_for_the_same_person(run, store, where, alice, tmp_path, monkeypatch):
+    def finite_flow(*_):
+        raise UserError("`openclaw-rl lessons` lists them, and `openclaw-rl export lessons` writes them.")
+
+    monkeypatch.setattr("openclaw.cli.launch.finite_flow", finite_flow)
+    (tmp_path / "hers.yaml").write_text("replay: {person: alice}")
+    assert run("replay", "hers.yaml", where).err.count("lessons --person alice`") == 2
+    owners = run("forget", "--session", "s", "--rebuild", "hers.yaml", where, "--person", "default")
+    assert f"promote base hers.yaml {where} --person default" in owners.out
+    assert "drop ID --person alice`" in run("lessons", "drop", where, "--person", "alice").err
+    assert "resume --person alice`" in run("pause", where, "--person", "alice").out
+
+
+@pytest.mark.parametrize(
+    "name", ["null", "007", "web/${replay.start}", "web/a\\${b", "web/\"'#: é", "web/$HOME"]
+)
+def test_a_name_reaches_a_flow_as_it_is(name):
+    assert read_config(person_setting("replay", name)).replay.person == name
+
+
+def test_connect_never_points_a_person_at_anothers_key(run, store, where, alice):
+    settings = where, KEY, f"model.name={tiny_model()}"
+    shown = run("connect", *settings, "--person", "alice").out
+    assert "Set OPENCLAW_RL_PERSON_KEY to the key of alice" in shown and "OPENCLAW_RL_API_KEY" not in shown
+    people = People(store)
+    people.spoken_for(people.add("web", True)[0], "7")
+    assert "give --person web." in run("connect", *settings, "--person", "web/7").err
+
+
+def test_one_persons_version_is_not_promoted_for_another(run, store, where, alice):
+    for own, other in ((alice, store), (store, alice)):
+        folder = own.versions.folder(publish_lessons(own))
+        refused = run("promote", folder, where, "--person", other.person)
+        assert "is not a version of" in refused.err and other.versions.get(folder.name) is None
 
 
 def test_every_command_takes_a_person_unless_it_is_about_the_machine():

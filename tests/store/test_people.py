@@ -1,5 +1,6 @@
 import shutil
 import threading
+import traceback
 from pathlib import Path
 
 import psutil
@@ -11,7 +12,8 @@ from openclaw.records import Draft
 from openclaw.store import STORE_ERRORS, Store, activity, connections, recovery
 from openclaw.store import people as people_module
 from openclaw.store.activity import Activity
-from openclaw.store.people import OWNER, People, TooManyUsers, UnknownPerson
+from openclaw.store.people import OWNER, People, TooManyUsers, UnknownPerson, store_of_run
+from openclaw.store.rota import Rota
 from openclaw.store.shard_format import read_shard
 from openclaw.store.upkeep import Upkeep
 from tests.support.turns import add_judged, make_turn
@@ -177,6 +179,42 @@ def test_an_older_ledger_neither_loses_a_person_nor_brings_one_back(people, stor
         restored.store("alice")
     assert recovery.recover(store.data_dir, digests).people == ["alice"]
     assert restored.all() == [OWNER, second]
+
+
+def test_an_older_ledger_brings_back_no_key(people, store, tmp_path):
+    (alice, replaced), (web, removed), (bob, kept) = (people.add(name) for name in ("alice", "web", "bob"))
+    store.ledger.execute("VACUUM INTO ?", str(tmp_path / "copy"))
+    people.replace_key("alice")
+    people.remove(web)
+    lose_ledger(store)
+    shutil.copy(tmp_path / "copy", store.ledger.path)
+    restored = People(Store(store.data_dir))
+    assert [restored.by_key(key) for key in (replaced, removed, kept)] == [None, None, bob]
+    assert not restored.has_key(alice) and restored.by_key(restored.replace_key("alice")) == alice
+
+
+def test_what_a_stage_logs_of_a_person_does_not_name_them(people, store, caplog):
+    person, _ = people.add("alice")
+    with Rota(people).resting_on_failure(people.store(person), 0):
+        raise OSError("The disk fails.")
+    assert person.id in caplog.text
+    people.remove(person)
+    for late in (lambda: people.store(person), lambda: store_of_run(store.data_dir, "alice")):
+        with pytest.raises(UserError, match="removed") as error:
+            late()
+        assert "alice" not in caplog.text + "".join(traceback.format_exception(error.value, limit=0))
+
+
+def test_between_scans_only_a_store_that_asked_for_it_is_due(people, monkeypatch):
+    monkeypatch.setattr(activity, "LINGER_S", 0)
+    a, b = (people.store(people.add(name)[0]) for name in "ab")
+    watch = Activity(people)
+    assert watch.due()[1:] == [a, b]
+    watch._scan()
+    watch._scan_at = float("inf")
+    assert not watch._soon
+    watch.again(b)
+    assert (watch.due()[1:], watch.due()[1:]) == ([b], [])
 
 
 def test_only_stores_that_changed_or_asked_for_it_are_due(people, elsewhere, store, monkeypatch):

@@ -110,7 +110,9 @@ def test_people_take_turns_on_one_model_and_leave_no_trace_in_each_other(
     assert weights(second) == weights(alone) != weights(store)
 
 
-def test_one_persons_pause_damage_failure_or_removal_holds_up_nobody(store, people, examined, monkeypatch):
+def test_one_persons_pause_damage_failure_or_removal_holds_up_nobody(
+    store, people, examined, monkeypatch, caplog
+):
     def fail():
         raise EngineError("It cannot be loaded.", status=500)
 
@@ -131,6 +133,7 @@ def test_one_persons_pause_damage_failure_or_removal_holds_up_nobody(store, peop
         assert [status(each)["trainer"]["phase"] for each in (store, last)] == ["halted", "idle"]
         assert "trainer_waiting" in status(failing)["alerts"] and not status(last)["alerts"]
         assert leaving.data_dir.is_file() and failing.versions.candidate() is None
+        assert f"{failing.person_id} is put off" in caplog.text and "failing" not in caplog.text
 
         store.versions.rollback(BASE)
         paused.versions.set_paused(False)

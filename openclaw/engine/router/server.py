@@ -22,8 +22,8 @@ from openclaw.engine.router.adapters import VersionRefused, Weights
 from openclaw.engine.router.client import ENGINE, HUNG, PERSON, ROUTER
 from openclaw.engine.router.replica import Hung, Replica
 from openclaw.engine.router.routing import Dispatcher
-from openclaw.records import BASE, Json, Sampling
-from openclaw.store import OWNER_NAME, STORE_ERRORS, Store
+from openclaw.records import BASE, OWNER_NAME, Json, Sampling
+from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.locks import Address
 
 log = logging.getLogger(__name__)

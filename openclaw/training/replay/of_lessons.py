@@ -121,9 +121,7 @@ class LessonReplay(Replay):
         return [lesson for lesson in course.curriculum.lessons if lesson.id in position.practice]
 
     def _nothing_trained(self) -> UserError:
-        return no_lesson(
-            self._store, self._syllabus.left_out | self._position.unfit, super()._nothing_trained()
-        )
+        return no_lesson(self._syllabus.left_out | self._position.unfit, super()._nothing_trained())
 
     def _require_valid_plan(self) -> None:
         super()._require_valid_plan()

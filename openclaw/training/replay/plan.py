@@ -65,17 +65,16 @@ def make_plan(config: Config, scan: Scan, withdrawals: int) -> Plan:
 
 
 def nothing_to_train_on(scan: Scan, left_out: Mapping[str, int]) -> UserError:
-    """The error for a replay with no usable turn. It says why each was left out."""
+    """The error for a replay with no usable turn. Prefect keeps it, so it names nobody."""
     where = ", ".join(map(str, scan.sources[:_NAMED]))
     reasons = ", ".join(f"{reason} {count}" for reason, count in sorted(left_out.items()))
     found = f"every turn in {where} was left out ({reasons})" if left_out else f"{where} holds no turns"
     unreadable = [f"\n{file} cannot be read: {why}" for file, why in list(scan.corrupt.items())[:_NAMED]]
     advice = _WITHDRAWN_ADVICE if Exclusion.WITHDRAWN in left_out else ""
     if LeftOut.PERSON in left_out:
-        profiles = scan.turns().select(pl.col("profile").unique().sort().head(_NAMED)).collect()["profile"]
         advice += (
-            f" The shards have turns of {', '.join(map(repr, profiles))}. Choose whose to replay with "
-            f"--person, or set replay.profile to the name that {scan.person} had there."
+            " The shards have other people's turns. Choose whose to replay with --person, "
+            "or set replay.profile to the name that this person had there."
         )
     return UserError(f"There is nothing to train on: {found}.{advice}{''.join(unreadable)}")
 

@@ -58,17 +58,16 @@ def choose_lessons(config: Config, progress: Callable[[Json], None]) -> int:
     if not chosen:
         work.discard()
         error = nothing_to_train_on(scan, Counter(plan.left_out) + Counter(outcomes))
-        raise no_lesson(store, left_out, error)
+        raise no_lesson(left_out, error)
     return len(chosen)
 
 
-def no_lesson(store: Store, left_out: dict[str, str], error: UserError) -> UserError:
-    """The error of a replay with nothing to train on, with why each lesson was left out."""
-    lines = [
-        f"{each.text!r} is left out: {left_out[each.id]}."
-        for each in store.lessons.all()
-        if each.id in left_out
-    ]
+def no_lesson(left_out: dict[str, str], error: UserError) -> UserError:
+    """The error of a replay with nothing to train on, with why each lesson was left out.
+
+    Prefect keeps it, out of reach of `forget`, so it quotes no lesson.
+    """
+    lines = [f"Lesson {lesson_id} is left out: {why}." for lesson_id, why in left_out.items()]
     advice = (
         "This method trains lessons only. `openclaw-rl lessons` lists them, and `combine` trains on turns."
     )

@@ -167,5 +167,6 @@ def test_shards_of_several_people_never_mix(store, tmp_path):
     for whose, more, chosen in ((store, [], 0), (second, [], 1), (store, ["replay.profile=third"], 2)):
         found = make_plan(settings(store.data_dir, *more), Scan(whose, [folder]), withdrawals=0)
         assert (found.turn_ids, found.left_out) == ([f"turn-{chosen}"], {"person": 2})
-    with pytest.raises(UserError, match=r"\(person 1\).*turns of 'third'.*replay.profile"):
+    with pytest.raises(UserError, match=r"\(person 1\).*replay.profile") as refused:
         plan(store, folder / "1.arrow")
+    assert "third" not in str(refused.value)

@@ -87,8 +87,9 @@ def test_with_no_lesson_to_train_it_says_why_and_leaves_no_work(store):
     write(store.shards.folder, [said(0, "Make it shorter.")])
     store.lessons.add(Draft("My cat is Miso.", kind=LessonKind.FACT))
     store.lessons.record_findings(store.lessons.add(Draft("Rhyme.")).id, Findings("it never took", True))
-    with pytest.raises(UserError, match=r"(?s)no_signal 1.*Miso.*a fact.*Rhyme.*it never took"):
+    with pytest.raises(UserError, match=r"(?s)no_signal 1.*Lesson .*a fact.*Lesson .*it never took") as why:
         chosen(store)
+    assert "Miso" not in str(why.value), "Prefect keeps the message"
     assert not any((store.data_dir / "replay").iterdir())
 
 
