@@ -19,6 +19,7 @@ from openclaw.cli.common import (
     store_for,
     store_in,
 )
+from openclaw.cli.versions import warn_of_what_was_taken_back
 from openclaw.errors import UserError
 from openclaw.records import BASE
 
@@ -87,6 +88,7 @@ def _change(store: "Store", name: str, *, ask: bool) -> bool:
         f"Moved {counted(_lessons_in_force(store), 'lesson')} to {name}. "
         + ("They are notes until it has learned them." if serving == BASE else f"{serving} serves again.")
     )
+    warn_of_what_was_taken_back(store, serving, BASE)
     if previous not in (None, name):
         print_text(f"To go back, run `openclaw-rl change-model` with model.name={previous}.")
     return True

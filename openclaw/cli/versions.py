@@ -155,6 +155,12 @@ def _serve(arguments: list[str] | None, store: "Store", name: str, as_json: bool
 
 
 def _report_serving(store: "Store", name: str, before: str, as_json: bool) -> None:
+    warn_of_what_was_taken_back(store, name, before)
+    _report({"version": name, "previous": before}, f"Now serving {name}. Training goes on from it.", as_json)
+
+
+def warn_of_what_was_taken_back(store: "Store", name: str, before: str) -> None:
+    """For a version that serves in place of `before`: say what it holds that was forgotten or dropped."""
     if store.versions.holds_forgotten(name) and not store.versions.holds_forgotten(before):
         console.print(f"{name} learned from a conversation that you have since forgotten.", style="yellow")
     if stale := store.lessons.stale_in(name):
@@ -162,7 +168,6 @@ def _report_serving(store: "Store", name: str, before: str, as_json: bool) -> No
             f"{name} holds {counted(len(stale), 'dropped lesson')}, until it is trained again.",
             style="yellow",
         )
-    _report({"version": name, "previous": before}, f"Now serving {name}. Training goes on from it.", as_json)
 
 
 def _promote_through_gate(config: "Config", store: "Store", name: str) -> None:

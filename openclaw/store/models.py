@@ -64,7 +64,7 @@ class Models:
             self._health.set_note(self._note, name)
 
     def recover(self, last_used: Mapping[str, float]) -> None:
-        """For a new ledger, given when each model last sampled a turn. A person's follows the owner's."""
+        """Record the models that a recovery found. Unless one is in use, the one used last now is."""
         if last_used and self.current() is None:
             self._health.set_note("model", max(last_used, key=last_used.__getitem__))
         others = [(name,) for name in last_used.keys() - {self.current()}]

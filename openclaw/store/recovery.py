@@ -25,7 +25,7 @@ from openclaw.store.people import People, Person
 from openclaw.store.shard_format import CorruptShardError, encode, read_shard, to_batch
 from openclaw.store.shards import INSERT_SHARD
 from openclaw.store.untracked_shards import untracked_files
-from openclaw.store.version_files import VERSION_NAME, damage, read_manifest
+from openclaw.store.version_files import VERSION_NAME, Manifest, damage, read_manifest
 from openclaw.text.secrets import has_secret
 
 NOT_RECOVERABLE = (
@@ -98,8 +98,8 @@ def _recover(
             left_over.unlink()
         store, found = open_with(draft), Recovered(rebuilt=True)
         with store.ledger.transaction():
-            _recover_turns(store, digests, found)
-            _recover_versions(store, found)
+            last_used = _recover_turns(store, digests, found)
+            _recover_versions(store, found, last_used)
             _recover_lessons(store, found)
             if store.is_owner:
                 store.clock.start()
@@ -185,15 +185,17 @@ def _row(judged: JudgedTurn, shard: str | None) -> Json:
     }
 
 
-def _recover_turns(store: Store, digests: Digests, found: Recovered) -> None:
-    """A crash may have left a shard beside its replacement. The earlier one stays unknown to the ledger."""
+def _recover_turns(store: Store, digests: Digests, found: Recovered) -> dict[str, float]:
+    """Returns when each model last sampled a turn.
+
+    A crash may have left a shard beside its replacement. The earlier one stays unknown to the ledger.
+    """
     shards: dict[str, list[_Entry]] = {}
     last_used: dict[str, float] = {}
     for path, turns in _own_shards(store, found):
         shards[path] = [_Entry.of(judged, path, digests) for judged in turns]
         for turn in (judged.turn for judged in turns):
             last_used[turn.model] = max(turn.created_at, last_used.get(turn.model, 0))
-    store.models.recover(last_used)
 
     def recency(path: str) -> tuple[str, int, int]:
         """The second in its name. Within that, a replacement has more turns, or later revisions."""
@@ -209,23 +211,30 @@ def _recover_turns(store: Store, digests: Digests, found: Recovered) -> None:
     for entry in sorted(entries.values(), key=lambda entry: entry.row["created_at"]):
         entry.enter(store)
     found.turns = len(entries)
+    return last_used
 
 
-def _recover_versions(store: Store, found: Recovered) -> None:
+def _recover_versions(store: Store, found: Recovered, last_used: dict[str, float]) -> None:
+    """A model that was only taught lessons has no turn, so its versions count as uses too."""
     folders = [path for path in (store.data_dir / "versions").iterdir() if VERSION_NAME.fullmatch(path.name)]
     folders = [
         path
         for path in folders
         if not store.versions.get(path.name) and path.name != store.versions.candidate()
     ]
-    for folder in sorted(folders, key=lambda path: path.stat().st_mtime):
+    whole: list[tuple[Manifest, float]] = []
+    for made_at, folder in sorted((path.stat().st_mtime, path) for path in folders):
         if (problem := damage(folder)) or (manifest := read_manifest(folder)) is None:
             found.unreadable[str(folder)] = str(problem)
             continue
+        whole.append((manifest, made_at))
+        if manifest.model:
+            last_used = last_used | {manifest.model: max(made_at, last_used.get(manifest.model, 0))}
+    store.models.recover(last_used)
+    for manifest, made_at in whole:
         other_model = manifest.model if manifest.model in store.models.earlier() else None
-        store.versions.add(replace(manifest.as_candidate(folder.stat().st_mtime), other_model=other_model))
-        store.health.set_note("model", store.health.note("model") or manifest.model)
-        found.versions.append(folder.name)
+        store.versions.add(replace(manifest.as_candidate(made_at), other_model=other_model))
+        found.versions.append(manifest.name)
     # For all we know, a version learned from every turn before it. `forget` must name it, so record that,
     # with an empty range of revisions.
     store.ledger.execute(
@@ -269,7 +278,7 @@ def _catch_up(store: Store, digests: Digests) -> Recovered:
             file.unlink()  # the rest of it is forgotten, or is held elsewhere
             file.with_suffix(".corrupt").unlink(missing_ok=True)
     with store.ledger.transaction():
-        _recover_versions(store, found)
+        _recover_versions(store, found, {})
         _recover_lessons(store, found)
     if not store.ledger.value("SELECT 1 FROM turns WHERE shard IS NULL AND state IN ('excluded', 'trained')"):
         for placeholder in store.shards.folder.glob("*/*.corrupt"):  # of a shard that was only merged away

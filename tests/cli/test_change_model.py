@@ -101,7 +101,8 @@ def test_what_is_taken_back_under_one_model_stays_so_under_the_other(change, sto
     store.versions.rollback()
     assert forgetting.forget(store, session_id=turn.session_id).versions == [version]
     assert b"private request" not in store.ledger.path.read_bytes()
-    change(old)
+    warned = change(old).out
+    assert "2 dropped lessons" in warned and "since forgotten" in warned
     assert [each.state for each in store.lessons.all()] == [LessonState.SUGGESTED]
     assert store.lessons.stale_in(store.versions.current()) == {said.id, taught.id}
 
@@ -129,10 +130,15 @@ def test_somebody_elses_turns_alone_keep_the_store_to_its_model(store, old):
         store.bind_model("another")
 
 
-def test_a_lost_ledger_is_rebuilt_for_the_latest_model(run, change, store, old, new):
-    _, versions = use(store, old)
+@pytest.mark.parametrize("chatted_with", ["old", "new", "neither"])
+def test_a_lost_ledger_is_rebuilt_for_the_latest_model(run, change, store, old, new, chatted_with):
+    if chatted_with == "old":
+        add_judged(store, make_turn(model=old, created_at=1))
+    versions = [publish_lessons(store)]
+    os.utime(store.versions.folder(versions[0]), (2, 2))
     change(new)
-    add_judged(store, make_turn(model=new, created_at=1_900_000_000))
+    if chatted_with == "new":
+        add_judged(store, make_turn(model=new, created_at=3))
     newer = publish_lessons(store)
     store.ledger.close()
     for path in store.data_dir.glob("ledger.sqlite*"):

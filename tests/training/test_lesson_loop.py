@@ -92,3 +92,18 @@ def test_dropping_one_lesson_does_not_train_another_that_was_given_up(store, ste
     step()
     assert [lesson.id for lesson in store.lessons.notes(store.versions.current())] == [ahoy.id]
     assert not store.lessons.training_due()
+
+
+def test_another_model_learns_the_lessons_anew_and_the_first_loses_what_was_dropped_meanwhile(store, step):
+    store.bind_model("first")
+    dropped, ahoy = store.lessons.add(replace(AHOY, text="No lists.")), store.lessons.add(AHOY)
+    publish_lessons(store, dropped, ahoy)
+    store.change_model("second")
+    store.lessons.drop(dropped.id)
+    step()
+    relearned = store.versions.get(store.versions.current())
+    assert (relearned.parent, store.lessons.held_by(relearned.name)) == (BASE, {ahoy.id})
+    store.change_model("first")
+    step()
+    assert store.versions.current() != relearned.name
+    assert store.lessons.held_by(store.versions.current()) == {ahoy.id}
