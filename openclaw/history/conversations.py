@@ -1,7 +1,7 @@
 """What every format is read into, and what is left out on the way."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Literal
@@ -15,6 +15,7 @@ class Skip(Enum):
     """Why something was left out, worded to stand before a count."""
 
     UNKNOWN_FILE = "files that are no chat log of a known kind"
+    DATA_FILE = "files of plain messages beside a client's logs, which you can import by themselves"
     BROKEN_FILE = "files that could not be read to their end"
     BROKEN_RECORD = "lines or entries that could not be read"
     UNKNOWN_ROLE = "messages whose role is neither user, assistant, tool nor system"
@@ -45,8 +46,9 @@ class Skipped:
 
     def add(self, reason: Skip, place: str | None = None) -> None:
         self._counts[reason] += 1
-        if place and len(self._places[reason]) < _PLACES_NAMED:
-            self._places[reason].append(place)
+        named = self._places[reason]
+        if place and place not in named and len(named) < _PLACES_NAMED:
+            named.append(place)
 
     def document(self) -> list[Json]:
         return [
@@ -75,9 +77,11 @@ def left_out(reason: Skip) -> Message:
 
 @dataclass(frozen=True, slots=True)
 class Conversation:
+    """One chat, along the branch that the person went on with."""
+
     id: str
-    messages: Iterable[Message]
-    """In order. It may be read only once, and before the next conversation."""
+    """Empty if the log names none."""
+    messages: Sequence[Message]
     title: str = ""
     at: float | None = None
     """The date of the messages that have none."""

@@ -1,8 +1,7 @@
 """Keep each wish, fact and retraction in a person's own words. No message is read twice."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, islice
 
 import numpy as np
 
@@ -52,7 +51,7 @@ class _Said:
 
 
 class MentionFinder:
-    """Give it each conversation, and then call `finish`."""
+    """Stores the mentions of each conversation that it reads. Call `finish` after the last."""
 
     def __init__(self, store: Store, embedder: Embedder, rules: ClientRules, skipped: Skipped) -> None:
         self._imports, self._rules, self._skipped = store.imports, rules, skipped
@@ -64,20 +63,20 @@ class MentionFinder:
         self.new_messages = 0
 
     def read(self, source: str, conversation: Conversation) -> None:
-        rest = iter(conversation.messages)
-        opening = list(islice(rest, 2))
-        name = conversation.id or serial.digest([[each.text, each.at] for each in opening]).hex()
+        """A message without an identity is known by the person's messages before it."""
+        opening = [[each.text, each.at] for each in conversation.messages[:2]]
+        name = before = conversation.id or serial.digest(opening).hex()
         title = redact(conversation.title, _LONGEST_TITLE) or None
         place = Place(source, session_id_of(source, name), title, conversation.at)
         request = reply = ""
-        for position, message in enumerate(self._own(chain(opening, rest), conversation.skip)):
+        for message in self._own(conversation):
             if message.role == "assistant":
                 reply = message.text[: wording.READ_CHARS] or reply
                 continue
-            key = serial.digest([source, message.identity or [name, position, message.at], message.text])
+            key = serial.digest([source, message.identity or [before, message.at], message.text])
             place = replace(place, at=message.at or place.at)
             self._take(key, _Said(message.text[: wording.READ_CHARS + 1], place, request, reply))
-            request, reply = message.text[: wording.READ_CHARS + 1], ""
+            before, request, reply = key.hex(), message.text[: wording.READ_CHARS + 1], ""
         if texts := tuple(conversation.instructions):
             here = Place(source, session_id_of(source, "instructions"), "Custom instructions", place.at)
             self._instructions[texts] = max(here, self._instructions.get(texts, here), key=Place.order)
@@ -90,12 +89,12 @@ class MentionFinder:
         for texts, place in by_age[-1:]:
             self._store_instructions("\n".join(texts), place)
 
-    def _own(self, messages: Iterable[Message], skip: Skip | None) -> Iterator[Message]:
+    def _own(self, conversation: Conversation) -> Iterator[Message]:
         """The replies, and the person's messages without the client's text."""
-        for message in messages:
+        for message in conversation.messages:
             if message.role == "assistant":
                 yield message
-            elif isinstance(words := message.skip or skip or self._words(message.text), Skip):
+            elif isinstance(words := message.skip or conversation.skip or self._words(message.text), Skip):
                 self._skipped.add(words)
             else:
                 yield replace(message, text=words)
@@ -147,11 +146,12 @@ class MentionFinder:
         for sentence in wording.every_sentence(text):
             if tells_secret(sentence):
                 self._skipped.add(Skip.SECRET, place.session_id)
-                continue
-            key = serial.digest([place.session_id, sentence])
-            draft = self._drawer.taught(sentence)
-            self._imports.add({key: [Mention(sentence, place, draft)]})
-            self._imports.still_held(key, place.at)
+            elif not (draft := self._drawer.taught(sentence)).lasting:
+                self._skipped.add(Skip.PASSING)
+            else:
+                key = serial.digest([place.session_id, sentence])
+                self._imports.add({key: [Mention(sentence, place, draft)]})
+                self._imports.still_held(key, place.at)
 
 
 def _quote(words: str, draft: Draft) -> str:

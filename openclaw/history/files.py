@@ -35,7 +35,7 @@ _PREFIXES = (
     (r"\[[^\n]*\]\s*\n\s*\[", None),
     (r"\[", "item"),
     (r'\{\s*"conversations"\s*:\s*\[', "conversations.item"),
-    (r"\{[ \t]*\n", ""),
+    (r"\{(?:[^\n]*[\[,])?[ \t]*\n", ""),
 )
 """By how a text begins: where ijson finds its records, or None for JSON Lines."""
 

@@ -42,13 +42,11 @@ class History:
         formats: Counter[str] = Counter()
         total, done = sum(log.size for log, _ in self.logs), 0
         for log, kind in self.logs:
-            try:
-                for conversation in self._conversations(log, kind, partial(_tell, progress, done, total)):
-                    before = finder.messages
-                    finder.read(kind.name, conversation)
-                    formats[kind.name] += finder.messages > before
-            except Unreadable as error:
-                self.skipped.add(Skip.BROKEN_FILE, str(error))
+            for conversation in self._conversations(log, kind):
+                before = finder.messages
+                finder.read(kind.name, conversation)
+                formats[kind.name] += finder.messages > before
+                progress("reading", done + log.done, total)
             done += log.size
         finder.finish()
         progress("reading", total, total)
@@ -66,13 +64,15 @@ class History:
             "skipped": self.skipped.document(),
         }
 
-    def _conversations(self, log: Log, kind: Format, tell: Callable[[int], None]) -> Iterator[Conversation]:
-        def records() -> Iterator[object]:
-            for record in log.records(partial(self.skipped.add, Skip.BROKEN_RECORD)):
-                tell(log.done)
-                yield record
+    def _records(self, log: Log) -> Iterator[object]:
+        """They end where the file breaks, so that the conversation that was open there is still read."""
+        try:
+            yield from log.records(partial(self.skipped.add, Skip.BROKEN_RECORD))
+        except Unreadable as error:
+            self.skipped.add(Skip.BROKEN_FILE, str(error))
 
-        for conversation in kind.read(records()):
+    def _conversations(self, log: Log, kind: Format) -> Iterator[Conversation]:
+        for conversation in kind.read(self._records(log)):
             if conversation is None:
                 self.skipped.add(Skip.BROKEN_RECORD, log.name)
             elif self.account and kind is CLAUDE and conversation.account != self.account:
@@ -103,8 +103,9 @@ def open_history(path: Path, account: str | None = None) -> Iterator[History]:
             )
         for problem in problems:
             skipped.add(Skip.BROKEN_FILE, problem)
-        for log in (log for log, kind in found if kind not in wanted):
-            skipped.add(Skip.UNKNOWN_FILE, log.name)
+        for log, kind in found:
+            if kind not in wanted:
+                skipped.add(Skip.DATA_FILE if kind else Skip.UNKNOWN_FILE, log.name)
         _check_account(path, [log for log, kind in logs if kind is CLAUDE], account)
         yield History(logs, skipped, account)
 
@@ -123,7 +124,3 @@ def _check_account(path: Path, exports: list[Log], chosen: str | None) -> None:
         )
     if chosen is not None and chosen not in accounts:
         raise UserError(f"{path} holds no conversation of the Claude account {chosen!r}.{listed}")
-
-
-def _tell(progress: OnProgress, before: int, total: int, done: int) -> None:
-    progress("reading", before + done, total)

@@ -75,6 +75,8 @@ class _Index(Generic[_T]):
 
 
 class Suggester:
+    """Makes suggestions of the stored mentions, and ties each mention to the lesson that it repeats."""
+
     def __init__(self, store: Store, embedder: Embedder, progress: Callable[[int, int], None]) -> None:
         self._store, self._embedder, self._progress = store, embedder, progress
         self._relations = Relations(embedder)

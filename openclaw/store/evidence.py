@@ -122,10 +122,16 @@ class Evidence:
                 self._ledger.execute(query if said else "DELETE FROM lessons WHERE id = ?", lesson_id)
 
     def only_in(self, turn_ids: Collection[str]) -> list[Lesson]:
-        """The lessons that came from these turns, and were neither said elsewhere nor taught directly."""
+        """The lessons that came from these turns, and were neither said elsewhere nor taught directly.
+
+        An import that only repeated a lesson does not keep it.
+        """
         rows = self._ledger.execute(
-            "SELECT lesson_id FROM lesson_evidence WHERE NOT retracts GROUP BY lesson_id"
-            f" HAVING min(turn_id IS NOT NULL AND turn_id {AMONG})",
+            "SELECT lesson_id FROM (SELECT lesson_id, turn_id, said,"
+            " first_value(said) OVER (PARTITION BY lesson_id ORDER BY rowid) AS first_said"
+            " FROM lesson_evidence WHERE NOT retracts) WHERE said IS NOT ?1 OR first_said IS ?1"
+            f" GROUP BY lesson_id HAVING min(turn_id IS NOT NULL AND turn_id {AMONG})",
+            IMPORTED,
             serial.array(turn_ids),
         )
         ids = {lesson_id for (lesson_id,) in rows}
@@ -140,8 +146,9 @@ class Evidence:
         self._ledger.execute(  # so that each version that holds one is named, wherever it was said first
             "INSERT OR IGNORE INTO version_turns (turn_id, version, revision) SELECT turn_id, version, -1"
             f" FROM lesson_evidence JOIN version_lessons USING (lesson_id) WHERE lesson_id {AMONG}"
-            " AND NOT retracts",
+            f" AND NOT retracts AND turn_id {AMONG}",
             erased,
+            listed,
         )
         self._ledger.execute(f"DELETE FROM lessons WHERE id {AMONG}", erased)
         self._ledger.execute(  # an example names one turn, and may draw on its lesson's others
@@ -150,6 +157,11 @@ class Evidence:
             listed,
         )
         self._ledger.execute(f"DELETE FROM lesson_evidence WHERE turn_id {AMONG}", listed)
+        self._ledger.execute(  # an imported suggestion that was in force by these words alone
+            "UPDATE lessons SET state = 'suggested' WHERE state = 'noted' AND id IN (SELECT lesson_id"
+            " FROM lesson_evidence WHERE NOT retracts GROUP BY 1 HAVING min(said IS ?) AND count(was))",
+            IMPORTED,
+        )
         self._ledger.execute(f"DELETE FROM mentions WHERE id {AMONG}", listed)
         self._ledger.execute(
             "UPDATE lessons SET findings = json_remove(findings, '$.request', '$.before', '$.after')"

@@ -101,11 +101,15 @@ class Imports:
             )
 
     def link(self, mentions: Sequence[Mention], lesson_id: str, *, outdated: bool) -> None:
-        """In a transaction: they are evidence for this lesson, whose state does not change."""
+        """In a transaction: they are evidence for this lesson, whose state does not change.
+
+        For a suggestion they have a `was`, which marks it as undecided until the person accepts or drops it.
+        """
         ids = serial.array(each.id for each in mentions)
         self._ledger.execute(f"UPDATE mentions SET outdated = ? WHERE id {AMONG}", outdated, ids)
         self._ledger.execute(
-            "INSERT INTO lesson_evidence (lesson_id, turn_id, said) SELECT ?1, value, ?2 FROM json_each(?3)"
+            "INSERT INTO lesson_evidence (lesson_id, turn_id, said, was) SELECT ?1, value, ?2,"
+            " (SELECT state FROM lessons WHERE id = ?1 AND state = 'suggested') FROM json_each(?3)"
             " WHERE NOT EXISTS (SELECT 1 FROM lesson_evidence WHERE turn_id = value AND +lesson_id = ?1)",
             lesson_id,
             IMPORTED,

@@ -153,6 +153,27 @@ def test_imported_evidence_does_not_confirm_an_unsure_wish_in_a_chat(bring, comm
     assert found(command("lessons")) == [(UNSURE, "suggested", 2)]
 
 
+def test_an_import_does_not_keep_the_lesson_of_a_forgotten_chat(bring, command, store, embedder):
+    Chats(store, embedder).follow_up("here", CELSIUS)
+    assert found(bring(chat("a", CELSIUS))) == [(CELSIUS, "noted", 1)]
+    command("forget", "--session", "here")
+    assert states(store) == {}
+
+
+def test_an_imported_lesson_outlasts_the_chats_that_repeat_it_only_if_it_was_accepted(
+    bring, command, store, embedder
+):
+    ids = {each["text"]: each["id"] for each in bring(chat("a", CELSIUS), chat("b", EMOJIS))["lessons"]}
+    command("lessons", "accept", ids[EMOJIS])
+    chats, said = Chats(store, embedder), {"one": CELSIUS, "two": f"No. {CELSIUS}", "three": EMOJIS}
+    for session, words in said.items():
+        chats.follow_up(session, words, f"What is {session} plus {session}?")
+    for session in said:
+        assert states(store)[CELSIUS] == ("suggested" if session == "three" else "noted")
+        command("forget", "--session", session)
+    assert states(store) == {CELSIUS: "suggested", EMOJIS: "noted"}
+
+
 def test_a_secret_is_kept_neither_as_a_lesson_nor_as_evidence(bring, store):
     key = "ghp_" + "a1B2c3D4e5F6" * 3
     titled = chat("t", CELSIUS) | {"title": f"Using {key}"}
@@ -170,13 +191,13 @@ def test_the_latest_custom_instructions_count_once_and_as_of_their_last_use(brin
         "content": {
             "content_type": "user_editable_context",
             "user_instructions": "The user provided the additional info:\n```Follow the instructions below "
-            f"naturally, without repeating!\n\nStyle:\n- {CELSIUS}\n- Be brief.```",
+            f"naturally, without repeating!\n\nStyle:\n- {CELSIUS}\n- Be brief.\n- Rhyme until Friday.```",
         },
     }
     old = [logs.chatgpt(name, "Hello", day=1, instructions=f"{EMOJIS} {CELSIUS}") for name in "ab"]
     report = bring(wrapped, *old, chat("f", FAHRENHEIT, 5))
     assert sorted(found(report)) == [(CELSIUS, "suggested", 1), ("Be brief.", "suggested", 1)]
-    assert skipped(report) == {"old_instructions": 1, "outdated": 1}
+    assert skipped(report) == {"old_instructions": 1, "passing": 1, "outdated": 1}
 
 
 def test_the_limits_keep_the_most_repeated_and_push_out_no_other_suggestion(bring, store, monkeypatch):

@@ -10,7 +10,7 @@ import pytest
 
 from openclaw.errors import UserError
 from openclaw.history import drawing, files
-from openclaw.history.formats import format_of
+from openclaw.history.formats import format_of, messages
 from openclaw.history.run import open_history
 from openclaw.text.client_rules import ClientRules
 from tests.history import logs
@@ -83,7 +83,7 @@ def test_a_zip_gives_each_part_of_a_split_export_and_no_upload(read, tmp_path, n
     (path := tmp_path / "export.zip").write_bytes(
         zipped({"Conversations__1.zip": content}) if nested else content
     )
-    assert read(path) == (["One", "Two"], {"unknown_file": 2})
+    assert read(path) == (["One", "Two"], {"unknown_file": 1, "data_file": 1})
 
 
 def test_claude_gives_the_newest_branch_without_attachments_or_injected_blocks(read, tmp_path):
@@ -215,7 +215,7 @@ def test_openclaws_folder_gives_its_database_and_archives_but_not_its_workspace(
     rows = [{"kind": "event", "row": {"event_json": json.dumps(each)}} for each in logs.openclaw("c", "Cold")]
     (home / "agents/main/sessions/0c.jsonl.zst").write_bytes(logs.zstd("\n".join(map(json.dumps, rows))))
     logs.write_lines(home / "workspace/train.jsonl", logs.messages(NOT_MINE))
-    skipped = {"unknown_file": 1, "subagent": 1, "background": 1, "somebody_else": 1}
+    skipped = {"data_file": 1, "subagent": 1, "background": 1, "somebody_else": 1}
     assert read(home) == ([*ASKED, "Owner", "Cold", "Reset"], skipped)
 
 
@@ -233,12 +233,15 @@ def lines(*records):
         (lines(*(each | {"session_id": at // 2} for at, each in enumerate(ONE + TWO))).encode(), 2),
         (lines({"messages": ONE}, {"messages": TWO}).encode(), 2),
         (lines(ONE, TWO).encode(), 2),
+        (lines({"conversation": ONE}, {"conversation": TWO}).encode(), 2),
+        (lines(*((ONE + TWO)[at] | {"threadId": at // 2} for at in (0, 2, 1, 3))).encode(), 2),
+        (('{"messages": [\n' + ",\n".join(map(json.dumps, ONE + TWO)) + "\n]}").encode(), 1),
         (json.dumps(ONE + TWO).encode(), 1),
         (json.dumps({"messages": ONE + TWO}, indent=2).replace("\n", "\r\n").encode("utf-8-sig"), 1),
         (json.dumps({"conversations": [{"messages": ONE}, {"messages": TWO}]}).encode("utf-16"), 2),
         (gzip.compress(lines(*ONE, *TWO).encode("utf-16")), 1),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_messages_are_read_however_they_are_laid_out(read, tmp_path, content, conversations):
     (path := tmp_path / "log.txt").write_bytes(content)
@@ -252,6 +255,27 @@ def test_a_log_whose_lines_repeat_the_history_gives_each_message_once(read, tmp_
         tmp_path / "l.jsonl", [{"messages": system + ONE}, {"messages": system + ONE + TWO}]
     )
     assert read(path) == (ASKED, {})
+
+
+def test_chats_without_ids_that_open_alike_lose_no_message(read, tmp_path):
+    chats = [logs.messages("Hi", "Hello", question, "So.", "Be brief.") for question in ASKED]
+    words, _ = read(logs.write_lines(tmp_path / "l.jsonl", chats))
+    assert words == ["Hi", ASKED[0], "Be brief.", ASKED[1], "Be brief."]
+
+
+def test_alternating_conversations_are_joined_within_a_bound(monkeypatch):
+    monkeypatch.setattr(messages, "_MOST_HELD", 3)
+    records = [
+        {"role": "user", "content": "Hi", "chat_id": name, "time": "1740000000.5"} for name in "abacab"
+    ]
+    chats = list(messages.read(records))
+    assert [(chat.id, len(chat.messages)) for chat in chats] == [("b", 1), ("c", 1), ("a", 3), ("b", 1)]
+    assert chats[0].messages[0].at == 1740000000.5
+
+
+def test_a_conversation_is_read_up_to_where_its_file_is_cut(read, tmp_path):
+    (path := tmp_path / "c.json").write_text(json.dumps(logs.claude_code("a", *CHAT))[:-40])
+    assert read(path) == (ASKED, {"broken_file": 1})
 
 
 def test_a_role_that_is_not_known_is_counted_and_never_taken_for_the_person(read, tmp_path):

@@ -1,5 +1,6 @@
 """Read the fields of records that no schema vouches for. A field of the wrong type counts as missing."""
 
+import re
 from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
@@ -33,7 +34,8 @@ def moment(value: Any) -> float | None:
     """Seconds since 1970, from an ISO date or a number of seconds or milliseconds."""
     with suppress(ValueError, OverflowError):
         if isinstance(value, str):
-            value = datetime.fromisoformat(value).timestamp()
+            is_number = re.fullmatch(r"\d{9,}(?:\.\d*)?", value)
+            value = float(value) if is_number else datetime.fromisoformat(value).timestamp()
         if isinstance(value, int | float | Decimal) and 0 < (number := float(value)) < 1000 * _LATEST_SECOND:
             return number if number < _LATEST_SECOND else number / 1000
     return None

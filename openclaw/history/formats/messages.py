@@ -1,15 +1,18 @@
 """Messages with a `role` and a `content`: one to a record, or a conversation's under `messages`."""
 
 from collections.abc import Iterable, Iterator
-from itertools import groupby
 from typing import Any
 
 from openclaw.history.conversations import Conversation, Message, Skip, left_out
 from openclaw.history.formats.fields import entries, field, moment, spoken, string
 
-_IDS = ("conversation_id", "session_id", "chat_id", "conversation", "session")
-_TIMES = ("created_at", "timestamp", "create_time")
+_IDS = [
+    name + ending for ending in ("_id", "Id", "") for name in ("conversation", "session", "chat", "thread")
+]
+_TIMES = ("created_at", "createdAt", "timestamp", "create_time", "time", "date")
 _PEOPLE = ("user", "human")
+_MOST_HELD = 5000
+"""Messages. Beyond that, the conversation that has been silent longest is taken to have ended."""
 
 
 def recognises(record: Any) -> bool:
@@ -17,20 +20,30 @@ def recognises(record: Any) -> bool:
 
 
 def read(records: Iterable[Any]) -> Iterator[Conversation | None]:
-    for conversation_id, run in groupby(records, lambda each: _id(each) if _role(each) else None):
-        if conversation_id is not None:
-            yield Conversation(conversation_id, filter(None, map(_message, run)))
-        else:
-            yield from (_whole(record) if recognises(record) else None for record in run)
+    """The lines of several conversations may alternate."""
+    unfinished: dict[str, list[Message]] = {}
+    held = 0
+    for record in records:
+        if not _role(record):
+            yield _whole(record) if recognises(record) else None
+        elif message := _message(record):
+            conversation_id = _id(record)
+            unfinished[conversation_id] = unfinished.pop(conversation_id, [])
+            unfinished[conversation_id].append(message)
+            if (held := held + 1) > _MOST_HELD:
+                oldest = next(iter(unfinished))
+                held -= len(unfinished[oldest])
+                yield Conversation(oldest, unfinished.pop(oldest))
+    yield from (Conversation(*each) for each in unfinished.items())
 
 
 def _whole(record: Any) -> Conversation:
-    messages = filter(None, map(_message, _listed(record)))
+    messages = [*filter(None, map(_message, _listed(record)))]
     return Conversation(_id(record, "id"), messages, string(record, "title"), moment(_time(record)))
 
 
 def _listed(record: Any) -> list[Any]:
-    return entries(record) or entries(record, "messages")
+    return entries(record) or entries(record, "messages") or entries(record, "conversation")
 
 
 def _role(record: Any) -> str:
