@@ -33,6 +33,7 @@ from openclaw.config.hardware import find_gpus
 from openclaw.config.section import plain
 from openclaw.engine.client import EngineClient, EngineError
 from openclaw.engine.plan import context_window
+from openclaw.engine.router.adapters import Folders, Weights
 from openclaw.errors import UserError
 from openclaw.model.codec import Codec, TemplateError
 from openclaw.model.embedding import Embedder
@@ -353,21 +354,33 @@ async def _try_engine(config: Config, url: str) -> str:
         if config.engine.sleep and await client.is_sleeping():  # a request would crash it
             return f"{shown} serves {info.model}. It is asleep, so nothing more was tried."
         await client.generate(info.model, _PROBE_IDS, Sampling(max_tokens=1))
-        with _empty_adapter(config) as folder:
-            versions = PurePosixPath(config.engine.versions_path or folder.parent)
-            try:
-                await client.load_adapter(folder.name, versions / folder.name)
-            except EngineError as error:
-                raise UserError(
-                    f"{shown} cannot load an adapter from {versions}: {error} Let it see {folder.parent}, "
-                    "and set engine.versions_path to where it does. vLLM also needs --enable-lora, "
-                    f"--max-lora-rank {config.train.lora.rank} and VLLM_ALLOW_RUNTIME_LORA_UPDATING=True."
-                ) from None
-            await client.unload_adapter(folder.name)
+        people = People(Store(config.data_dir))
+        # All people's folders lie in one, so any other person stands for the rest.
+        paths = [await _try_adapter(config, client, shown, people.store(each)) for each in people.all()[:2]]
     return (
         f"{shown} serves {info.model} with a window of {info.max_context} tokens, "
-        f"and loads adapters from {versions}."
+        f"and loads adapters from {' and '.join(map(str, paths))}."
     )
+
+
+async def _try_adapter(config: Config, client: EngineClient, shown: str, store: Store) -> PurePosixPath:
+    """Load and unload an adapter from this store. Returns the folder in which the engine found it."""
+    folders = Folders(config, config.data_dir)
+    name = "versions" if store.is_owner else "people"
+    seen_at = folders.engine_versions if store.is_owner else folders.engine_people
+    with _empty_adapter(config, store) as folder:
+        adapter = f"{folder.name}-test"  # a running router would unload one that is named as its folder
+        try:
+            await client.load_adapter(adapter, folders.on_engine(Weights(store.person_id, folder.name)))
+        except EngineError as error:
+            raise UserError(
+                f"{shown} cannot load an adapter from {seen_at}: {error} Let it see "
+                f"{config.data_dir / name}, and set engine.{name}_path to where it does. vLLM also needs "
+                f"--enable-lora, --max-lora-rank {config.train.lora.rank} and "
+                "VLLM_ALLOW_RUNTIME_LORA_UPDATING=True."
+            ) from None
+        await client.unload_adapter(adapter)
+    return seen_at
 
 
 async def _try_teacher(config: Config, url: str) -> str:
@@ -389,7 +402,7 @@ async def _client_for(section: str, url: str, key: SecretStr | None) -> AsyncIte
 
 
 @contextmanager
-def _empty_adapter(config: Config) -> Iterator[Path]:
+def _empty_adapter(config: Config, store: Store) -> Iterator[Path]:
     """A folder under `versions/` with zeros of our rank for one attention layer's output projection."""
     shape = model_shape(config.model.name)
     try:
@@ -414,7 +427,7 @@ def _empty_adapter(config: Config) -> Iterator[Path]:
         "layers_to_transform": [layer],
         "bias": "none",
     }
-    folder = Store(config.data_dir).versions.folder(f"doctor-{secrets.token_hex(5)}")
+    folder = store.versions.folder(f"doctor-{secrets.token_hex(5)}")
     folder.mkdir()
     try:
         (folder / "adapter_config.json").write_text(json.dumps(settings))

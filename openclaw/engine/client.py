@@ -158,10 +158,6 @@ class EngineClient:
     async def unload_adapter(self, name: str) -> None:
         await self._call("POST", "/v1/unload_lora_adapter", {"lora_name": name})
 
-    async def reset_prefix_cache(self) -> bool:
-        """Whether the engine has emptied it. vLLM declines while requests run."""
-        return bool(protocol.parse(await self._call("POST", "/reset_prefix_cache")).get("success"))
-
     async def sleep(self) -> None:
         """Have the engine move its weights to main memory and free its GPU."""
         await self._call("POST", "/sleep?level=1")  # level 2 discards the weights

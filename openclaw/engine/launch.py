@@ -21,6 +21,7 @@ from openclaw.errors import UserError
 from openclaw.model.hub import model_folder
 from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.locks import Address
+from openclaw.store.people import People
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +35,8 @@ class EngineLost(Exception):
 
 async def run_engine(config: Config, role: str | None = None) -> None:
     """Serve the model of `role` until cancelled. The policy waits for a training step to free the GPU."""
-    plan = make_plan(config, role)
     store = Store(config.data_dir)
+    plan = make_plan(config, role, several_people=People(store).several())
     with store.processes.hold(plan.name):
         while plan.serves_policy and store.processes.is_held(GPU_LOCK):
             await asyncio.sleep(_POLL_S)

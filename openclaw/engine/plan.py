@@ -52,6 +52,8 @@ class Plan:
     model: ModelConfig
     gpus: tuple[int, ...]
     vllm: bool
+    several_people: bool = False
+    """Whether it needs room for more adapters than one person has."""
 
     @property
     def serves_policy(self) -> bool:
@@ -59,13 +61,13 @@ class Plan:
         return self.name == ENGINE
 
 
-def make_plan(config: Config, role: str | None) -> Plan:
+def make_plan(config: Config, role: str | None, *, several_people: bool = False) -> Plan:
     """The plan for `role`: "judge", "teacher", or None for the policy."""
     engine = config.engine
     if role is None:
         if engine.url:
             raise UserError("engine.url is set, so there is no engine to launch.")
-        return Plan(ENGINE, config.model, engine.gpus, engine.kind == "vllm")
+        return Plan(ENGINE, config.model, engine.gpus, engine.kind == "vllm", several_people)
     if role not in ("judge", "teacher"):
         raise UserError(f"An engine can be launched as judge or teacher, not as {role}.")
     section = config.judge if role == "judge" else config.teacher

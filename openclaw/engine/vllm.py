@@ -16,13 +16,14 @@ from openclaw.config import Config
 from openclaw.engine.client import UNIX
 from openclaw.engine.http_server import LOOPBACK
 from openclaw.engine.plan import Plan, context_window, visible_gpus
+from openclaw.engine.router.adapters import ADAPTERS_A_PERSON
 from openclaw.errors import UserError
 from openclaw.store.locks import Address
 
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 """The values that `--max-lora-rank` takes."""
-_ADAPTERS_IN_A_BATCH = 8
-"""vLLM sets GPU memory aside for each, whether or not it is used."""
+_SLOTS_FOR_SEVERAL = 8
+"""How many adapters share a batch. vLLM sets GPU memory aside for each, whether or not it is used."""
 _STOP_S = 5
 _DIE_WITH_PARENT = (
     'exec 3<&0; (read _ <&3; rm -rf "$0"; kill -s KILL 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
@@ -94,8 +95,10 @@ def arguments(config: Config, plan: Plan, folder: Path, address: Address) -> lis
         flags.append("enforce-eager")
     if plan.serves_policy:
         options["max-lora-rank"] = next(rank for rank in _LORA_RANKS if rank >= config.train.lora.rank)
-        options["max-loras"] = min(config.engine.max_adapters, _ADAPTERS_IN_A_BATCH)
-        options["max-cpu-loras"] = _most_adapters(config)
+        slots = _SLOTS_FOR_SEVERAL if plan.several_people else ADAPTERS_A_PERSON
+        options["max-loras"] = min(config.engine.max_adapters, slots)
+        if plan.several_people:  # vLLM keeps an unloaded adapter in main memory until it needs the room
+            options["max-cpu-loras"] = _most_adapters(config)
         flags += ["enable-lora", "enable-sleep-mode"] if config.engine.sleep is True else ["enable-lora"]
     ours = [f"--{name}={value}" for name, value in options.items()] + [f"--{flag}" for flag in flags]
     if not plan.serves_policy:
@@ -130,7 +133,7 @@ def environment(config: Config, plan: Plan, address: Address) -> dict[str, str]:
     ours = {
         "VLLM_API_KEY": address.key or "",
         "VLLM_ALLOW_RUNTIME_LORA_UPDATING": str(int(plan.serves_policy)),
-        "VLLM_SERVER_DEV_MODE": str(int(plan.serves_policy)),  # for sleep, and to clear the prefix cache
+        "VLLM_SERVER_DEV_MODE": str(int(plan.serves_policy and config.engine.sleep is True)),
         "VLLM_HOST_IP": LOOPBACK,
         "VLLM_RPC_BASE_PATH": str(_socket_of(address).parent),  # for the sockets between its processes
         "VLLM_NO_USAGE_STATS": "1",

@@ -3,6 +3,7 @@ import socket
 import pytest
 
 from openclaw.records import Exclusion
+from openclaw.store.people import People
 from tests.support.engines import builtin_engine
 from tests.support.loop import free_port
 from tests.support.turns import add_judged
@@ -86,6 +87,19 @@ def test_an_external_engine_must_really_see_the_versions(doctor, engine_url, tmp
     found = doctor(*external, f"engine.versions_path={tmp_path / 'elsewhere'}")
     assert "engine.versions_path" in found["fail"]["engine"]
     assert not any(versions.iterdir())
+
+
+def test_an_external_engine_must_see_other_peoples_versions_too(doctor, engine_url, store, tmp_path):
+    people = People(store)
+    theirs = people.store(people.add("sam")[0]).data_dir / "versions"
+    (tmp_path / "mount").symlink_to(people.folder)
+    external = (f"engine.url={engine_url}", f"data_dir={store.data_dir}")
+
+    found = doctor(*external, f"engine.people_path={tmp_path / 'mount'}")
+    assert found["ok"]["engine"].endswith(f"and {tmp_path / 'mount'}.")
+    found = doctor(*external, f"engine.people_path={tmp_path / 'elsewhere'}")
+    assert "engine.people_path" in found["fail"]["engine"]
+    assert not any(theirs.iterdir())
 
 
 def test_damaged_storage_fails_with_a_way_back(doctor, store):

@@ -222,7 +222,7 @@ async def test_prompts_are_scored_beside_other_requests(client, base, adapters):
         assert [score.logprob for score in scores] == approx(expected, **CLOSE)
 
 
-async def test_a_prefix_is_reused_but_never_across_adapters_salts_or_a_reset(client, base, adapters):
+async def test_a_prefix_is_reused_but_never_across_adapters_or_salts(client, base, adapters):
     async def cached_tokens(model, ending, **fields):
         ids = [*prompt(300, seed=2), ending]
         answer = await client.complete(completion_body(model, ids, GREEDY) | fields)
@@ -236,9 +236,6 @@ async def test_a_prefix_is_reused_but_never_across_adapters_salts_or_a_reset(cli
     for salt in ("one", "another"):
         assert await cached_tokens(base, 9, cache_salt=salt) == 0
         assert await cached_tokens(base, 10, cache_salt=salt) >= 256
-    while not await client.reset_prefix_cache():  # vLLM may still be ending an earlier request
-        await asyncio.sleep(0.1)
-    assert await cached_tokens(base, 11, cache_salt="one") == 0
 
 
 async def test_an_adapter_loads_once_and_is_gone_after_unloading(client, adapters, tmp_path):

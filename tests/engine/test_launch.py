@@ -20,6 +20,7 @@ from openclaw.engine.router.client import ENGINE, HUNG
 from openclaw.errors import UserError
 from openclaw.runtime.stage_process import EXIT_USER_ERROR
 from openclaw.store.locks import Address
+from openclaw.store.people import People
 from tests.support.engines import announced, engine_config, engine_log, engine_stage
 from tests.support.loop import alive
 from tests.support.waiting import until
@@ -137,7 +138,7 @@ def test_what_vllm_is_told_on_gpus(tmp_path, monkeypatch):
     address = Address("unix:/private/http", "key")
 
     def told(role):
-        plan = make_plan(config, role)
+        plan = make_plan(config, role, several_people=True)
         return vllm.arguments(config, plan, Path("weights"), address), vllm.environment(config, plan, address)
 
     arguments, environment = told(None)
@@ -148,6 +149,7 @@ def test_what_vllm_is_told_on_gpus(tmp_path, monkeypatch):
         "--tensor-parallel-size=2",
         "--gpu-memory-utilization=0.6",
         "--max-lora-rank=32",
+        "--max-loras=8",
         "--max-cpu-loras=32",
         "--enable-sleep-mode",
         "--no-enable-log-requests",
@@ -159,6 +161,20 @@ def test_what_vllm_is_told_on_gpus(tmp_path, monkeypatch):
     arguments, environment = told("teacher")
     assert "--max-logprobs=50" in arguments and not {"--enable-lora", "--enable-sleep-mode"} & set(arguments)
     assert (environment["CUDA_VISIBLE_DEVICES"], environment["VLLM_SERVER_DEV_MODE"]) == ("7", "0")
+
+
+@pytest.mark.parametrize(
+    ("others", "room"), [([], {"--max-loras=3"}), (["sam"], {"--max-loras=8", "--max-cpu-loras=32"})]
+)
+def test_vllm_gets_room_for_more_adapters_only_with_several_people(stand_in, store, others, room):
+    for name in others:
+        People(store).add(name)
+    config = stand_in()
+    with engine_stage(config) as stage:
+        announced(config, stage)
+        (server,) = psutil.Process(stage.pid).children()
+        assert {each for each in server.cmdline() if "-loras=" in each} == room
+        assert server.environ()["VLLM_SERVER_DEV_MODE"] == "0"
 
 
 def test_arguments_cannot_move_a_launched_engine_off_its_socket():

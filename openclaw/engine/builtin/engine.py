@@ -122,9 +122,6 @@ class Engine:
             raise EngineError(f"The lora adapter '{name}' cannot be found.", status=404)
         self._thread.submit(self._scheduler.cache.forget, self.adapters.pop(name))
 
-    async def reset_prefix_cache(self) -> None:
-        await self._on_thread(self._scheduler.cache.clear)
-
     async def sleep(self) -> None:
         """Abort all requests, clear the prefix cache, and move the weights to main memory."""
         self.asleep = True
@@ -203,10 +200,6 @@ def routes(engine: Engine) -> dict[str, Handler]:
         engine.unload_adapter(parse(AdapterName, body).lora_name)
         return {}
 
-    async def reset_prefix_cache(_: Json) -> Json:
-        await engine.reset_prefix_cache()
-        return {"success": True}
-
     async def sleep(_: Json) -> Json:
         await engine.sleep()
         return {}
@@ -224,7 +217,6 @@ def routes(engine: Engine) -> dict[str, Handler]:
         "GET /v1/models": models,
         "POST /v1/load_lora_adapter": load,
         "POST /v1/unload_lora_adapter": unload,
-        "POST /reset_prefix_cache": reset_prefix_cache,
         "POST /sleep": sleep,
         "POST /wake_up": wake,
         "GET /is_sleeping": is_sleeping,

@@ -12,8 +12,8 @@ from openclaw.engine.client import EngineClient, EngineError, EngineUnavailable
 from openclaw.engine.protocol import read_adapters, read_info
 from openclaw.records import BASE
 
-_KEPT_A_PERSON = 3
-"""Of a person other than the owner: enough for the current version, the one before it and a candidate."""
+ADAPTERS_A_PERSON = 3
+"""The current version, the one before it, and a candidate."""
 
 
 class VersionRefused(EngineError):
@@ -44,22 +44,20 @@ class Folders:
         self._data_dir = data_dir
         engine = config.engine
         versions, people = (engine.versions_path, engine.people_path) if engine.url else (None, None)
-        self._engine_versions = PurePosixPath(versions or data_dir / "versions")
-        self._engine_people = PurePosixPath(people or self._engine_versions.parent / "people")
-
-    def has_person(self, person_id: str) -> bool:
-        return not person_id or (person_id.isalnum() and (self._data_dir / "people" / person_id).is_dir())
+        self.engine_versions = PurePosixPath(versions or data_dir / "versions")
+        self.engine_people = PurePosixPath(people or self.engine_versions.parent / "people")
 
     def has(self, weights: Weights) -> bool:
         person_id, version = weights
         store = self._data_dir / "people" / person_id if person_id else self._data_dir
         folder = store / "versions" / version
         is_plain_name = folder.name == version and not version.startswith(".")
-        return self.has_person(person_id) and (version == BASE or (is_plain_name and folder.is_dir()))
+        has_person = not person_id or (person_id.isalnum() and store.is_dir())
+        return has_person and (version == BASE or (is_plain_name and folder.is_dir()))
 
     def on_engine(self, weights: Weights) -> str:
         person_id, version = weights
-        folder = self._engine_people / person_id / "versions" if person_id else self._engine_versions
+        folder = self.engine_people / person_id / "versions" if person_id else self.engine_versions
         return str(folder / version)
 
 
@@ -133,7 +131,7 @@ class LoadedAdapters:
             kept: Counter[str] = Counter()
             for weights in reversed(list(self._loaded)):
                 if weights.person_id:
-                    is_needed = kept[weights.person_id] < _KEPT_A_PERSON and self._folders.has(weights)
+                    is_needed = kept[weights.person_id] < ADAPTERS_A_PERSON and self._folders.has(weights)
                 else:
                     is_needed = weights.version in owners_versions
                 kept[weights.person_id] += is_needed

@@ -1,4 +1,4 @@
-"""One engine as the router sees it: its state, its health checks, and what it holds for whom."""
+"""One engine as the router sees it: its state, its health checks, and its adapters."""
 
 import asyncio
 import logging
@@ -56,10 +56,8 @@ class Replica:
         self.client = EngineClient(lambda: self.address, read_timeout_s=config.engine.timeout_s)
         self.in_flight = 0
         """Requests that were admitted, including those that wait for their adapter."""
-        self._folders = Folders(config, store.data_dir)
-        self.adapters = LoadedAdapters(self.client, self._folders, config.engine.max_adapters)
-        self._cached_for: set[str] = set()
-        """The ids of the people whose prompts its prefix cache may hold."""
+        folders = Folders(config, store.data_dir)
+        self.adapters = LoadedAdapters(self.client, folders, config.engine.max_adapters)
         self._find = find
         self._config = config
         self._store = store
@@ -77,9 +75,8 @@ class Replica:
         return self.failure is not None or self.watchdog.stalled
 
     @contextmanager
-    def admit(self, person_id: str, prompt_tokens: int) -> Iterator[Callable[[], None]]:
+    def admit(self, prompt_tokens: int) -> Iterator[Callable[[], None]]:
         """Count a request as in flight. Yields a function to call at each of its tokens."""
-        self._cached_for.add(person_id)
         self.in_flight += 1
         try:
             with self.watchdog.request(prompt_tokens) as got_token:
@@ -140,7 +137,6 @@ class Replica:
             self._on_live()
         elif self.state is State.UP:
             await self._sync_adapters()
-            await self._clear_cache_of_removed()
             if time.monotonic() - self.watchdog.last_token > PROBE_AFTER_S:
                 await self._probe()
         else:
@@ -165,20 +161,6 @@ class Replica:
             self.failure = None
         except VersionRefused as error:
             self.failure = error
-
-    async def _clear_cache_of_removed(self) -> None:
-        """vLLM clears its prefix cache only whole, and only when idle. Until then no request can hit it."""
-        if self.in_flight:
-            return
-        if removed := {each for each in self._cached_for if not self._folders.has_person(each)}:
-            try:
-                is_settled = await self.client.reset_prefix_cache()
-            except EngineUnavailable:
-                raise
-            except EngineError:
-                is_settled = True  # an external engine may lack the route
-            if is_settled:
-                self._cached_for -= removed
 
     async def _probe(self) -> None:
         """Ask for one token. A probe can be queued, so a timeout is a hang only if nothing got a token."""

@@ -62,7 +62,7 @@ class Dispatcher:
             replica = _choose(replicas, session, failed)
             begun = False
             try:
-                with replica.admit(weights.person_id, prompt_tokens) as got_token:
+                with replica.admit(prompt_tokens) as got_token:
                     model = replica.model_name(weights)
                     async with replica.adapters.use(weights), aclosing(call(replica.client, model)) as items:
                         async for item in items:

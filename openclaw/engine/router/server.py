@@ -94,7 +94,7 @@ class Router:
         """Stream a reply from a person's `version`. Requests with the same `session` go to the same replica.
 
         A prefix that it caches is found again only for that person. The owner's chat has a salt too, since
-        the judge reads everybody's words with none.
+        a `judge.url` on the same engine reads everybody's words with none.
         """
 
         def call(client: EngineClient, model: str) -> AsyncGenerator[Chunk, None]:

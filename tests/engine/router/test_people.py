@@ -9,7 +9,7 @@ from pytest import approx
 
 from openclaw.engine.client import EngineError
 from openclaw.engine.router.client import replica_clients, router_client
-from openclaw.records import BASE, Sampling
+from openclaw.records import BASE
 from openclaw.store.people import People
 from tests.engine.reference import reply_logprobs
 from tests.engine.router.rig import LOAD, PROMPT, SHORT, ask, more, publish, router_to, under_load
@@ -133,17 +133,13 @@ async def test_no_two_people_share_a_salt_and_none_has_the_judges(store, server,
     assert len(set(salts)) == 4 and stages == salts[2]
 
 
-async def test_a_removed_persons_adapters_and_prefixes_go(store, server, people, add):
+async def test_a_removed_persons_adapters_go(store, server, people, add):
     staying, leaving = add(), add()
-    pools = server.engine._scheduler.cache._pools
     async with router_to(store, server) as router:
         await chat(router, staying)
         await chat(router, leaving)
-        async for _ in router.stream(BASE, [7] * 40, Sampling(max_tokens=1), person_id=leaving.person_id):
-            pass
-        assert any(pools.values())
         people.remove(leaving.person)
-        await until(lambda: loaded_for(server) == {staying.person_id} and not any(pools.values()))
+        await until(lambda: loaded_for(server) == {staying.person_id})
     people.remove(staying.person)
     async with router_to(store, server):
         await until(lambda: not server.engine.adapters)
