@@ -27,7 +27,7 @@ _WRITING_THREADS = 6
 class Account:
     """One person's store and memory. What is heavy in it, such as the tokenizer, is shared."""
 
-    person_id: str
+    person: Person
     codec: Codec
     recorder: Recorder
     notes: Notes
@@ -81,11 +81,11 @@ class Accounts:
         store = self._people.store(person)
         recorder = Recorder(store, self._threads)
         return Account(
-            person_id=person.id,
+            person=person,
             codec=self._codec if store.is_owner else self._codec.private(),
             recorder=recorder,
             notes=Notes(self._matcher, store, recorder),
-            recall=Recall(store),
+            recall=Recall(store, lambda: [each.recall for each in self.in_use()]),
             metrics=Metrics(store),
             durable_store=partial(self._durable.store, person),
             people=self._durable if store.is_owner else None,

@@ -9,11 +9,12 @@ from typing import Annotated, Any, TypeVar
 
 from fastapi import FastAPI
 from pydantic import Field
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from openclaw.gateway.accounts import Account, caller
+from openclaw.gateway.accounts import CALLER, Account, caller
 from openclaw.gateway.admin import UNCACHED, dashboard_routes, management_routes
 from openclaw.gateway.body import parse_body
 from openclaw.gateway.callers import Callers
@@ -39,6 +40,7 @@ from openclaw.gateway.wire import APIS, MESSAGES, Api, api_of
 from openclaw.gateway.wire.base import Shape, validated
 from openclaw.records import BASE, Drop, Json
 from openclaw.store import STORE_ERRORS
+from openclaw.text.commands import addressed_to
 
 _T = TypeVar("_T")
 _CLIENT_LEFT = 499
@@ -47,7 +49,7 @@ _WINDOW_FIELDS = ("max_model_len", "context_length")
 
 
 def create_app(services: Services, callers: Callers) -> Guards:
-    routes = _Routes(services)
+    routes = _Routes(services, callers)
     app = FastAPI(
         openapi_url=None,
         redirect_slashes=False,
@@ -66,8 +68,9 @@ def create_app(services: Services, callers: Callers) -> Guards:
 
 
 class _Routes:
-    def __init__(self, services: Services) -> None:
+    def __init__(self, services: Services, callers: Callers) -> None:
         self._services = services
+        self._callers = callers
         self._settings = services.config.gateway
         self._workers = Workers()
 
@@ -82,7 +85,7 @@ class _Routes:
             raise
         return ReplyResponse(api, generation, self._settings.keepalive_s)
 
-    def _prepare(self, account: Account, api: Api, headers: Mapping[str, str], data: bytes) -> Generation:
+    def _prepare(self, account: Account, api: Api, headers: Headers, data: bytes) -> Generation:
         """All the work that grows with the request, in one trip off the event loop."""
         forget_count = account.recorder.forget_count()
         request, transcript, control = self._read(account, api, headers, data)
@@ -92,7 +95,8 @@ class _Routes:
             prompt = self._encode(account, request, transcript, control, reply.version)
         except ApiError as refusal:
             prompt = refusal.without_frames()
-        return Generation(self._services, account, transcript, control, reply, prompt, forget_count)
+        confirm = partial(self._callers.confirm, headers, account)
+        return Generation(self._services, account, transcript, control, reply, prompt, forget_count, confirm)
 
     def _read(
         self, account: Account, api: Api, headers: Mapping[str, str], data: bytes
@@ -186,6 +190,8 @@ def _version(recorder: Recorder, request: ChatRequest) -> str:
 
 
 async def _refused(http: Request, error: ApiError) -> Response:
+    if account := http.scope.get(CALLER):
+        error.message = addressed_to(account.person.name, error.message)
     return error_response(api_of(http.scope["path"]), error.without_frames())
 
 

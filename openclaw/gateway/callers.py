@@ -22,6 +22,7 @@ _NO_USER = (
     "This is a front end's key, so the request must name its user. In Open WebUI, set "
     "ENABLE_FORWARD_USER_INFO_HEADERS=true. Others send the header X-OpenClaw-User or the field `user`."
 )
+_TWO_USERS = "The request names two different users, so it is not known which of them the front end meant."
 
 
 class Callers:
@@ -69,6 +70,13 @@ class Callers:
         with _opening():
             return await asyncio.to_thread(find)
 
+    def confirm(self, headers: Headers, account: Account) -> None:
+        """For a request under way. Raises `ApiError` if its key was replaced, or its person removed."""
+        if account is not self._accounts.owner:  # whose key changes only with a restart
+            self.key_holder(headers)
+            if account.recorder.is_orphaned():
+                raise _unauthorized(f"{account.person.name} has been removed.")
+
     def sole_account(self) -> Account | None:
         """The owner's, if there is nobody else whose request a refused one could have been."""
         return None if self._people.several() else self._accounts.owner
@@ -108,16 +116,22 @@ def _named_user(headers: Headers, body: bytes) -> str:
     """Open WebUI names its user in a header, and LibreChat in `user` or Anthropic's `metadata.user_id`.
 
     The fields never count in a request of Open WebUI's, which passes on any that its user has added.
+    Two headers, or two fields, must agree: the front end sets one, and its user may have added the other.
     """
-    names: list[object] = [*next(filter(None, map(headers.getlist, USER_HEADERS)), [])]
-    if names:  # the server reads headers as Latin-1
-        names = [str(name).encode("latin-1").decode(errors="backslashreplace") for name in names]
-    elif body.strip() and not any(header.startswith("x-openwebui-") for header in headers):
+    names: list[object] = [
+        name.encode("latin-1").decode(errors="backslashreplace")  # the server reads headers as Latin-1
+        for header in USER_HEADERS
+        for name in headers.getlist(header)
+    ]
+    if not names and body.strip() and not any(header.startswith("x-openwebui-") for header in headers):
         fields = parse_body(body)
         metadata = fields.get("metadata")
-        names = [fields.get("user") or (isinstance(metadata, dict) and metadata.get("user_id"))]
+        given = fields.get("user"), isinstance(metadata, dict) and metadata.get("user_id")
+        names = [name for name in given if name]
+    if any(name != names[0] for name in names):
+        raise UserError(_TWO_USERS)
     match names:
-        case [str(name)] if name and "{{" not in name:  # a template that was not filled in would mix users
+        case [str(name), *_] if name and "{{" not in name:  # an unfilled template would mix users
             return name
     raise UserError(_NO_USER)
 

@@ -27,6 +27,7 @@ from openclaw.store.ledger import is_locked
 from openclaw.store.lineage import Lineage
 from openclaw.store.replies import Mark
 from openclaw.text.client_rules import ClientRules
+from openclaw.text.commands import addressed_to
 
 TIMEOUT_S = 15.0
 """How long a reply waits for the ledger."""
@@ -205,7 +206,8 @@ class Recorder:
     async def status(self) -> Json:
         """The status document, with what could not be written to the ledger."""
         saved = await self.save()
-        alerts = dict(self._alerts)
+        person = self._store.person
+        alerts = {name: text and addressed_to(person, text) for name, text in self._alerts.items()}
         try:
             self._status = await asyncio.to_thread(status, self._store)
         except STORE_ERRORS as error:

@@ -21,6 +21,9 @@ from openclaw.text.client_rules import ClientRules
 
 Emit = Callable[[Delta], None]
 
+CONFIRM_EVERY_S = 1.0
+"""How often a reply under way checks that its key is still valid."""
+
 
 @dataclass(slots=True)
 class Services:
@@ -45,10 +48,12 @@ class Generation:
         reply: Reply,
         prompt: Prompt | ApiError,
         forget_count: int,
+        confirm_caller: Callable[[], None],
     ) -> None:
         """`prompt` is an error if it could not be encoded. It is raised once feedback is stored.
 
         `forget_count` is from before the request's references to earlier replies were read.
+        `confirm_caller` raises `ApiError` once the request's key is no longer valid.
         """
         self.reply = reply
         self._services = services
@@ -58,6 +63,7 @@ class Generation:
         self._control = control
         self._prompt = prompt
         self._forget_count = forget_count
+        self._confirm_caller = confirm_caller
         self._drop: Drop | None = Drop.DISCONNECTED
         self._captured: Captured | None = None
         self._ids: list[int] = []
@@ -170,10 +176,14 @@ class Generation:
             stop_ids=codec.stop_ids,
             grammar=prompt.grammar,
             session=scope,
-            person_id=self._account.person_id,
+            person_id=self._account.person.id,
         )
+        confirm_at = 0.0
         async with aclosing(chunks):
             async for chunk in chunks:
+                if (now := time.monotonic()) >= confirm_at:
+                    self._confirm_caller()
+                    confirm_at = now + CONFIRM_EVERY_S
                 self._ids += chunk.ids
                 self._logprobs += chunk.logprobs
                 self._pass_on(parser.feed(chunk.ids), emit)
@@ -183,6 +193,7 @@ class Generation:
                 if parser.stop_string is not None:
                     break
                 reply.finish_reason = chunk.finish_reason or "stop"
+        self._confirm_caller()
         self._pass_on(parser.finish(), emit)
         reply.completion_tokens = len(self._ids)
         reply.stop_string = parser.stop_string

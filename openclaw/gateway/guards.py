@@ -63,6 +63,8 @@ class Guards:
         in_flight.enter_context(self._counting(counted, len(body) if len(body) > LARGE_BYTES else 0))
         if holder.front_end:
             scope[CALLER] = await callers.account(await callers.user_of(holder, headers, body))
+        if not _only_reads(scope):
+            callers.confirm(headers, scope[CALLER])  # an upload can take minutes
         return body
 
     @contextmanager

@@ -6,7 +6,7 @@ is never stored: the latest are held in memory, until the gateway stops or anyth
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -15,6 +15,7 @@ from openclaw.records import Json, Message
 from openclaw.store import STORE_ERRORS, Store, serial
 
 MAX_HELD_BYTES = 32 << 20
+"""For all people together. Whoever holds the most makes room."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,10 +30,12 @@ class Exchange:
 
 
 class Recall:
-    """Thread-safe. Whatever it does not find is absent from the result."""
+    """One person's. Any thread may read it, and whatever it does not find is absent from the result."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, everybodys: Callable[[], list["Recall"]]) -> None:
+        """`everybodys` gives those with which it shares its room, itself included."""
         self._store = store
+        self._everybodys = everybodys
         self._held: OrderedDict[str, tuple[int, bytes]] = OrderedDict()
         self._held_bytes = 0
         self._lock = threading.Lock()
@@ -43,9 +46,10 @@ class Recall:
         with self._lock:
             self._held[reply.id] = forget_count, content
             self._held_bytes += len(content)
-            while self._held_bytes > MAX_HELD_BYTES:
-                _, (_, oldest) = self._held.popitem(last=False)
-                self._held_bytes -= len(oldest)
+        sharing = self._everybodys()
+        excess = sum(each._held_bytes for each in sharing) - MAX_HELD_BYTES
+        while excess > 0:
+            excess -= max(sharing, key=lambda each: each._held_bytes)._drop_oldest()
 
     def exchange(self, turn_id: str) -> Exchange | None:
         with _reading():
@@ -60,6 +64,13 @@ class Recall:
             found = {words.turn_id: words.reply for words in self._store.reader.words(turn_ids)}
             held = {turn_id: self._from_memory(turn_id) for turn_id in turn_ids if turn_id not in found}
         return found | {turn_id: exchange.reply for turn_id, exchange in held.items() if exchange}
+
+    def _drop_oldest(self) -> int:
+        """Returns how many bytes that frees."""
+        with self._lock:
+            _, (_, oldest) = self._held.popitem(last=False)
+            self._held_bytes -= len(oldest)
+        return len(oldest)
 
     def _from_memory(self, turn_id: str) -> Exchange | None:
         with self._lock:

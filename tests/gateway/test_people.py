@@ -3,6 +3,7 @@
 import re
 import secrets
 import sqlite3
+import threading
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from unittest.mock import patch
@@ -10,13 +11,14 @@ from unittest.mock import patch
 import httpx
 import pytest
 
-from openclaw.gateway import admin, app, capture, server
+from openclaw.gateway import admin, app, capture, generation, guards, recall, server
 from openclaw.model.codec import Codec
 from openclaw.model.codec.vocabulary import SegmentCache
 from openclaw.records import Draft
 from openclaw.store.ledger import Ledger
 from openclaw.store.people import People
 from tests.gateway.harness import Gateway, assistant, gateway_config, running, user
+from tests.support.scripted_engine import Script
 from tests.support.waiting import eventually
 
 OWNERS_KEY = "sesame"
@@ -264,6 +266,60 @@ def test_a_store_that_cannot_be_opened_fails_only_its_person(site):
     site.people.remove(person)
 
 
+@pytest.mark.parametrize("ending", ["key replaced", "removed", "front end's user removed"])
+@pytest.mark.parametrize("path", ["/v1/chat/completions", "/v1/responses", "/v1/messages"])
+def test_an_open_stream_ends_with_its_key(site, engine, monkeypatch, path, ending):
+    monkeypatch.setattr(generation, "CONFIRM_EVERY_S", 0)
+    client = site.add(front_end="front end" in ending)
+    name = client.store.person + "/u-1" * ("front end" in ending)
+    engine.say(Script("First the opening, then the secret.", gate=(gate := threading.Event()), at=2))
+    body = {"messages": ASK, "input": "q", "max_tokens": 99, "stream": True, "user": "u-1"}
+    with client.http.stream("POST", path, json=body) as answer:
+        (site.people.replace_key if ending == "key replaced" else site.people.remove)(name)
+        gate.set()
+        text = answer.read().decode()
+    assert answer.is_success and "secret" not in text
+    assert "Send your key" in text or "has been removed" in text
+    assert ending != "key replaced" or client.store.turns.counts().captured == 0
+
+
+def test_a_key_that_is_replaced_during_an_upload_changes_nothing(site, monkeypatch):
+    client, reading, read = site.add(), threading.Event(), guards._Uploads.read
+    monkeypatch.setattr(guards._Uploads, "read", lambda *given: reading.set() or read(*given))
+
+    def body():
+        yield b"{"
+        assert reading.wait(60)
+        site.people.replace_key(client.store.person)
+        yield b"}"
+
+    assert client.http.post("/api/pause", content=body()).status_code == 401
+    assert not client.store.versions.is_paused()
+
+
+def test_held_replies_share_one_bound_and_whoever_holds_most_makes_room(site, monkeypatch):
+    def hold(client):
+        body = {"model": "openclaw-rl-side", "input": "word " * 2000}
+        return client.http.post("/v1/responses", json=body).json()["id"]
+
+    def is_held(client, reply_id):
+        body = {"model": "openclaw-rl-side", "input": "q", "previous_response_id": reply_id, "store": False}
+        return client.http.post("/v1/responses", json=body).is_success
+
+    monkeypatch.setattr(recall, "MAX_HELD_BYTES", 39_000)
+    quiet, busy = site.add(), site.add()
+    held = [(client, hold(client)) for client in (quiet, busy, busy, busy)]
+    assert [is_held(*each) for each in held] == [True, False, True, True]
+
+
+def test_a_command_that_an_answer_suggests_acts_on_its_person(site):
+    client = site.add()
+    option = f" --person {client.store.person}`"
+    assert option in client.http.delete("/api/lessons/9").json()["error"]["message"]
+    client.chat(ASK, max_tokens=1)
+    assert option in client.status()["alerts"]["no_room"]
+
+
 def test_two_peoples_keys_in_one_request_are_refused(site):
     client = site.add()
     assert client.post(ASK, {"x-api-key": OWNERS_KEY}).status_code == 401
@@ -313,7 +369,7 @@ def test_only_a_front_ends_key_names_its_user(site, path, headers, fields):
     assert [store.turns.counts().captured for store in stores] == [1, 1, 0]
 
 
-def test_a_front_ends_request_that_names_no_user_is_refused(site, engine):
+def test_a_front_ends_request_that_names_no_user_or_two_is_refused(site, engine):
     front_end = site.add(front_end=True)
     for headers, fields in [
         ({}, {}),
@@ -322,6 +378,8 @@ def test_a_front_ends_request_that_names_no_user_is_refused(site, engine):
         ({"X-OpenClaw-User": ""}, {"user": "u-1"}),
         ({"X-OpenClaw-User": "{{LIBRECHAT_USER_ID}}"}, {}),
         ([("X-OpenWebUI-User-Id", "u-1"), ("X-OpenWebUI-User-Id", "u-2")], {}),
+        ({"X-OpenClaw-User": "u-1", "X-OpenWebUI-User-Id": "u-2"}, {}),
+        ({}, {"metadata": {"user_id": "u-1"}, "user": "u-2"}),
         ({"X-OpenWebUI-User-Jwt": "signed"}, {"user": "u-1"}),
     ]:
         answer = front_end.post(ASK, headers, **fields)
