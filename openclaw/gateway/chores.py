@@ -8,8 +8,8 @@ from openclaw.config import Config
 from openclaw.errors import UserError
 from openclaw.gateway.accounts import Account, Accounts
 from openclaw.store import STORE_ERRORS, Store
-from openclaw.store.activity import Activity
 from openclaw.store.people import People
+from openclaw.store.rota import Rota
 from openclaw.store.upkeep import Upkeep
 
 TIDY_EVERY_S = 1.0
@@ -19,39 +19,29 @@ _OTHERS_A_ROUND = 4
 """Besides the owner, so that a round costs the same however many people there are."""
 
 
-class _Rota:
-    """Chooses whose stores a loop visits: the owner's always, and in turn the others that may have work."""
-
-    def __init__(self, people: People, accounts: Accounts) -> None:
-        self.activity = Activity(people)
-        self._people = people
-        self._accounts = accounts
-        self._waiting: dict[str, Store] = {}
-
-    async def next_round(self) -> list[tuple[Store, Account]]:
-        with suppress(*STORE_ERRORS):  # the owner's own visit raises the alert
-            self._waiting |= {
-                each.person_id: each for each in (await asyncio.to_thread(self.activity.due))[1:]
-            }
-        visits = [(self._people.owner, self._accounts.owner)]
-        for person_id in list(islice(self._waiting, _OTHERS_A_ROUND)):
-            store = self._waiting.pop(person_id)
-            with suppress(UserError, *STORE_ERRORS):  # removed meanwhile, or `Activity` raises the alert
-                person = self._people.get(store.person)
-                if person.id == person_id:
-                    visits.append((store, await self._accounts.of(person)))
-        return visits
+async def _next_round(rota: Rota, people: People, accounts: Accounts) -> list[tuple[Store, Account]]:
+    """Whose stores a loop visits: the owner's always, and in turn the others that may have work."""
+    with suppress(*STORE_ERRORS):  # the owner's own visit raises the alert
+        await asyncio.to_thread(rota.refresh)
+    visits = [(people.owner, accounts.owner)]
+    others = (store for store in iter(rota.take, None) if not store.is_owner)
+    for store in islice(others, _OTHERS_A_ROUND):
+        with suppress(UserError, *STORE_ERRORS):  # removed meanwhile, or `Activity` raises the alert
+            person = people.get(store.person)
+            if person.id == store.person_id:
+                visits.append((store, await accounts.of(person)))
+    return visits
 
 
 async def tidy_forever(config: Config, people: People, accounts: Accounts) -> None:
     """End idle sessions, seal finished turns, and store the counts and alerts that are only in memory."""
-    rota, idle_s = _Rota(people, accounts), config.session.idle_s
+    rota, idle_s = Rota(people), config.session.idle_s
     while True:
         accounts.drop_removed()
-        visits = await rota.next_round()
+        visits = await _next_round(rota, people, accounts)
         await asyncio.gather(*(account.recorder.tidy(idle_s) for _, account in visits))
         for store, _ in visits:
-            rota.activity.again(store, idle_s)
+            rota.again(store, idle_s)
         await asyncio.gather(
             *(each.recorder.save() for each in accounts.in_use() if each.recorder.has_unsaved)
         )
@@ -69,14 +59,14 @@ async def sync_forever(accounts: Accounts) -> None:
 
 async def upkeep_forever(config: Config, people: People, accounts: Accounts) -> None:
     """Run retention and compaction on a thread of their own, so that capture never queues behind them."""
-    rota, loop = _Rota(people, accounts), asyncio.get_running_loop()
+    rota, loop = Rota(people), asyncio.get_running_loop()
     upkeeps: dict[str, Upkeep] = {}
     retry_at: dict[str, float] = {}
     while True:
         busy = False
-        for store, account in await rota.next_round():
+        for store, account in await _next_round(rota, people, accounts):
             if (wait_s := retry_at.get(store.person_id, 0) - loop.time()) > 0:
-                rota.activity.again(store, wait_s)
+                rota.again(store, wait_s)
                 continue
             if store.person_id not in upkeeps:
                 upkeeps[store.person_id] = Upkeep(store, config.retention.turn_days)
@@ -86,10 +76,10 @@ async def upkeep_forever(config: Config, people: People, accounts: Accounts) -> 
                 problem = f"Forgetting, retention or compaction is held up ({error}). It will go on."
                 account.recorder.alert("upkeep", problem)
                 retry_at[store.person_id] = loop.time() + UPKEEP_RETRY_S
-                rota.activity.again(store, UPKEEP_RETRY_S)
+                rota.again(store, UPKEEP_RETRY_S)
             else:
                 account.recorder.alert("upkeep", None)
                 busy |= has_more
                 if has_more:
-                    rota.activity.again(store)
+                    rota.again(store)
         await asyncio.sleep(0.05 if busy else TIDY_EVERY_S)

@@ -353,6 +353,8 @@ def test_the_key_and_an_empty_store(keyed, visit, browser, tmp_path):
 def test_a_persons_key_shows_whose_page_it_is_and_only_theirs(keyed, visit):
     keys = {name: People(keyed.store).add(name, name == "webui")[1] for name in ("first", "second", "webui")}
     keyed.post([user("My cat is Pangur")], {"x-api-key": keys["first"]})
+    turn_id = keyed.post([user("My dog is Argos")], {"x-api-key": keys["first"]}).json()["id"]
+    People(keyed.store).store("first").versions.add(Version("v1-dog", "base", 1, 0.0, "rl", 1, {}), [turn_id])
     page = visit(keyed, "conversations")
     page.get_by_label("Key").fill(keys["webui"])
     button(page, "Unlock").click()
@@ -361,6 +363,9 @@ def test_a_persons_key_shows_whose_page_it_is_and_only_theirs(keyed, visit):
     button(page, "Unlock").click()
     expect(page.locator("#serving .person")).to_have_text("first")
     expect(page.get_by_text("My cat is Pangur").first).to_be_visible()
+    for label in ("My dog is Argos", "Forget…", "Forget it"):
+        button(page, label).click()
+    expect(page.locator(".reader")).to_contain_text("openclaw-rl replay --person first")
 
     button(page, "Sign out").click()
     page.get_by_label("Key").fill(keys["second"])

@@ -2,7 +2,7 @@
 
 import { call, sessionPath } from "./api.js";
 import { h, patch } from "./dom.js";
-import { act } from "./page.js";
+import { act, page } from "./page.js";
 import { count, prose, versionName } from "./words.js";
 
 const NAMED_VERSIONS = 8;
@@ -68,9 +68,11 @@ function learners(versions) {
 }
 
 export function farewell({ turns, versions }) {
+  const person = page.status?.person ?? "default";
+  const whose = person === "default" ? "" : ` --person ${person}`;
   const remedy =
     "A lesson leaves the weights with the next version. For anything else, roll back to an earlier version, " +
-    "or train a new one without it: `openclaw-rl replay`.";
+    `or train a new one without it: \`openclaw-rl replay${whose}\`.`;
   return h(
     "div.nothing",
     { role: "status" },
