@@ -237,7 +237,7 @@ def _progress() -> Iterator[Callable[[Json], None]]:
         nonlocal line_at
         if progress["stage"] == "selected":
             opening = "Going on with an interrupted replay of" if progress["resumed"] else "Selected"
-            console.print(f"{opening} {progress['turns']} turns.")
+            console.print(f"{opening} {counted(progress['turns'], 'turn')}.")
             return
         stage, done, total = progress["stage"].capitalize(), progress["done"], progress["total"]
         loss = "" if progress.get("loss") is None else f"loss {progress['loss']:.4f}"

@@ -7,10 +7,11 @@ import pytest
 
 from openclaw.config import load_config
 from openclaw.errors import UserError
-from openclaw.evaluation.compare_versions import ComparedVersion, VersionComparison, evaluated_folder
+from openclaw.evaluation.compare_versions import ComparedVersion, VersionComparison
 from openclaw.evaluation.reports import table_of
 from openclaw.evaluation.servers import live_gateway
 from openclaw.store.people import People
+from tasks.evaluate import publish
 from tests.evaluation.scripted_gateway import ANSWERS, REFUSAL
 from tests.gateway.harness import gateway_config, running
 from tests.support.scripted_engine import ScriptedEngine
@@ -28,7 +29,9 @@ def compare(data_dir, *overrides):
     return comparison.conclude(marks)
 
 
-def test_a_persons_versions_are_compared_without_their_key_and_alert_only_them(tmp_path, tiny_model):
+def test_a_persons_versions_are_compared_without_their_key_and_alert_only_them(
+    tmp_path, tiny_model, monkeypatch
+):
     def answer(body):
         prompt = engine.tokenizer.decode(body["prompt"])
         return (
@@ -45,7 +48,10 @@ def test_a_persons_versions_are_compared_without_their_key_and_alert_only_them(t
         report = compare(tmp_path, "eval.person=second", f"model.name={tiny_model}")
     assert (report["version"], {each["than"] for each in report["worse"]}) == (bad, {"base"})
     assert "evaluation" in theirs.health.alerts() and "evaluation" not in gateway.store.health.alerts()
-    assert evaluated_folder(load_config([f"data_dir={tmp_path}", "eval.person=second"])) == theirs.data_dir
+    artifacts = []
+    monkeypatch.setattr("tasks.evaluate.create_table_artifact", lambda *_, key, **__: artifacts.append(key))
+    kept = publish.fn(load_config([f"data_dir={tmp_path}", "eval.person=second"]), report)
+    assert str(kept["report"]).startswith(str(theirs.data_dir)) and not artifacts
 
 
 def test_a_worse_live_version_raises_an_alert_that_a_better_one_clears(tmp_path, tiny_model):
