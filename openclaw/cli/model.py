@@ -16,8 +16,10 @@ from openclaw.cli.common import (
     existing_store,
     print_json,
     print_text,
+    store_for,
     store_in,
 )
+from openclaw.cli.versions import warn_of_what_was_taken_back
 from openclaw.errors import UserError
 from openclaw.records import BASE
 
@@ -86,6 +88,7 @@ def _change(store: "Store", name: str, *, ask: bool) -> bool:
         f"Moved {counted(_lessons_in_force(store), 'lesson')} to {name}. "
         + ("They are notes until it has learned them." if serving == BASE else f"{serving} serves again.")
     )
+    warn_of_what_was_taken_back(store, serving, BASE)
     if previous not in (None, name):
         print_text(f"To go back, run `openclaw-rl change-model` with model.name={previous}.")
     return True
@@ -124,9 +127,9 @@ def export_model(
     from openclaw.observe import model_export
 
     if is_override(str(folder)) or folder.suffix in (".yaml", ".yml"):
-        raise UserError("Name the folder first: openclaw-rl export model FOLDER [CONFIG]... [KEY=VALUE]...")
+        raise UserError("Name the folder first: `openclaw-rl export model FOLDER [CONFIG]... [KEY=VALUE]...`")
     config = read_config(arguments or [])
-    store = store_in(config.data_dir, person)
+    store = store_for(config, person)
     name = store.versions.full_name(version) if version else store.versions.current()
     template = config.model.chat_template
     done = model_export.export_model(store, name, folder, template and template.expanduser(), dtype)

@@ -22,8 +22,8 @@ from openclaw.engine.router.adapters import VersionRefused, Weights
 from openclaw.engine.router.client import ENGINE, HUNG, PERSON, ROUTER
 from openclaw.engine.router.replica import Hung, Replica
 from openclaw.engine.router.routing import Dispatcher
-from openclaw.records import BASE, Json, Sampling
-from openclaw.store import OWNER_NAME, STORE_ERRORS, Store
+from openclaw.records import BASE, OWNER_NAME, Json, Sampling
+from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.locks import Address
 
 log = logging.getLogger(__name__)
@@ -94,7 +94,7 @@ class Router:
         """Stream a reply from a person's `version`. Requests with the same `session` go to the same replica.
 
         A prefix that it caches is found again only for that person. The owner's chat has a salt too, since
-        the judge reads everybody's words with none.
+        a `judge.url` on the same engine reads everybody's words with none.
         """
 
         def call(client: EngineClient, model: str) -> AsyncGenerator[Chunk, None]:
