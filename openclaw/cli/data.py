@@ -80,7 +80,7 @@ def forget(
         console.print(*_erased_lines(forgotten), sep="", end="", markup=False)
     rebuilt = _rebuild(store, arguments or []) if rebuild else None
     if not rebuild and _retrains_by_itself(store, forgotten, arguments or []):
-        console.print("The trainer retrains it without those lessons, while the loop runs and is not paused.")
+        console.print("The trainer retrains it without them, while the loop runs and is not paused.")
     elif not rebuild and store.versions.current() in forgotten.versions:
         console.print(
             f"For an adapter without them, run: {suggested('replay', *(arguments or []))}", markup=False
@@ -90,13 +90,13 @@ def forget(
 
 
 def _retrains_by_itself(store: "Store", forgotten: "Forgotten", arguments: list[str]) -> bool:
-    """Whether the serving version holds an erased lesson, on a root that learned nothing from the turns."""
+    """Whether the serving version has a lesson from the turns, on a root that learned nothing from them."""
     from openclaw.config import load_config
 
     serving = store.versions.current()
     return (
         serving in forgotten.versions
-        and bool(store.lessons.stale_in(serving))
+        and bool(store.lessons.stale_in(serving) or store.lessons.saw_forgotten(serving))
         and store.lessons.root_of(serving) not in forgotten.versions
         and load_config(arguments).train.traits.learns_lessons
     )

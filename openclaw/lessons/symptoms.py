@@ -5,8 +5,10 @@ import string
 from difflib import SequenceMatcher
 from enum import StrEnum
 from functools import cache
+from typing import TYPE_CHECKING
 
-from py3langid.langid import MODEL_FILE, LanguageIdentifier
+if TYPE_CHECKING:
+    from py3langid.langid import LanguageIdentifier
 
 _FILLER = string.whitespace + string.punctuation
 _REFUSAL = re.compile(
@@ -73,5 +75,7 @@ def _is_echo(asked: list[str], said: list[str]) -> bool:
 
 
 @cache
-def _identifier() -> LanguageIdentifier:
+def _identifier() -> "LanguageIdentifier":
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier  # it imports numpy, which `status` does not
+
     return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)

@@ -93,7 +93,10 @@ def _trainer(store: Store, running: bool, paused: bool, lessons: Json) -> Json:
     """The trainer's last report, with its phase and whether a step is running or due."""
     note = store.health.trainer()
     phase = note.get("phase", "starting") if running else "off"
-    lessons_wait = bool(note.get("learns_lessons")) and any(lessons[what] for what in _LESSONS_WAITING)
+    lessons_wait = bool(note.get("learns_lessons")) and (
+        any(lessons[what] for what in _LESSONS_WAITING)
+        or store.lessons.saw_forgotten(store.versions.current())
+    )
     due = phase in ("starting", "idle") and (
         lessons_wait
         or (
@@ -210,6 +213,7 @@ WHY: dict[str, str] = {
     Exclusion.RECOVERED: "recovered after the ledger was lost",
     Exclusion.NOTE_FORGOTTEN: "its prompt showed a lesson that has been forgotten",
     Exclusion.WITHDRAWN: "its feedback was taken back",
+    Exclusion.OTHER_MODEL: "sampled before a change of the base model",
     Exclusion.BACKGROUND: "it turned out to be the client's background call",
     "waiting_for_next_state": "waiting for what you say next",
     "waiting_for_verdict": "waiting for the judge",
