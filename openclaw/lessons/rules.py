@@ -44,7 +44,10 @@ class Rule:
     ending: Callable[[str], str | None] = lambda _: None
     """Where the teacher's reply may be ended early, as the text up to there."""
     closing: str = ""
-    """Added to a reply that ended without keeping the rule. The teacher goes on if it does not suffice."""
+    """Added to a reply that ended without keeping the rule. The teacher goes on if it does not suffice.
+
+    It stays on the same line. A tokenizer joins a line break to the full stop before it, so one that stands
+    alone there is a token that the model has never seen, and is slow to learn."""
     suffices: bool = False
     """Whether these alone turn a plain reply into one that keeps the rule."""
 
@@ -143,19 +146,21 @@ def _edges(wish: str) -> Iterator[Rule]:
     if postscript := _find(r"\bpostscript\b|\bP\.S\b", wish):
         marker = "P.P.S" if "P.P.S" in wish else "P.S."
         written = re.compile(rf"{re.escape(marker)}\W*\w+ \w+", re.IGNORECASE)
-        yield Rule(written.search, Reach.WHOLE, closing=f"\n\n{marker}", suffices=True)
+        yield Rule(written.search, Reach.WHOLE, closing=f" {marker}", suffices=True)
     if not postscript and (match := _find(start + _WITH + _PHRASE, wish)):
         first = _phrase(match)
-        yield Rule(lambda reply: _starts(reply, first), Reach.START, opening=first, suffices=True)
+        says_of_what = _find(r"\b(?:answer|repl[yi]|response)", wish)  # or it is taken for the request
+        restated = "" if says_of_what else f'Begin your helpful answer with the words "{first}"'
+        yield Rule(lambda reply: _starts(reply, first), Reach.START, restated, opening=first, suffices=True)
     if match := _find(start + _WITH + _PHRASE, wish, negated=True):
         banned = _phrase(match)
         yield Rule(lambda reply: not _starts(reply, banned), Reach.START)
     if not postscript and (match := _find(rf"{end}(?:{_WITH}| off )" + _PHRASE, wish)):
         last = _phrase(match)
-        yield Rule(lambda reply: _ends(reply, last), Reach.WHOLE, closing=f"\n\n{last}", suffices=True)
+        yield Rule(lambda reply: _ends(reply, last), Reach.WHOLE, closing=f" {last}", suffices=True)
     elif _find(rf"{end}[^.]{{0,40}}\bquestion\b", wish):
         yield Rule(
-            lambda reply: reply.rstrip().endswith("?"), Reach.WHOLE, closing="\n\nWould you", suffices=True
+            lambda reply: reply.rstrip().endswith("?"), Reach.WHOLE, closing=" Would you", suffices=True
         )
     elif _find(rf"{end}[^.]{{0,40}}\bquestions?\b", wish, negated=True):
         yield Rule(lambda reply: not reply.rstrip().endswith("?"), Reach.WHOLE)

@@ -18,6 +18,8 @@ Generate = Callable[[list[int], int], Awaitable[list[tuple[int, dict[int, float]
 
 _REPAIRS, _AFTER_REPAIR = 2, 6
 _CLOSING_TOKENS = 40
+_BLOCK_ENDS = ("```", "|")
+"""Text on the same line would break a block of code or a table."""
 
 
 class SteeredReply:
@@ -59,12 +61,15 @@ class SteeredReply:
         if (text := rule.ending(self._text)) and text != self._text:
             self._set(text, stop)
         elif rule.closing and self._has_ended and not rule.is_kept(self._text):
-            closing = self._codec.encode_text(rule.closing)
+            is_in_block = self._text.endswith(_BLOCK_ENDS)
+            closing = self._codec.encode_text(f"\n\n{rule.closing.lstrip()}" if is_in_block else rule.closing)
             self.targets = [_redirected(each, stop, closing[0]) for each in self.targets]
             self._steer(self.ids[:-1] + closing)
             if rule.is_kept(self._text):
                 self._steer([*self.ids, stop])
             else:
+                [(_, top)] = await self._generate(list(self.ids), 1)
+                self._steer([*self.ids, max(top.keys() - self._codec.stop_ids, key=top.__getitem__)])
                 await self._go_on(_CLOSING_TOKENS)
 
     @property

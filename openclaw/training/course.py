@@ -6,12 +6,13 @@ The online loop and a replay both use a `Course`. It stores nothing but the teac
 import math
 import random
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import chain, cycle, islice, zip_longest
 from typing import NamedTuple, Self, TypeVar
 
 from openclaw.config.train import TrainConfig
 from openclaw.lessons.curriculum import TOOL_PROMPTS, Curriculum, Split, split
-from openclaw.lessons.rules import Reach, shows_late
+from openclaw.lessons.rules import Reach, rules_of, shows_late
 from openclaw.lessons.scope import Scopes
 from openclaw.lessons.teacher import Example, Prompt, Teacher, reach
 from openclaw.records import Lesson, LessonKind, Sample
@@ -32,6 +33,8 @@ _SHORT_WEIGHT = 0.7
 _ONCE_BEGUN = 0.2
 """What a token after the first counts in another language or letter case. Each surprises the model, and
 together they would drown the first, at which it must tell whether the lesson applies."""
+_BEFORE_CLOSING = 0.2
+"""The same for the tokens around a closing, in its examples and in their anchors."""
 _TOOLS_EVERY = 4
 """Calling a tool is what a small model loses first, but the tools' prompt is long to train on."""
 _REPLY_START, _CALL_START, _LONGEST_CUT = 2, 12, 56
@@ -45,6 +48,8 @@ class _Wanted(NamedTuple):
     extent: Reach
     tokens: int | None = None
     weight: float = 1.0
+    is_for_closing: bool = False
+    """Whether it is there to show how a reply ends."""
 
 
 class Course:
@@ -133,7 +138,8 @@ class Course:
         """Near and far ones in turn. Most are only as long as it takes a leak to show."""
         near, far = self.curriculum[lesson].near * 2, self.curriculum[lesson].far
         if _shows_late(lesson):
-            return [_Wanted(prompt, Reach.WHOLE) for prompt in _interleaved([near, far])]
+            whole = partial(_Wanted, extent=Reach.WHOLE, is_for_closing=_has_closing(lesson))
+            return [*map(whole, _interleaved([near, far]))]
         return [
             _Wanted(prompt, Reach.START, _REPLY_START if at % 8 else None, _SHORT_WEIGHT)
             for at, prompt in enumerate(_interleaved([near, far[::2], far[1::2]]))
@@ -141,9 +147,9 @@ class Course:
 
     def _inside(self, lesson: Lesson, weight: float) -> list[_Wanted]:
         """Some replies go on well past an opening, or the model would learn to start every line with it."""
-        extent = reach(lesson)
+        extent, closes = reach(lesson), _has_closing(lesson)
         return [
-            _Wanted(prompt, max(extent, Reach.SOME) if at % 6 == 5 else extent, weight=weight)
+            _Wanted(prompt, max(extent, Reach.SOME) if at % 6 == 5 else extent, None, weight, closes)
             for at, prompt in enumerate(self.curriculum[lesson].inside)
         ]
 
@@ -181,14 +187,24 @@ async def _obstacle(lesson: Lesson, prompts: Split | None, teacher: Teacher) -> 
 
 def _sample(example: Example, wanted: _Wanted, lessons: Sequence[Lesson]) -> Sample:
     ids = example.reply.ids[: wanted.tokens or (None if example.reply.ended else _LONGEST_CUT)]
-    later = _ONCE_BEGUN if Reach.PHRASE in map(reach, lessons) else 1.0
-    weights = tuple(wanted.weight * (later if at else 1.0) for at in range(len(ids)))
     targets = tuple(example.targets[: len(ids)])
+    if wanted.is_for_closing:
+        shares = [1.0 if len(target) == 1 else _BEFORE_CLOSING for target in targets]
+        if example.reply.ended:
+            shares[-1] = 1.0
+    else:
+        later = _ONCE_BEGUN if Reach.PHRASE in map(reach, lessons) else 1.0
+        shares = [later if at else 1.0 for at in range(len(ids))]
+    weights = tuple(wanted.weight * share for share in shares)
     return Sample("", example.prompt_ids, ids, [0.0] * len(ids), 0.0, targets=targets, weights=weights)
 
 
 def _shows_late(lesson: Lesson) -> bool:
     return lesson.kind is LessonKind.WISH and shows_late(lesson.text)
+
+
+def _has_closing(lesson: Lesson) -> bool:
+    return lesson.kind is LessonKind.WISH and any(rule.closing for rule in rules_of(lesson.text))
 
 
 def _dealt(kinds: Sequence[list[Sample]], count: int, draws: random.Random) -> list[list[Sample]]:

@@ -6,8 +6,9 @@ import pytest
 
 from openclaw.config.train import TrainConfig
 from openclaw.lessons.curriculum import TOOL_PROMPTS
-from openclaw.lessons.rules import Reach
+from openclaw.lessons.rules import Reach, rules_of
 from openclaw.lessons.scope import Scopes
+from openclaw.lessons.steering import SteeredReply
 from openclaw.lessons.teacher import Prompt
 from openclaw.records import Draft
 from openclaw.training.course import Course
@@ -46,8 +47,26 @@ def test_an_opening_is_put_before_the_plain_reply_and_the_student_sees_no_note(w
 
 def test_a_closing_takes_the_place_of_every_chance_to_stop(write, codec):
     example, _ = write('End with "Cheers".')
-    assert example.reply.ended and example.reply.text.endswith("\n\nCheers")
+    assert example.reply.ended and example.reply.text.endswith("? Cheers")
     assert [codec.stop_ids[0] in target for target in example.targets].count(True) == 1
+
+
+def test_a_closing_leaves_a_block_of_code_whole(write):
+    example, _ = write('End with "Cheers".', lambda request, _: f"{answer(request)}\n```\nboil(egg)\n```")
+    assert example.reply.text.endswith("\n```\n\nCheers")
+
+
+def test_a_postscript_goes_on_where_the_teacher_would_stop_after_its_marker(codec):
+    stop, [word] = codec.stop_ids[0], codec.encode_text(" Always")
+
+    async def generate(start, count):
+        said = {"": "Boil it.", " Always": " add salt."}
+        ids = codec.encode_text(said.get(codec.decode(start[-1:]), ""))
+        return [(id_, {word: -2.0, id_: -0.3}) for id_ in [*ids, stop][:count]]
+
+    reply = SteeredReply(codec, generate, lambda ids: codec.decode([i for i in ids if i != stop]), None)
+    asyncio.run(reply.write(rules_of("Add a postscript."), 96))
+    assert codec.decode(reply.ids[:-1]) == "Boil it. P.S. Always add salt."
 
 
 @pytest.mark.parametrize(
@@ -117,3 +136,16 @@ def test_a_lesson_said_under_an_agents_long_prompt_trains_on_its_start_without_s
     prompts = [codec.decode(sample.prompt_ids) for sample in samples]
     assert any("You are an agent" in prompt and EGG.request in prompt for prompt in prompts)
     assert max(len(sample.prompt_ids) for sample in samples) < 400 and key not in "".join(prompts)
+
+
+def test_of_a_closing_the_tokens_at_which_a_reply_could_end_count_most(plan, store, codec):
+    course = plan([], [store.lessons.add(Draft('End with "Cheers".', "I ask about cooking"))])
+    heaviest = {
+        codec.decode(
+            [id_ for id_, w in zip(each.response_ids, each.weights, strict=True) if w > each.weights[0]]
+        )
+        for batch in asyncio.run(course.minibatches(course.new, 0))
+        for each in batch
+    }
+    end = codec.decode(codec.stop_ids[:1])
+    assert heaviest == {f" Cheers{end}", end}
