@@ -6,8 +6,9 @@ from openclaw.lessons.rules import rules_of
 from openclaw.records import Lesson, LessonKind, Message
 
 _SYSTEM: Message = {"role": "system", "content": "You are a helpful assistant."}
-_OF_FACTS = 'Answer based on this text: "{}"'
-"""Shown a bare fact, or "information", a small model often says that it has no access to personal data."""
+_OF_FACTS = 'Context: The user said, "{}"\nAnswer the question.'
+"""Shown a bare fact, a small model says that it has no access to personal data. Told to answer from it, it
+refuses every request that the fact only bears on, such as a vegetarian's for a recipe."""
 _IN_SYSTEM = "In every answer, follow this instruction from the user:"
 
 
