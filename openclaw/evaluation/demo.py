@@ -86,12 +86,15 @@ class Demo:
         async with connect(gateway) as chat:
             subject = LearningLoop(chat)
             say("Before: the held-out questions, which are never trained on.")
-            before, probed_before = await self._examine(subject)
+            before, probed_before = await asyncio.gather(
+                self._scenario.examine(subject), self._probe(subject)
+            )
             say(f"{sum(each.passed for each in before)} of {len(before)} pass. Now the chat begins.\n")
             held = await self._teach(subject, say)
+            say("\nAfter: the held-out questions again.")
+            after = await self._scenario.examine(subject)
             async with self._scoped_note(subject, say) if self._has_lessons else nullcontext():
-                say("\nAfter: the held-out questions again.")
-                after, probed_after = await self._examine(subject)
+                probed_after = await self._probe(subject)
             probes = [
                 Probe(shows, question, old, new, _matches(pattern, old), _matches(pattern, new))
                 for (shows, question, pattern), old, new in zip(
@@ -100,12 +103,9 @@ class Demo:
             ]
             return Report(before, held, after, probes, await subject.lessons(), await subject.status())
 
-    async def _examine(self, subject: LearningLoop) -> tuple[list[Exchange], list[str]]:
+    async def _probe(self, subject: LearningLoop) -> list[str]:
         questions = [question for _, question, _ in self._probes]
-        held_out, replies = await asyncio.gather(
-            self._scenario.examine(subject), subject.ask_each(questions, _ASIDE_TOKENS, self._scenario.seed)
-        )
-        return held_out, [reply.text for reply in replies]
+        return [reply.text for reply in await subject.ask_each(questions, _ASIDE_TOKENS, self._scenario.seed)]
 
     async def _teach(self, subject: LearningLoop, say: Callable[[str], None]) -> list[Exchange]:
         held: list[Exchange] = []
