@@ -108,7 +108,8 @@ def is_imposed(wish: str) -> bool:
 def shows_late(wish: str) -> bool:
     """Whether a reply must run to its natural end to show that it obeys."""
     rules = rules_of(wish)
-    return not rules or any(rule.reach is Reach.WHOLE and not (rule.opening or rule.advice) for rule in rules)
+    whole = [rule for rule in rules if rule.reach is Reach.WHOLE]
+    return not rules or any(rule.closing or not (rule.opening or rule.advice) for rule in whole)
 
 
 def _find(pattern: str, wish: str, *, negated: bool = False) -> re.Match[str] | None:

@@ -43,6 +43,10 @@ def test_a_wish_that_no_program_can_verify_has_no_rule(wish):
     assert rules_of(wish) == () and shows_late(wish)
 
 
+def test_a_wish_that_shows_at_both_ends_needs_replies_that_end():
+    assert shows_late("Put your answers in quotation marks.") and not shows_late("Reply in JSON.")
+
+
 def test_the_teacher_goes_without_the_note_only_if_rules_do_all_that_it_asks():
     assert is_imposed('Start with "Salt and pepper".')
     assert not is_imposed('Start with "Ahoy" and talk like a pirate.')
