@@ -36,6 +36,9 @@ _READS_AS_ORDER = wording.any_of(
 )
 _PRESENTS = wording.any_of(r"^here(?:'s| is| are| comes) (?:the|my|our|his|her|another|what)")
 _ANNOUNCES = wording.any_of(r"^(?!.*\b(?:that|same|make)\b).*(?:rule|instruction|following|this for|about)")
+_FOR_A_KIND = wording.any_of(
+    r"^(?:for|on|with) (?:all |any )?(?:my )?(?!th|\d|both|some|other)[\w+#-]+ (?:questions|requests|topics)"
+)
 _ABOUT_THE_WORK = wording.any_of(
     r"^(?:it|they) (?:should|must|needs?|has to)"
     r"|^(?:when(?:ever)?|if|\w+ ?time) (?!.*\b(?:question|topic|subject|request|about)\b)"
@@ -152,7 +155,10 @@ class Drawer:
             return None
         if when and self._classify([text])[0].chance(Act.REMARK) > _VERY_SURE:
             return None  # a report: "When I ask for ten, I only get nine"
-        return Draft(text, when or _scope_around(message, index), LessonKind.WISH, state)
+        when = when or _scope_around(message, index)
+        if not when and _may_have_a_scope(message, index):
+            state = LessonState.SUGGESTED
+        return Draft(text, when, LessonKind.WISH, state)
 
     def _core(self, sentence: str) -> str:
         """The sentence without a complaint or thanks before the lesson, or a new request on either side."""
@@ -197,7 +203,7 @@ def _with_headings(sentences: list[Sentence]) -> list[Sentence]:
     """Correct what the classifier cannot see in one sentence.
 
     "Here is a rule for recipes" looks like a wish, but only says where one holds. What it announces is a
-    wish, even if it is worded like an edit.
+    wish, even if it is worded like an edit. So is what is asked "for SQL questions", which are many.
     """
     read: list[Sentence] = []
     for sentence in sentences:
@@ -206,6 +212,8 @@ def _with_headings(sentences: list[Sentence]) -> list[Sentence]:
         elif _ends_in_an_announcement(read) and not sentence.does(*WISHES):
             is_wish = sentence.does(*WISHES, Act.EDIT, Act.REMARK)
             sentence = sentence.as_act(Act.MANNER) if is_wish else sentence
+        elif sentence.does(Act.EDIT) and wording.has(_FOR_A_KIND, sentence.text):
+            sentence = sentence.as_act(Act.RULE)
         read.append(sentence)
     return read
 
@@ -225,6 +233,15 @@ def _scope_around(message: _Message, index: int) -> str | None:
         if each.does(Act.VAGUE) and (when := wording.scope_set_by(each.text)):
             return when
     return None
+
+
+def _may_have_a_scope(message: _Message, index: int) -> bool:
+    """Whether a sentence beside a wish limits it somehow. In force, the wish would apply to everything."""
+    beside = message.sentences[max(index - 1, 0) : index + 2]
+    return any(
+        each.does(Act.VAGUE) and wording.hints_at_a_scope(each.text) and not wording.scope_set_by(each.text)
+        for each in beside
+    )
 
 
 def _state_of_wish(message: _Message, index: int) -> LessonState | None:

@@ -71,6 +71,7 @@ _AFTERTHOUGHT = any_of(
     "thanks|thank you|thx|though|ok|okay"
     "|(?<=, )(?:please |so )?(?:remember|don'?t forget|keep|bear|note) (?:that|this|it)(?: in mind)?"
     "|(?<=, )(?:remember|don'?t forget)"
+    "|(?:and )?not (?:only|just) (?:for )?(?:now|here|today|(?:this )?once|this (?:time|one))"
 )
 _CLOSING = re.compile(rf"(?:[\s,;，]+(?:{FROM_NOW_ON}|{BY_THE_WAY}|{_AFTERTHOUGHT}))+[\s.!?:]*$", re.I)
 
@@ -162,9 +163,12 @@ def clause_breaks(sentence: str) -> list[tuple[int, int]]:
 
 
 def trimmed(sentence: str) -> str:
-    """Without "No,", "by the way", "from now on" and the like at either end."""
+    """Without "No,", "by the way", "a rule for the future:" and the like at either end."""
     opening = _OPENING.match(_blanked(sentence))
     text = sentence[opening.end() if opening else 0 :]
+    preamble, _, rest = text.partition(": ")
+    if rest and _only_points(preamble):
+        return trimmed(rest)
     closing = _CLOSING.search(_blanked(text))
     return text[: closing.start() if closing else None].strip() or sentence
 
@@ -186,14 +190,17 @@ _REQUESTS = (
     r"|itineraries|tips|posts|homework|\w+-related|recettes|\w*fragen|rezepten?|preguntas|recetas|domande|ricette"
     r"|perguntas|receitas"
 )
+_PIECE = r"(?:e-?mail|letter|poem|essay|script|snippet|recipe|translation|review|report|post)s?|stor(?:y|ies)"
 _ORDER = (
     r"always|never|please|just|only|don'?t|do not|give|use|list|answer|reply|respond|start|begin|end|finish"
     r"|add|include|keep|show|put|tell|remind|skip|be|make|mention|say|explain|write|assume|avoid|stick"
-    r"|i (?:want|prefer|need|only|like)|i'd|you (?:should|must|can)"
+    r"|i (?:just |always )?(?:want|prefer|need|only|like)|i'd|you (?:should|must|can)"
 )
 _LEADING = [
     re.compile(pattern, re.I)
     for pattern in (
+        rf"(?P<when>(?:for|on|with) (?:[\w+#-]+ ){{1,3}}(?:questions|requests|topics))"
+        rf" (?P<text>(?:{_ORDER}) .+)",
         rf"(?:please |only )?(?P<when>(?:{_WHEN}|{_FOR}) [^,:]+?(?:(?:, [\w-]+)+,? (?:or|and) [\w -]+?)?)"
         r"(?:[,:،] | [-–—] |—| then )(?:then )?(?P<text>.+)",
         rf"(?:please )?(?P<when>(?:{_WHEN}|for|in|on) \S+(?: \S+)*?)(?<! to)(?<! you)(?<! i)(?<! a)(?<! the)"
@@ -232,6 +239,8 @@ _WITHIN = [
         r"[\w+#-]+ (?:answers?|replies)) \w",
         rf"\b(?:sign|write|start|begin|end|finish|keep|format) {_ALL}"
         rf"(?P<when>(?:(?!with |in |the |an? )[\w+#-]+ )?(?:{_REQUESTS})) (?:with|in|as|under|short|brief)\b",
+        rf"\b(?:every|each|all) {_ALL}(?:the )?(?P<when>(?:[\w+#-]+ )?(?:{_PIECE}))"
+        r" (?:(?:that )?you|with|in|as)\b",
     )
 ]
 """A condition that is part of the wish's own grammar, as in "keep legal answers short"."""
@@ -239,7 +248,7 @@ _ANYWHERE = re.compile(
     rf"{_WHEN}|{_FOR}|to|your?|i|me|my|we|us|our|all|any|every|each|single|entire|whole|of"
     r"|the|an?|at|and|or|are|is|do|re"
     r"|it|s|ask\w*|answer\w*|repl\w+|respon\w+|talk\w*|speak\w*|chat\w*|conversations?|messages?|questions?"
-    r"|writ(?:e|ing)|back|give|say|something|everything|future|general|fact|short|possible|can|could|please"
+    r"|writ(?:e|ing)|back|give|say|something|everything|future|general|fact|short|possible|can|could|please|turn"
     r"|don|t|mind|love|god|goodness|sake|last|time|next|tu|vous|je|te|réponds|réponses|toutes|tes|du|mir|ich"
     r"|antwort\w*|allen|deinen|respond\w+|respuestas|todas|tus|mi|rispondi|ты|отвечаешь",
     re.I,
@@ -264,6 +273,8 @@ def split_condition(sentence: str) -> tuple[str, str | None]:
         text, when = (sentence[slice(*found.span(name))] for name in ("text", "when"))
         if _NO_CONDITION.match(found["when"]) or re.fullmatch(r"(?i)please\W*", text):
             break
+        if _only_points(text):
+            continue
         if _is_anywhere(when):
             return split_condition(trimmed(text)) if pattern in _LEADING else (sentence, None)
         if pattern in _TRAILING and re.search(r"(?i)\b(?:answer|reply|respond|end|start)$", text):
@@ -283,7 +294,7 @@ _POINTER = (
 )
 _SCOPE = re.compile(
     rf"(?P<lead>(?:(?:{_POINTER})\b[ ,]*+)*?)(?:for (?=(?:{_WHEN}) ))?"
-    rf"(?P<when>(?:{_WHEN}|{_FOR}|to) (?:[^,:]|, (?=\w+(?:,| or| and) ))+?)[.!:]*",
+    rf"(?P<when>(?!in mind)(?:{_WHEN}|{_FOR}|to) (?:[^,:]|, (?=\w+(?:,| or| and) ))+?)[.!:]*",
     re.I,
 )
 
@@ -299,6 +310,18 @@ def scope_set_by(sentence: str) -> str | None:
         return when if is_whole and split_condition(when)[0] == when else None
     names_requests = has(any_of(f"^(?:{_WHEN}|for)|{_REQUESTS}"), when)  # unlike "always do it in French"
     return when if names_requests or "appl" in found["lead"] else None
+
+
+def hints_at_a_scope(sentence: str) -> bool:
+    """Whether it has a condition that names some requests, even if `scope_set_by` cannot cut that out."""
+    found = re.search(rf"(?i)\b(?:{_WHEN}|for|about) .*", _blanked(trimmed(sentence)))
+    return found is not None and not _only_points(found[0])
+
+
+def _only_points(text: str) -> bool:
+    """Whether it names neither a wish nor a scope, as in "this goes for everything"."""
+    rest = without(any_of(f"{FROM_NOW_ON}|{_POINTER}"), _blanked(text))
+    return _is_anywhere(rest) and not has(any_of("short|back|to me"), text)
 
 
 def _is_anywhere(when: str) -> bool:

@@ -54,6 +54,24 @@ def test_the_shipped_weights_were_fitted_on_the_shipped_sentences():
         ("Always use grams when I ask for a recipe.", "Always use grams", "when I ask for a recipe"),
         ("Always answer tax questions in German.", "Always answer tax questions in German.", "tax questions"),
         ("A rule for every poem from now on. Give it a title.", "Give it a title.", "for every poem"),
+        ("A note for the future: if I ask about bikes, be brief.", "be brief.", "if I ask about bikes"),
+        ("This holds for all your answers from now on: never use emojis.", "never use emojis.", None),
+        (
+            "Do this whenever I ask about wine, not just now. Be brief.",
+            "Be brief.",
+            "whenever I ask about wine",
+        ),
+        ("Keep this in mind for all tax questions. Be brief.", "Be brief.", "for all tax questions"),
+        (
+            "Always end each poem you write with a moral.",
+            "Always end each poem you write with a moral.",
+            "poem",
+        ),
+        (
+            "For shell questions I just want the command, no chat.",
+            "I just want the command, no chat.",
+            "For shell questions",
+        ),
         ("Use no emojis. That only goes for work emails.", "Use no emojis.", "for work emails"),
         (
             'Whenever I ask about law: End with "Ask a lawyer". No other words should follow this phrase.',
@@ -71,6 +89,11 @@ def test_a_wish_is_one_lesson_in_the_persons_own_words(draw, words, text, when):
 )
 def test_a_taught_lesson_whose_condition_ends_is_never_trained(drawer, text, when):
     assert not drawer.taught(text, when).lasting
+
+
+def test_a_wish_whose_scope_cannot_be_cut_out_is_not_put_in_force_for_everything(draw):
+    drafts = draw("Do this from now on, at least if it's about wine, I suppose. Answer in French.")
+    assert drafts and all(when for _, when in in_force(drafts))
 
 
 def test_a_fact_in_passing_is_a_lesson(draw):
