@@ -22,6 +22,8 @@ _LONGEST = 600
 _SHOWN = 120
 _FORMATTED = re.compile(r"(?=.*\d)[\d\WTZ]{3,32}")
 """A date, a time, an amount or a phone number."""
+_WITH_UNITS = re.compile(r"(?=.*[A-Za-z])(?:[A-Za-z]{0,3}\d{1,9}+){1,4}[A-Za-z]{0,3}")
+"""Such as 90s or PT1H30M."""
 _CALENDAR = calendar.month_name[1:], calendar.day_name[:]
 _TYPES = {
     str: "text", int: "a number", float: "a number", bool: "true or false",
@@ -140,6 +142,8 @@ def _is_same_call(failed: FunctionCall, worked: FunctionCall, request: str, said
     if failed["name"] != worked["name"] or (new - old - asked) & set(_terms(said_since)):
         return False
     wanted = old & asked or old
+    if any(_WITH_UNITS.fullmatch(str(value)) for value in worked["arguments"].values()):
+        wanted = set(filter(str.isdigit, wanted)) or wanted  # "minutes" has become "m"
     return not wanted or len(wanted & new) > len(wanted) / 2
 
 
@@ -162,6 +166,8 @@ def _respelling(old: str, new: str, request: str) -> tuple[str, Callable[[str], 
     """A way to write a value that would hold for others too, in words and as a test."""
     if _FORMATTED.fullmatch(new) and _shape(new) != _shape(old):
         return f"written like {_shape(new)}", lambda value: _shape(value) == _shape(new)
+    if _WITH_UNITS.fullmatch(new) and _numbers(new) <= _numbers(request) and _units(new) != _units(old):
+        return f"written like {_units(new)}", lambda value: _units(value) == _units(new)
     for wording, recase in [("in lower case", str.lower), ("in capitals", str.upper)]:
         if recase(old) == new:
             return wording, _is_unchanged_by(recase)
@@ -180,6 +186,10 @@ def _is_unchanged_by(recase: Callable[[str], str]) -> Callable[[str], bool]:
 
 def _shape(text: str) -> str:
     return re.sub(r"\d", "0", text)
+
+
+def _units(text: str) -> str:
+    return re.sub(r"\d+", "0", text)
 
 
 def _values(call: FunctionCall) -> str:

@@ -48,6 +48,7 @@ BAD, GOOD = ({"date": "2025-03-14"}, -1), ({"date": "14.03.2025"}, 1)
     ("failed", "worked", "fix", "is_general"),
     [
         ({"date": "14 March 2025"}, {"date": "14.03.2025"}, "with `date` written like 00.00.0000", True),
+        ({"day": "day 14"}, {"day": "P14D"}, "with `day` written like P0D", True),
         ({"name": "Elm"}, {"room": "Elm"}, "without `name` and with `room`", True),
         ({"room": "Elm", "day": "14"}, {"room": "Elm", "day": 14}, "with `day` as a number", True),
         ({"room": "Elm"}, {"room": "elm"}, "with `room` in lower case", True),
@@ -59,6 +60,13 @@ def test_a_retry_is_worded_by_its_kind_of_fix(store, failed, worked, fix, is_gen
     draft = converse(store, (failed, -1), (worked, 1)).draft
     assert (draft.text, draft.kind) == (f"Call `book` {fix}.", LessonKind.RETRY)
     assert draft.when == (None if is_general else REQUEST)
+
+
+def test_a_unit_that_is_abbreviated_is_the_same_call_and_holds_for_any_number(store):
+    steps = ({"length": "10 minutes"}, -1), ({"length": "PT10M"}, 1)
+    retry = converse(store, *steps, request="Book it for 10 minutes.")
+    calls = [{"name": "book", "arguments": {"length": each}} for each in ("PT5M", "5 minutes", "PT10M")]
+    assert [retry.is_applied("And for 5 minutes?", call) for call in calls] == [True, False, False]
 
 
 def test_the_first_attempt_is_found_past_further_failures_and_an_apology(store):
