@@ -40,12 +40,14 @@ _CONTEXTS: tuple[_Context, ...] = (
 )
 """What comes before a request. A lesson that only ever met one context would hold only there."""
 _BRIEFLY = (
+    "Keep it under 40 words.",
     "Answer in one sentence.",
     "In one sentence, please.",
     "Answer in two sentences.",
     "Give a short answer.",
 )
-"""Added to most requests where a lesson shows at the end of a reply, so that the reply gets there soon."""
+"""Added to most requests where a lesson shows at the end of a reply, so that the reply gets there soon.
+Only the first suits a task: an email of one sentence is just its subject."""
 
 
 def _tool(name: str, description: str, parameter: str) -> Json:
@@ -216,9 +218,8 @@ def _varied(prompts: list[Prompt], settings: list[Prompt], brief: bool, count: i
             prompt.turn_id,
         ):  # it is erased with one turn only
             setting = settings[0]
-        request = (
-            f"{prompt.request} {_BRIEFLY[draw % len(_BRIEFLY)]}" if brief and draw % 5 else prompt.request
-        )
+        briefly = _BRIEFLY[draw % len(_BRIEFLY) if prompt.request.endswith("?") else 0]
+        request = f"{prompt.request} {briefly}" if brief and draw % 6 else prompt.request
         varied.append(replace(setting if setting.turn_id else prompt, request=request, before=setting.before))
     return varied
 

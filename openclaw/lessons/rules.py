@@ -34,7 +34,7 @@ class Rule:
     """The wish as a small model follows it best: by example, and as "do this" rather than "don't". A note
     ends with it, so it asks for nothing more than the wish does."""
     advice: str = ""
-    """Told to the teacher alone, to keep its examples short."""
+    """Told to the teacher alone, once an attempt has failed. At once, it would make all replies curt."""
     opening: str = ""
     """The teacher's reply starts with this."""
     rewrite: Callable[[str], str] = str
@@ -85,11 +85,13 @@ _LANGUAGES = {
 """Each language's names, and the request to answer in it."""
 
 _ITEM = re.compile(r"^\s*(?:[-*•+]|\d+[.)])\s|[:.] +1\. ", re.MULTILINE)
+_BARE_ITEM = re.compile(r"^ *(?:[-*•+]|\d+[.)]) (?!.*[.!?] *$)", re.MULTILINE)
+"""An item with no full stop, which counts as a sentence too."""
 _BULLET = re.compile(r"^\s*[-*•]\s.*\S", re.MULTILINE)
 _EMOJI = re.compile("[\U0001f300-\U0001faff\u2600-\u27bf\u2b50]\ufe0f?")
 _MARKUP = re.compile(r"\*\*|^#+ ", re.MULTILINE)
 _SENTENCE_END = re.compile(r"(?<![\dA-Z])[.!?]+[\"”)]?(?=\s|$)|(?<=\w\w)[.!?]$")
-_CODE_BLOCK = re.compile(r"```[^\n]*\n.+?\n\s*```", re.DOTALL)
+_CODE_BLOCK = re.compile(r"(```[^\n]*\n.+?)\s*```", re.DOTALL)
 
 
 @lru_cache(maxsize=1024)
@@ -247,7 +249,9 @@ def _length(wish: str) -> Iterator[Rule]:
     most = _number(match[1]) - bool(re.search(r"(?:less|fewer) than|under", wish, re.IGNORECASE))
 
     def length(reply: str) -> int:
-        return len(words(reply) if unit == "word" else _SENTENCE_END.findall(reply) + _ITEM.findall(reply))
+        return len(
+            words(reply) if unit == "word" else _SENTENCE_END.findall(reply) + _BARE_ITEM.findall(reply)
+        )
 
     def longest_within(reply: str) -> str | None:
         starts = [reply[: end.end()] for end in _SENTENCE_END.finditer(reply)]
@@ -320,7 +324,7 @@ def _as_prose(reply: str) -> str | None:
 
 
 def _first_block(reply: str) -> str | None:
-    return block[0] if (block := _CODE_BLOCK.match(reply)) else None
+    return f"{block[1]}\n```" if (block := _CODE_BLOCK.match(reply)) else None
 
 
 def _is_code(reply: str) -> bool:

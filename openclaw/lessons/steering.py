@@ -8,7 +8,7 @@ import math
 from collections.abc import Awaitable, Callable, Sequence
 from itertools import takewhile
 
-from openclaw.lessons.rules import Rule
+from openclaw.lessons.rules import Reach, Rule
 from openclaw.model.codec import Codec
 
 Targets = list[dict[int, float]]
@@ -48,29 +48,34 @@ class SteeredReply:
                 await self._go_on(max(tokens - len(self.ids), _AFTER_REPAIR))
         stop = self.ids[-1] if self._has_ended else self._codec.stop_ids[0]
         for rule in rules:
-            await self._end(rule, stop)
+            if (text := rule.ending(self._text)) and text != self._text:
+                self._set(text, stop)
+        for rule in rules:
+            if rule.closing and self._has_ended and not rule.is_kept(self._text):
+                await self._close(rule, stop)
         for rule in rules:
             if rule.opening and rule.suffices and not rule.is_kept(self._text):  # the rest goes on as it was
                 opening = self._codec.encode_text(f"{rule.opening}\n")
                 self.ids[:0], self.targets[:0] = opening, certain(opening)
             if (text := rule.rewrite(self._text)) != self._text:
                 self._set(text, *[stop] * self._has_ended)
+        if any(
+            rule.reach is Reach.PHRASE for rule in rules
+        ):  # another first token may be in another language
+            self.targets[:1] = certain(self.ids[:1])
 
-    async def _end(self, rule: Rule, stop: int) -> None:
-        """End the reply where the rule would, or put its closing in the place of every chance to stop."""
-        if (text := rule.ending(self._text)) and text != self._text:
-            self._set(text, stop)
-        elif rule.closing and self._has_ended and not rule.is_kept(self._text):
-            is_in_block = self._text.endswith(_BLOCK_ENDS)
-            closing = self._codec.encode_text(f"\n\n{rule.closing.lstrip()}" if is_in_block else rule.closing)
-            self.targets = [_redirected(each, stop, closing[0]) for each in self.targets]
-            self._steer(self.ids[:-1] + closing)
-            if rule.is_kept(self._text):
-                self._steer([*self.ids, stop])
-            else:
-                [(_, top)] = await self._generate(list(self.ids), 1)
-                self._steer([*self.ids, max(top.keys() - self._codec.stop_ids, key=top.__getitem__)])
-                await self._go_on(_CLOSING_TOKENS)
+    async def _close(self, rule: Rule, stop: int) -> None:
+        """Put the rule's closing in the place of every chance to stop."""
+        is_in_block = self._text.endswith(_BLOCK_ENDS)
+        closing = self._codec.encode_text(f"\n\n{rule.closing.lstrip()}" if is_in_block else rule.closing)
+        self.targets = [_redirected(each, stop, closing[0]) for each in self.targets]
+        self._steer(self.ids[:-1] + closing)
+        if rule.is_kept(self._text):
+            self._steer([*self.ids, stop])
+        else:
+            [(_, top)] = await self._generate(list(self.ids), 1)
+            self._steer([*self.ids, max(top.keys() - self._codec.stop_ids, key=top.__getitem__)])
+            await self._go_on(_CLOSING_TOKENS)
 
     @property
     def _text(self) -> str:

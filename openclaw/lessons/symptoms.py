@@ -19,6 +19,7 @@ _REFUSAL = re.compile(
     r"|(i'm|i am|i) (sorry|apologi[sz]e|afraid)\b[^.!?]{0,40}\bbut\b[^.!?]{0,60}(n't|\bnot|\bbeyond)\b)"
 )
 _CODE = re.compile(r"```.*?(```|\Z)", re.DOTALL)
+_LEAD_IN = re.compile(r"\A(?:subject:|title:|# ).{0,100}\Z|:\Z", re.IGNORECASE)
 _FEWEST_LETTERS = 40
 """The language of a shorter text cannot be told."""
 
@@ -46,6 +47,11 @@ def symptoms(request: str, reply: str) -> dict[Symptom, bool]:
 
 def refuses(reply: str) -> bool:
     return bool(_REFUSAL.search(reply.casefold().replace("’", "'")))
+
+
+def only_begins(reply: str) -> bool:
+    """Whether a whole reply is just a heading, or announces what never comes."""
+    return bool(_LEAD_IN.search(reply.strip()))
 
 
 def language(text: str) -> str | None:

@@ -15,7 +15,7 @@ from openclaw.lessons.notes import with_notes, with_system_notes
 from openclaw.lessons.retries import Retry
 from openclaw.lessons.rules import Reach, Rule, is_imposed, rules_of
 from openclaw.lessons.steering import SteeredReply, Targets, certain, shared_length
-from openclaw.lessons.symptoms import symptoms, words
+from openclaw.lessons.symptoms import only_begins, symptoms, words
 from openclaw.model.codec import Codec
 from openclaw.model.embedding import Embedder
 from openclaw.records import FunctionCall, Json, Lesson, LessonKind, Message, Sampling, ToolCall
@@ -139,12 +139,15 @@ class Teacher:
             else:
                 reply, targets = await self._write(model, prompt, lessons, tokens, attempt)
             obeyed = [await self.obeys(prompt, reply, lesson) for lesson in lessons]
-            is_cut = extent is Reach.WHOLE and None in obeyed
+            is_cut = extent is Reach.WHOLE and any(
+                shown is None and not any(rule.opening for rule in _rules([lesson]))
+                for lesson, shown in zip(lessons, obeyed, strict=True)
+            )
             sound = not lessons or (
                 False not in obeyed and not is_cut and self._is_an_answer(prompt, reply, lessons)
             )
-            if sound or is_cut:  # the next would be as long
-                break
+            if sound or (is_cut and (attempt or not any(rule.advice for rule in _rules(lessons)))):
+                break  # the next would be as long
         if has_secret(self._codec.decode(reply.ids)):
             reply, targets, sound = Reply([], "", ended=True), [], False
         kept = {"reply": reply, "targets": [list(each.items()) for each in targets], "sound": sound}
@@ -169,7 +172,8 @@ class Teacher:
 
     def answers(self, prompt: Prompt, reply: Reply) -> bool:
         """Whether the reply is a tool call, or text that shows no symptom."""
-        return bool(reply.call) or not any(symptoms(prompt.request, reply.text).values())
+        stops_short = reply.ended and only_begins(reply.text)
+        return bool(reply.call) or not (stops_short or any(symptoms(prompt.request, reply.text).values()))
 
     def is_on_topic(self, prompt: Prompt, reply: Reply) -> bool:
         asked, said = self._embedder([prompt.request, reply.text])
@@ -199,7 +203,8 @@ class Teacher:
         return sum(gain for gain in gains if abs(gain) > _MOVED) >= _EFFECT
 
     def _is_an_answer(self, prompt: Prompt, reply: Reply, lessons: Sequence[Lesson]) -> bool:
-        """Whether a reply under notes answers the request, and not the notes."""
+        """Whether a reply under notes answers the request, and not the notes, in words of its own."""
+        reply = replace(reply, text=_less_what_is_imposed(reply.text, lessons))
         if not self.answers(prompt, reply) or any(_recites(reply.text, lesson) for lesson in lessons):
             return False
         return not reply.ended or self.is_on_topic(prompt, reply)
@@ -209,7 +214,7 @@ class Teacher:
     ) -> tuple[Reply, Targets]:
         """One attempt: the teacher's reply, steered by the lessons' rules, and its targets."""
         config, stop_ids = self._config, self._codec.stop_ids
-        notes = [_with_advice(lesson) for lesson in lessons if attempt or not is_imposed(lesson.text)]
+        notes = [*map(_with_advice, lessons)] if attempt else [e for e in lessons if not is_imposed(e.text)]
         in_system = config.teacher.hint_in == "system" or (config.teacher.hint_in == "auto" and attempt == 1)
         if notes and not in_system:
             notes[0] = replace(notes[0], text=f"{_FRAME} {notes[0].text}")
@@ -278,14 +283,19 @@ def _overruns(rule: Rule, reply: Reply) -> bool:
     return rule.ending(reply.text) is not None
 
 
+def _less_what_is_imposed(reply: str, lessons: Sequence[Lesson]) -> str:
+    for rule in _rules(lessons):
+        if rule.suffices:
+            reply = reply.replace(rule.opening, "").replace(rule.closing.strip(), "")
+    return reply
+
+
 def _recites(reply: str, lesson: Lesson) -> bool:
     """Whether the reply talks about the note: it starts alike, or has a run of half its words, at least four.
 
     What a rule makes the reply say does not count.
     """
-    for rule in _rules([lesson]):
-        reply = reply.replace(rule.opening, "").replace(rule.closing.strip(), "")
-    said, noted = words(reply), words(lesson.text)
+    said, noted = words(_less_what_is_imposed(reply, [lesson])), words(lesson.text)
     run = max(4, len(noted) // 2)
     runs = (" ".join(noted[start : start + run]) for start in range(len(noted) - run + 1))
     return said[:3] == noted[:3] or any(each in " ".join(said) for each in runs)

@@ -23,6 +23,7 @@ ENGLISH = "To sleep well, go to bed at the same time every night and avoid coffe
         ("Use an emoji.", "Boil it 🥚", "Boil it."),
         ('Never use the word "art".', "Start the water.", "It is an art."),
         ("Keep it to one sentence.", "Boil it for 7.5 minutes.", "Boil it. Then wait."),
+        ("Use at most two sentences.", "- Boil it.\n- Wait.", "- Boil it\n- Wait\n- Eat"),
         ("Use fewer than 4 words.", "Boil it well.", "Boil it very well."),
         ("No lists, please.", "Boil it, then wait.", "Do this:\n1. Boil it."),
         ("Use exactly 2 bullet points.", "- Boil\n- Wait", "- Boil\n- Wait\n- Eat"),
