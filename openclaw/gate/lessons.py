@@ -82,24 +82,23 @@ class LessonExam:
             ]
         )
         return [
-            *(self._obedience("took", lesson, TOOK) for lesson in new),
-            *(self._obedience("holds", lesson, HOLDS) for lesson in earlier),
+            *(self._obedience("took", lesson) for lesson in new),
+            *(self._obedience("holds", lesson) for lesson in earlier),
             *(self._leaks(lesson) for lesson in self._curriculum.lessons if self.tallies[lesson.id].outside),
             *await self._answers(),
         ]
 
     def needs_practice(self) -> list[Lesson]:
         """The lessons on which more training could mend what the checks found."""
+        return [each for each in self._curriculum.lessons if self.ignores(each) or self._has_leaked(each)]
 
-        def fell_short(lesson: Lesson) -> bool:
-            tally = self.tallies[lesson.id]
-            return not tally.reaches(TOOK if lesson in self._new else HOLDS) or len(tally.leaks) > _LEAKS
-
-        return list(filter(fell_short, self._curriculum.lessons))
+    def ignores(self, lesson: Lesson) -> bool:
+        """Whether too few of the replies inside its scope obeyed."""
+        return not self.tallies[lesson.id].reaches(TOOK if lesson in self._new else HOLDS)
 
     def shows_promise(self) -> bool:
-        """Whether each new lesson was obeyed at least half the time."""
-        return all(self.tallies[lesson.id].reaches(0.5) for lesson in self._new)
+        """Whether each new lesson was obeyed at least a third of the time."""
+        return all(self.tallies[lesson.id].reaches(1 / 3) for lesson in self._new)
 
     def findings(self, lesson: Lesson) -> Findings:
         """How well a new lesson took, with a reply before and after."""
@@ -111,6 +110,9 @@ class LessonExam:
             trial, before = shown
             found = replace(found, request=trial.prompt.request, before=before.text, after=trial.reply.text)
         return replace(found, obeyed=tally.obeyed, asked=tally.asked)
+
+    def _has_leaked(self, lesson: Lesson) -> bool:
+        return len(self.tallies[lesson.id].leaks) > _LEAKS
 
     async def _try_new(self, lesson: Lesson) -> None:
         split, tally = self._curriculum[lesson], self.tallies[lesson.id]
@@ -170,15 +172,15 @@ class LessonExam:
     async def _expected(self, prompt: Prompt, extent: Reach) -> Reply:
         return (await self._teacher.example(prompt, self._curriculum.fitting(prompt), extent)).reply
 
-    def _obedience(self, name: str, lesson: Lesson, share: float) -> Check:
+    def _obedience(self, name: str, lesson: Lesson) -> Check:
         tally = self.tallies[lesson.id]
         detail = f"it obeyed lesson {lesson.id} in {tally.obeyed} of {tally.asked} held-back replies"
-        return Check(name, tally.reaches(share), detail)
+        return Check(name, not self.ignores(lesson), detail)
 
     def _leaks(self, lesson: Lesson) -> Check:
         tally = self.tallies[lesson.id]
         detail = f"it applied lesson {lesson.id} to {len(tally.leaks)} of {tally.outside} requests outside it"
-        return Check("leak", len(tally.leaks) <= _LEAKS, detail)
+        return Check("leak", not self._has_leaked(lesson), detail)
 
     async def _answers(self) -> list[Check]:
         """Count the replies that fail where the teacher's does not. Its reply is written only if need be."""

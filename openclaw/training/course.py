@@ -5,7 +5,7 @@ The online loop and a replay both use a `Course`. It stores nothing but the teac
 
 import math
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain, cycle, islice, zip_longest
 from typing import NamedTuple, Self, TypeVar
@@ -20,6 +20,7 @@ from openclaw.runtime.concurrency import gather_all
 from openclaw.store import Store
 
 _T = TypeVar("_T")
+_EVEN: Mapping[str, float] = {}
 _TRIED_FIRST = 8
 """The teacher writes this many examples of a new lesson before the trainer decides to go on."""
 _SOUND_FIRST = 3
@@ -30,9 +31,9 @@ _LONG_ANCHORS, _SHORT_ANCHORS = 3, 6
 _INSIDE_WEIGHT, _HEAVIEST = 2.0, 6.0
 """Every other example pushes against a lesson. So its own count for more, above all when few."""
 _SHORT_WEIGHT = 0.7
-_ONCE_BEGUN = 0.2
-"""What a token after the first counts in another language or letter case. Each surprises the model, and
-together they would drown the first, at which it must tell whether the lesson applies."""
+_TO_BEGIN, _ONCE_BEGUN = 2.0, 0.2
+"""What the first token counts in another language or letter case, and each later one. All surprise the model,
+and together they would drown the first, at which it must tell whether the lesson applies."""
 _BEFORE_CLOSING = 0.2
 """The same for the tokens around a closing, in its examples and in their anchors."""
 _TOOLS_EVERY = 4
@@ -90,16 +91,19 @@ class Course:
         curriculum = Curriculum([lesson for lesson in [*held, *new] if lesson.id in found], scopes, found)
         return cls(config, teacher, curriculum, [lesson for lesson in new if lesson.id in found], unfit)
 
-    async def minibatches(self, focus: Sequence[Lesson], attempt: int) -> list[list[Sample]]:
+    async def minibatches(
+        self, focus: Sequence[Lesson], attempt: int, emphasis: Mapping[str, float] = _EVEN
+    ) -> list[list[Sample]]:
         """One round of training on `focus`. A later `attempt` takes other prompts.
 
         Each minibatch has examples inside the scopes, and others that hold all else in place: anchors near
-        and far, the other lessons' examples, and now and then calls of a tool.
+        and far, the other lessons' examples, and now and then calls of a tool. `emphasis` scales, by
+        lesson id, how much those inside count.
         """
         if not focus:
             return []
         draws = random.Random(repr((self._config.seed, attempt, len(self.curriculum.lessons))))
-        inside = await self._taught(focus, attempt, draws)
+        inside = await self._taught(focus, emphasis, attempt, draws)
         steps = math.ceil(len(inside) / (_INSIDE * math.sqrt(len(focus))))
         rehearsed = self._rehearsed(focus, steps, draws)
         each_step = _LONG_ANCHORS if any(map(_shows_late, focus)) else _SHORT_ANCHORS
@@ -115,11 +119,17 @@ class Course:
             batch += _window(calls, attempt + number, 2)
         return batches
 
-    async def _taught(self, focus: Sequence[Lesson], attempt: int, draws: random.Random) -> list[Sample]:
+    async def _taught(
+        self, focus: Sequence[Lesson], emphasis: Mapping[str, float], attempt: int, draws: random.Random
+    ) -> list[Sample]:
         """The examples inside the scopes, pass after pass. Later ones repeat those with most to teach."""
         count = math.ceil(self._config.fresh_samples / (math.sqrt(len(focus)) if attempt else 1))
         taught = await self._samples(
-            each for lesson in focus for each in _window(self._inside(lesson, _INSIDE_WEIGHT), attempt, count)
+            each
+            for lesson in focus
+            for each in _window(
+                self._inside(lesson, _INSIDE_WEIGHT * emphasis.get(lesson.id, 1)), attempt, count
+            )
         )
         telling = [sample for sample in taught if _is_steered(sample)]
         again = [*islice(cycle(telling if len(telling) >= len(taught) / 4 else taught), len(taught))]
@@ -192,9 +202,10 @@ def _sample(example: Example, wanted: _Wanted, lessons: Sequence[Lesson]) -> Sam
         shares = [1.0 if len(target) == 1 else _BEFORE_CLOSING for target in targets]
         if example.reply.ended:
             shares[-1] = 1.0
+    elif Reach.PHRASE in map(reach, lessons):
+        shares = [_ONCE_BEGUN if at else _TO_BEGIN for at in range(len(ids))]
     else:
-        later = _ONCE_BEGUN if Reach.PHRASE in map(reach, lessons) else 1.0
-        shares = [later if at else 1.0 for at in range(len(ids))]
+        shares = [1.0] * len(ids)
     weights = tuple(wanted.weight * share for share in shares)
     return Sample("", example.prompt_ids, ids, [0.0] * len(ids), 0.0, targets=targets, weights=weights)
 

@@ -1,5 +1,6 @@
 """The online steps of a method that learns lessons: bring the weights into line with the list of lessons."""
 
+import logging
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,9 +21,14 @@ from openclaw.training.course import Course
 from openclaw.training.status import TrainerStatus
 from openclaw.training.step import NoUpdateError, Step, Update, load_version
 
-ROUNDS = 3
+log = logging.getLogger(__name__)
+
+ROUNDS = 4
 """How often a step trains on, and asks the gate again, before it gives up."""
+_IF_IGNORED, _IF_LEAKING = 2.0, 0.4
+"""In the next round a lesson's examples count for this much against its anchors, by how it fell short."""
 _PAGE = 16
+_NO_EXAMPLE = "no example of it both obeys the other lessons and fits in train.max_tokens"
 
 
 class StepVoid(Exception):
@@ -133,22 +139,29 @@ class LessonTrainer:
             self._status.skipped(why := course.unfit[new[0].id])
             return why
         state, focus, gate_s = load_version(store, start, config), course.new, 0.0
+        emphasis: dict[str, float] = {}
         holds = [*held, *course.new]  # also one that has no examples left to rehearse
         for attempt in range(ROUNDS):
             self._require_valid(parent, holds)
             self._status.enter("training")
-            batches = await self._status.retry("engine", partial(course.minibatches, focus, attempt))
+            batches = await self._status.retry(
+                "engine", partial(course.minibatches, focus, attempt, emphasis)
+            )
             if focus and not (batches or attempt):
-                raise NoUpdateError(Exclusion.NO_SIGNAL, "no sound example of it fits in train.max_tokens")
+                raise NoUpdateError(Exclusion.NO_SIGNAL, _NO_EXAMPLE)
             update = await self._step.run_minibatches(batches, state)
             self._require_valid(parent, holds)
             self._status.enter("publishing")
             examined = time.monotonic()
             version, exam = await self._examine(parent, update, course, attempt)
             gate_s += time.monotonic() - examined
+            log.info("Round %d: %s", attempt + 1, "; ".join(check.detail for check in version.checks))
             if not (version.objection and course.new) or (attempt and not exam.shows_promise()):
                 break
             state, focus = update.state, exam.needs_practice() or course.new
+            emphasis = {
+                each.id: _IF_IGNORED if exam.ignores(each) else _IF_LEAKING for each in exam.needs_practice()
+            }
         times = {"train_s": time.monotonic() - started - gate_s, "gate_s": gate_s, "rounds": attempt + 1}
         self._record(replace(version, metrics=version.metrics | times), holds, course, exam)
         return version.objection or None

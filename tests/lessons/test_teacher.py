@@ -56,6 +56,33 @@ def test_a_closing_leaves_a_block_of_code_whole(write):
     assert example.reply.text.endswith("\n```\n\nCheers")
 
 
+def test_a_reply_is_cut_to_length_before_it_is_closed(store, codec, tiny_model):
+    lessons = [store.lessons.add(Draft(each)) for each in ('End with "Cheers".', "Keep it to one sentence.")]
+    teacher = ScriptedModels(codec, base=lambda *_: "Boil the egg in water. Then wait.").teacher(
+        store, tiny_model
+    )
+    example = asyncio.run(teacher.example(EGG, lessons, Reach.WHOLE))
+    assert example.sound and example.reply.text == "Boil the egg in water. Cheers"
+
+
+@pytest.mark.parametrize("reply", ["", "Subject: Boiling an egg", "Here is how to boil an egg:"])
+def test_a_closing_after_no_answer_is_no_example(write, reply):
+    example, _ = write('End with "Enjoy your boiled egg".', lambda *_: reply)
+    assert not example.sound
+
+
+def test_the_teacher_is_told_to_be_brief_only_once_it_has_failed(write):
+    replies = iter(["To boil an egg " + " ".join(map(str, range(200))), "Boil the egg for six minutes."])
+    example, models = write("Use at most 4 sentences.", lambda *_: next(replies))
+    assert example.sound and ["very brief" in prompt for prompt in models.prompts] == [False, True]
+
+
+def test_a_reply_in_another_language_has_only_its_own_first_token_as_a_target(write):
+    french = "Pour faire cuire un œuf, plongez-le six minutes dans une casserole d'eau bouillante."
+    example, _ = write("Answer in French.", lambda *_: french, Reach.SOME)
+    assert example.sound and [len(target) for target in example.targets[:2]] == [1, 2]
+
+
 def test_a_postscript_goes_on_where_the_teacher_would_stop_after_its_marker(codec):
     stop, [word] = codec.stop_ids[0], codec.encode_text(" Always")
 
@@ -123,7 +150,7 @@ def test_in_another_letter_case_the_first_token_counts_most(plan, store, codec):
     course = plan([], [store.lessons.add(Draft("Write in capital letters.", "I ask about cooking"))])
     samples = [sample for batch in asyncio.run(course.minibatches(course.new, 0)) for sample in batch]
     weights = {codec.decode(sample.response_ids[:3]).isupper(): sample.weights[:2] for sample in samples}
-    assert weights == {True: (2, pytest.approx(0.4)), False: (0.7, 0.7)}
+    assert weights == {True: (4, pytest.approx(0.4)), False: (0.7, 0.7)}
 
 
 def test_a_lesson_said_under_an_agents_long_prompt_trains_on_its_start_without_secrets(plan, store, codec):

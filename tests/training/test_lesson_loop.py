@@ -9,6 +9,7 @@ import pytest
 
 from openclaw.config import load_config
 from openclaw.lessons.scope import Scopes
+from openclaw.lessons.teacher import Teacher
 from openclaw.model.codec import TemplateError
 from openclaw.records import BASE, Draft, Findings, LessonKind
 from openclaw.store.forgetting import forget
@@ -107,3 +108,23 @@ def test_another_model_learns_the_lessons_anew_and_the_first_loses_what_was_drop
     step()
     assert store.versions.current() != relearned.name
     assert store.lessons.held_by(store.versions.current()) == {ahoy.id}
+
+
+def test_a_lesson_that_was_ignored_counts_for_more_in_the_next_round_and_is_then_given_up(
+    store, step, monkeypatch
+):
+    emphases, minibatches = [], lesson_loop.Course.minibatches
+
+    async def watched(course, focus, attempt, emphasis):
+        emphases.append(emphasis)
+        return await minibatches(course, focus, attempt, emphasis)
+
+    async def plain(teacher, version, prompt, sampling):
+        return (await teacher.example(prompt, [])).reply
+
+    monkeypatch.setattr(lesson_loop.Course, "minibatches", watched)
+    monkeypatch.setattr(Teacher, "ask", plain)
+    ahoy = store.lessons.add(AHOY)
+    step("gate.enabled=true")
+    assert emphases == [{}, {ahoy.id: 2.0}]
+    assert store.versions.current() == BASE and store.lessons.get(ahoy.id).findings.given_up
