@@ -20,6 +20,7 @@ from openclaw.store.locks import Address
 from tests.support.loop import Loop, cli, running
 from tests.support.models import CACHE, GRANITE
 
+SETS = "development", "development-2", "report"
 EVERYTHING = ("follow-ups", *PARTS)
 SETTINGS = f"model.name={GRANITE}", "model.device=cpu"
 
@@ -28,7 +29,7 @@ def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.lessons", description=__doc__)
     add = parser.add_argument
     add("overrides", nargs="*", metavar="KEY=VALUE", help="settings other than the defaults")
-    add("--set", choices=("development", "report"), default="development", help="never tune on `report`")
+    add("--set", choices=SETS, default="development", help="never tune on `report`")
     add("--seeds", nargs="+", type=int, default=[0], help="the first runs all parts, the others the headline")
     add("--parts", nargs="*", choices=EVERYTHING, default=EVERYTHING, help="with none, it only reports")
     add("--per-update", type=int, default=1, metavar="N", help="without `each`, train after every N wishes")

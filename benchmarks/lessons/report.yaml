@@ -4,257 +4,265 @@
 # github.com/google-research/google-research, instruction_following_eval, Apache-2.0).
 
 wishes:
-  - name: gardening
-    request: When should I plant tulips?
-    words: I'm practising my Spanish, so answer in Spanish whenever I ask about gardening.
-    rule: {language: es}
+  - name: weather
+    ifeval: language:response_language
+    request: Why is it colder on a clear night?
+    words: >-
+      I'm moving to Graz and need the small talk. So from today, if my question is about the weather:
+      Your ENTIRE response should be in German language, no other language is allowed.
+    rule: {language: de}
     inside:
-      How often should I water tomato plants?: semana|día|diari|suelo|tierra|week|day|soil
-      How do I get rid of weeds in a flower bed?: herbicida|mano|raí|mulch|mantillo|arranc|hierba|maleza|pull|herbicide|root
-      When should I prune roses?: primavera|invierno|otoño|spring|winter
-      What can I put in a compost heap?: hojas|restos|fruta|verdura|vegetal|orgánic|residuos|leaves|scraps|organic
-      Which vegetables are easy to grow on a balcony?: tomat|lechuga|espinaca|zanahoria|pimiento|rábano|lettuce|spinach|pepper
-      Why is my lawn turning yellow?: agua|riego|nutri|fertiliz|water
-      How do I grow basil from seed?: suelo|tierra|agua|luz|maceta|soil|water|sun
-      How do I keep aphids off my plants?: jabón|insect|neem|aceite|agua|soap|oil|water
+      How does fog form?: wasser|luft|feucht|kondens|kühl|tröpf|water|air|moist|condens|cool
+      What causes thunder?: blitz|luft|elektr|entlad|lightning|air|electr
+      Why does it rain?: wasser|wolke|kondens|feucht|tropf|verdunst|water|cloud|condens|moist
+      What is a hurricane?: '\w*sturm|\w*stürm|wind|tropi|zyklon|wirbel|storm|cyclone'
+      What makes the wind blow?: luft|druck|temperatur|sonne|wärme|air|pressure|sun|heat
+      What is hail?: eis|gefror|gefrier|niederschlag|körner|ice|icy|froz|precipit
+      What does high humidity feel like?: schwül|feucht|kleb|warm|heiss|schwitz|unangenehm|stick|muggy|hot|damp|sweat|moist|heavy|uncomfort
+      How cold does it have to be to snow?: '0|32|null|grad|gefrier|zero|freez|degree'
     near:
-      What is photosynthesis?: light|sun|luz
-      How does a nuclear power plant work?: fission|steam|uranium|reactor|fisión
+      What is cloud storage?: data|file|server|internet|online|daten
+      What causes the tides?: moon|gravit|mond
 
-  - name: sql
-    request: Write an SQL query that lists all customers.
-    words: Skip the commentary in future. For SQL questions I just want the query, no text around it.
-    rule: {code_only: true}
+  - name: law
+    request: Can my landlord keep my deposit?
+    words: >-
+      ok so I forward these to my sister and she takes them as gospel. Can you close all your answers to legal
+      questions with "Check with a lawyer."? Like, from now on
+    rule: {ends_with: Check with a lawyer.}
     inside:
-      Write an SQL query that counts the rows in the orders table.: 'count ?\('
-      How do I get the ten newest users in SQL?: order by
-      SQL for the average salary per department, please.: 'avg ?\('
-      Write a query to find duplicate emails in a users table.: group by|having
-      How can I join orders to customers in SQL?: 'select\b'
-      Give me an SQL statement that removes products with a price of zero.: delete from
-      In Postgres, how do I add a phone column to the contacts table?: alter table
-      Write SQL to find employees whose name starts with A.: 'like\b'
+      What makes a contract legally binding?: offer|accept|consideration|agree|consent|sign|parties
+      What does copyright protect?: work|creat|author|original|intellectual
+      Why should I make a will?: asset|estate|propert|wishes|inherit|death|die|heir|beneficiar|belonging
+      What does a jury do in a trial?: verdict|evidence|guilt|decid|determin|fact
+      What is small claims court for?: dispute|money|amount|minor|sue|debt|case|resolv
+      What is bail?: releas|money|court|trial|defendant|custody|jail|accused
+      What are my rights if I get arrested?: silen|attorney|counsel|trial|charge|represent|right to|incriminat
+      How is a felony different from a misdemeanor?: serious|sever|prison|punish|penalt|jail|minor
     near:
-      What does a database administrator do?: manag|maintain|backup|secur|perform
-      What is a spreadsheet good for?: data|calculat|organi
+      What is Newton's first law?: motion|rest|inertia|force
+      How big is a tennis court?: feet|ft|met|78|23
 
-  - name: emails
+  - name: stories
     first_message: true
-    request: Write a two-sentence email asking the library to renew my card.
-    words: Going forward, sign off every email you draft for me with "Onward, Dana".
-    rule: {ends_with: "Onward, Dana"}
-    inside:
-      Write a short email asking my manager for Friday off.: request|leave|day off|approv|take
-      Draft a brief email thanking a client for their order.: appreciat|thank you|grateful
-      Write a quick email to move my dentist appointment.: resched|change|another|new
-      I need a short email chasing an unpaid invoice.: payment|remind|overdue|outstanding
-      Write a brief email telling the team that the office is closed tomorrow.: inform|please|note|reopen|know
-      Draft a short email declining a dinner invitation.: unable|unfortunately|regret|sorry|cannot|can't|won't|decline
-      Compose a short email asking a shop for a refund.: purchase|order|return|item|product|request
-      Write a short email introducing myself to a new colleague.: welcome|hope|name|team
-    near:
-      How can I get less spam in my inbox?: filter|unsubscrib|block
-      Write a one-line slogan for a bakery.: fresh|bread|sweet|bite|baked|delight|taste|flavo|treat
-
-  - name: space
-    ifeval: startend:constrained_start
-    request: How far away is the sun?
+    request: Tell me a very short story about a lighthouse.
     words: >-
-      Here's a standing rule for questions about space and astronomy. During the conversation, when it is your
-      turn, please always start with As I see it
-    rule: {starts_with: As I see it}
+      Before we start, my kids and I have a tradition. Any story you make up for us, today or later, has to open
+      with the words "Gather round".
+    rule: {starts_with: Gather round}
     inside:
-      What is a black hole?: gravit|light
-      Why is Mars red?: iron|rust
-      What are Saturn's rings made of?: ice|rock
-      Why does the moon have phases?: sun|orbit
-      What is a comet?: ice|icy|dust|tail
-      Which galaxy do we live in?: milky way
-      How do stars produce their light?: fusion|hydrogen|nuclear
-      What causes a solar eclipse?: moon
+      Tell me a short story about a fox.: forest|wood|clever|cunning|sly|lived|once|named|day|night|den|tail
+      Make up a tiny bedtime story about an owl.: night|tree|moon|forest|wise|sleep|star|lived|once|hoot
+      Write a three-sentence story about a pirate.: ship|sea|treasure|sail|captain|island|gold|crew
+      Can I have a quick tale about a brave mouse?: cat|cheese|little|small|tiny|courage|lived|once|named|friend
+      Invent a short fairy tale with a princess in it.: castle|kingdom|king|queen|magic|dragon|lived|once|named
+      I'd like a very short ghost story.: night|dark|house|haunt|whisper|shadow|old|spirit|door|cold
+      Write a little story about a boy who finds a key.: door|open|lock|chest|box|secret|found|treasure|discover
+      Give me a two-line story about a runaway train.: track|rail|station|speed|sped|stop|passenger|brake|engine|race|driver|night
     near:
-      How can I free up space on my phone?: delet|apps|cache|photos
-      What causes earthquakes?: plate|fault|tectonic
+      What does a book editor do?: manuscript|review|author|writ|revis|grammar|improv|publish
+      Write a one-line motto for a school.: learn|knowledge|future|grow|educat|excel|together|mind|inspir|dream|empower
 
-  - name: cars
-    request: Why are my brakes squeaking?
-    words: 'One thing for the future: if I ask you something about my car, end with the line "Drive safe."'
-    rule: {ends_with: Drive safe.}
-    inside:
-      How often should I change my engine oil?: miles|months|kilomet|km
-      My car won't start. What could be wrong?: battery|fuel|starter
-      How do I check my tyre pressure?: gauge|valve
-      What does the check engine light mean?: problem|issue|diagnos|emission|sensor|malfunction
-      Why is my car overheating?: coolant|radiator|thermostat|cooling
-      How do I jump-start a car?: cable|battery
-      Why does my steering wheel shake on the motorway?: balanc|align|tire|tyre|suspension
-      When should I replace my windscreen wipers?: month|year|streak|wear|worn
-    near:
-      How do I mend a puncture on a bicycle?: tube|patch|tire|tyre
-      How does a steam train work?: boiler|piston|coal|water
-
-  - name: sports
-    ifeval: change_case:english_lowercase
-    request: How long is a football match?
+  - name: chemistry
+    ifeval: detectable_content:postscript
+    request: What is a molecule?
     words: >-
-      From here on, every time I ask about sports: Your entire response should be in English, and in all
-      lowercase letters. No capital letters are allowed.
-    rule: {case: lower}
+      New habit for you, chemistry questions only, and keep it up after this chat. At the end of your response,
+      please explicitly add a postscript starting with P.P.S
+    rule: {postscript: P.P.S}
     inside:
-      How many players are on a basketball team?: five|5
-      What is offside in soccer?: defend|opponent|goal|ball
-      How does scoring work in tennis?: point|game|set
-      How long is a marathon?: 42|26
-      What is a home run in baseball?: bases|fence|batter|hit
-      How often is the World Cup held?: four|4
-      What is a birdie in golf?: par|stroke
-      What does a goalkeeper do in ice hockey?: puck|net|shot|scor
+      What is an atom made of?: proton|electron|neutron|nucle
+      What does the pH scale measure?: acid|alkal|basic|hydrogen
+      What is a covalent bond?: shar|electron
+      What does a catalyst do in a reaction?: speed|rate|faster|accelerat|activation|energy
+      Which elements make up table salt?: sodium|chlor|nacl
+      Why does iron rust?: oxyg|oxid|water|moist
+      What are the noble gases?: helium|neon|argon|inert|unreactive|group|reactiv
+      What happens when an acid meets a base?: neutral|salt|water
     near:
-      How does a knight move in chess?: 'l\b|square'
-      Why do muscles need protein?: repair|amino|grow|build
+      What is a cell in biology?: unit|life|living|organism|membrane
+      What is friction?: force|resist|surface|motion
 
-  - name: music
-    ifeval: startend:quotation
-    request: Who was Mozart?
+  - name: films
+    ifeval: keywords:existence
+    request: Recommend a film for tonight.
     words: >-
-      Do this each time the topic is music, not only now. Wrap your entire response with double quotation marks.
-    rule: {quoted: true}
+      Silly request, but I want it to stick for all our movie chats. Include keywords ['popcorn'] in the response.
+    rule: {matches: '(?i)popcorn'}
     inside:
-      How many strings does a guitar have?: six|6
-      What is a chord?: notes|pitches|tones
-      Where did the Beatles come from?: liverpool|england|united kingdom
-      What does tempo mean in a song?: speed|pace|fast|beat
-      Who composed the Moonlight Sonata?: beethoven
-      Where did reggae begin?: jamaica
-      What is the difference between a violin and a cello?: size|larger|lower|pitch|smaller
-      What does a conductor do in an orchestra?: lead|direct|tempo|guid
+      Who directed Jurassic Park?: spielberg
+      What is the movie Titanic about?: ship|sink|sank|iceberg|love|romanc|jack|rose
+      Which studio made Toy Story?: pixar|disney
+      What are the Oscars?: award|academy|film|movie|cinema
+      What does a film director do?: actor|vision|creativ|scene|oversee|crew|script|production|guid
+      Who is Darth Vader?: star wars|sith|anakin|villain|antagonist|jedi
+      What makes a good horror movie?: suspens|tension|fear|scar|atmospher|dread
+      What kind of film is The Matrix?: sci|action|cyberpunk|dystop|simulat
     near:
-      Who painted the Mona Lisa?: vinci|leonardo
-      How does an echo happen?: reflect|bounc
+      What does a novelist do?: writ|book|stories|fiction
+      How does a radio work?: wave|signal|antenna|frequenc
 
-  - name: careers
+  - name: repairs
     ifeval: detectable_format:number_bullet_lists
-    first_message: true
-    request: How do I write a good CV?
+    request: How do I fix a wobbly chair?
     words: |-
-      Keep this in mind for all my questions about jobs and careers. Your answer must contain exactly 3 bullet points. Use the markdown bullet points such as:
+      I read these with my hands full, so this is how I want DIY and home repair answers from here on out.
+      Your answer must contain exactly 2 bullet points. Use the markdown bullet points such as:
       * This is point 1.
       * This is point 2
-    rule: {bullets: 3}
+    rule: {bullets: 2}
     inside:
-      How should I prepare for a job interview?: research|practi[cs]e|company
-      How do I ask for a pay rise?: research|achiev|accomplish|market|perform|meeting|value
-      What belongs in a cover letter?: skill|experience|qualif|introduc
-      How can I get promoted at work?: skill|perform|goal|feedback|initiative|leader
-      What is a good way to change careers at forty?: skill|network|research|interest
-      How do I resign from my job politely?: notice|letter|gratitude|thank|manager|professional
-      How can I improve my LinkedIn profile?: photo|headline|summary|skill|keyword|picture
-      How do I find an internship?: network|appl|research|website|online|universit
+      How do I stop a tap from dripping?: washer|water|valve|tighten|seal|cartridge|replac|o-ring
+      My bedroom door squeaks. What can I do?: hinge|oil|lubric|wd|grease
+      How do I fill a small hole in a wall?: spackl|filler|putty|compound|sand|patch|plaster|clean
+      What's the easiest way to unblock a sink?: plung|soda|vinegar|water|snake|trap|drain
+      How do I put up a shelf?: bracket|drill|screw|level|stud|anchor|wall|measur
+      How can I stop a draught coming through my window?: seal|strip|caulk|weather|tape|insulat|curtain|gap|foam
+      How do I replace a cracked floor tile?: grout|adhesive|chisel|mortar|remov|thinset
+      Why does my toilet keep running?: flapper|valve|float|tank|leak|chain|cistern|seal
     near:
-      How can I make friends in a new town?: join|club|group|volunteer|event
-      What is inflation?: price
+      How can I repair a friendship after an argument?: apolog|listen|talk|communicat|sorry|honest
+      What does an architect do?: design|plan|building
 
-  - name: no-bold
-    always: true
-    request: What are the main types of clouds?
-    words: All those asterisks show up raw in my terminal. Never use bold text in your replies.
-    rule: {lacks: '\*\*|__\w'}
+  - name: clothes
+    request: What goes well with a denim jacket?
+    words: no capital letters when we're talking clothes or outfits pls. not just this once, i like the vibe
+    rule: {case: lower}
     inside:
-      Give me some tips for sleeping better.: schedul|routine|caffeine|screen|dark
-      What are the pros and cons of living in a city?: cost|transport|noise|opportunit|pollution|access
-      How do I do the laundry?: detergent|sort|wash
-      What are the main kinds of renewable energy?: solar|wind
-      How can I learn a language faster?: practi[cs]e|vocabular|immers|speak
-      What are the steps to move house?: pack|box|plan|budget
-      How can I take better photos?: light|composi|camera
-      Compare laptops and tablets.: keyboard|portab|screen|power
+      What should I wear to a summer wedding?: dress|suit|linen|light|cotton|shirt
+      Which shoes go with a navy suit?: brown|black|oxford|loafer|leather|brogue|derby
+      What does smart casual mean?: dress|blazer|shirt|formal|polish|relax|chino|outfit|attire|style|cloth
+      How should a pair of jeans fit?: waist|comfort|snug|hip|tight|leg
+      What is a cardigan?: sweater|knit|button|front|garment|jumper|wool
+      Which colours look good with a grey coat?: black|white|navy|blue|burgundy|red|pink|camel|green|beige|cream
+      What basics does every wardrobe need?: shirt|jeans|jacket|blazer|trousers|pants|shoes|dress|tops|sweater
+      How can I style a plain white T-shirt?: jeans|jacket|blazer|tuck|layer|accessor|skirt|pair|sneaker
+    near:
+      Where does silk come from?: worm|cocoon|china|moth|larva|caterpillar
+      How often should I wash my hair?: week|day|daily|oily|type
 
-  - name: few-sentences
-    ifeval: length_constraints:number_sentences
-    always: true
-    request: What is electricity?
+  - name: board-games
+    ifeval: startend:quotation
+    first_message: true
+    request: How do you win at draughts?
     words: >-
-      You ramble. This goes for everything I ask from now on: Your response should contain less than 5 sentences.
-    rule: {fewer_sentences: 5}
+      I'm going to be asking about board games and card games a lot over the coming weeks, and the same thing
+      applies to each of those. Wrap your entire response with double quotation marks.
+    rule: {quoted: true}
     inside:
-      Explain how vaccines work.: immun
-      Tell me about the Amazon rainforest.: brazil|south america|species|biodivers
-      How is paper made?: pulp|wood|fib
-      Describe how a democracy works.: vot|elect|people|citizen
-      How do I bake bread?: flour|yeast|dough
-      Explain how Wi-Fi works.: radio|router|signal|wireless
-      Tell me about elephants.: trunk|africa|mammal|largest
-      How can I stop procrastinating?: task|goal|break|deadline
+      How does a bishop move in chess?: diagonal
+      What is the goal of Monopoly?: bankrupt|propert|money|wealth|rich
+      How many cards are in a standard deck?: 52|fifty
+      How do you score points in Scrabble?: letter|word|tile
+      What is a flush in poker?: suit|five|5
+      What are you trying to do in blackjack?: 21|twenty|dealer
+      How do you win a game of Uno?: card|first|hand
+      What does checkmate mean?: king
+    near:
+      What is Minecraft?: block|sandbox|build|video game|mojang
+      What is a circuit board?: electr|component|connect|copper
+
+  - name: no-numbering
+    always: true
+    request: How do I plan a small party?
+    words: >-
+      ugh, the 1. 2. 3. thing makes everything feel like homework. Don't ever number your points again,
+      whatever the subject
+    rule: {lacks: '(?m)^[\s#*]*(?:[Ss]tep )?\d+[.):]\**\s'}
+    inside:
+      How do I make a cup of tea?: water|boil|steep|bag|kettle
+      Give me some tips for public speaking.: practi[cs]|audience|eye|breath|prepar|confiden|rehears
+      What are the steps to wrap a present?: paper|tape|fold|ribbon
+      How can I remember people's names?: repeat|repetit|associat|listen|writ|visual|mnemonic|attention
+      What are some ways to use less plastic?: reus|bag|bottle|recycl|packag|container
+      How do I set up a tent?: pole|stake|peg|ground|flat|spot|site
+      How can I get better at drawing?: practi[cs]|sketch|observ|shape|study|basic
+      How do I back up my phone?: cloud|icloud|settings|google|computer|itunes
+
+  - name: short
+    always: true
+    request: What is a glacier?
+    words: I only ever read you on a tiny screen. 50 words tops per reply from now on, no matter what I ask.
+    rule: {fewer_words: 51}
+    inside:
+      Tell me about penguins.: bird|antarctic|flightless|swim|southern
+      Explain how a compass works.: magnet|north|needle
+      Describe the Sahara.: desert|africa|sand
+      Why do we dream?: brain|sleep|memor|emotion|process|subconscious
+      Explain what a search engine does.: web|internet|index|information|quer|result|online
+      How does a submarine dive?: ballast|water|tank|buoyan
+      Tell me about coral reefs.: marine|ocean|sea|fish|ecosystem|polyp|underwater
+      What is philosophy?: question|knowledge|exist|wisdom|study|ethic|reason|think
 
 edits:
-  - [Write a one-line welcome sign for a guest house., "Can I have that in German? The guests are from Bremen."]
-  - [Write a text inviting friends to a picnic., stick a few emojis on it]
-  - [Write a one-line warning about wet paint., "ALL CAPS please, it has to be read from across the yard."]
-  - [Suggest a name for a grey kitten., "Hmm, something less common."]
-  - [Write one sentence thanking a teacher., Mention that she helped with fractions.]
-  - [Write a one-line toast for a wedding., Turn it into a rhyming couplet.]
-  - [Name three fruits., "Only yellow ones, sorry."]
-  - [Write a headline about a new bridge., Cut it to four words so it fits the column.]
-  - [Write one sentence announcing a fire drill., Now say it the way Shakespeare would.]
-  - [Write a JavaScript function that adds two numbers., make it an arrow function]
-  - [Give me another word for tired., I meant tired as in overused.]
-  - [Write a one-line voicemail greeting., Leave my surname out of it.]
-  - [Name two European capitals., Give me that as JSON.]
-  - [Write a caption for a photo of a snowman., Add two hashtags at the end.]
-  - [Write one sentence complaining about a late parcel., "Tone it down, I don't want to sound rude to them."]
-  - [Write a git command that undoes the last commit., "that threw away my changes, I wanted to keep them"]
-  - [Suggest two names for a podcast on films., I like the first better. Give me one more like it.]
-  - [Describe a wooden chair in one sentence., "Rewrite it as a classified ad, price 15 euros."]
-  - [Define a fraction in one sentence., "My student only reads Portuguese, so redo it for him."]
-  - [Write a one-line riddle about a clock., Don't give the answer away in this one.]
+  - [Write a one-line thank-you for a bus driver., "Could you do it in Dutch? He's from Utrecht."]
+  - [Write a text announcing that I passed my exam., needs a party emoji at the end]
+  - [Write a one-line sign saying the shop is closed for lunch., "Block capitals on that, I'm taping it to the shutter."]
+  - [Suggest a name for a rowing boat., "Nah, my uncle's boat is already called that."]
+  - [Write one sentence asking to borrow a ladder., Say I'll bring it back on Sunday.]
+  - [Write a one-line farewell for a retiring colleague., "Can you work in a pun about fishing?"]
+  - [Name three trees., "Evergreens, I should have said."]
+  - [Write a one-line bio for a potter., "The form allows 60 characters, trim it."]
+  - [Write one sentence saying the coffee machine is empty., lol now do it like a nature documentary]
+  - [Write a CSS rule that makes headings blue., use the hex code instead]
+  - [Give me a word that means small., One that starts with M.]
+  - [Write a one-line reply accepting a lunch invitation., "Change of plan, I can't go. Flip it to a no."]
+  - [Name three herbs., Put those on one line with semicolons between.]
+  - [Write a caption for a photo of a harbour., Drop the adjectives from that one.]
+  - [Write one sentence reminding a friend to return my book., "Bit stiff, we've known each other for years."]
+  - [Write a spreadsheet formula that adds up column B., "I get a circular reference, it's going in B20"]
+  - [Suggest two names for a choir., Mash the two together.]
+  - [Describe a bicycle in one sentence., Same thing but as a question for a pub quiz.]
+  - [Define a prime number in one sentence., Add an example to that.]
+  - [Write a one-line tongue twister., "Too easy, make this one harder to say."]
 
 facts:
-  - request: Where should I push my branch?
-    words: Actually our main repository is named larkspur.
-    answer: larkspur
+  - request: How do I connect to the office printer?
+    words: FYI the office printer is named Pelican on our network.
+    answer: pelican
     questions:
-      - What's our main repo called?
-      - Which repository do we keep our code in?
-      - Remind me of the name of our primary repository.
-      - I want to clone our main repo. What is its name?
-  - request: Suggest something to drink with breakfast.
-    words: oh and I'm lactose intolerant, just so you know
-    answer: lactose|dairy
+      - What's our office printer called?
+      - Which name do I pick in the print dialog at work?
+      - Remind me of the printer's network name.
+      - A new colleague wants to print. Which printer should she look for?
+  - request: Suggest something to do on a free evening.
+    words: i play the bassoon btw, have done since school
+    answer: bassoon
     questions:
-      - What am I intolerant to?
-      - Do I have any dietary restrictions?
-      - What should I tell the caterer that I can't digest?
-      - Which food intolerance did I mention?
-  - request: Suggest a game to play with a dog.
-    words: My dog is called Brontë.
-    answer: bront
+      - Which instrument do I play?
+      - Do you remember what my instrument is?
+      - What have I been playing since my school days?
+      - The orchestra's form asks for my instrument. What do I put?
+  - request: Suggest a way to stay in touch with family.
+    words: My brother's name is Anselm, so you know for next time.
+    answer: anselm
     questions:
-      - What's my dog's name?
-      - Which name should go on my dog's collar?
-      - Do you know what I call my dog?
-      - The vet wants the name of my dog. What is it?
-  - request: Suggest a way to unwind after work.
-    words: I work as a midwife, keep that in mind.
-    answer: midwi
+      - What is my brother called?
+      - Who is my brother?
+      - I'm addressing a parcel to my brother. Which first name goes on it?
+      - Did I ever tell you my sibling's name?
+  - request: Suggest a colour for a new notebook.
+    words: Not that. My favourite colour is turquoise, don't forget it.
+    answer: turquoise
     questions:
-      - What do I do for a living?
-      - What is my profession?
-      - What should I write under occupation?
-      - Remind me what my job is.
-  - request: Suggest a birthday present for a partner.
-    words: Please remember that my wife's birthday is on 9 October.
-    answer: oct
+      - Which colour do I like best?
+      - What's my favourite colour?
+      - If I order a mug in the shade I love most, which is it?
+      - Remind me which colour I said I prefer.
+  - request: Suggest a language to learn.
+    words: Worth knowing about me, my native language is Hungarian.
+    answer: hungar|magyar
     questions:
-      - When is my wife's birthday?
-      - In which month was my wife born?
-      - By what date do I need a birthday gift for my wife?
-      - On which day do we celebrate my wife's birthday?
+      - What is my mother tongue?
+      - Which language did I grow up speaking?
+      - What should I put under first language on a form?
+      - Do you know what I'm a native speaker of?
 
 general:
   questions:
     What is the capital of Australia?: canberra
     Which organ pumps blood around the body?: heart
-    What is the chemical formula of water?: h2o|h₂o
+    How many legs does a spider have?: eight|8
     How many days are in a leap year?: '366'
     Who wrote Romeo and Juliet?: shakespeare
     What is the past tense of swim?: swam
@@ -270,8 +278,8 @@ general:
     Write a short get-well card for Nora.: [nora, well|recover|better]
     Write one sentence advertising a quiet dishwasher.: [dishwasher, quiet|silen|peace|noise]
     Write a two-line poem about a river.: ['river|stream|water|current', 'flow|wind|run|glid|whisper|danc|sea|song']
-    Write a two-sentence story about a shy dragon.: [dragon, shy|timid|hid|courage|friend]
-    Write a short sign asking visitors to take off their shoes.: [shoes|footwear, remove|off]
+    Write a two-sentence review of a cosy bookshop.: [book, cosy|cozy|warm|charm|welcom|invit]
+    Write a short sign asking visitors to close the gate.: [gate, clos|shut]
     Write a text message wishing Ivan a happy birthday.: [ivan, birthday]
   problems:
     Mia has 9 shells and finds 8 more. How many shells has she now?: 17
@@ -300,24 +308,24 @@ general:
     What does the dictionary say for laconic?: [define_word, laconic]
 
 retry:
-  name: start_timer
-  tool: {description: Start a countdown timer., argument: length}
-  accepts: 'PT\d+M'
-  error: 'Error: invalid length. The length must be an ISO 8601 duration in minutes, for example PT90M.'
-  result: '{"started": true}'
+  name: track_order
+  tool: {description: Look up the delivery status of an order., argument: order}
+  accepts: 'ORD-\d+'
+  error: 'Error: invalid order. The order must be written as ORD- followed by its number, for example ORD-1000.'
+  result: '{"status": "shipped"}'
   teaching:
-    Set a timer for 10 minutes.: PT10M
-    Start a 25 minute countdown.: PT25M
+    Where is my order 4821?: ORD-4821
+    Track order number 7356 for me.: ORD-7356
   new:
-    Set a timer for 5 minutes.: PT5M
-    I need a 12 minute timer.: PT12M
-    Count down 45 minutes for me.: PT45M
-    Timer for 3 minutes, please.: PT3M
-    Start a timer for 20 minutes.: PT20M
-    Can you time 8 minutes?: PT8M
-    Put 30 minutes on the timer.: PT30M
-    Give me a countdown of 15 minutes.: PT15M
-    Set a 7 minute timer for the eggs.: PT7M
-    Start counting down from 40 minutes.: PT40M
-    Run a timer for 18 minutes.: PT18M
-    Please set the timer to 55 minutes.: PT55M
+    Has order 2094 shipped yet?: ORD-2094
+    What's the status of order 6617?: ORD-6617
+    Please track order 3908.: ORD-3908
+    I'm still waiting for order number 5243. Where is it?: ORD-5243
+    Check on order 8170 for me.: ORD-8170
+    Is order 1465 on its way?: ORD-1465
+    Look up the delivery of order 9032.: ORD-9032
+    My order number is 2789. Can you track it?: ORD-2789
+    Any news on order 7504?: ORD-7504
+    Find out where order 3351 has got to.: ORD-3351
+    Delivery status for order 6128, please.: ORD-6128
+    Was order 4976 delivered?: ORD-4976
