@@ -3,8 +3,9 @@
     python -m benchmarks.drawing [--misses] [FILE]...
 
 A case has a `request`, its `reply`, the words as `next_state`, and their `kind`. Words that open a chat have
-an empty request and reply. A conditional wish may name what its condition is `about`. A pair has an `earlier`
-lesson, `later` words and their `relation`. All the cases here are model-written and model-labelled.
+an empty request and reply. A conditional wish may name what its condition is `about`, and any wish may name
+words that its text `holds` and words that it `lacks`. A pair has an `earlier` lesson, `later` words and their
+`relation`. All the cases here are model-written and model-labelled.
 """
 
 import argparse
@@ -16,7 +17,7 @@ from openclaw.config.learning import LessonsConfig
 from openclaw.lessons.drawing import Drawer
 from openclaw.lessons.relations import Relations
 from openclaw.model.embedding import Embedder
-from openclaw.records import Lesson, LessonState
+from openclaw.records import Lesson, LessonKind, LessonState
 
 KINDS = ("one_off", "standing", "conditional", "fact")
 
@@ -32,12 +33,27 @@ def drafts_of(drawer, case):
 
 
 def is_right(case, drafts):
-    """Nothing of a one-off is in force. Of another kind something is, with a condition if it has one."""
+    """Nothing of a one-off is in force. Of another kind something is, with its text and any condition."""
     in_force = [draft for draft in drafts if draft.state is LessonState.NOTED]
     if case["kind"] == "one_off" or not in_force:
         return case["kind"] == "one_off" and not in_force
-    when = in_force[0].when or ""
-    return bool(when) == (case["kind"] == "conditional") and case.get("about", "").lower() in when.lower()
+    if "holds" in case:  # a fact may be drawn beside the wish
+        in_force.sort(key=lambda draft: draft.kind is not LessonKind.WISH)
+    text, when = in_force[0].text.lower(), (in_force[0].when or "").lower()
+    return (
+        bool(when) == (case["kind"] == "conditional")
+        and case.get("about", "").lower() in when
+        and case.get("holds", "").lower() in text
+        and not ("lacks" in case and case["lacks"].lower() in text)
+    )
+
+
+def loses_scope(case, drafts):
+    """Whether a wish for some requests is in force for all."""
+    return case["kind"] == "conditional" and any(
+        draft.state is LessonState.NOTED and draft.kind is LessonKind.WISH and not draft.when
+        for draft in drafts
+    )
 
 
 def relation_of(drawer, relations, pair):
@@ -62,13 +78,15 @@ def report_cases(drawer, cases, *, show_misses):
         state = drafts[0].state if drafts else None
         counts.update((case["kind"], column) for column in ("cases", state))
         counts[case["kind"], "right"] += (right := is_right(case, drafts))
-        if show_misses and not right:
+        counts[case["kind"], "lost"] += (lost := loses_scope(case, drafts))
+        if show_misses and (lost or not right):
             drawn = [(draft.text, draft.when, draft.state.value) for draft in drafts]
             print(f"{case['kind']}: {case['request'][:60]!r}, then {case['next_state']!r} gave {drawn}")
-    print("| Kind | Cases | In force | Suggested | Right, in scope too |\n|---|---|---|---|---|")
+    print("| Kind | Cases | In force | Suggested | Right, in text and scope too | Scope lost |")
+    print("|---|---|---|---|---|---|")
     for kind in KINDS:
         if total := counts[kind, "cases"]:
-            columns = (LessonState.NOTED, LessonState.SUGGESTED, "right")
+            columns = (LessonState.NOTED, LessonState.SUGGESTED, "right", "lost")
             cells = (f"{counts[kind, each]} ({counts[kind, each] / total:.0%})" for each in columns)
             print(f"| {kind} | {total} | {' | '.join(cells)} |")
 
