@@ -171,6 +171,7 @@ def _stem(word: str) -> str:
 
 
 def _subjects(text: str) -> tuple[str, ...]:
+    text = re.sub(r"(?i)\bhow to do (?:some|any)?things?\b", "howto", text)
     parts = _OR.split(re.sub(r"(?i)\b(e(?=-mail)|how(?=-to))-", r"\1", text))
     subjects = (" ".join(content_words(_FRAME.sub(" ", part))) for part in parts)
     return tuple(filter(None, subjects))

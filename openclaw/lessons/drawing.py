@@ -11,6 +11,7 @@ from openclaw.errors import UserError
 from openclaw.lessons import wording
 from openclaw.lessons.claims import topics
 from openclaw.lessons.classifier import FACTS, WISHES, WORK, Act, Classifier, Sentence
+from openclaw.lessons.conditions import Condition, read_condition
 from openclaw.model.embedding import Embedder
 from openclaw.records import Draft, LessonKind, LessonState
 from openclaw.text.secrets import tells_secret
@@ -25,6 +26,9 @@ _VERY_SURE = 0.8
 _POINTS_BACK = wording.any_of(
     "them|those|one(?! \\w+(?:ce|ph|ne|rd)\\b)|that|it(?! short| brief| simple| to)"
 )
+_LEANS_ON_A_REASON = wording.any_of("accordingly|(?:use|by|in|to) (?:my|our)")
+"""A wish such as "use my time zone" says nothing without its reason."""
+_WANTS = wording.any_of("want(?! to)|prefer|rather|should|must|mean|only|just")
 _NEXT_STEP = wording.any_of("^(?:and )?then|^after that|^otherwise")
 _SPELLS_OUT = wording.any_of(r"^for (?:example|instance)|^e\.g|^i\.e|such as|no other|nothing else")
 _COMPLAINT = wording.any_of(
@@ -53,6 +57,11 @@ _ONLY_ASKS_FOR_A_REPLY = (
 )
 """Such as "Answer me" or "Answer 2": worded like a wish, but with no manner to keep."""
 _LASTS = f"{wording.FROM_NOW_ON}|{wording.ALWAYS}"
+_ALWAYS_AS_ORDER = r"(?<!you )(?<!it )(?<!i )\b(?:always|never) (?!\w+(?:[^s]s|ed)\b)[^?]+$"
+"""Unlike the report "it always fails"."""
+_NARROWS = r"^(?:\w+,? )?(?:only|just(?= for| when| if)|at least|i mean)\b"
+"""Opens an afterthought that limits the wish before it."""
+_ONCE = wording.any_of("^(?:but )?(?:just|only) (?:for )?this (?:one|once|time)")
 _OBJECTS = wording.any_of("no|not|don'?t|too|less|fewer|without")
 _STAGE_DIRECTION = re.compile(r"(?m)^\*[a-z]+s [^*\n]{2,80}\*")
 
@@ -150,15 +159,29 @@ class Drawer:
             return Draft(core.text, None, LessonKind.FACT, state)
         if wording.has(_ONLY_ASKS_FOR_A_REPLY, core.text) and not _is_said_to_last(message, index):
             return None
-        text, when = wording.split_condition(core.text)
+        text, when = wording.split_condition(self._without_reason(core.text))
         if message.follows_work and wording.has(_ABOUT_THE_WORK, core.text):
             return None
         if when and self._classify([text])[0].chance(Act.REMARK) > _VERY_SURE:
             return None  # a report: "When I ask for ten, I only get nine"
+        if refers := wording.has(wording.THOSE, core.text):
+            when = wording.requests_named(message.sentences[index - 1].text) if index else None
         when = when or _scope_around(message, index)
-        if not when and _may_have_a_scope(message, index):
+        if _fits_anything(when) if when else refers or _may_have_a_scope(message, index):
             state = LessonState.SUGGESTED
         return Draft(text, when, LessonKind.WISH, state)
+
+    def _without_reason(self, text: str) -> str:
+        """A small model that is told why a wish is wanted tends to talk about that."""
+        if not (parts := wording.split_reason(text)):
+            return text
+        wish, reason = self._classify(parts)
+        is_needed = text.startswith(reason.text) and wording.has(_POINTS_BACK, wish.text)
+        if is_needed or wording.has(_LEANS_ON_A_REASON, wish.text) or wording.has(_WANTS, reason.text):
+            return text
+        if wording.has(_COMPLAINT, wish.text) or _names_an_end(reason.text, None):
+            return text
+        return self._without_reason(wish.text) if wish.chance(*WISHES) > reason.chance(*WISHES) else text
 
     def _core(self, sentence: str) -> str:
         """The sentence without a complaint or thanks before the lesson, or a new request on either side."""
@@ -168,7 +191,10 @@ class Drawer:
         for start, end in [gap for gap in wording.clause_breaks(text) if gap[0] >= protected][:3]:
             head, tail = self._classify([text[:start], text[end:]])
             is_aside = not protected and head.chance(Act.REMARK, Act.PRAISE, Act.QUESTION, *WORK) > 0.7
-            if is_aside and tail.chance(*WISHES, *FACTS) > 0.7 and not wording.has(_POINTS_BACK, tail.text):
+            needs_head = wording.has(f"{_POINTS_BACK}|{_NEXT_STEP}", tail.text)
+            if is_aside and tail.chance(*WISHES, *FACTS) > 0.7 and not needs_head:
+                return self._core(tail.text)
+            if not when and not head.does(*WISHES, *FACTS) and _has_its_own_scope(tail):
                 return self._core(tail.text)
             asks = tail.does(Act.QUESTION, Act.CODING) and tail.text.endswith(("?", "？"))
             asks |= not when and tail.chance(Act.TASK) > _VERY_SURE
@@ -207,15 +233,40 @@ def _with_headings(sentences: list[Sentence]) -> list[Sentence]:
     """
     read: list[Sentence] = []
     for sentence in sentences:
-        if sentence.does(Act.RULE, Act.HABIT, Act.MEMO, Act.VAGUE) and wording.scope_set_by(sentence.text):
+        if _is_a_heading(sentence):
             sentence = sentence.as_act(Act.VAGUE)
         elif _ends_in_an_announcement(read) and not sentence.does(*WISHES):
             is_wish = sentence.does(*WISHES, Act.EDIT, Act.REMARK)
             sentence = sentence.as_act(Act.MANNER) if is_wish else sentence
-        elif sentence.does(Act.EDIT) and wording.has(_FOR_A_KIND, sentence.text):
+        elif not sentence.does(*WISHES) and _is_for_many_requests(sentence, read[-1:]):
             sentence = sentence.as_act(Act.RULE)
         read.append(sentence)
     return read
+
+
+def _is_a_heading(sentence: Sentence) -> bool:
+    """Whether it only says where the wish beside it holds."""
+    named = wording.requests_named(sentence.text)
+    if wording.scope_set_by(sentence.text):
+        return sentence.does(Act.RULE, Act.HABIT, Act.MEMO, Act.VAGUE) or bool(
+            named and not sentence.does(Act.PASSING, Act.QUESTION)
+        )
+    if sentence.does(*WORK, Act.QUESTION, Act.RETRACTION) or _has_its_own_scope(sentence):
+        return False
+    return bool(named) and wording.speaks_of_a_rule(sentence.text)
+
+
+def _has_its_own_scope(sentence: Sentence) -> bool:
+    return sentence.does(*WISHES) and bool(wording.split_condition(wording.trimmed(sentence.text))[1])
+
+
+def _is_for_many_requests(sentence: Sentence, before: list[Sentence]) -> bool:
+    """Whether it gives an order for a kind of request, which it names or refers back to."""
+    if sentence.does(Act.EDIT) and wording.has(_FOR_A_KIND, sentence.text):
+        return True
+    naming = before if wording.has(wording.THOSE, sentence.text) else [sentence]
+    is_order = wording.has(_ALWAYS_AS_ORDER, sentence.text)
+    return is_order and any(wording.requests_named(each.text) for each in naming)
 
 
 def _ends_in_an_announcement(sentences: list[Sentence]) -> bool:
@@ -230,18 +281,35 @@ def _scope_around(message: _Message, index: int) -> str | None:
     before, after = message.sentences[:index], message.sentences[index + 1 :]
     leads_on = len(after) > 1 and after[1].does(*WISHES)
     for each in (*reversed(before), *([] if leads_on else after[:1])):
-        if each.does(Act.VAGUE) and (when := wording.scope_set_by(each.text)):
+        if when := _scope_set_by(each):
             return when
     return None
 
 
+def _scope_set_by(sentence: Sentence) -> str | None:
+    if sentence.does(Act.VAGUE):
+        return wording.scope_set_by(sentence.text) or wording.requests_named(sentence.text)
+    narrows = not sentence.does(*WISHES) and wording.has(rf"{_NARROWS}|\bonly\b", sentence.text)
+    return wording.scope_set_by(sentence.text) if narrows else None
+
+
+def _fits_anything(when: str) -> bool:
+    """Whether a condition, such as "when it comes up", gives nothing to tell requests apart by."""
+    return read_condition(when) == Condition((), ())
+
+
 def _may_have_a_scope(message: _Message, index: int) -> bool:
-    """Whether a sentence beside a wish limits it somehow. In force, the wish would apply to everything."""
-    beside = message.sentences[max(index - 1, 0) : index + 2]
-    return any(
-        each.does(Act.VAGUE) and wording.hints_at_a_scope(each.text) and not wording.scope_set_by(each.text)
-        for each in beside
-    )
+    """Whether words in or beside a wish limit it somehow. In force, the wish would apply to everything."""
+    wish = message.sentences[index]
+    for each in message.sentences[: index + 2]:
+        if each is not wish and _has_its_own_scope(each):
+            continue
+        if each.does(Act.VAGUE) or (not each.does(*WISHES) and wording.has(_NARROWS, each.text)):
+            if wording.hints_at_a_scope(each.text) and not _scope_set_by(each):
+                return True
+        elif not each.does(*WORK) and wording.requests_named(each.text):
+            return True
+    return False
 
 
 def _state_of_wish(message: _Message, index: int) -> LessonState | None:
@@ -319,7 +387,9 @@ def _is_fact(sentence: Sentence) -> bool:
 def _has_an_end(draft: Draft, message: _Message, sentence: Sentence) -> bool:
     """Whether it names its end, or is a wish beside one that does and is not plainly a rule."""
     may_end = draft.kind is LessonKind.WISH and not sentence.does(Act.RULE)
-    is_passing = may_end and any(each.does(Act.PASSING) for each in message.sentences)
+    is_passing = may_end and any(
+        each.does(Act.PASSING) or wording.has(_ONCE, each.text) for each in message.sentences
+    )
     return is_passing or _names_an_end(draft.text, draft.when)
 
 
@@ -336,7 +406,7 @@ def _goes_on(previous: Draft, sentence: Sentence) -> bool:
         return (forbids_it or sentence.does(Act.VAGUE)) and not wording.scope_set_by(sentence.text)
     if sentence.does(Act.TASK, Act.QUESTION, Act.CODING, Act.VAGUE, Act.PRAISE, Act.RETRACTION):
         return False
-    if sentence.does(Act.RULE) and wording.split_condition(wording.trimmed(sentence.text))[1]:
+    if sentence.does(Act.RULE) and _has_its_own_scope(sentence):
         return False
     if wording.has(f"{_NEXT_STEP}|{_SPELLS_OUT}", sentence.text):
         return True

@@ -173,9 +173,10 @@ def trimmed(sentence: str) -> str:
     return text[: closing.start() if closing else None].strip() or sentence
 
 
+_EACH_TIME = r"w[he]{1,3}n ?e?ve?r|(?:any|ev[er]{1,3}y|each) ?time"
 _WHEN = (
-    r"when(?:ever)?|if|any ?time|(?:every|each) time|next time(?= i ask| we )|while"
-    r"|where(?= .* concerned)|as far as|quand|lorsqu(?:e|'\w+)|si|chaque fois que"
+    rf"{_EACH_TIME}|w[he]{{1,2}}n|if|next time(?= i ask| we )|while"
+    r"|where(?= .* (?:concerned|involved))|as far as|quand|lorsqu(?:e|'\w+)|si|chaque fois que"
     r"|(?:immer )?wenn|falls|cuando|(?:siempre|sempre|cada vez|toda vez) que|quando|se|ogni volta che|als"
     r"|wanneer|kiedy|gdy|jeśli|när|kalau|jika|когда|если|коли|عندما|إذا|जब"
 )
@@ -192,19 +193,24 @@ _REQUESTS = (
 )
 _PIECE = r"(?:e-?mail|letter|poem|essay|script|snippet|recipe|translation|review|report|post)s?|stor(?:y|ies)"
 _ORDER = (
-    r"always|never|please|just|only|don'?t|do not|give|use|list|answer|reply|respond|start|begin|end|finish"
-    r"|add|include|keep|show|put|tell|remind|skip|be|make|mention|say|explain|write|assume|avoid|stick"
+    r"always|never|please|pl[sz]|just|only|don'?t|do not|give|use|list|answer|reply|respond|start|begin"
+    r"|end|finish|add|include|keep|show|put|tell|remind|skip|be|make|mention|say|explain|write|assume|avoid"
+    r"|stick|feel free"
     r"|i (?:just |always )?(?:want|prefer|need|only|like)|i'd|you (?:should|must|can)"
 )
+_VERB = r"(?!(?:about|of|for|to|in|on|at|with|from|and|or|is|\w+ing) )\w+ (?:me|it|them|an?|the|your)|no"
+"""Any other order, known by the object that follows it."""
 _LEADING = [
     re.compile(pattern, re.I)
     for pattern in (
         rf"(?P<when>(?:for|on|with) (?:[\w+#-]+ ){{1,3}}(?:questions|requests|topics))"
         rf" (?P<text>(?:{_ORDER}) .+)",
         rf"(?:please |only )?(?P<when>(?:{_WHEN}|{_FOR}) [^,:]+?(?:(?:, [\w-]+)+,? (?:or|and) [\w -]+?)?)"
+        r"(?:, (?:and|which|as) (?:i|we) [^,]+(?=,))?"
         r"(?:[,:،] | [-–—] |—| then )(?:then )?(?P<text>.+)",
         rf"(?:please )?(?P<when>(?:{_WHEN}|for|in|on) \S+(?: \S+)*?)(?<! to)(?<! you)(?<! i)(?<! a)(?<! the)"
         rf"(?<! and)(?<! or)(?<! about)(?<! me) (?P<text>(?:{_ORDER}) .+)",
+        rf"(?P<when>(?:{_WHEN}) (?:\S+ ){{1,4}}?(?:about|for)(?: \S+)+?) (?P<text>(?:{_VERB}) .+)",
         r"(?P<when>.+?(?:的时候|时|的话|问题|ときは|時は|場合は|には|では|たら))[，、,] ?(?P<text>.+)",
         r"(?P<when>.+?(?:때는?|질문에는|보면|[ıiuü]mda|[ıiuü]mde|sorularında)),? (?P<text>.+)",
         rf"(?P<when>(?:[\w-]+ ){{1,2}}(?:{_REQUESTS}))(?::| [-–—]) (?P<text>.+)",
@@ -214,6 +220,8 @@ _LEADING = [
 _TRAILING = [
     re.compile(pattern, re.I)
     for pattern in (
+        r"(?P<text>\S+ .+?),? (?P<when>(?:unless|except) (?:\S+ ){1,4}?(?:about|for an?) .+?)[.!?]*",
+        rf"(?P<text>\S+ .+?)(?:,? but |, | \()(?:only|just|at least) (?P<when>(?:{_WHEN}|for) .+?)[.!?)]*",
         r"(?P<text>\S+ .+?)(?<! me)(?<! even)(?<! except)(?<! as)(?<! check)(?<! checking)(?<! ask)"
         r"(?<! asking)(?<! it),?(?: but)?(?: only)?"
         rf" (?P<when>(?:{_WHEN}) (?:i|i'm|we|we're|you|you're|it|it's|the|my|a|asked|\w+ing|je|j'\w+|on|tu"
@@ -221,7 +229,8 @@ _TRAILING = [
         rf"(?P<text>\S+ .+?),? (?P<when>(?:for|in|on|to|pour|dans|bei|para|per|nelle) "
         rf"(?:(?!(?:for|in|on|with|to|a|an|the) )[\w+#-]+ ){{0,3}}(?:{_REQUESTS})"
         r"(?: (?:about|on|de|di|sobre|zu[mr]?) .+?)?)[.!?]*",
-        r"(?P<text>\S+ .+?),? (?P<when>(?:for|on) (?:anything|everything) .+?)[.!?]*",
+        r"(?P<text>\S+ .+?),? (?P<when>(?:for|on|in) (?:anything|everything) .+?)[.!?]*",
+        rf"(?P<text>\S+ .+?),? (?P<when>(?:{_EACH_TIME}|where(?= .* (?:concerned|involved))) \S+ .+?)[.!?]*",
     )
 ]
 _ALL = r"(?:(?:all|any|every|each|my|your|of) )*+"
@@ -231,7 +240,8 @@ _WITHIN = [
         rf"^(?P<when>(?:[\w+#-]+ ){{0,3}}(?:{_REQUESTS})(?: (?:about|on)(?: \S+){{1,3}}?)?)"
         r" (?:should|must|needs? to|ha(?:ve|s) to|gets?) ",
         rf"\b(?:answers?|repl(?:y|ies)|responses?|(?:answer|to) {_ALL}questions?)"
-        r" (?P<when>about(?: \S+){1,3}?) (?:with|in|by|under|should|must|short|brief)\b",
+        r" (?P<when>about(?: \S+){1,3}?) "
+        rf"(?:with|in|by|under|to|should|must|short|brief|{ALWAYS})\b",
         rf"\b(?:answer|(?:answers?|repl(?:y|ies)|respond|responses?) to) {_ALL}"
         r"(?P<when>(?:(?!with |in |follow|yes)[\w+#-]+ ){1,2}questions?) \w",
         rf"\b(?:keep|start|begin|end|finish) {_ALL}"
@@ -262,18 +272,30 @@ _NO_CONDITION = re.compile(
     r"|(?:my question|something|a request) is (?:unclear|ambiguous|vague|not clear))\b",
     re.I,
 )
+_FRAME = re.compile(
+    r"(?:(?:please|pl[sz]|(?:can|could|would|will) (?:you|u)|i(?:'d like| want| need) you to|make sure|that"
+    rf"|always|and|next time|(?:{_EACH_TIME}) after),? )++(?=(?:{_WHEN}|for) )",
+    re.I,
+)
+"""Words before a condition that ask for nothing themselves."""
+_ANOTHER_ORDER = re.compile(rf", (?:{_ORDER}) ", re.I)
+_BETWEEN_COMMAS = re.compile(rf"^(?!(?:{_WHEN}|{_FOR}) )[^,]+, (?P<when>(?:{_WHEN}) [^,]+), \w", re.I)
 
 
 def split_condition(sentence: str) -> tuple[str, str | None]:
     """The wish, and the requests that it is for. "Whenever you answer" names all, so it is no condition."""
     blanked = _blanked(sentence)
+    if (frame := _FRAME.match(blanked)) and (rest := split_condition(sentence[frame.end() :]))[1]:
+        return rest
+    if (aside := _BETWEEN_COMMAS.search(blanked)) and _is_a_condition(aside["when"]):
+        return sentence, sentence[slice(*aside.span("when"))]
     for pattern in (*_LEADING, *_TRAILING):
         if not (found := pattern.fullmatch(blanked)):
             continue
         text, when = (sentence[slice(*found.span(name))] for name in ("text", "when"))
         if _NO_CONDITION.match(found["when"]) or re.fullmatch(r"(?i)please\W*", text):
             break
-        if _only_points(text):
+        if _only_points(text) or (pattern in _TRAILING and _ANOTHER_ORDER.search(found["when"])):
             continue
         if _is_anywhere(when):
             return split_condition(trimmed(text)) if pattern in _LEADING else (sentence, None)
@@ -286,36 +308,107 @@ def split_condition(sentence: str) -> tuple[str, str | None]:
     return sentence, None
 
 
+_SUBJECT = r"(?:i|it|they|we|that|you)(?:'?(?:m|s|re|ve|ll|d))?|my|our"
+_REASON_FIRST = [
+    re.compile(pattern, re.I)
+    for pattern in (
+        rf"(?P<reason>(?:because|since|as|given that|seeing as) (?:{_SUBJECT}) [^,]+), (?P<rest>.+)",
+        rf"(?!(?:{_WHEN}|{_FOR}|{_ORDER}) )(?P<reason>\S+ .+?),? so,? (?!(?:much|many|that) )(?P<rest>.+)",
+    )
+]
+_REASON_LAST = re.compile(
+    r"(?<!just)(?<!only)(?:,? \(?(?:because|b?co[sz]|cuz|bc|since|as(?= i'm| i am)"
+    r"|so(?: that)?(?= i | we ))|, as)"
+    rf" (?=(?:{_SUBJECT}|the|those|these) )"
+    rf"|(?:[,;]| [-–—]) (?=(?:{_SUBJECT}) (?-i:[a-z',]+(?: [a-z',]+)+)\W*$)",
+    re.I,
+)
+"""A statement that is only tacked on counts as a reason if it holds no name, number or quotation."""
+
+
+def split_reason(sentence: str) -> tuple[str, str] | None:
+    """The wish and why it is wanted, if the grammar reads like "I'm tired, so be brief"."""
+    blanked = _blanked(sentence)
+    for pattern in _REASON_FIRST:
+        if found := pattern.fullmatch(blanked):
+            return trimmed(sentence[found.start("rest") :]), sentence[slice(*found.span("reason"))]
+    for gap in _REASON_LAST.finditer(blanked):
+        wish = trimmed(sentence[: gap.start()])
+        if not has(rf"^(?:{_WHEN}|{_FOR}) ", wish) or split_condition(wish)[0] != wish:
+            return wish, sentence[gap.end() :]
+    return None
+
+
+_A_RULE = r"rules?|polic(?:y|ies)|requests?|instructions?|preferences?|favou?r|notes?|thing|something"
 _POINTER = (
-    r"this|that|these|it|here|the|following|same|a|an|one|another|my|new|standing|general|simple|small|quick"
-    r"|rules?|requests?|instructions?|preferences?|notes?|thing|something|i|have|is|are|'s|goes|appl(?:y|ies)"
+    rf"{_A_RULE}|this|thats?|these|it|here|the|following|same|a|an|one|another|my|new|standing|general"
+    r"|next|below|above|simple|small|quick|i|have|is|are|'s|goes|appl(?:y|ies)"
     r"|holds|do|so|remember|keep|bear|(?<=in )mind|in(?= mind)|follow|use|want|mean|only|just|always|please"
-    r"|and|but|you|to(?= (?:do|follow|remember|keep))"
+    r"|and|but|you|what|at least|to(?= (?:do|follow|remember|keep))"
 )
 _SCOPE = re.compile(
     rf"(?P<lead>(?:(?:{_POINTER})\b[ ,]*+)*?)(?:for (?=(?:{_WHEN}) ))?"
-    rf"(?P<when>(?!in mind)(?:{_WHEN}|{_FOR}|to) (?:[^,:]|, (?=\w+(?:,| or| and) ))+?)[.!:]*",
+    rf"(?P<when>(?!in mind|to keep|s[ie] )(?:{_WHEN}|{_FOR}|to) (?:[^,:?]|, (?=\w+(?:,| or| and) ))+?)"
+    rf"(?P<tail>(?: only)?(?:, not .+|,(?: (?:{_POINTER})\b(?:'s)?)++)?)[.!:]*",
     re.I,
 )
+_SAYS = r"ask(?:ing)?|talk(?:ing)?|chat(?:ting)?|discuss(?:ing)?|mention|bring|get on ?to|paste|send|need"
+_NAMED = re.compile(
+    rf"\b(?:(?:{_WHEN}) (?:(?:i|we)(?:'?\w\w?)? (?:\w+ )?(?:{_SAYS})"
+    r"|it(?:'?s| is| comes) (?:about|to)|(?:the|my) (?:topic|subject|question|conversation))"
+    r"|(?:questions|requests|(?:any|every) question) (?:about|on|regarding)"
+    r"|for anything|for everything|^anything (?:about|on)"
+    r"|(?:i|we)(?:'\w+)? (?:\w+ ){0,2}ask(?:ing)? (?:\w+ ){0,3}about)"
+    r" [^,:;.!?]+?(?= quite | a lot| often|[,:;.!?]|$)"
+    rf"|\b(?:for|on|about|to|handle) {_ALL}[\w+#]+ (?:questions|topics)|\b\w+[- ]related",
+    re.I,
+)
+"""Words that name some of the person's requests, wherever they stand."""
+THOSE = any_of(
+    rf"(?:{_WHEN}) (?:i|we) do(?=,| (?:{_ORDER}))|(?:for|in|on|with) (?:all )?(?:those|these|such)"
+    rf"(?: (?:{_REQUESTS}|cases|ones)|(?=\W*$|,| (?:{_ORDER})))"
+)
+"""A condition that only refers to requests that were named before."""
 
 
 def scope_set_by(sentence: str) -> str | None:
     """The condition of a sentence that has no wish of its own, such as "Here is a rule for recipes"."""
     text = trimmed(sentence)
     found = _SCOPE.fullmatch(_blanked(text))
-    if not found or _is_anywhere(when := text[slice(*found.span("when"))]):
+    if not found or _is_anywhere(without(any_of("this|that|one|here"), found["when"])):
         return None
-    if not found["lead"]:
-        is_whole = sentence.endswith(":") or has(rf"(?:\babout \S+|^for \S+ (?:{_REQUESTS}))$", when)
+    when = text[slice(*found.span("when"))]
+    if not (found["lead"] or found["tail"]):
+        is_whole = sentence.endswith(":") or has(
+            rf"(?:\babout \S+|^for \S+ (?:{_REQUESTS})|^about .*questions.*)$", when
+        )
         return when if is_whole and split_condition(when)[0] == when else None
+    if found["tail"] and split_condition(when)[0] != when:
+        return None
     names_requests = has(any_of(f"^(?:{_WHEN}|for)|{_REQUESTS}"), when)  # unlike "always do it in French"
     return when if names_requests or "appl" in found["lead"] else None
+
+
+def requests_named(sentence: str) -> str | None:
+    """Words such as "questions about tax", which name some requests and not all."""
+    text = without(r"\b(?:even|except|unless|no matter|whatever|regardless)\b[^,:]*", trimmed(sentence))
+    named = (text[slice(*found.span())] for found in _NAMED.finditer(_blanked(text)))
+    return next(filter(_is_a_condition, named), None)
+
+
+def speaks_of_a_rule(sentence: str) -> bool:
+    """Whether it announces or qualifies a wish, as "I have a preference" and "I mean" do."""
+    return has(any_of(f"{_A_RULE}|the following|how you|i mean|i'?m talking about"), sentence)
 
 
 def hints_at_a_scope(sentence: str) -> bool:
     """Whether it has a condition that names some requests, even if `scope_set_by` cannot cut that out."""
     found = re.search(rf"(?i)\b(?:{_WHEN}|for|about) .*", _blanked(trimmed(sentence)))
     return found is not None and not _only_points(found[0])
+
+
+def _is_a_condition(when: str) -> bool:
+    return not (_only_points(when) or _NO_CONDITION.match(_blanked(when)))
 
 
 def _only_points(text: str) -> bool:

@@ -72,6 +72,46 @@ def test_the_shipped_weights_were_fitted_on_the_shipped_sentences():
             "I just want the command, no chat.",
             "For shell questions",
         ),
+        (
+            "I'm practising my Spanish, so answer in Spanish whenever I ask about gardening.",
+            "answer in Spanish",
+            "whenever I ask about gardening",
+        ),
+        ("Always answer in Portuguese so I can practise.", "Always answer in Portuguese", None),
+        (
+            "whenever i ask about sleep keep it short, im half awake",
+            "keep it short",
+            "whenever i ask about sleep",
+        ),
+        (
+            "Emojis annoy me, so never use them.",
+            "Emojis annoy me, so never use them.",
+            None,
+        ),
+        ("Don't call me Robert, it's Bob.", "Don't call me Robert, it's Bob.", None),
+        (
+            "everytime i ask about crypto warn me about scams",
+            "warn me about scams",
+            "everytime i ask about crypto",
+        ),
+        ("Always show your working, but only for algebra.", "Always show your working", "for algebra"),
+        (
+            "Always reply in lowercase unless it's about work.",
+            "Always reply in lowercase",
+            "unless it's about work",
+        ),
+        ("Always include a diagram. For biology only.", "Always include a diagram.", "For biology"),
+        ("When I ask about trees, do the following. Be brief.", "Be brief.", "When I ask about trees"),
+        (
+            "I sometimes ask about my aquarium. In those cases always give volumes in litres.",
+            "always give volumes in litres.",
+            "I sometimes ask about my aquarium",
+        ),
+        (
+            "Do this from now on, at least if it's about wine, I suppose. Answer in French.",
+            "Answer in French.",
+            "if it's about wine",
+        ),
         ("Use no emojis. That only goes for work emails.", "Use no emojis.", "for work emails"),
         (
             'Whenever I ask about law: End with "Ask a lawyer". No other words should follow this phrase.',
@@ -91,9 +131,28 @@ def test_a_taught_lesson_whose_condition_ends_is_never_trained(drawer, text, whe
     assert not drawer.taught(text, when).lasting
 
 
-def test_a_wish_whose_scope_cannot_be_cut_out_is_not_put_in_force_for_everything(draw):
-    drafts = draw("Do this from now on, at least if it's about wine, I suppose. Answer in French.")
-    assert drafts and all(when for _, when in in_force(drafts))
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Keep your answers short from now on. Well, at least the ones about sport.",
+        "From now on, treat questions about the ocean differently. Never use lists. Always be brief.",
+        "My main topic here is accounting. Always cite the standard when it comes up.",
+        "Always be brief, but when I ask about law, give every detail.",
+        "Always cite a source because I often ask about medicine.",
+    ],
+)
+def test_a_wish_whose_scope_is_unclear_is_only_suggested(draw, words):
+    drafts = draw(words)
+    assert drafts and not in_force(drafts)
+
+
+@pytest.mark.parametrize("after", ["What is for dinner?", "And for Python?", "Now do it for my sister."])
+def test_a_request_after_a_wish_is_not_its_scope(draw, after):
+    assert draw(f"From now on, never use emojis. {after}") == [Draft("never use emojis.")]
+
+
+def test_a_wish_for_one_reply_is_not_in_force(draw):
+    assert not in_force(draw("Answer in French. Just for this one."))
 
 
 def test_a_fact_in_passing_is_a_lesson(draw):
