@@ -5,6 +5,7 @@ and most can also steer the teacher. A wish with no rule here is judged by its e
 """
 
 import json
+import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -61,6 +62,8 @@ _WITH = (
 )
 _NUMBERS = {"a single": 1, "one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "ten": 10}
 _NUMBER = rf"\b(\d+|{'|'.join(_NUMBERS)})"
+_OF_LIMIT = 0.7
+"""Examples stop at this share of a limit on length, since a small model cannot count."""
 _AT_LEAST = re.compile(r"at least|(?<!no )(?<!not )(?:more than|over)|minimum|or more", re.IGNORECASE)
 _LANGUAGES = {
     "ar": ("arabic", "أجب باللغة العربية."),
@@ -253,12 +256,13 @@ def _length(wish: str) -> Iterator[Rule]:
             words(reply) if unit == "word" else _SENTENCE_END.findall(reply) + _BARE_ITEM.findall(reply)
         )
 
-    def longest_within(reply: str) -> str | None:
+    def longest_within(reply: str, limit: int) -> str | None:
         starts = [reply[: end.end()] for end in _SENTENCE_END.finditer(reply)]
-        return next((start for start in reversed(starts) if length(start) <= most), None)
+        return next((start for start in reversed(starts) if length(start) <= limit), None)
 
     def ending(reply: str) -> str | None:
-        return longest_within(reply) if length(reply) > most else None
+        aim = math.ceil(_OF_LIMIT * most)
+        return (longest_within(reply, aim) or longest_within(reply, most)) if length(reply) > aim else None
 
     yield Rule(lambda reply: length(reply) <= most, Reach.WHOLE, advice="Be very brief.", ending=ending)
 

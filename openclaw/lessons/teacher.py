@@ -279,8 +279,8 @@ def _with_advice(lesson: Lesson) -> Lesson:
 
 
 def _overruns(rule: Rule, reply: Reply) -> bool:
-    """Whether a reply that was cut short has already gone past where the rule would end it."""
-    return rule.ending(reply.text) is not None
+    """Whether a reply that was cut short has already broken the rule by going on."""
+    return not rule.is_kept(reply.text) and rule.ending(reply.text) is not None
 
 
 def _less_what_is_imposed(reply: str, lessons: Sequence[Lesson]) -> str:

@@ -48,6 +48,12 @@ def test_a_wish_that_shows_at_both_ends_needs_replies_that_end():
     assert shows_late("Put your answers in quotation marks.") and not shows_late("Reply in JSON.")
 
 
+def test_an_example_stops_short_of_a_limit():
+    [rule] = rules_of("Use at most four sentences.")
+    assert rule.ending("Heat it. Boil it. Cool it. Peel it.") == "Heat it. Boil it. Cool it."
+    assert rule.ending("Heat it. Boil it.") is None
+
+
 def test_the_teacher_goes_without_the_note_only_if_rules_do_all_that_it_asks():
     assert is_imposed('Start with "Salt and pepper".')
     assert not is_imposed('Start with "Ahoy" and talk like a pirate.')
