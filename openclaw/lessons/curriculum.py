@@ -20,7 +20,8 @@ HELD_BACK = 8
 """Prompts inside a lesson's scope that the gate asks, and that are never trained on."""
 
 _SURVEYED = 24
-_ENOUGH_REQUESTS = 16
+_ENOUGH_REQUESTS = 28
+"""With fewer, the model learns the requests and not their topic."""
 _FEWEST_REQUESTS = 8
 _OWN_REQUESTS = 3
 _WORDINGS, _VARIANTS, _FAR_FROM_RETRY = 11, 32, 48
