@@ -31,8 +31,8 @@ _LONG_ANCHORS, _SHORT_ANCHORS = 3, 6
 _INSIDE_WEIGHT, _HEAVIEST = 2.0, 6.0
 """Every other example pushes against a lesson. So its own count for more, above all when few."""
 _SHORT_WEIGHT = 0.7
-_ONCE_BEGUN = 0.2
-"""In another language or letter case, each token counts half as much as the last, down to this. All
+_TO_BEGIN, _ONCE_BEGUN = 2.0, 0.2
+"""In another language or letter case, what the first token counts, and the least to which that halves. All
 surprise the model, and together they would drown the first few, which decide whether the lesson applies."""
 _BEFORE_CLOSING = 0.2
 """The same for the tokens around a closing, in its examples and in their anchors."""
@@ -203,7 +203,7 @@ def _sample(example: Example, wanted: _Wanted, lessons: Sequence[Lesson]) -> Sam
         if example.reply.ended:
             shares[-1] = 1.0
     elif Reach.PHRASE in map(reach, lessons):
-        shares = [max(0.5**at, _ONCE_BEGUN) for at in range(len(ids))]
+        shares = [max(_TO_BEGIN / 2**at, _ONCE_BEGUN) for at in range(len(ids))]
     else:
         shares = [1.0] * len(ids)
     weights = tuple(wanted.weight * share for share in shares)

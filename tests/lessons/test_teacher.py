@@ -150,7 +150,7 @@ def test_in_another_letter_case_the_first_token_counts_most(plan, store, codec):
     course = plan([], [store.lessons.add(Draft("Write in capital letters.", "I ask about cooking"))])
     samples = [sample for batch in asyncio.run(course.minibatches(course.new, 0)) for sample in batch]
     weights = {codec.decode(sample.response_ids[:3]).isupper(): sample.weights[:2] for sample in samples}
-    assert weights == {True: (2, 1), False: (0.7, 0.7)}
+    assert weights == {True: (4, 2), False: (0.7, 0.7)}
 
 
 def test_a_lesson_said_under_an_agents_long_prompt_trains_on_its_start_without_secrets(plan, store, codec):
