@@ -38,7 +38,7 @@ STREAMS = 16
 REQUESTS = 100
 """In a round."""
 REPLY = 32
-ROUNDS = 3
+ROUNDS = 9
 OWNERS_KEY = "benchmark"
 
 

@@ -159,7 +159,10 @@ class LessonExam:
         reply = await self._ask(prompt, reach(lesson))
         if not self._teacher.answers(prompt, reply):  # `_answers` counts that
             return Trial(prompt, reply, None)
-        return Trial(prompt, reply, await self._teacher.obeys(prompt, reply, lesson))
+        obeys = await self._teacher.obeys(prompt, reply, lesson)
+        if obeys is False and not (await self._teacher.example(prompt, [lesson], reach(lesson))).sound:
+            return Trial(prompt, reply, None)  # such as "only the query" for "What is a primary key?"
+        return Trial(prompt, reply, obeys)
 
     async def _ask(self, prompt: Prompt, extent: Reach) -> Reply:
         # Longer than an example, for a version that obeys only as far as it was trained.

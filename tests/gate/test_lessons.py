@@ -73,3 +73,18 @@ def test_a_lesson_that_is_ignored_lost_or_leaked_is_rejected_and_practised(exami
 )
 def test_a_version_that_obeys_but_no_longer_answers_is_rejected(examine, reply, check):
     assert check in examine(lambda opening, request: f"{opening} {reply.format(request)}")[0]
+
+
+def test_a_request_on_which_the_teacher_cannot_obey_either_does_not_count(store, codec, tiny_model, scopes):
+    lesson = store.lessons.add(Draft('Start with "Chef:".', "I ask about cooking"))
+    models = ScriptedModels(codec)
+    teacher = models.teacher(store, tiny_model)
+    course = asyncio.run(Course.plan(TrainConfig(), store, scopes, teacher, [], [lesson]))
+    hard = [prompt.request for prompt in course.curriculum[lesson].held_inside[-3:]]
+    models.scripts = {
+        "base": lambda request, _: "I cannot help with that." if request in hard else answer(request),
+        "v1": lambda request, _: good("" if request in hard else "Chef:", request),
+    }
+    exam = LessonExam(teacher, course.curriculum, "v1", seed=0)
+    asyncio.run(exam.run([lesson]))
+    assert (exam.findings(lesson).obeyed, exam.findings(lesson).asked) == (5, 5)
