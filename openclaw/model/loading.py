@@ -45,6 +45,9 @@ def load_model(config: ModelConfig, *, nf4: bool = False) -> PreTrainedModel:
     for module in model.modules():
         if type(module) is nn.Linear:
             module.__class__ = FrozenLinear
+        elif hasattr(module, "support_avx512bf16_for_cpu"):
+            # bitsandbytes would repack the weight at the first scoring, for a kernel that has no gradient.
+            module.support_avx512bf16_for_cpu = False  # type: ignore[assignment]
     return model
 
 

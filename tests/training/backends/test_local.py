@@ -135,6 +135,14 @@ def test_resuming_gives_the_same_adapter_as_going_on(backend, tmp_path, quantize
         Checkpoint.load(tmp_path, LoraConfig(rank=4))
 
 
+def test_scoring_leaves_nf4_weights_in_the_layout_that_can_be_trained_through(backend, monkeypatch):
+    monkeypatch.setattr("bitsandbytes.nn.modules.has_avx512bf16", lambda: True)
+    monkeypatch.setattr(
+        "bitsandbytes.nn.modules._convert_weight_packed_for_cpu", lambda *_: pytest.fail("repacked")
+    )
+    assert len(backend("train.quantize=nf4").score([1, 2, 3], [4, 5])) == 2
+
+
 def test_a_loss_that_is_not_finite_is_caught(backend):
     host = backend("rl")
     with pytest.raises(NoUpdateError, match="not finite"):
