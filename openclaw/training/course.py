@@ -28,8 +28,10 @@ _INSIDE = 3
 """A new lesson's examples in a minibatch."""
 _LONG_ANCHORS, _SHORT_ANCHORS = 3, 6
 """In a minibatch. A topic that no anchor is about may take the lesson too, so a round visits most of them."""
-_INSIDE_WEIGHT, _HEAVIEST = 2.0, 6.0
-"""Every other example pushes against a lesson. So its own count for more, above all when few."""
+_INSIDE_WEIGHT = 2.0
+"""Every other example pushes against a lesson, so its own count for more."""
+_REHEARSED_WEIGHT, _HEAVIEST = 3.5, 8.0
+"""What an earlier lesson counts for in each minibatch, and the most that one of its examples does."""
 _SHORT_WEIGHT = 0.7
 _TO_BEGIN, _ONCE_BEGUN = 2.0, 0.2
 """In another language or letter case, what the first token counts, and the least to which that halves. All
@@ -140,7 +142,7 @@ class Course:
         """Examples of the other lessons. The more lessons there are, the fewer of each and the heavier."""
         others = [lesson for lesson in self.curriculum.lessons if lesson not in focus]
         count = math.ceil(min(math.sqrt(len(others)), _INSIDE) * steps)
-        weight = min(_INSIDE_WEIGHT * steps * len(others) / max(count, 1), _HEAVIEST)
+        weight = min(_REHEARSED_WEIGHT * steps * len(others) / max(count, 1), _HEAVIEST)
         each = [self._inside(lesson, weight)[: self._config.fresh_samples] for lesson in others]
         return _window(_interleaved(draws.sample(wanted, len(wanted)) for wanted in each), 0, count)
 

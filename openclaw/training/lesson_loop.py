@@ -158,10 +158,10 @@ class LessonTrainer:
             log.info("Round %d: %s", attempt + 1, "; ".join(check.detail for check in version.checks))
             if not (version.objection and course.new) or (attempt and not exam.shows_promise()):
                 break
-            state, focus = update.state, exam.needs_practice() or course.new
-            emphasis = {
-                each.id: _IF_IGNORED if exam.ignores(each) else _IF_LEAKING for each in exam.needs_practice()
-            }
+            short = exam.needs_practice()
+            emphasis = {each.id: _IF_IGNORED if exam.ignores(each) else _IF_LEAKING for each in short}
+            # Only rehearsed, what has just been learned would be lost while an earlier lesson is mended.
+            state, focus = update.state, [*course.new, *(each for each in short if each not in course.new)]
         times = {"train_s": time.monotonic() - started - gate_s, "gate_s": gate_s, "rounds": attempt + 1}
         self._record(replace(version, metrics=version.metrics | times), holds, course, exam)
         return version.objection or None
