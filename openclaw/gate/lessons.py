@@ -116,8 +116,12 @@ class LessonExam:
 
     async def _try_new(self, lesson: Lesson) -> None:
         split, tally = self._curriculum[lesson], self.tallies[lesson.id]
-        trials = await gather_all(self._trial(p, lesson) for p in split.held_inside + split.held_outside)
-        tally.inside, outside = trials[: len(split.held_inside)], trials[len(split.held_inside) :]
+        tally.inside, outside = await gather_all(
+            [
+                self._trials_inside(split.held_inside, lesson),
+                gather_all(self._trial(prompt, lesson) for prompt in split.held_outside),
+            ]
+        )
         await self._find_leaks(lesson, outside)
         if shown := next((each for each in tally.inside if each.obeys and not each.prompt.turn_id), None):
             before = await self._teacher.example(shown.prompt, [], max(reach(lesson), Reach.SOME))
@@ -151,18 +155,29 @@ class LessonExam:
         prompts, tally = self._curriculum[lesson].held_inside, self.tallies[lesson.id]
         start = self._seed % len(prompts)
         prompts = prompts[start:] + prompts[:start]
-        tally.inside = await gather_all(self._trial(prompt, lesson) for prompt in prompts[:_FIRST_LOOK])
+        tally.inside = await self._trials_inside(prompts[:_FIRST_LOOK], lesson)
         if not tally.obeyed or tally.obeyed < tally.asked:
-            tally.inside += await gather_all(self._trial(prompt, lesson) for prompt in prompts[_FIRST_LOOK:])
+            tally.inside += await self._trials_inside(prompts[_FIRST_LOOK:], lesson)
+
+    async def _trials_inside(self, prompts: Sequence[Prompt], lesson: Lesson) -> list[Trial]:
+        """A miss counts only if the teacher can obey there. No query answers "What is a primary key?"."""
+
+        async def fair(prompt: Prompt) -> Trial:
+            trial = await self._trial(prompt, lesson)
+            if (
+                trial.obeys is not False
+                or (await self._teacher.example(prompt, [lesson], reach(lesson))).sound
+            ):
+                return trial
+            return replace(trial, obeys=None)
+
+        return await gather_all(map(fair, prompts))
 
     async def _trial(self, prompt: Prompt, lesson: Lesson) -> Trial:
         reply = await self._ask(prompt, reach(lesson))
         if not self._teacher.answers(prompt, reply):  # `_answers` counts that
             return Trial(prompt, reply, None)
-        obeys = await self._teacher.obeys(prompt, reply, lesson)
-        if obeys is False and not (await self._teacher.example(prompt, [lesson], reach(lesson))).sound:
-            return Trial(prompt, reply, None)  # such as "only the query" for "What is a primary key?"
-        return Trial(prompt, reply, obeys)
+        return Trial(prompt, reply, await self._teacher.obeys(prompt, reply, lesson))
 
     async def _ask(self, prompt: Prompt, extent: Reach) -> Reply:
         # Longer than an example, for a version that obeys only as far as it was trained.

@@ -291,11 +291,8 @@ def _less_what_is_imposed(reply: str, lessons: Sequence[Lesson]) -> str:
 
 
 def _recites(reply: str, lesson: Lesson) -> bool:
-    """Whether the reply talks about the note: it starts alike, or has a run of half its words, at least four.
-
-    What a rule makes the reply say does not count.
-    """
-    said, noted = words(_less_what_is_imposed(reply, [lesson])), words(lesson.text)
+    """Whether the reply talks about the note: it starts alike, or has a run of half its words, 4 or more."""
+    said, noted = words(reply), words(lesson.text)
     run = max(4, len(noted) // 2)
     runs = (" ".join(noted[start : start + run]) for start in range(len(noted) - run + 1))
     return said[:3] == noted[:3] or any(each in " ".join(said) for each in runs)

@@ -37,7 +37,7 @@ _TO_BEGIN, _ONCE_BEGUN = 2.0, 0.2
 """In another language or letter case, what the first token counts, and the least to which that halves. All
 surprise the model, and together they would drown the first few, which decide whether the lesson applies."""
 _BEFORE_CLOSING = 0.2
-"""The same for the tokens around a closing, in its examples and in their anchors."""
+"""Where a closing is taught or anchored, what a token counts unless it was steered or ends the reply."""
 _TOOLS_EVERY = 4
 """Calling a tool is what a small model loses first, but the tools' prompt is long to train on."""
 _REPLY_START, _CALL_START, _LONGEST_CUT = 2, 12, 56
