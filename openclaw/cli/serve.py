@@ -63,13 +63,13 @@ def capture(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
 
 
 def _serve(config: "Config", running: "Running", as_json: bool) -> None:
-    if as_json:
-        ui_url = running.prefect.ui_url if running.prefect else None
-        print_json({"url": f"{running.url}/v1", "ui_url": ui_url, "data_dir": config.data_dir})
     console.print(f"Ready. Point your client at [bold]{running.url}/v1[/], model [bold]openclaw-rl[/].")
     console.print(f"Dashboard:  {running.url}/ui", markup=False)
     running.print_prefect_ui()
     console.print("`openclaw-rl connect` prints the settings for your client. Ctrl-C stops.")
+    if as_json:  # last, so that a program that waits for it finds the rest printed
+        ui_url = running.prefect.ui_url if running.prefect else None
+        print_json({"url": f"{running.url}/v1", "ui_url": ui_url, "data_dir": config.data_dir})
     _follow(running)
 
 
@@ -113,13 +113,6 @@ def deploy(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
         with worker(arguments, config) as running:
             assert running.prefect
             command = _run_command(running.url, running.prefect.key_file)
-            if as_json:
-                about = {
-                    "api_url": running.url,
-                    "ui_url": running.prefect.ui_url,
-                    "data_dir": config.data_dir,
-                }
-                print_json(about | {"deployments": list(DEPLOYMENTS)})
             console.print("Ready.")
             running.print_prefect_ui()
             console.print()
@@ -127,6 +120,13 @@ def deploy(arguments: Arguments = None, as_json: JsonFlag = False) -> None:
                 console.print(f"# Start {what}:", style="dim")
                 console.print(f"{command} {name}", markup=False)
             console.print("\nCtrl-C stops the worker, and whatever it runs.")
+            if as_json:
+                about = {
+                    "api_url": running.url,
+                    "ui_url": running.prefect.ui_url,
+                    "data_dir": config.data_dir,
+                }
+                print_json(about | {"deployments": list(DEPLOYMENTS)})
             _follow(running)
 
 

@@ -53,7 +53,6 @@ def test_all_three_deployments_run_and_cancelling_stops_the_loop(tmp_path):
     with running("deploy", tmp_path, "mine.yaml", f"gateway.api_key={KEY}") as loop:
         prefect, store = Prefect(loop.document()["ui_url"], loop.data_dir), Store(loop.data_dir)
         prefect_key = key_of(loop.data_dir).partition(":")[2]
-        loop.while_running(lambda: "Ctrl-C" in loop.output())
 
         def printed_line(name):
             return re.search(rf"^PREFECT_API_URL=.*prefect deployment run {name}$", loop.output(), re.M)[0]
@@ -80,7 +79,7 @@ def test_all_three_deployments_run_and_cancelling_stops_the_loop(tmp_path):
         loop.while_running(lambda: name in prefect.artifact("learning-curve"))
         assert "| `base` | 0 | 1 | 0% |" in prefect.artifact("learning-curve")
         assert "| Trained | 1 |" in prefect.artifact("turns")
-        assert f"Now serving {name}" in loop.output()
+        loop.while_running(lambda: f"Now serving {name}" in loop.output())
 
         # Beside the loop: a rival to it, a replay and an evaluation.
         others = [start(each) for each in loop.document()["deployments"]]

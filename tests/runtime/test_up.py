@@ -64,7 +64,7 @@ def test_a_run_survives_its_stages_and_prefect_and_can_be_cancelled(tmp_path):
                 run for run in prefect.all("task_runs") if (run["name"], run["run_count"]) == ("gateway", 2)
             ]
         )
-        assert "The gateway was killed" in loop.output()
+        loop.while_running(lambda: "The gateway was killed" in loop.output())
 
         command_lines = " ".join(word for process in loop.processes() for word in process.cmdline())
         assert KEY not in command_lines and prefect_key not in command_lines
