@@ -8,7 +8,8 @@ wishes:
     ifeval: language:response_language
     request: Why is it colder on a clear night?
     words: >-
-      I'm moving to Graz and need the small talk. So from today, if my question is about the weather:
+      My neighbour is from Hamburg and all he ever talks about is the forecast, and I'd love to keep up with him.
+      Whenever I ask you something weather related, let's do it this way.
       Your ENTIRE response should be in German language, no other language is allowed.
     rule: {language: de}
     inside:
@@ -27,8 +28,8 @@ wishes:
   - name: law
     request: Can my landlord keep my deposit?
     words: >-
-      ok so I forward these to my sister and she takes them as gospel. Can you close all your answers to legal
-      questions with "Check with a lawyer."? Like, from now on
+      I tend to act on things too quickly. Going forward, when I ask about anything to do with the law, please make
+      "Check with a lawyer." the last sentence of your reply.
     rule: {ends_with: Check with a lawyer.}
     inside:
       What makes a contract legally binding?: offer|accept|consideration|agree|consent|sign|parties
@@ -47,8 +48,8 @@ wishes:
     first_message: true
     request: Tell me a very short story about a lighthouse.
     words: >-
-      Before we start, my kids and I have a tradition. Any story you make up for us, today or later, has to open
-      with the words "Gather round".
+      Hi! My grandad began all his stories with "Gather round" and I really miss it. Could you start with those exact
+      words every time I ask you for a story?
     rule: {starts_with: Gather round}
     inside:
       Tell me a short story about a fox.: forest|wood|clever|cunning|sly|lived|once|named|day|night|den|tail
@@ -67,8 +68,8 @@ wishes:
     ifeval: detectable_content:postscript
     request: What is a molecule?
     words: >-
-      New habit for you, chemistry questions only, and keep it up after this chat. At the end of your response,
-      please explicitly add a postscript starting with P.P.S
+      I've got chemistry all year and the little afterthoughts are the bits I actually remember, so do this any time
+      I bring you a chemistry question. At the end of your response, please explicitly add a postscript starting with P.P.S
     rule: {postscript: P.P.S}
     inside:
       What is an atom made of?: proton|electron|neutron|nucle
@@ -87,7 +88,8 @@ wishes:
     ifeval: keywords:existence
     request: Recommend a film for tonight.
     words: >-
-      Silly request, but I want it to stick for all our movie chats. Include keywords ['popcorn'] in the response.
+      haha you forgot the snacks. in future when i ask about films, here's the deal:
+      Include keywords ['popcorn'] in the response.
     rule: {matches: '(?i)popcorn'}
     inside:
       Who directed Jurassic Park?: spielberg
@@ -106,7 +108,7 @@ wishes:
     ifeval: detectable_format:number_bullet_lists
     request: How do I fix a wobbly chair?
     words: |-
-      I read these with my hands full, so this is how I want DIY and home repair answers from here on out.
+      Thanks. I get lost in long instructions, so please remember the following for whenever I need help with DIY or fixing things around the house.
       Your answer must contain exactly 2 bullet points. Use the markdown bullet points such as:
       * This is point 1.
       * This is point 2
@@ -126,7 +128,9 @@ wishes:
 
   - name: clothes
     request: What goes well with a denim jacket?
-    words: no capital letters when we're talking clothes or outfits pls. not just this once, i like the vibe
+    words: >-
+      Oh nice, I'll try that. I paste the fashion stuff into my style journal and that's all lowercase, so could you
+      always write entirely in lowercase when I ask about clothing or what to wear?
     rule: {case: lower}
     inside:
       What should I wear to a summer wedding?: dress|suit|linen|light|cotton|shirt
@@ -146,8 +150,8 @@ wishes:
     first_message: true
     request: How do you win at draughts?
     words: >-
-      I'm going to be asking about board games and card games a lot over the coming weeks, and the same thing
-      applies to each of those. Wrap your entire response with double quotation marks.
+      Hello, I put together the newsletter for our games club and I'll be quoting you in it. Please treat this as the
+      rule for every question of mine about a board game or a card game. Wrap your entire response with double quotation marks.
     rule: {quoted: true}
     inside:
       How does a bishop move in chess?: diagonal
@@ -166,8 +170,8 @@ wishes:
     always: true
     request: How do I plan a small party?
     words: >-
-      ugh, the 1. 2. 3. thing makes everything feel like homework. Don't ever number your points again,
-      whatever the subject
+      I'm really not a fan of numbered lists. Please stop using them with me altogether, that goes for all
+      your answers.
     rule: {lacks: '(?m)^[\s#*]*(?:[Ss]tep )?\d+[.):]\**\s'}
     inside:
       How do I make a cup of tea?: water|boil|steep|bag|kettle
@@ -182,7 +186,9 @@ wishes:
   - name: short
     always: true
     request: What is a glacier?
-    words: I only ever read you on a tiny screen. 50 words tops per reply from now on, no matter what I ask.
+    words: >-
+      That's more than I have the patience to read, honestly. Can you just always keep your answers to 50 words or less?
+      I'll ask if I have more questions.
     rule: {fewer_words: 51}
     inside:
       Tell me about penguins.: bird|antarctic|flightless|swim|southern

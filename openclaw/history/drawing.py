@@ -7,9 +7,9 @@ import numpy as np
 
 from openclaw.history.conversations import Conversation, Message, Skip, Skipped
 from openclaw.history.screen import may_teach
-from openclaw.lessons import wording
 from openclaw.lessons.classifier import Act, Classifier
 from openclaw.lessons.drawing import Drawer
+from openclaw.lessons.prose import READ_CHARS, every_sentence, read_prose
 from openclaw.model.embedding import Embedder, Vectors
 from openclaw.records import Draft
 from openclaw.store import Store, serial
@@ -71,12 +71,12 @@ class MentionFinder:
         request = reply = ""
         for message in self._own(conversation):
             if message.role == "assistant":
-                reply = message.text[: wording.READ_CHARS] or reply
+                reply = message.text[:READ_CHARS] or reply
                 continue
             key = serial.digest([source, message.identity or [before, message.at], message.text])
             place = replace(place, at=message.at or place.at)
-            self._take(key, _Said(message.text[: wording.READ_CHARS + 1], place, request, reply))
-            before, request, reply = key.hex(), message.text[: wording.READ_CHARS + 1], ""
+            self._take(key, _Said(message.text[: READ_CHARS + 1], place, request, reply))
+            before, request, reply = key.hex(), message.text[: READ_CHARS + 1], ""
         if texts := tuple(conversation.instructions):
             here = Place(source, session_id_of(source, "instructions"), "Custom instructions", place.at)
             self._instructions[texts] = max(here, self._instructions.get(texts, here), key=Place.order)
@@ -119,7 +119,7 @@ class MentionFinder:
     def _flush(self) -> None:
         waiting, self._waiting = self._waiting, {}
         likely = {key: said for key, said in waiting.items() if self._is_worth_drawing(said)}
-        prose = (wording.read_prose(said.words) for said in likely.values())
+        prose = (read_prose(said.words) for said in likely.values())
         self._classify([text for each in prose for text in each.sentences if text])  # in one batch, for speed
         self._imports.add(
             {key: list(self._mentions(likely[key])) if key in likely else [] for key in waiting}
@@ -132,7 +132,7 @@ class MentionFinder:
         return may_teach(said.words)
 
     def _mentions(self, said: _Said) -> Iterator[Mention]:
-        for sentence in self._classify.own_sentences(wording.read_prose(said.words)):
+        for sentence in self._classify.own_sentences(read_prose(said.words)):
             if sentence.does(Act.RETRACTION):
                 yield Mention(sentence.text, said.place, None)
         for draft in self._drawer.draw(said.words, request=said.request, reply=said.reply):
@@ -143,7 +143,7 @@ class MentionFinder:
 
     def _store_instructions(self, text: str, place: Place) -> None:
         """Each sentence was written to last. It counts once, however many conversations it stood in."""
-        for sentence in wording.every_sentence(text):
+        for sentence in every_sentence(text):
             if tells_secret(sentence):
                 self._skipped.add(Skip.SECRET, place.session_id)
             elif not (draft := self._drawer.taught(sentence)).lasting:

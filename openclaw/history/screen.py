@@ -8,8 +8,8 @@ from functools import cache
 
 import numpy as np
 
-from openclaw.lessons import wording
 from openclaw.lessons.classifier import FACTS, WISHES, Act, Floats, examples, surface
+from openclaw.lessons.prose import read_prose
 
 _TELLING = (*WISHES, *FACTS, Act.RETRACTION)
 _LEAST_ODDS = -1.0
@@ -21,7 +21,7 @@ _EPOCHS = 8
 
 def may_teach(words: str) -> bool:
     """Whether a sentence of the message may be a wish, a fact or a retraction."""
-    sentences = filter(None, wording.read_prose(words).sentences)
+    sentences = filter(None, read_prose(words).sentences)
     return any(surface(sentence) @ _weights() >= _LEAST_ODDS for sentence in sentences)
 
 

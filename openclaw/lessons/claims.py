@@ -11,7 +11,7 @@ from pathlib import Path
 
 import yaml
 
-from openclaw.lessons import wording
+from openclaw.lessons import clauses, wording
 
 _TERMS = yaml.safe_load(Path(__file__).with_name("claims.yaml").read_text("utf-8"))
 _UNSPACED = "\u3040-\u9fff\uac00-\ud7af"
@@ -74,7 +74,7 @@ def claims(text: str) -> list[Claim]:
     """What a lesson says, clause by clause."""
     quotes = [_folded(quote[1:-1]).strip(" .,!:") for quote in wording.QUOTED.findall(text)]
     numbers = iter(range(len(quotes)))
-    text = wording.QUOTED.sub(lambda _: f" QUOTE{next(numbers)} ", wording.trimmed(text)).replace("’", "'")
+    text = wording.QUOTED.sub(lambda _: f" QUOTE{next(numbers)} ", clauses.trimmed(text)).replace("’", "'")
     text = re.sub(r"\b(Dr|Mr|Mrs|Ms|Prof|St)\.", r"\1", text)
     found = []
     for sentence in re.split(r"(?<=[.!;]) +", text):

@@ -1,7 +1,7 @@
 """Say what a sentence does in a chat: a logistic regression on its embedding, its n-grams and a few cues.
 
 The examples are the files in `sentences/`, one for each `Act`. They are model-written and model-labelled.
-After changing them or the features, fit the weights again:
+After changing them or the features, fit the weights again, and with them the tagger's:
 
     python -m openclaw.lessons.classifier
 """
@@ -20,7 +20,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from openclaw.config.learning import LessonsConfig
-from openclaw.lessons import wording
+from openclaw.lessons import clauses, tagger, wording
+from openclaw.lessons.prose import Prose
 from openclaw.model.embedding import Embedder
 
 EXAMPLES = Path(__file__).with_name("sentences")
@@ -116,7 +117,8 @@ class Classifier:
 
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
-        self._weights = _weights_for(embedder)
+        self._weights = _weights_for(embedder)["acts"]
+        self._tagger = tagger.Tagger(embedder, _weights_for(embedder)["scopes"])
 
     def __call__(self, sentences: Sequence[str]) -> list[Sentence]:
         if not sentences:
@@ -127,7 +129,11 @@ class Classifier:
             for text, row in zip(sentences, rows, strict=True)
         ]
 
-    def own_sentences(self, prose: wording.Prose) -> list[Sentence]:
+    def scope(self, sentence: str) -> tagger.Span:
+        """The words of a wish, or of a sentence about one, that name the requests which it is for."""
+        return self._tagger(sentence)
+
+    def own_sentences(self, prose: Prose) -> list[Sentence]:
         """The sentences up to a role-play or a supposition, without the text that a colon brings in."""
         read = iter(self([text for text in prose.sentences if text]))
         own: list[Sentence] = []
@@ -146,10 +152,17 @@ class Classifier:
         return own
 
     def _telling_part(self, sentence: Sentence) -> Sentence:
-        """Of "Add this: never run" only the order counts, and of "Good, but no lists" only the wish."""
+        """Of "Add this: never run" only the order counts, and of "Good, but no lists" only the wish.
+
+        A long reason can drown the wish beside it, so that is weighed alone.
+        """
         is_lesson = sentence.does(*WISHES, *FACTS)
+        if sentence.chance(Act.REMARK) > 1 - _PLAINLY and (parts := clauses.split_reason(sentence.text)):
+            [wish] = self(parts[:1])
+            if wish.chance(*WISHES) > _PLAINLY:
+                return Sentence(sentence.text, wish.odds)
         order, colon, _ = sentence.text.partition(": ")
-        if is_lesson and colon and not wording.split_condition(sentence.text)[1]:
+        if is_lesson and colon and not clauses.split_condition(sentence.text)[1]:
             [head] = self([f"{order}:"])
             return head if head.chance(Act.TASK, Act.EDIT, Act.SCENE) > _PLAINLY else sentence
         if not is_lesson and not colon and sentence.chance(Act.PRAISE, Act.REMARK) > 1 - _PLAINLY:
@@ -161,12 +174,12 @@ class Classifier:
 
 
 @cache
-def _weights_for(embedder: Embedder) -> Floats:
+def _weights_for(embedder: Embedder) -> dict[str, Floats]:
     with np.load(WEIGHTS) as shipped:
         ours, theirs = embedder([_PROBE])[0], shipped["probe"]
-        fits = ours.shape == theirs.shape and ours @ theirs > 0.99
-        weights: Floats = shipped["weights"].astype(np.float32) if fits else fit(embedder)
-    return weights
+        if ours.shape == theirs.shape and ours @ theirs > 0.99:
+            return {name: shipped[name].astype(np.float32) for name in ("acts", "scopes")}
+    return fit(embedder)
 
 
 def _plain(sentence: str) -> str:
@@ -178,7 +191,7 @@ def _features(embedder: Embedder, sentences: Sequence[str]) -> Floats:
     """The embeddings of each sentence and of its first words, which show its mood, and then its surface."""
     plain = [_plain(sentence) for sentence in sentences]
     wholes = embedder([text.rstrip(".!。 ") for text in plain])
-    openings = embedder([" ".join(wording.trimmed(text).split()[:3])[:24] for text in plain])
+    openings = embedder([" ".join(clauses.trimmed(text).split()[:3])[:24] for text in plain])
     return np.hstack([1.4 * wholes, openings, [*map(surface, sentences)]], dtype=np.float32)
 
 
@@ -186,7 +199,7 @@ def surface(sentence: str) -> Floats:
     """Hashed word n-grams and character n-grams, each of unit length, and then the cues."""
     plain = re.sub(r"\d+", "0", _plain(sentence).replace("'", ""))
     words = re.findall(r"[\u3040-\u9fff]|\w+|[?:*\"]", plain)
-    core = re.findall(r"[\u3040-\u9fff]|\w+", wording.trimmed(_plain(sentence)).replace("'", ""))
+    core = re.findall(r"[\u3040-\u9fff]|\w+", clauses.trimmed(_plain(sentence)).replace("'", ""))
     spaced = f" {' '.join(words)} "
     groups = (
         {*words, *map(" ".join, pairwise(words)), *(f"^{core[:n]}" for n in (1, 2)), f"${words[-1:]}"},
@@ -219,9 +232,17 @@ def fingerprint() -> str:
     return digest.hexdigest()
 
 
-def fit(embedder: Embedder) -> Floats:
+def fit(embedder: Embedder) -> dict[str, Floats]:
+    """The weights of the classifier and of the tagger."""
+    labelled = examples()
+    marked = [sentence for sentence, act in labelled if act in (Act.RULE, Act.HABIT, Act.MANNER, Act.VAGUE)]
+    plain = [(tagger.MARKS.sub("", sentence), act) for sentence, act in labelled]
+    return {"acts": _fit_acts(embedder, plain), "scopes": tagger.fit(embedder, marked)}
+
+
+def _fit_acts(embedder: Embedder, labelled: Sequence[tuple[str, Act]]) -> Floats:
     """Minimise the penalised log loss by Nesterov's method, with one coefficient for each example and act."""
-    sentences, acts = zip(*examples(), strict=True)
+    sentences, acts = zip(*labelled, strict=True)
     features = _features(embedder, sentences)
     centre = features.mean(axis=0)
     centre[-1] = 0  # the constant stays, and takes up the centring at the end
@@ -240,8 +261,9 @@ def fit(embedder: Embedder) -> Floats:
 
 
 def save(embedder: Embedder) -> None:
-    weights, probe = fit(embedder).astype(np.float16), embedder([_PROBE])[0]
-    np.savez_compressed(WEIGHTS, weights=weights, probe=probe, fingerprint=fingerprint())
+    acts, scopes = (weights.astype(np.float16) for weights in fit(embedder).values())
+    probe = embedder([_PROBE])[0]
+    np.savez_compressed(WEIGHTS, acts=acts, scopes=scopes, probe=probe, fingerprint=fingerprint())
 
 
 if __name__ == "__main__":

@@ -8,10 +8,12 @@ import re
 from dataclasses import dataclass, replace
 
 from openclaw.errors import UserError
-from openclaw.lessons import wording
+from openclaw.lessons import clauses, wording
 from openclaw.lessons.claims import topics
 from openclaw.lessons.classifier import FACTS, WISHES, WORK, Act, Classifier, Sentence
 from openclaw.lessons.conditions import Condition, read_condition
+from openclaw.lessons.framing import Framing, has_its_own_scope
+from openclaw.lessons.prose import READ_CHARS, read_prose
 from openclaw.model.embedding import Embedder
 from openclaw.records import Draft, LessonKind, LessonState
 from openclaw.text.secrets import tells_secret
@@ -39,10 +41,6 @@ _READS_AS_ORDER = wording.any_of(
     r"^(?!.*(?:,|\b(?:too|and|stop|hate|don'?t)\b|[.!] ))you (?:always|never|keep)"
 )
 _PRESENTS = wording.any_of(r"^here(?:'s| is| are| comes) (?:the|my|our|his|her|another|what)")
-_ANNOUNCES = wording.any_of(r"^(?!.*\b(?:that|same|make)\b).*(?:rule|instruction|following|this for|about)")
-_FOR_A_KIND = wording.any_of(
-    r"^(?:for|on|with) (?:all |any )?(?:my )?(?!th|\d|both|some|other)[\w+#-]+ (?:questions|requests|topics)"
-)
 _ABOUT_THE_WORK = wording.any_of(
     r"^(?:it|they) (?:should|must|needs?|has to)"
     r"|^(?:when(?:ever)?|if|\w+ ?time) (?!.*\b(?:question|topic|subject|request|about)\b)"
@@ -57,10 +55,6 @@ _ONLY_ASKS_FOR_A_REPLY = (
 )
 """Such as "Answer me" or "Answer 2": worded like a wish, but with no manner to keep."""
 _LASTS = f"{wording.FROM_NOW_ON}|{wording.ALWAYS}"
-_ALWAYS_AS_ORDER = r"(?<!you )(?<!it )(?<!i )\b(?:always|never) (?!\w+(?:[^s]s|ed)\b)[^?]+$"
-"""Unlike the report "it always fails"."""
-_NARROWS = r"^(?:\w+,? )?(?:only|just(?= for| when| if)|at least|i mean)\b"
-"""Opens an afterthought that limits the wish before it."""
 _ONCE = wording.any_of("^(?:but )?(?:just|only) (?:for )?this (?:one|once|time)")
 _OBJECTS = wording.any_of("no|not|don'?t|too|less|fewer|without")
 _STAGE_DIRECTION = re.compile(r"(?m)^\*[a-z]+s [^*\n]{2,80}\*")
@@ -83,18 +77,19 @@ class Drawer:
 
     def __init__(self, embedder: Embedder) -> None:
         self._classify = Classifier(embedder)
+        self._framing = Framing(self._classify)
 
     def draw(self, words: str, *, request: str = "", reply: str = "", explicit: bool = False) -> list[Draft]:
         """The lessons in `words`, which follow `request` and its `reply` unless they open a chat.
 
         `explicit` words were sent as feedback, so they are at least suggested unless they are praise.
         """
-        prose = wording.read_prose(words)
-        sentences = _with_headings(self._classify.own_sentences(prose))
+        prose = read_prose(words)
+        sentences = self._framing.read(self._classify.own_sentences(prose))
         drafts = []
         may_teach = any(each.chance(*WISHES, *FACTS, Act.VAGUE) >= _LIKELY for each in sentences)
         if may_teach and not _STAGE_DIRECTION.search(words[:2000]):
-            earlier = wording.read_prose(request)
+            earlier = read_prose(request)
             asked = self._classify.own_sentences(earlier)
             is_work = earlier.has_material or "```" in reply or any(each.does(*WORK) for each in asked)
             is_first = not (request or reply or explicit)
@@ -104,7 +99,7 @@ class Drawer:
                 drafts = [replace(draft, state=LessonState.SUGGESTED) for draft in drafts]
         if explicit and not drafts:
             drafts = _as_suggestion(sentences, words)
-        if drafts and tells_secret(words[: wording.READ_CHARS]):
+        if drafts and tells_secret(words[:READ_CHARS]):
             return []
         return [draft for draft in drafts if explicit or not _repeats(draft, reply)]
 
@@ -112,13 +107,13 @@ class Drawer:
         """A lesson that a person gave directly. Raises `UserError` if it cannot be one."""
         text, when = text.strip(), (when or "").strip() or None
         _check(text, when or "")
-        [sentence] = self._classify([wording.trimmed(text)])
+        [sentence] = self._classify([clauses.trimmed(text)])
         if sentence.chance(*FACTS, Act.REMARK) > sentence.chance(
             *WISHES, *WORK, Act.QUESTION, Act.RETRACTION
         ):
             return Draft(text, when, LessonKind.FACT)
-        if when is None and len(wording.read_prose(text).sentences) == 1:
-            wish, when = wording.split_condition(sentence.text)
+        if when is None and len(read_prose(text).sentences) == 1:
+            wish, when = clauses.split_condition(sentence.text)
             text = wish if when else text
         return Draft(text, when, lasting=not _names_an_end(text, when))
 
@@ -159,21 +154,23 @@ class Drawer:
             return Draft(core.text, None, LessonKind.FACT, state)
         if wording.has(_ONLY_ASKS_FOR_A_REPLY, core.text) and not _is_said_to_last(message, index):
             return None
-        text, when = wording.split_condition(self._without_reason(core.text))
+        text, when = clauses.split_condition(self._without_reason(core.text))
         if message.follows_work and wording.has(_ABOUT_THE_WORK, core.text):
             return None
         if when and self._classify([text])[0].chance(Act.REMARK) > _VERY_SURE:
             return None  # a report: "When I ask for ten, I only get nine"
-        if refers := wording.has(wording.THOSE, core.text):
-            when = wording.requests_named(message.sentences[index - 1].text) if index else None
-        when = when or _scope_around(message, index)
-        if _fits_anything(when) if when else refers or _may_have_a_scope(message, index):
+        if refers := wording.has(clauses.THOSE, core.text):
+            when = clauses.requests_named(message.sentences[index - 1].text) if index else None
+        seems_scoped = bool(when)
+        if not when:
+            when, seems_scoped = self._framing.scope(message.sentences, index, text)
+        if _fits_anything(when) if when else refers or seems_scoped:
             state = LessonState.SUGGESTED
         return Draft(text, when, LessonKind.WISH, state)
 
     def _without_reason(self, text: str) -> str:
         """A small model that is told why a wish is wanted tends to talk about that."""
-        if not (parts := wording.split_reason(text)):
+        if not (parts := clauses.split_reason(text)):
             return text
         wish, reason = self._classify(parts)
         is_needed = text.startswith(reason.text) and wording.has(_POINTS_BACK, wish.text)
@@ -185,8 +182,8 @@ class Drawer:
 
     def _core(self, sentence: str) -> str:
         """The sentence without a complaint or thanks before the lesson, or a new request on either side."""
-        text = wording.trimmed(sentence)
-        wish, when = wording.split_condition(text)
+        text = clauses.trimmed(sentence)
+        wish, when = clauses.split_condition(text)
         protected = text.index(wish) if when and text.startswith(when) else 0
         for start, end in [gap for gap in wording.clause_breaks(text) if gap[0] >= protected][:3]:
             head, tail = self._classify([text[:start], text[end:]])
@@ -194,14 +191,15 @@ class Drawer:
             needs_head = wording.has(f"{_POINTS_BACK}|{_NEXT_STEP}", tail.text)
             if is_aside and tail.chance(*WISHES, *FACTS) > 0.7 and not needs_head:
                 return self._core(tail.text)
-            if not when and not head.does(*WISHES, *FACTS) and _has_its_own_scope(tail):
+            if not when and not head.does(*WISHES, *FACTS) and has_its_own_scope(tail):
                 return self._core(tail.text)
             asks = tail.does(Act.QUESTION, Act.CODING) and tail.text.endswith(("?", "？"))
+            asks &= not (when and wish == text and head.text.endswith(when))  # the wish goes on after it
             asks |= not when and tail.chance(Act.TASK) > _VERY_SURE
             if (asks and head.does(*WISHES, *FACTS)) or (
                 head.does(*FACTS) and tail.does(Act.QUESTION, *WORK)
             ):
-                return wording.trimmed(head.text)
+                return clauses.trimmed(head.text)
         return text
 
 
@@ -222,94 +220,12 @@ def _check(text: str, when: str) -> None:
 
 
 def _presents_a_text(sentence: Sentence) -> bool:
-    return wording.has(_PRESENTS, wording.trimmed(sentence.text)) and not sentence.does(Act.VAGUE, *WISHES)
-
-
-def _with_headings(sentences: list[Sentence]) -> list[Sentence]:
-    """Correct what the classifier cannot see in one sentence.
-
-    "Here is a rule for recipes" looks like a wish, but only says where one holds. What it announces is a
-    wish, even if it is worded like an edit. So is what is asked "for SQL questions", which are many.
-    """
-    read: list[Sentence] = []
-    for sentence in sentences:
-        if _is_a_heading(sentence):
-            sentence = sentence.as_act(Act.VAGUE)
-        elif _ends_in_an_announcement(read) and not sentence.does(*WISHES):
-            is_wish = sentence.does(*WISHES, Act.EDIT, Act.REMARK)
-            sentence = sentence.as_act(Act.MANNER) if is_wish else sentence
-        elif not sentence.does(*WISHES) and _is_for_many_requests(sentence, read[-1:]):
-            sentence = sentence.as_act(Act.RULE)
-        read.append(sentence)
-    return read
-
-
-def _is_a_heading(sentence: Sentence) -> bool:
-    """Whether it only says where the wish beside it holds."""
-    named = wording.requests_named(sentence.text)
-    if wording.scope_set_by(sentence.text):
-        return sentence.does(Act.RULE, Act.HABIT, Act.MEMO, Act.VAGUE) or bool(
-            named and not sentence.does(Act.PASSING, Act.QUESTION)
-        )
-    if sentence.does(*WORK, Act.QUESTION, Act.RETRACTION) or _has_its_own_scope(sentence):
-        return False
-    return bool(named) and wording.speaks_of_a_rule(sentence.text)
-
-
-def _has_its_own_scope(sentence: Sentence) -> bool:
-    return sentence.does(*WISHES) and bool(wording.split_condition(wording.trimmed(sentence.text))[1])
-
-
-def _is_for_many_requests(sentence: Sentence, before: list[Sentence]) -> bool:
-    """Whether it gives an order for a kind of request, which it names or refers back to."""
-    if sentence.does(Act.EDIT) and wording.has(_FOR_A_KIND, sentence.text):
-        return True
-    naming = before if wording.has(wording.THOSE, sentence.text) else [sentence]
-    is_order = wording.has(_ALWAYS_AS_ORDER, sentence.text)
-    return is_order and any(wording.requests_named(each.text) for each in naming)
-
-
-def _ends_in_an_announcement(sentences: list[Sentence]) -> bool:
-    """Whether the last is such as "Here is a rule", and is not about a lesson before it."""
-    if not sentences or any(each.does(*WISHES, *FACTS) for each in sentences[-2:-1]):
-        return False
-    return sentences[-1].does(Act.VAGUE) and wording.has(_ANNOUNCES, sentences[-1].text)
-
-
-def _scope_around(message: _Message, index: int) -> str | None:
-    """The condition that the heading above a wish sets, or else the last sentence, as in "Only for SQL"."""
-    before, after = message.sentences[:index], message.sentences[index + 1 :]
-    leads_on = len(after) > 1 and after[1].does(*WISHES)
-    for each in (*reversed(before), *([] if leads_on else after[:1])):
-        if when := _scope_set_by(each):
-            return when
-    return None
-
-
-def _scope_set_by(sentence: Sentence) -> str | None:
-    if sentence.does(Act.VAGUE):
-        return wording.scope_set_by(sentence.text) or wording.requests_named(sentence.text)
-    narrows = not sentence.does(*WISHES) and wording.has(rf"{_NARROWS}|\bonly\b", sentence.text)
-    return wording.scope_set_by(sentence.text) if narrows else None
+    return wording.has(_PRESENTS, clauses.trimmed(sentence.text)) and not sentence.does(Act.VAGUE, *WISHES)
 
 
 def _fits_anything(when: str) -> bool:
     """Whether a condition, such as "when it comes up", gives nothing to tell requests apart by."""
     return read_condition(when) == Condition((), ())
-
-
-def _may_have_a_scope(message: _Message, index: int) -> bool:
-    """Whether words in or beside a wish limit it somehow. In force, the wish would apply to everything."""
-    wish = message.sentences[index]
-    for each in message.sentences[: index + 2]:
-        if each is not wish and _has_its_own_scope(each):
-            continue
-        if each.does(Act.VAGUE) or (not each.does(*WISHES) and wording.has(_NARROWS, each.text)):
-            if wording.hints_at_a_scope(each.text) and not _scope_set_by(each):
-                return True
-        elif not each.does(*WORK) and wording.requests_named(each.text):
-            return True
-    return False
 
 
 def _state_of_wish(message: _Message, index: int) -> LessonState | None:
@@ -323,7 +239,7 @@ def _state_of_wish(message: _Message, index: int) -> LessonState | None:
         return None
     if _is_vouched_for(message, index):
         return _state(any_wish >= _SURE, any_wish >= _LIKELY)
-    if marked < _SURE and after and after[0].does(Act.RULE) and wording.split_condition(after[0].text)[1]:
+    if marked < _SURE and after and after[0].does(Act.RULE) and clauses.split_condition(after[0].text)[1]:
         return _state(False, any_wish >= _VERY_SURE)  # it may be meant only under the next one's condition
     if message.has_material or any(each.does(*WORK) for each in before):
         return _state(rule >= _VERY_SURE, (rule if message.is_first else marked) >= _SURE)
@@ -373,8 +289,8 @@ def _is_said_to_last(message: _Message, index: int) -> bool:
 
 def _vague(message: _Message, index: int) -> Draft | None:
     """Words such as "always do that" make the lesson beside them last. Alone, they are only suggested."""
-    start = max(index - 1, 0)
-    if message.is_first or any(each.does(*WISHES, *FACTS) for each in message.sentences[start : index + 2]):
+    start, near = max(index - 1, 0), message.sentences[max(index - 2, 0) : index + 3]
+    if message.is_first or any(each.does(*WISHES, *FACTS) for each in near):
         return None
     text = " ".join(each.text for each in message.sentences[start : index + 1])
     return Draft(text, state=LessonState.SUGGESTED)
@@ -403,10 +319,10 @@ def _goes_on(previous: Draft, sentence: Sentence) -> bool:
         return False
     if wording.has(_COMPLAINT, previous.text):
         forbids_it = wording.has(r"\b(?:never|stop|hate|don'?t)\b.*\b(?:it|that|them)\b", sentence.text)
-        return (forbids_it or sentence.does(Act.VAGUE)) and not wording.scope_set_by(sentence.text)
+        return (forbids_it or sentence.does(Act.VAGUE)) and not clauses.scope_set_by(sentence.text)
     if sentence.does(Act.TASK, Act.QUESTION, Act.CODING, Act.VAGUE, Act.PRAISE, Act.RETRACTION):
         return False
-    if sentence.does(Act.RULE) and _has_its_own_scope(sentence):
+    if sentence.does(Act.RULE) and has_its_own_scope(sentence):
         return False
     if wording.has(f"{_NEXT_STEP}|{_SPELLS_OUT}", sentence.text):
         return True
@@ -455,5 +371,5 @@ def _as_suggestion(sentences: list[Sentence], words: str) -> list[Draft]:
 def _repeats(draft: Draft, reply: str) -> bool:
     """Whether the text is a sentence of the model's own, pasted back."""
     text = re.escape(draft.text.rstrip(".!"))
-    said = re.search(rf"(?im)(?:^\W*|[.!?:] ){text}\W*(?:[.!]|$)", reply[: wording.READ_CHARS])
+    said = re.search(rf"(?im)(?:^\W*|[.!?:] ){text}\W*(?:[.!]|$)", reply[:READ_CHARS])
     return len(draft.text.split()) > 3 and said is not None

@@ -9,6 +9,7 @@ from itertools import product
 from openclaw.lessons import wording
 from openclaw.lessons.claims import Claim, claims
 from openclaw.lessons.classifier import Act, Classifier
+from openclaw.lessons.prose import read_prose
 from openclaw.model.embedding import Embedder
 from openclaw.records import Draft, Lesson, LessonKind
 
@@ -61,7 +62,7 @@ class Relations:
         """The lessons that the words take back, as in "forget my dog's name"."""
         if not (lessons := _worded(lessons)):
             return []
-        sentences = self._classify.own_sentences(wording.read_prose(words))
+        sentences = self._classify.own_sentences(read_prose(words))
         retractions = [each.text for each in sentences if each.does(Act.RETRACTION)]
         return [lesson for lesson in lessons if any(self._takes_back(each, lesson) for each in retractions)]
 

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from functools import cache, cached_property
 from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from threadpoolctl import ThreadpoolController
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 
 from openclaw.errors import UserError
 from openclaw.model.hub import model_folder
@@ -25,6 +25,14 @@ MAX_TOKENS = 128
 _MAX_CHARS = 8 * MAX_TOKENS
 _BATCH = 16
 _WORDS = "embeddings.word_embeddings.weight"
+
+
+class Tokens(NamedTuple):
+    """A text's tokens, with the special ones at its ends."""
+
+    offsets: list[tuple[int, int]]
+    """Where each starts and ends in the text."""
+    states: Vectors
 
 
 class Embedder:
@@ -53,15 +61,23 @@ class Embedder:
     def __call__(self, texts: Sequence[str]) -> Vectors:
         """One row of unit length for each text."""
         vectors = np.empty((len(texts), self._config["hidden_size"]), np.float32)
+        for row, tokens in enumerate(self.tokens(texts)):
+            vectors[row] = tokens.states.mean(axis=0)
+        return unit(vectors)
+
+    def tokens(self, texts: Sequence[str], depth: float = 1.0) -> list[Tokens]:
+        """Each text's tokens, after this share of the layers. The lower ones know more of grammar."""
+        layers, read = round(depth * self._config["num_hidden_layers"]), {}
         with self._lock, self._pools.limit(limits=1, user_api="blas"):
-            ids = [self._encode(text) for text in texts]
-            by_length = sorted(range(len(texts)), key=lambda row: len(ids[row]))
-            for _, group in groupby(by_length, key=lambda row: len(ids[row])):  # so no padding or mask
+            encoded = [self._encode(text) for text in texts]
+            by_length = sorted(range(len(texts)), key=lambda row: len(encoded[row]))
+            for _, group in groupby(by_length, key=lambda row: len(encoded[row])):  # so no padding or mask
                 rows = list(group)
                 for start in range(0, len(rows), _BATCH):
                     batch = rows[start : start + _BATCH]
-                    vectors[batch] = self._forward([ids[row] for row in batch])
-        return unit(vectors)
+                    states = self._forward([encoded[row].ids for row in batch], layers)
+                    read.update(zip(batch, states, strict=True))
+        return [Tokens(each.offsets, read[row]) for row, each in enumerate(encoded)]
 
     @cached_property
     def _pools(self) -> ThreadpoolController:
@@ -83,19 +99,19 @@ class Embedder:
             if name != _WORDS
         }
 
-    def _encode(self, text: str) -> list[int]:
+    def _encode(self, text: str) -> Encoding:
         valid = text[:_MAX_CHARS].encode(errors="replace").decode()  # JSON can carry a lone surrogate
-        return list(self._tokenizer.encode(valid).ids)
+        return self._tokenizer.encode(valid)
 
-    def _forward(self, ids: list[list[int]]) -> Vectors:
-        """The mean of the last hidden states of each sequence. All have one length."""
+    def _forward(self, ids: list[list[int]], layers: int) -> Vectors:
+        """The hidden states of each sequence after so many layers. All have one length."""
         batch, length = len(ids), len(ids[0])
         words = self._file.get_slice(_WORDS)
         hidden = np.concatenate([words[token : token + 1] for row in ids for token in row], dtype=np.float32)
         hidden += np.tile(self._weights["embeddings.position_embeddings.weight"][:length], (batch, 1))
         hidden += self._weights["embeddings.token_type_embeddings.weight"][0]
         hidden = self._norm("embeddings", hidden)
-        for number in range(self._config["num_hidden_layers"]):
+        for number in range(layers):
             layer = f"encoder.layer.{number}"
             attended = self._attend(f"{layer}.attention.self", hidden, batch)
             hidden += self._linear(f"{layer}.attention.output.dense", attended)
@@ -103,7 +119,7 @@ class Embedder:
             inner = _gelu(self._linear(f"{layer}.intermediate.dense", hidden))
             hidden += self._linear(f"{layer}.output.dense", inner)
             hidden = self._norm(f"{layer}.output", hidden)
-        return np.asarray(hidden.reshape(batch, length, -1).mean(axis=1))
+        return hidden.reshape(batch, length, -1)
 
     def _attend(self, name: str, hidden: Vectors, batch: int) -> Vectors:
         shape = (batch, len(hidden) // batch, self._config["num_attention_heads"], -1)

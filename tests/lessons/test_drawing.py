@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from openclaw.errors import UserError
-from openclaw.lessons import classifier, wording
+from openclaw.lessons import classifier
 from openclaw.lessons.drawing import LONGEST_LESSON, Drawer
+from openclaw.lessons.prose import read_prose
 from openclaw.records import Draft, LessonKind, LessonState
 
 QUESTION = "Why do leaves turn red?"
@@ -125,6 +126,34 @@ def test_a_wish_is_one_lesson_in_the_persons_own_words(draw, words, text, when):
 
 
 @pytest.mark.parametrize(
+    ("words", "text", "subject"),
+    [
+        (
+            "Keep your answers short from now on. Well, at least the ones about sport.",
+            "answers short",
+            "sport",
+        ),
+        (
+            "Odd one, but I'd like it to hold for all our rowing chats. Mention the tide.",
+            "the tide",
+            "rowing",
+        ),
+        ("Put the year in brackets. Same goes for opera in general, not just now.", "the year", "opera"),
+        ("Any sonnet you write me, today or later, has to have a title.", "a title", "sonnet"),
+        ("My aunt trusts these blindly. Could all your herb answers end with a source?", "a source", "herb"),
+    ],
+)
+def test_a_scope_is_found_however_it_is_worded(draw, words, text, subject):
+    [(wish, when)] = in_force(draw(words))
+    assert text in wish and subject in when
+
+
+def test_a_subject_that_is_named_only_to_go_beyond_it_is_no_scope(draw):
+    words = "Number your points. Not only for recipes, I'd like that for everything."
+    assert in_force(draw(words)) == [("Number your points.", None)]
+
+
+@pytest.mark.parametrize(
     ("text", "when"), [("Answer in Italian.", "until Friday"), ("For this week, answer in Italian.", None)]
 )
 def test_a_taught_lesson_whose_condition_ends_is_never_trained(drawer, text, when):
@@ -134,7 +163,6 @@ def test_a_taught_lesson_whose_condition_ends_is_never_trained(drawer, text, whe
 @pytest.mark.parametrize(
     "words",
     [
-        "Keep your answers short from now on. Well, at least the ones about sport.",
         "From now on, treat questions about the ocean differently. Never use lists. Always be brief.",
         "My main topic here is accounting. Always cite the standard when it comes up.",
         "Always be brief, but when I ask about law, give every detail.",
@@ -226,7 +254,7 @@ def test_feedback_is_at_least_suggested_unless_it_is_praise(draw):
 
 
 def test_only_the_ends_of_a_long_message_are_classified():
-    prose = wording.read_prose("\n".join(f"This is line {number}." for number in range(1000)))
+    prose = read_prose("\n".join(f"This is line {number}." for number in range(1000)))
     assert prose.has_material
     assert (len(prose.sentences), prose.sentences[-1]) == (12, "This is line 999.")
 
