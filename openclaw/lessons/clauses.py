@@ -216,7 +216,7 @@ def split_reason(sentence: str) -> tuple[str, str] | None:
 _A_RULE = r"rules?|polic(?:y|ies)|requests?|instructions?|preferences?|favou?r|notes?|thing|something"
 _POINTER = (
     rf"{_A_RULE}|this|thats?|these|it|here|the|following|same|a|an|one|another|my|new|standing|general"
-    r"|next|below|above|simple|small|quick|i|have|is|are|'s|goes|appl(?:y|ies)"
+    r"|next|below|above|deal|drill|plan|idea|simple|small|quick|i|have|is|are|'s|goes|appl(?:y|ies)"
     r"|holds|do|so|remember|keep|bear|(?<=in )mind|in(?= mind)|follow|use|want|mean|only|just|always|please"
     r"|and|but|you|what|at least|to(?= (?:do|follow|remember|keep))"
 )

@@ -28,6 +28,11 @@ _VERY_SURE = 0.8
 _POINTS_BACK = wording.any_of(
     "them|those|one(?! \\w+(?:ce|ph|ne|rd)\\b)|that|it(?! short| brief| simple| to)"
 )
+_THOSE_WORDS = re.compile(
+    r"\b(?:th(?:at|is|[eo]se)|the(?= same)) (?:(?:exact|very|same) )*(?:words?|phrase|line|greeting|saying)\b"
+    r"(?= *[.,;!?]|$| (?:in|at|to|every|each|when|from)\b)",
+    re.I,
+)
 _LEANS_ON_A_REASON = wording.any_of("accordingly|(?:use|by|in|to) (?:my|our)")
 """A wish such as "use my time zone" says nothing without its reason."""
 _WANTS = wording.any_of("want(?! to)|prefer|rather|should|must|mean|only|just")
@@ -166,7 +171,9 @@ class Drawer:
             when, seems_scoped = self._framing.scope(message.sentences, index, text)
         if _fits_anything(when) if when else refers or seems_scoped:
             state = LessonState.SUGGESTED
-        return Draft(text, when, LessonKind.WISH, state)
+        if (whole := _with_its_quotation(text, message.sentences[: index + 1])) is None:
+            state = LessonState.SUGGESTED
+        return Draft(whole or text, when, LessonKind.WISH, state)
 
     def _without_reason(self, text: str) -> str:
         """A small model that is told why a wish is wanted tends to talk about that."""
@@ -221,6 +228,14 @@ def _check(text: str, when: str) -> None:
 
 def _presents_a_text(sentence: Sentence) -> bool:
     return wording.has(_PRESENTS, clauses.trimmed(sentence.text)) and not sentence.does(Act.VAGUE, *WISHES)
+
+
+def _with_its_quotation(wish: str, said: list[Sentence]) -> str | None:
+    """The wish, with the quotation that "those words" stands for. None if that is not one of those `said`."""
+    if wording.QUOTED.search(wish) or not (pointer := _THOSE_WORDS.search(wish)):
+        return wish
+    quotations = {quotation for each in said for quotation in wording.QUOTED.findall(each.text)}
+    return wish.replace(pointer[0], quotations.pop(), 1) if len(quotations) == 1 else None
 
 
 def _fits_anything(when: str) -> bool:

@@ -189,7 +189,10 @@ def _vocabulary(wish: str) -> Iterator[Rule]:
         yield Rule(lambda reply: not any(has(reply, term) for term in banned))
     is_a_swap = re.search(r"\b(?:instead|rather|not|for)\b", wish)
     if not is_a_swap and (match := _find(f"{naming}(?={_QUOTED})", wish)) and (wanted := terms(match)):
-        yield Rule(lambda reply: all(has(reply, term) for term in wanted), Reach.WHOLE)
+        aside = f" ({', '.join(wanted)})"
+        yield Rule(
+            lambda reply: all(has(reply, term) for term in wanted), Reach.WHOLE, closing=aside, suffices=True
+        )
 
 
 def _language(wish: str) -> Iterator[Rule]:

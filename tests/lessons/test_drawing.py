@@ -148,6 +148,22 @@ def test_a_scope_is_found_however_it_is_worded(draw, words, text, subject):
     assert text in wish and subject in when
 
 
+@pytest.mark.parametrize(
+    ("words", "text", "state"),
+    [
+        (
+            'The book closed on "Onwards!" and it was lovely. From now on, always end with that phrase.',
+            'always end with "Onwards!".',
+            "noted",
+        ),
+        ("From now on, always end with that phrase.", "always end with that phrase.", "suggested"),
+        ("From now on when I ask about tea, here's the plan: answer in Dutch.", "answer in Dutch.", "noted"),
+    ],
+)
+def test_a_note_holds_the_words_that_it_points_to_and_no_preamble(draw, words, text, state):
+    assert [(draft.text, draft.state) for draft in draw(words)] == [(text, state)]
+
+
 def test_a_subject_that_is_named_only_to_go_beyond_it_is_no_scope(draw):
     words = "Number your points. Not only for recipes, I'd like that for everything."
     assert in_force(draw(words)) == [("Number your points.", None)]

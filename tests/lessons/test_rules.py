@@ -58,3 +58,9 @@ def test_the_teacher_goes_without_the_note_only_if_rules_do_all_that_it_asks():
     assert is_imposed('Start with "Salt and pepper".')
     assert not is_imposed('Start with "Ahoy" and talk like a pirate.')
     assert not is_imposed("Answer in French.")
+
+
+def test_a_reply_that_lacks_a_keyword_can_be_closed_with_it():
+    [rule] = rules_of("Include keywords ['salt', 'sea'] in the response.")
+    assert not rule.is_kept(ENGLISH)
+    assert rule.is_kept(ENGLISH + rule.closing)
