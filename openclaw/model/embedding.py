@@ -67,7 +67,8 @@ class Embedder:
 
     def tokens(self, texts: Sequence[str], depth: float = 1.0) -> list[Tokens]:
         """Each text's tokens, after this share of the layers. The lower ones know more of grammar."""
-        layers, read = round(depth * self._config["num_hidden_layers"]), {}
+        layers = round(depth * self._config["num_hidden_layers"])
+        read: dict[int, Vectors] = {}
         with self._lock, self._pools.limit(limits=1, user_api="blas"):
             encoded = [self._encode(text) for text in texts]
             by_length = sorted(range(len(texts)), key=lambda row: len(encoded[row]))
