@@ -1,7 +1,9 @@
 """Lessons: what a person wants from now on, and where.
 
 From words to the list:
-    wording, classifier, drawing   read a person's words as a lesson, or as none
+    prose, classifier, framing     find a message's own sentences, and what each does
+    wording, clauses, tagger       cut one into its wish, its scope and its reason
+    drawing                        reads the message as lessons, or as none
     claims, relations              tell a repeat from an opposite
     book                           keeps the list true to what is said
     retries                        finds a tool call that was put right

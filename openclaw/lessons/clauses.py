@@ -216,7 +216,7 @@ def split_reason(sentence: str) -> tuple[str, str] | None:
 _A_RULE = r"rules?|polic(?:y|ies)|requests?|instructions?|preferences?|favou?r|notes?|thing|something"
 _POINTER = (
     rf"{_A_RULE}|this|thats?|these|it|here|the|following|same|a|an|one|another|my|new|standing|general"
-    r"|next|below|above|deal|drill|plan|idea|simple|small|quick|i|have|is|are|'s|goes|appl(?:y|ies)"
+    r"|next|below|above|deal|drill|plan|idea|way|let|treat|as|simple|small|quick|i|have|is|are|'s|goes|appl(?:y|ies)"
     r"|holds|do|so|remember|keep|bear|(?<=in )mind|in(?= mind)|follow|use|want|mean|only|just|always|please"
     r"|and|but|you|what|at least|to(?= (?:do|follow|remember|keep))"
 )
@@ -230,7 +230,8 @@ _SAYS = r"ask(?:ing)?|talk(?:ing)?|chat(?:ting)?|discuss(?:ing)?|mention|bring|g
 _NAMED = re.compile(
     rf"\b(?:(?:{_WHEN}) (?:(?:i|we)(?:'?\w\w?)? (?:\w+ )?(?:{_SAYS})"
     r"|it(?:'?s| is| comes) (?:about|to)|(?:the|my) (?:topic|subject|question|conversation))"
-    r"|(?:questions|requests|(?:any|every) question) (?:about|on|regarding)"
+    r"|(?:questions|requests|(?:any|every) question)"
+    r"(?: of mine| (?:that )?i (?:ask|have))? (?:about|on|regarding)"
     r"|for anything|for everything|^anything (?:about|on)"
     r"|(?:i|we)(?:'\w+)? (?:\w+ ){0,2}ask(?:ing)? (?:\w+ ){0,3}about)"
     r" [^,:;.!?]+?(?= quite | a lot| often|[,:;.!?]|$)"

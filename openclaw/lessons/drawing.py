@@ -33,11 +33,19 @@ _THOSE_WORDS = re.compile(
     r"(?= *[.,;!?]|$| (?:in|at|to|every|each|when|from)\b)",
     re.I,
 )
+_NAMES_NOTHING = wording.any_of(
+    r"^(?:(?:please|just|can|could|would|you|u|do|not|don'?t|never|ever|always|stop|quit|keep|no more) )*"
+    r"(?:(?:use|using|add(?:ing)?|includ(?:e|ing)|avoid|skip|drop) (?:them|those|these|it|that|this)"
+    r"|(?:do|say|put|putt|giv|give|mention|send|leave|lose)(?:ing)? (?:them|those|these))"
+    r"(?=\W*$|,| (?:with|in|to|on|for|at|from|out|again|ever|any ?more|altogether|please)\b)"
+)
+"""Such as "stop using them": alone in a prompt, it makes a small model answer it, and not the request."""
 _LEANS_ON_A_REASON = wording.any_of("accordingly|(?:use|by|in|to) (?:my|our)")
 """A wish such as "use my time zone" says nothing without its reason."""
 _WANTS = wording.any_of("want(?! to)|prefer|rather|should|must|mean|only|just")
 _NEXT_STEP = wording.any_of("^(?:and )?then|^after that|^otherwise")
 _SPELLS_OUT = wording.any_of(r"^for (?:example|instance)|^e\.g|^i\.e|such as|no other|nothing else")
+_INSTEAD = wording.any_of("^just|^simply|instead")
 _COMPLAINT = wording.any_of(
     r"^(?!.*\b(?:should|must|to|can|please)\b)(?:(?:way |far |much )?too|that(?:'s| is| was)"
     r"|(?:your|these|those) .*(?:are|is)|you(?:'re| are| always| never| keep| constantly))"
@@ -140,6 +148,8 @@ class Drawer:
                 draft = replace(draft, state=LessonState.SUGGESTED, lasting=False)
             if draft and previous and (is_rest or _continues(previous, draft, sentence)):
                 draft = _joined(drafts.pop(), draft)
+            elif draft and wording.has(_NAMES_NOTHING, draft.text):
+                draft = _with_what_it_points_to(draft, message.sentences[:index])
             if draft:
                 drafts.append(draft)
             previous = draft
@@ -236,6 +246,13 @@ def _with_its_quotation(wish: str, said: list[Sentence]) -> str | None:
         return wish
     quotations = {quotation for each in said for quotation in wording.QUOTED.findall(each.text)}
     return wish.replace(pointer[0], quotations.pop(), 1) if len(quotations) == 1 else None
+
+
+def _with_what_it_points_to(draft: Draft, before: list[Sentence]) -> Draft:
+    """The sentence before it says what "them" are. Without one that could, it is only suggested."""
+    if before and before[-1].text and not before[-1].does(*WORK, Act.QUESTION, Act.PRAISE, Act.VAGUE):
+        return replace(draft, text=f"{clauses.trimmed(before[-1].text)} {draft.text}")
+    return replace(draft, state=LessonState.SUGGESTED)
 
 
 def _fits_anything(when: str) -> bool:
@@ -343,7 +360,8 @@ def _goes_on(previous: Draft, sentence: Sentence) -> bool:
         return True
     if previous.state is not LessonState.NOTED or (previous.when and wording.has(_LASTS, sentence.text)):
         return False
-    return sentence.does(*WISHES) and bool(topics(previous.text) & topics(sentence.text))
+    says_what_instead = wording.has(_OBJECTS, previous.text) and wording.has(_INSTEAD, sentence.text)
+    return sentence.does(*WISHES) and bool(says_what_instead or topics(previous.text) & topics(sentence.text))
 
 
 def _continues(previous: Draft, draft: Draft, sentence: Sentence) -> bool:

@@ -57,6 +57,11 @@ class Framing:
         if (when := _scope_around(sentences, index)) and not wording.has(clauses.THOSE, when):
             return when, True
         named = [self._named_in(each.text) for each in frames]
+        beside = sentences[max(index - 1, 0) : index + 2]
+        if near := [
+            n for n, each in zip(named, frames, strict=True) if each in beside and n[0] >= _NAMES_A_SCOPE
+        ]:
+            named = near  # one further off may only say why it is wanted
         if not (wish.does(Act.MANNER) or wording.has(_TWO_CLAUSES, text)):
             chance, words = self._named_in(text)
             named.append((chance - _DOUBT_IN_A_WISH, words))

@@ -101,7 +101,8 @@ _CODE_BLOCK = re.compile(r"(```[^\n]*\n.+?)\s*```", re.DOTALL)
 def rules_of(wish: str) -> tuple[Rule, ...]:
     """The rules that a reply must keep, as far as the wish's wording states them."""
     readers = (_edges, _vocabulary, _language, _characters, _length, _layout)
-    return tuple(rule for read in readers for rule in read(wish.replace("’t", "'t")))
+    wish = _with_edges_as_verbs(wish.replace("’t", "'t"))
+    return tuple(rule for read in readers for rule in read(wish))
 
 
 def is_imposed(wish: str) -> bool:
@@ -141,6 +142,21 @@ def _ends(reply: str, phrase: str) -> bool:
 
 def _gist(text: str) -> str:
     return re.sub(r"[\s.,:;!?*\"'“”’-]", "", text).casefold()
+
+
+def _with_edges_as_verbs(wish: str) -> str:
+    """'Make "Bye" your last line' says 'end with "Bye"'."""
+    place = (
+        r"(?:the|your) (?:very )?(?P<edge>first|opening|last|final|closing) (?:sentence|line|words?|thing)"
+    )
+    phrase = rf"(?P<phrase>{_QUOTED})"
+
+    def as_verb(found: re.Match[str]) -> str:
+        return f"{'start' if found['edge'].lower() in ('first', 'opening') else 'end'} with {found['phrase']}"
+
+    for pattern in (rf"{phrase} (?:as |be )?{place}", rf"{place}[^.\"“]{{0,40}}? (?:be|is|to):? {phrase}"):
+        wish = re.sub(pattern, as_verb, wish, flags=re.IGNORECASE)
+    return wish
 
 
 def _edges(wish: str) -> Iterator[Rule]:

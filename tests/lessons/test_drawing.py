@@ -203,6 +203,22 @@ def test_a_fact_in_passing_is_a_lesson(draw):
     assert draw("btw my cat is called Olive") == [Draft("my cat is called Olive", kind=LessonKind.FACT)]
 
 
+def test_a_wish_about_them_says_what_they_are_or_is_not_in_force(draw):
+    [(text, _)] = in_force(draw("I'm not keen on footnotes. Please stop using them, in all your answers."))
+    assert "footnotes" in text
+    assert in_force(draw("From now on, never use them again.")) == []
+
+
+def test_the_scope_is_the_one_beside_the_wish_and_not_its_reason(draw):
+    words = "I run our garden club. Take this as the rule for every question of mine about roses. Be brief."
+    assert [when for _, when in in_force(draw(words)) if when] == ["every question of mine about roses"]
+
+
+def test_what_to_do_instead_is_part_of_the_same_lesson(draw):
+    words = "I don't like lists or bold text. Just tell me in a plain paragraph."
+    assert in_force(draw(words)) == [(words, None)]
+
+
 def test_two_wishes_are_two_lessons(draw):
     drafts = draw("Never use emojis. Always answer in Dutch.")
     assert in_force(drafts) == [("Never use emojis.", None), ("Always answer in Dutch.", None)]

@@ -64,3 +64,15 @@ def test_a_reply_that_lacks_a_keyword_can_be_closed_with_it():
     [rule] = rules_of("Include keywords ['salt', 'sea'] in the response.")
     assert not rule.is_kept(ENGLISH)
     assert rule.is_kept(ENGLISH + rule.closing)
+
+
+@pytest.mark.parametrize(
+    ("wish", "opening", "closing"),
+    [
+        ('Please make "Stay safe." the last sentence of your reply.', "", " Stay safe."),
+        ('Your final line should always be "Stay safe."', "", " Stay safe."),
+        ('Use "Right then" as your opening words.', "Right then", ""),
+    ],
+)
+def test_an_edge_may_be_named_by_its_place(wish, opening, closing):
+    assert [(rule.opening, rule.closing) for rule in rules_of(wish)] == [(opening, closing)]
