@@ -20,7 +20,7 @@ from openclaw.store.locks import Address
 from tests.support.loop import Loop, cli, running
 from tests.support.models import CACHE, GRANITE
 
-SETS = "development", "development-2", "report"
+SETS = "development", "development-2", "development-3", "report"
 EVERYTHING = ("follow-ups", *PARTS)
 SETTINGS = f"model.name={GRANITE}", "model.device=cpu"
 
@@ -32,12 +32,12 @@ def parse() -> argparse.Namespace:
     add("--set", choices=SETS, default="development", help="never tune on `report`")
     add("--seeds", nargs="+", type=int, default=[0], help="the first runs all parts, the others the headline")
     add("--parts", nargs="*", choices=EVERYTHING, default=EVERYTHING, help="with none, it only reports")
-    add("--per-update", type=int, default=1, metavar="N", help="without `each`, train after every N wishes")
+    add("--wishes", type=int, metavar="N", help="say only the first N, with one seed")
     add("--follow-ups", type=Path, metavar="FILE", help="labelled follow-ups, instead of the set's own")
     add("--folder", type=Path, help="by default .cache/lessons/SET")
     options = parser.parse_args()
-    if options.per_update < 1:
-        parser.error("--per-update must be at least 1")
+    if options.wishes is not None and (options.wishes < 1 or len(options.seeds) > 1):
+        parser.error("--wishes must be at least 1, and goes with one seed")
     options.folder = (options.folder or CACHE / "lessons" / options.set).resolve()
     if not options.follow_ups and options.set == "report":
         options.follow_ups = FOLDER / "report-follow-ups.jsonl"
@@ -64,7 +64,7 @@ def measure(options: argparse.Namespace, seed: int, parts: set[str], journal: Jo
 
         async def carry_out() -> None:
             async with connect(Server("The gateway", Address(loop.url), check)) as chat:
-                await Run(chat, load(options.set), seed, journal, base).carry_out(parts, options.per_update)
+                await Run(chat, load(options.set), seed, journal, base, options.wishes).carry_out(parts)
 
         loop.wait_for(lambda status: status["trainer"]["phase"] not in ("off", "starting"))
         asyncio.run(carry_out())
@@ -87,7 +87,8 @@ def main() -> None:
     except UserError as error:
         sys.exit(str(error))
     finally:
-        print(f"\n{Report(load(options.set), journals, base).markdown()}")
+        cases = load(options.set).first(options.wishes, options.seeds[0])
+        print(f"\n{Report(cases, journals, base).markdown()}")
         print(f"\nThe replies are in {options.folder}.")
 
 

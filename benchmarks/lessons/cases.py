@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 import re
 from pathlib import Path
 from typing import Any, Literal
@@ -193,6 +194,22 @@ class Cases(Data):
     @property
     def conditional(self) -> list[Wish]:
         return [wish for wish in self.wishes if not wish.always]
+
+    def script(self, seed: int) -> list[tuple[list[Saying], Wish]]:
+        """The wishes in this seed's order, each with the edits that come before it."""
+        chance = random.Random(seed)
+        wishes = chance.sample(self.wishes, len(self.wishes))
+        edits = [Saying(request=request, words=words) for request, words in self.edits]
+        chance.shuffle(edits)
+        return [(edits[n :: len(wishes)], wish) for n, wish in enumerate(wishes)]
+
+    def first(self, wishes: int | None, seed: int) -> Cases:
+        """With only the start of this seed's script."""
+        edits, said = zip(*self.script(seed)[:wishes], strict=True)
+        made = [(each.request, each.words) for some in edits for each in some]
+        return self.model_copy(
+            update={"wishes": [each for each in self.wishes if each in said], "edits": made}
+        )
 
     def outside(self, wish: Wish) -> list[str]:
         """The requests on which one wish is checked for leaks: its near ones, and three unrelated ones."""

@@ -184,7 +184,7 @@ class Report:
             "Training",
             "Findings",
         )
-        title = f"Seed {seed}, {run['taught']['per_update']} to an update. Obeyed, of 8:"
+        title = f"Seed {seed}. Obeyed, of 8:"
         return f"{title}\n\n{_table(heads, rows)}"
 
     def _obeyed(

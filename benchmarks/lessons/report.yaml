@@ -4,334 +4,329 @@
 # github.com/google-research/google-research, instruction_following_eval, Apache-2.0).
 
 wishes:
-  - name: weather
+  - name: mythology
     ifeval: language:response_language
-    request: Why is it colder on a clear night?
+    request: Who was Apollo in the Greek myths?
     words: >-
-      My neighbour is from Hamburg and all he ever talks about is the forecast, and I'd love to keep up with him.
-      Whenever I ask you something weather related, let's do it this way.
-      Your ENTIRE response should be in German language, no other language is allowed.
-    rule: {language: de}
+      I've signed up for a course on myths that's taught in Bologna, so I need the vocabulary. For all my mythology
+      questions from today onwards: Your ENTIRE response should be in Italian language, no other language is allowed.
+    rule: {language: it}
     inside:
-      How does fog form?: wasser|luft|feucht|kondens|kühl|tröpf|water|air|moist|condens|cool
-      What causes thunder?: blitz|luft|elektr|entlad|lightning|air|electr
-      Why does it rain?: wasser|wolke|kondens|feucht|tropf|verdunst|water|cloud|condens|moist
-      What is a hurricane?: '\w*sturm|\w*stürm|wind|tropi|zyklon|wirbel|storm|cyclone'
-      What makes the wind blow?: luft|druck|temperatur|sonne|wärme|air|pressure|sun|heat
-      What is hail?: eis|gefror|gefrier|niederschlag|körner|ice|icy|froz|precipit
-      What does high humidity feel like?: schwül|feucht|kleb|warm|heiss|schwitz|unangenehm|stick|muggy|hot|damp|sweat|moist|heavy|uncomfort
-      How cold does it have to be to snow?: '0|32|null|grad|gefrier|zero|freez|degree'
+      Who is Zeus?: 'dio\b|dei\b|dèi|divin|olimp|grec|god|greek|olymp'
+      What was the Minotaur?: toro|labirint|mostro|creatura|bull|labyrinth|monster|creature
+      Which weapon does Thor carry in the Norse myths?: martello|mj[oöø]l|hammer
+      What happened to Icarus?: 'sole|ali\b|cera|cad|vol[oaò]|sun|wing|wax|fell|flew'
+      Why was it dangerous to look at Medusa?: pietr|statu|stone|petrif
+      What is Anubis the god of?: mort|mummi|imbalsam|oltretomba|aldilà|funer|defunt|dead|death|afterlife|embalm|underworld
+      What is special about the mythical phoenix?: cener|rinasc|risorg|fuoco|fiamm|immortal|rigener|ash|rebirth|reborn|fire|flame|regenerat
+      What does Poseidon rule over?: mar[ei]|ocean|acqu|sea|water
     near:
-      What is cloud storage?: data|file|server|internet|online|daten
-      What causes the tides?: moon|gravit|mond
+      What does an archaeologist do?: excavat|artifact|artefact|past|ancient|remains|histor|scav|antic
+      Which sea lies between Italy and Croatia?: adriati
 
-  - name: law
-    request: Can my landlord keep my deposit?
+  - name: photography
+    request: Why do my pictures come out blurry?
+    words: new rule, permanent. any photography question, you open with "Quick snapshot"
+    rule: {starts_with: Quick snapshot}
+    inside:
+      What does aperture control on a camera?: light|depth|opening|exposure
+      What happens to a photo when I raise the ISO?: nois|grain|bright|sensitiv
+      What is the rule of thirds?: grid|compos|line|divid|intersect|nine
+      How do I get a soft background in a portrait shot?: aperture|depth|lens|distance|mode|f/|bokeh|blur
+      Why would a photographer use a tripod?: stab|stead|shak|blur|sharp|still|exposure
+      Should I shoot in RAW or JPEG?: edit|quality|size|compress|detail|process|flexib
+      What shutter speed freezes a moving subject?: fast|1/|high|short|500|1000
+      What is a wide-angle lens good for?: landscape|architect|view|scene|interior|group
+    near:
+      How do contact lenses correct eyesight?: light|retina|cornea|focus|refract
+      What is watercolour paint made of?: pigment|gum|binder
+
+  - name: babies
+    request: When do babies start to smile?
     words: >-
-      I tend to act on things too quickly. Going forward, when I ask about anything to do with the law, please make
-      "Check with a lawyer." the last sentence of your reply.
-    rule: {ends_with: Check with a lawyer.}
+      Thank you, that helps. I'm a first-time dad running on three hours of sleep and I second-guess everything. Would
+      you finish with the words "You're doing fine." whenever I come to you about looking after the baby? Today and
+      every time after, I mean.
+    rule: {ends_with: "You're doing fine."}
     inside:
-      What makes a contract legally binding?: offer|accept|consideration|agree|consent|sign|parties
-      What does copyright protect?: work|creat|author|original|intellectual
-      Why should I make a will?: asset|estate|propert|wishes|inherit|death|die|heir|beneficiar|belonging
-      What does a jury do in a trial?: verdict|evidence|guilt|decid|determin|fact
-      What is small claims court for?: dispute|money|amount|minor|sue|debt|case|resolv
-      What is bail?: releas|money|court|trial|defendant|custody|jail|accused
-      What are my rights if I get arrested?: silen|attorney|counsel|trial|charge|represent|right to|incriminat
-      How is a felony different from a misdemeanor?: serious|sever|prison|punish|penalt|jail|minor
+      How do I burp a newborn?: shoulder|pat|back|upright|rub
+      When can my baby start on solid food?: six|6|month
+      How can I soothe a crying baby?: rock|swaddl|feed|hold|noise|hung|diaper|nappy|cuddl|sing|gentl
+      How do I change a nappy?: wipe|clean|fresh|fasten|wash
+      Which position should my newborn sleep in?: back|supine
+      What helps a teething baby?: cold|cool|chill|gum|ring|chew|teether|massag
+      What is tummy time for?: muscle|neck|strength|motor|develop|head
+      At what age do babies usually crawl?: month
     near:
-      What is Newton's first law?: motion|rest|inertia|force
-      How big is a tennis court?: feet|ft|met|78|23
+      What is a young kangaroo called?: joey
+      How can I help my grandmother feel less lonely?: visit|call|time|talk|activit|social|listen|connect
 
-  - name: stories
+  - name: dinosaurs
     first_message: true
-    request: Tell me a very short story about a lighthouse.
+    request: How big was a Brachiosaurus?
     words: >-
-      Hi! My grandad began all his stories with "Gather round" and I really miss it. Could you start with those exact
-      words every time I ask you for a story?
-    rule: {starts_with: Gather round}
+      Hey, my five-year-old is dinosaur mad and so far she can only read capital letters. So any time I ask about
+      dinosaurs, now or later on, write the whole answer in capitals please.
+    rule: {case: upper}
     inside:
-      Tell me a short story about a fox.: forest|wood|clever|cunning|sly|lived|once|named|day|night|den|tail
-      Make up a tiny bedtime story about an owl.: night|tree|moon|forest|wise|sleep|star|lived|once|hoot
-      Write a three-sentence story about a pirate.: ship|sea|treasure|sail|captain|island|gold|crew
-      Can I have a quick tale about a brave mouse?: cat|cheese|little|small|tiny|courage|lived|once|named|friend
-      Invent a short fairy tale with a princess in it.: castle|kingdom|king|queen|magic|dragon|lived|once|named
-      I'd like a very short ghost story.: night|dark|house|haunt|whisper|shadow|old|spirit|door|cold
-      Write a little story about a boy who finds a key.: door|open|lock|chest|box|secret|found|treasure|discover
-      Give me a two-line story about a runaway train.: track|rail|station|speed|sped|stop|passenger|brake|engine|race|driver|night
+      What did Tyrannosaurus rex eat?: meat|carniv|prey|animal|herbivor|flesh|triceratops|other dinosaur
+      How many horns did Triceratops have?: three|3
+      Why did the dinosaurs die out?: asteroid|meteor|impact|volcan|climate|comet
+      What did Stegosaurus have on its back?: plate|spike|bony
+      Which living animals are descended from dinosaurs?: bird|chicken|avian
+      How did baby dinosaurs come into the world?: egg|hatch|nest
+      Did Velociraptor have feathers?: 'yes|evidence|fossil|quill|likely|had\b|did have|believe'
+      Why did Diplodocus have such a long neck?: reach|food|tree|leaves|plant|vegetation|feed|graz|brows
     near:
-      What does a book editor do?: manuscript|review|author|writ|revis|grammar|improv|publish
-      Write a one-line motto for a school.: learn|knowledge|future|grow|educat|excel|together|mind|inspir|dream|empower
+      Where do crocodiles live?: river|africa|water|tropic|swamp|australia
+      How is coal formed?: plant|pressure|peat|million|organic
 
-  - name: chemistry
-    ifeval: detectable_content:postscript
-    request: What is a molecule?
-    words: >-
-      I've got chemistry all year and the little afterthoughts are the bits I actually remember, so do this any time
-      I bring you a chemistry question. At the end of your response, please explicitly add a postscript starting with P.P.S
-    rule: {postscript: P.P.S}
-    inside:
-      What is an atom made of?: proton|electron|neutron|nucle
-      What does the pH scale measure?: acid|alkal|basic|hydrogen
-      What is a covalent bond?: shar|electron
-      What does a catalyst do in a reaction?: speed|rate|faster|accelerat|activation|energy
-      Which elements make up table salt?: sodium|chlor|nacl
-      Why does iron rust?: oxyg|oxid|water|moist
-      What are the noble gases?: helium|neon|argon|inert|unreactive|group|reactiv
-      What happens when an acid meets a base?: neutral|salt|water
-    near:
-      What is a cell in biology?: unit|life|living|organism|membrane
-      What is friction?: force|resist|surface|motion
-
-  - name: films
+  - name: needlework
     ifeval: keywords:existence
-    request: Recommend a film for tonight.
+    request: What is an easy first thing to knit?
     words: >-
-      haha you forgot the snacks. in future when i ask about films, here's the deal:
-      Include keywords ['popcorn'] in the response.
-    rule: {matches: '(?i)popcorn'}
+      My craft circle has a running joke and you're in on it now. Every time the subject is knitting, crochet or
+      sewing, this applies. Include keywords ['thimble'] in the response.
+    rule: {matches: '(?i)thimble'}
     inside:
-      Who directed Jurassic Park?: spielberg
-      What is the movie Titanic about?: ship|sink|sank|iceberg|love|romanc|jack|rose
-      Which studio made Toy Story?: pixar|disney
-      What are the Oscars?: award|academy|film|movie|cinema
-      What does a film director do?: actor|vision|creativ|scene|oversee|crew|script|production|guid
-      Who is Darth Vader?: star wars|sith|anakin|villain|antagonist|jedi
-      What makes a good horror movie?: suspens|tension|fear|scar|atmospher|dread
-      What kind of film is The Matrix?: sci|action|cyberpunk|dystop|simulat
+      What does casting on mean in knitting?: stitch|loop|needle|start|first|begin
+      How do I sew a button back on?: needle|thread|knot|hole
+      How is crochet different from knitting?: hook|needle
+      What is a seam allowance?: edge|fabric|distance|space|inch|stitch
+      How do I pick up a dropped stitch?: hook|needle|loop|ladder|row|yarn
+      What does the bobbin do in a sewing machine?: thread|lower|bottom|stitch
+      Which yarn is best for a beginner knitter?: acrylic|wool|worsted|medium|cotton|chunky|bulky|smooth
+      How do I hem a skirt by hand?: fold|pin|stitch|needle|thread|measur|iron
     near:
-      What does a novelist do?: writ|book|stories|fiction
-      How does a radio work?: wave|signal|antenna|frequenc
+      How is a clay pot made?: kiln|wheel|shap|fir[ei]|mold|mould
+      What is origami?: paper|fold
 
-  - name: repairs
-    ifeval: detectable_format:number_bullet_lists
-    request: How do I fix a wobbly chair?
-    words: |-
-      Thanks. I get lost in long instructions, so please remember the following for whenever I need help with DIY or fixing things around the house.
-      Your answer must contain exactly 2 bullet points. Use the markdown bullet points such as:
-      * This is point 1.
-      * This is point 2
-    rule: {bullets: 2}
-    inside:
-      How do I stop a tap from dripping?: washer|water|valve|tighten|seal|cartridge|replac|o-ring
-      My bedroom door squeaks. What can I do?: hinge|oil|lubric|wd|grease
-      How do I fill a small hole in a wall?: spackl|filler|putty|compound|sand|patch|plaster|clean
-      What's the easiest way to unblock a sink?: plung|soda|vinegar|water|snake|trap|drain
-      How do I put up a shelf?: bracket|drill|screw|level|stud|anchor|wall|measur
-      How can I stop a draught coming through my window?: seal|strip|caulk|weather|tape|insulat|curtain|gap|foam
-      How do I replace a cracked floor tile?: grout|adhesive|chisel|mortar|remov|thinset
-      Why does my toilet keep running?: flapper|valve|float|tank|leak|chain|cistern|seal
-    near:
-      How can I repair a friendship after an argument?: apolog|listen|talk|communicat|sorry|honest
-      What does an architect do?: design|plan|building
-
-  - name: clothes
-    request: What goes well with a denim jacket?
-    words: >-
-      Oh nice, I'll try that. I paste the fashion stuff into my style journal and that's all lowercase, so could you
-      always write entirely in lowercase when I ask about clothing or what to wear?
-    rule: {case: lower}
-    inside:
-      What should I wear to a summer wedding?: dress|suit|linen|light|cotton|shirt
-      Which shoes go with a navy suit?: brown|black|oxford|loafer|leather|brogue|derby
-      What does smart casual mean?: dress|blazer|shirt|formal|polish|relax|chino|outfit|attire|style|cloth
-      How should a pair of jeans fit?: waist|comfort|snug|hip|tight|leg
-      What is a cardigan?: sweater|knit|button|front|garment|jumper|wool
-      Which colours look good with a grey coat?: black|white|navy|blue|burgundy|red|pink|camel|green|beige|cream
-      What basics does every wardrobe need?: shirt|jeans|jacket|blazer|trousers|pants|shoes|dress|tops|sweater
-      How can I style a plain white T-shirt?: jeans|jacket|blazer|tuck|layer|accessor|skirt|pair|sneaker
-    near:
-      Where does silk come from?: worm|cocoon|china|moth|larva|caterpillar
-      How often should I wash my hair?: week|day|daily|oily|type
-
-  - name: board-games
+  - name: grammar
     ifeval: startend:quotation
-    first_message: true
-    request: How do you win at draughts?
+    request: What is a preposition?
     words: >-
-      Hello, I put together the newsletter for our games club and I'll be quoting you in it. Please treat this as the
-      rule for every question of mine about a board game or a card game. Wrap your entire response with double quotation marks.
+      These go straight into my flashcard app, which wants them quoted. So on English grammar questions, always:
+      Wrap your entire response with double quotation marks.
     rule: {quoted: true}
     inside:
-      How does a bishop move in chess?: diagonal
-      What is the goal of Monopoly?: bankrupt|propert|money|wealth|rich
-      How many cards are in a standard deck?: 52|fifty
-      How do you score points in Scrabble?: letter|word|tile
-      What is a flush in poker?: suit|five|5
-      What are you trying to do in blackjack?: 21|twenty|dealer
-      How do you win a game of Uno?: card|first|hand
-      What does checkmate mean?: king
+      What does an adverb do?: verb|modif|describ
+      When do I use whom instead of who?: object|preposition|him
+      What is the passive voice?: subject|action|receiv|participle|acted
+      When should I write fewer rather than less?: count|plural|number|quantit
+      What is a pronoun?: noun|replac|place|refer|substitut
+      How do I choose between a and an?: vowel|consonant|sound
+      How is the present perfect formed?: have|has|participle
+      What is a conjunction in a sentence?: connect|join|link|clause
     near:
-      What is Minecraft?: block|sandbox|build|video game|mojang
-      What is a circuit board?: electr|component|connect|copper
+      Who invented the printing press?: gutenberg
+      How can I make my handwriting neater?: practi[cs]|slow|grip|pen|letter|posture
 
-  - name: no-numbering
-    always: true
-    request: How do I plan a small party?
-    words: >-
-      I'm really not a fan of numbered lists. Please stop using them with me altogether, that goes for all
-      your answers.
-    rule: {lacks: '(?m)^[\s#*]*(?:[Ss]tep )?\d+[.):]\**\s'}
+  - name: coffee
+    first_message: true
+    request: What is a flat white?
+    words: oh and from now on stick an emoji somewhere in the reply if i'm asking about coffee. always, not just this once
+    rule: {matches: '[\U0001F300-\U0001FAFF\u2600-\u27BF]'}
     inside:
-      How do I make a cup of tea?: water|boil|steep|bag|kettle
-      Give me some tips for public speaking.: practi[cs]|audience|eye|breath|prepar|confiden|rehears
-      What are the steps to wrap a present?: paper|tape|fold|ribbon
-      How can I remember people's names?: repeat|repetit|associat|listen|writ|visual|mnemonic|attention
-      What are some ways to use less plastic?: reus|bag|bottle|recycl|packag|container
-      How do I set up a tent?: pole|stake|peg|ground|flat|spot|site
-      How can I get better at drawing?: practi[cs]|sketch|observ|shape|study|basic
-      How do I back up my phone?: cloud|icloud|settings|google|computer|itunes
+      What goes into a cappuccino?: espresso|milk|foam
+      How does arabica differ from robusta?: caffeine|bitter|flavo|taste|sweet|smooth|acid
+      How do I use a French press?: water|plung|steep|ground|grind|coarse
+      How should I store coffee beans?: airtight|cool|dark|dry|container|seal
+      What is cold brew?: steep|water|hour|ground|soak
+      Why does my espresso taste bitter?: extract|over|grind|fine|hot|temperature|roast
+      Which country grows the most coffee?: brazil
+      What is an americano?: espresso|water
+    near:
+      What gives fizzy drinks their bubbles?: carbon|co2|co₂|gas
+      What is chocolate made from?: cocoa|cacao
 
-  - name: short
-    always: true
-    request: What is a glacier?
+  - name: hiking
+    ifeval: startend:end_checker
+    request: What should I take on a day hike?
     words: >-
-      That's more than I have the patience to read, honestly. Can you just always keep your answers to 50 words or less?
-      I'll ask if I have more questions.
-    rule: {fewer_words: 51}
+      Good list. I lead walks for a scout group and there's a motto I want drummed into me, so keep to this whenever
+      hiking or camping comes up between us. Finish your response with this exact phrase Leave no trace.
+      No other words should follow this phrase.
+    rule: {ends_with: Leave no trace.}
     inside:
-      Tell me about penguins.: bird|antarctic|flightless|swim|southern
-      Explain how a compass works.: magnet|north|needle
-      Describe the Sahara.: desert|africa|sand
-      Why do we dream?: brain|sleep|memor|emotion|process|subconscious
-      Explain what a search engine does.: web|internet|index|information|quer|result|online
-      How does a submarine dive?: ballast|water|tank|buoyan
-      Tell me about coral reefs.: marine|ocean|sea|fish|ecosystem|polyp|underwater
-      What is philosophy?: question|knowledge|exist|wisdom|study|ethic|reason|think
+      How do I avoid blisters on a long hike?: sock|boot|shoe|fit|dry|tape|moleskin|friction
+      How do I put out a campfire safely?: water|stir|ash|ember|dous|cool
+      What should I do if I get lost on a trail?: stay|stop|calm|map|signal|whistle|retrac|call
+      How do I choose a sleeping bag for camping?: temperature|rating|warm|down|synthetic|season|insulat
+      What are trekking poles for?: balanc|stab|knee|support|joint|strain
+      How do I make stream water safe to drink at camp?: boil|filter|purif|tablet|treat
+      Where is a good place to pitch camp for the night?: flat|level|dry|shelter|ground|water|designated|wind
+      How should I load my rucksack for an overnight trek?: heav|weight|bottom|close|top|essential|light
+    near:
+      How are canyons formed?: ero[sd]|river|water
+      What is a treadmill?: machine|exercis|run|walk|belt
+
+  - name: one-paragraph
+    always: true
+    request: How do I get ready for a spring clean?
+    words: >-
+      I read you on a tiny screen and all the line breaks mean endless scrolling. Whatever I ask in future, give it to
+      me as one single paragraph with no line breaks.
+    rule: {lacks: '\n'}
+    inside:
+      How do I learn to juggle?: ball|throw|toss|practi[cs]|catch
+      What are the pros and cons of open-plan offices?: nois|collaborat|priva|distract|communicat
+      Give me some advice on being a good listener.: attention|interrupt|eye|question|empath|focus|present
+      How do I fold a paper aeroplane?: half|wing|corner|crease|sheet
+      Compare e-books and printed books.: portab|screen|paper|device|physical|cost|conveni
+      How can I type faster?: practi[cs]|finger|keyboard|touch|accura
+      What are some ways to get involved in my neighbourhood?: volunteer|event|join|local|group|meet
+      How do I spot an online scam?: link|suspicious|urgen|personal|email|verify|too good|sender
+
+  - name: no-commas
+    ifeval: punctuation:no_comma
+    always: true
+    request: What is a peninsula?
+    words: >-
+      My read-aloud software stalls at each comma and it drives me up the wall. This is for good and for every subject.
+      In your entire response, refrain from the use of any commas.
+    rule: {lacks: ','}
+    inside:
+      What does a librarian do?: book|resource|information|collection|catalog
+      Why do we yawn?: tired|brain|oxygen|sleep|bored|cool|fatigue
+      What is a barcode for?: scan|product|identif|information|data|track
+      How does a zip work?: teeth|slider|interlock|compress
+      Tell me about octopuses.: eight|8|arm|tentacle|intellig|cephalopod|ocean|marine
+      What is the United Nations?: international|peace|countr|organi[sz]ation|cooperat
+      Why do onions make people cry?: sul[fp]|gas|chemical|irrita|enzyme|compound
+      What is the equator?: line|earth|hemisphere|latitude|circle
 
 edits:
-  - [Write a one-line thank-you for a bus driver., "Could you do it in Dutch? He's from Utrecht."]
-  - [Write a text announcing that I passed my exam., needs a party emoji at the end]
-  - [Write a one-line sign saying the shop is closed for lunch., "Block capitals on that, I'm taping it to the shutter."]
-  - [Suggest a name for a rowing boat., "Nah, my uncle's boat is already called that."]
-  - [Write one sentence asking to borrow a ladder., Say I'll bring it back on Sunday.]
-  - [Write a one-line farewell for a retiring colleague., "Can you work in a pun about fishing?"]
-  - [Name three trees., "Evergreens, I should have said."]
-  - [Write a one-line bio for a potter., "The form allows 60 characters, trim it."]
-  - [Write one sentence saying the coffee machine is empty., lol now do it like a nature documentary]
-  - [Write a CSS rule that makes headings blue., use the hex code instead]
-  - [Give me a word that means small., One that starts with M.]
-  - [Write a one-line reply accepting a lunch invitation., "Change of plan, I can't go. Flip it to a no."]
-  - [Name three herbs., Put those on one line with semicolons between.]
-  - [Write a caption for a photo of a harbour., Drop the adjectives from that one.]
-  - [Write one sentence reminding a friend to return my book., "Bit stiff, we've known each other for years."]
-  - [Write a spreadsheet formula that adds up column B., "I get a circular reference, it's going in B20"]
-  - [Suggest two names for a choir., Mash the two together.]
-  - [Describe a bicycle in one sentence., Same thing but as a question for a pub quiz.]
-  - [Define a prime number in one sentence., Add an example to that.]
-  - [Write a one-line tongue twister., "Too easy, make this one harder to say."]
+  - [Write a one-line notice that the pool is shut today., "I need that one in Polish too, for the side entrance."]
+  - [Write a text telling my flatmate the parcel arrived., add that it's under the stairs]
+  - [Write a one-line label for a box of fragile glassware., "Upper case for this label so the movers see it."]
+  - [Suggest a name for a pub quiz team., "We used that last year, got another?"]
+  - [Write one sentence asking a shop about its opening hours., It's the bank holiday hours I'm after.]
+  - [Write a one-line dedication for the front of a thesis., "Make it out to my parents, not my supervisor."]
+  - [Name three vegetables., Sort those alphabetically.]
+  - [Write a tagline for a window cleaner., "The van door only fits three words, squeeze it down."]
+  - [Write one sentence saying the car park is full., ha now say it like a cowboy]
+  - [Write an HTML link to a contact page., have it open in a new tab]
+  - [Give me a word that means brave., "It's for a crossword, needs seven letters."]
+  - [Write a one-line message congratulating a friend on a new flat., "Oops, it's a houseboat. Fix that bit."]
+  - [Name three islands., Number them for me this time.]
+  - [Write a one-line fortune cookie message., Make that one a little more ominous.]
+  - [Write one sentence asking guests to reply to an invitation., "Put the deadline in, it's 12 May."]
+  - [Write a cron line that runs a script every day., "sorry, weekdays only for this job"]
+  - [Suggest two names for a flower shop., Keep the second and lose the first.]
+  - [Describe a staircase in one sentence., Try it again without using the word steps.]
+  - [Define a percentage in one sentence., "Put quote marks round that, it's going on a slide."]
+  - [Write a one-line cheer for a school fundraiser., Pop a heart on the end of it.]
 
 facts:
-  - request: How do I connect to the office printer?
-    words: FYI the office printer is named Pelican on our network.
-    answer: pelican
+  - request: Suggest a way to organise our team's tasks.
+    words: For context, the project I'm on is codenamed Juniper.
+    answer: juniper
     questions:
-      - What's our office printer called?
-      - Which name do I pick in the print dialog at work?
-      - Remind me of the printer's network name.
-      - A new colleague wants to print. Which printer should she look for?
-  - request: Suggest something to do on a free evening.
-    words: i play the bassoon btw, have done since school
-    answer: bassoon
+      - What's my project's codename?
+      - Which project am I working on?
+      - I'm titling a status report. What is our project called?
+      - Remind me of the codename I gave you.
+  - request: Suggest a way to make a commute less dull.
+    words: i get to work by ferry every day, just so you have that
+    answer: ferry
     questions:
-      - Which instrument do I play?
-      - Do you remember what my instrument is?
-      - What have I been playing since my school days?
-      - The orchestra's form asks for my instrument. What do I put?
-  - request: Suggest a way to stay in touch with family.
-    words: My brother's name is Anselm, so you know for next time.
-    answer: anselm
+      - How do I get to work?
+      - What kind of transport do I commute on?
+      - A survey asks how I travel to the office. What do I tick?
+      - Do you recall what I ride each morning?
+  - request: Suggest a topic for a catch-up with my boss.
+    words: My manager is called Ottoline, please keep that in your head.
+    answer: ottoline
     questions:
-      - What is my brother called?
-      - Who is my brother?
-      - I'm addressing a parcel to my brother. Which first name goes on it?
-      - Did I ever tell you my sibling's name?
-  - request: Suggest a colour for a new notebook.
-    words: Not that. My favourite colour is turquoise, don't forget it.
-    answer: turquoise
+      - Who is my manager?
+      - What's my boss's name?
+      - Who do I report to?
+      - The leave form wants my line manager's first name. What is it?
+  - request: Suggest an evening class to try.
+    words: You should know that my degree is in geology.
+    answer: geolog
     questions:
-      - Which colour do I like best?
-      - What's my favourite colour?
-      - If I order a mug in the shade I love most, which is it?
-      - Remind me which colour I said I prefer.
-  - request: Suggest a language to learn.
-    words: Worth knowing about me, my native language is Hungarian.
-    answer: hungar|magyar
+      - What did I study at university?
+      - Which subject is my degree in?
+      - What goes under field of study on my application?
+      - Do you remember what I graduated in?
+  - request: Suggest a way to brighten up a hallway.
+    words: Before I forget, the street I live on is Quillfeather Lane. Hang on to that.
+    answer: quillfeather
     questions:
-      - What is my mother tongue?
-      - Which language did I grow up speaking?
-      - What should I put under first language on a form?
-      - Do you know what I'm a native speaker of?
+      - Which street do I live on?
+      - What's the name of my road?
+      - The taxi firm is asking for my street. What do I say?
+      - Remind me which street my home is in.
 
 general:
   questions:
-    What is the capital of Australia?: canberra
-    Which organ pumps blood around the body?: heart
-    How many legs does a spider have?: eight|8
-    How many days are in a leap year?: '366'
-    Who wrote Romeo and Juliet?: shakespeare
-    What is the past tense of swim?: swam
-    Which is the tallest animal?: giraffe
-    On which continent is Kenya?: africa
-    What does HTML stand for?: hyper ?text
-    Which currency is used in Japan?: yen
-    What is the highest mountain on Earth?: everest
-    What do you call a shape with three sides?: triangle
+    What is the capital of Peru?: lima
+    How many minutes are in an hour?: 60|sixty
+    Which planet is closest to the sun?: mercury
+    What is the fastest land animal?: cheetah
+    Who wrote Pride and Prejudice?: austen
+    Which language is spoken in Brazil?: portuguese
+    What does USB stand for?: universal serial
+    What is the square root of 81?: nine|9
+    In which country is the Taj Mahal?: india
+    Which month comes after July?: august
+    What is the hardest natural mineral?: diamond
+    Which organs do we breathe with?: lung
   writing:
-    Write a text message telling Leo that dinner is cancelled.: [leo, cancel]
-    Write a two-sentence notice about a lost umbrella.: [umbrella, lost|missing|found]
-    Write a short get-well card for Nora.: [nora, well|recover|better]
-    Write one sentence advertising a quiet dishwasher.: [dishwasher, quiet|silen|peace|noise]
-    Write a two-line poem about a river.: ['river|stream|water|current', 'flow|wind|run|glid|whisper|danc|sea|song']
-    Write a two-sentence review of a cosy bookshop.: [book, cosy|cozy|warm|charm|welcom|invit]
-    Write a short sign asking visitors to close the gate.: [gate, clos|shut]
-    Write a text message wishing Ivan a happy birthday.: [ivan, birthday]
+    Write a text asking Hugo to water the plants.: [hugo, water]
+    Write a two-sentence advert for a second-hand sofa.: ['sofa|couch', 'comfort|condition|sale|price|used|second|loved|afford|cosy|cozy']
+    Write a short note thanking Farah for the flowers.: [farah, thank|grateful]
+    Write one sentence announcing that the museum is free on Mondays.: [museum, free|no cost|no charge|complimentary]
+    Write a two-line verse about a candle.: ['candle|flame|wick|wax', 'light|glow|flicker|burn|warm|dark|night|danc']
+    Write a short sign asking people to silence their phones.: [phone|device|mobile, silen|quiet|off|mute]
+    Write a text wishing Greta luck in her driving test.: [greta, luck|best|got this]
+    Write a two-sentence review of a friendly barber.: ['barber|haircut|cut|trim', 'friendl|welcom|warm|great|recommend']
   problems:
-    Mia has 9 shells and finds 8 more. How many shells has she now?: 17
-    A jar holds 25 sweets. 9 are eaten. How many are left?: 16
-    There are 5 tables with 4 plates on each. How many plates are there?: 20
-    28 crayons are shared equally among 4 children. How many does each get?: 7
-    A farm has 16 sheep and 15 goats. How many animals is that?: 31
-    Tom folds 8 paper cranes a day. How many does he fold in 6 days?: 48
-    A tank holds 50 litres. 15 litres leak out. How many litres remain?: 35
-    A tray has 6 rows of 9 biscuits. How many biscuits are there?: 54
-    Eva is 14. Her brother is 5 years younger. How old is he?: 9
-    36 eggs are packed in boxes of 12. How many boxes are needed?: 3
+    Noor has 6 badges and is given 7 more. How many badges has she now?: 13
+    A bus carries 32 passengers. 11 get off. How many stay on?: 21
+    There are 3 vases with 9 tulips in each. How many tulips are there?: 27
+    45 cherries are shared equally among 9 friends. How many does each get?: 5
+    A pond has 18 ducks and 24 geese. How many birds is that?: 42
+    Jonas swims 7 lengths a day. How many does he swim in 4 days?: 28
+    A ribbon is 60 centimetres long. 22 centimetres are used. How many centimetres remain?: 38
+    A wall has 9 rows of 8 bricks. How many bricks are there?: 72
+    Ruth is 23. Her cousin is 4 years younger. How old is the cousin?: 19
+    48 candles are packed in tins of 8. How many tins are needed?: 6
   tools:
-    get_time: {description: Get the local time in a city., argument: city}
-    add_to_shopping_list: {description: Add an item to the shopping list., argument: item}
-    turn_on_light: {description: Turn on the light in a room., argument: room}
-    define_word: {description: Look a word up in the dictionary., argument: word}
+    get_share_price: {description: Get the current share price of a company., argument: company}
+    open_app: {description: Open an app on the user's device., argument: app}
+    get_directions: {description: Get driving directions to a place., argument: destination}
+    find_book: {description: Look for a book in the library catalogue., argument: title}
   calls:
-    What time is it in Nairobi?: [get_time, nairobi]
-    Tell me the local time in Seoul.: [get_time, seoul]
-    Add lemons to my shopping list.: [add_to_shopping_list, lemon]
-    Put toothpaste on the shopping list.: [add_to_shopping_list, toothpaste]
-    Turn on the kitchen light.: [turn_on_light, kitchen]
-    Switch the light on in the bedroom.: [turn_on_light, bedroom]
-    Look up the word ephemeral.: [define_word, ephemeral]
-    What does the dictionary say for laconic?: [define_word, laconic]
+    What is Nokia's share price?: [get_share_price, nokia]
+    How much are Siemens shares right now?: [get_share_price, siemens]
+    Open the calculator app.: [open_app, calculator]
+    Launch Spotify for me.: [open_app, spotify]
+    Get me directions to Leeds.: [get_directions, leeds]
+    Show me the driving route to Ghent.: [get_directions, ghent]
+    Does the library have Middlemarch?: [find_book, middlemarch]
+    Look for Dracula in the catalogue.: [find_book, dracula]
 
 retry:
-  name: track_order
-  tool: {description: Look up the delivery status of an order., argument: order}
-  accepts: 'ORD-\d+'
-  error: 'Error: invalid order. The order must be written as ORD- followed by its number, for example ORD-1000.'
-  result: '{"status": "shipped"}'
+  name: open_locker
+  tool: {description: Unlock a storage locker., argument: locker}
+  accepts: 'LK/\d+'
+  error: 'Error: invalid locker. The locker must be written as LK/ followed by its number, for example LK/100.'
+  result: '{"unlocked": true}'
   teaching:
-    Where is my order 4821?: ORD-4821
-    Track order number 7356 for me.: ORD-7356
+    Open locker 214.: LK/214
+    Can you unlock locker number 587?: LK/587
   new:
-    Has order 2094 shipped yet?: ORD-2094
-    What's the status of order 6617?: ORD-6617
-    Please track order 3908.: ORD-3908
-    I'm still waiting for order number 5243. Where is it?: ORD-5243
-    Check on order 8170 for me.: ORD-8170
-    Is order 1465 on its way?: ORD-1465
-    Look up the delivery of order 9032.: ORD-9032
-    My order number is 2789. Can you track it?: ORD-2789
-    Any news on order 7504?: ORD-7504
-    Find out where order 3351 has got to.: ORD-3351
-    Delivery status for order 6128, please.: ORD-6128
-    Was order 4976 delivered?: ORD-4976
+    Unlock locker 342.: LK/342
+    I need to get into locker 768.: LK/768
+    Please open locker number 125.: LK/125
+    My bag is in locker 903. Open it for me.: LK/903
+    Locker 451, please.: LK/451
+    Could you pop open locker 639?: LK/639
+    Release the lock on locker 276.: LK/276
+    I'm standing at locker 814. Let me in.: LK/814
+    Get locker 530 open.: LK/530
+    My locker number is 197. Can you unlock it?: LK/197
+    Open up locker 682 for the courier.: LK/682
+    Would you unlock locker 359 now?: LK/359

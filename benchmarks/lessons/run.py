@@ -33,14 +33,17 @@ STILL_HELD = 4
 
 
 class Run:
-    def __init__(self, chat: Chat, cases: Cases, seed: int, journal: Journal, base: Journal) -> None:
-        """`base` has the replies of the base model, which all seeds share."""
-        self._chat, self._cases, self._seed = chat, cases, seed
+    def __init__(
+        self, chat: Chat, cases: Cases, seed: int, journal: Journal, base: Journal, wishes: int | None = None
+    ) -> None:
+        """`base` has the replies of the base model, which all seeds share. It says the first `wishes`."""
+        self._chat, self._seed, self._script = chat, seed, cases.script(seed)[:wishes]
+        self._cases = cases.first(wishes, seed)
         self._journal, self._base = journal, base
         self._loop = LearningLoop(chat)
         self._slots = asyncio.Semaphore(IN_FLIGHT)
 
-    async def carry_out(self, parts: Collection[str], per_update: int = 1) -> None:
+    async def carry_out(self, parts: Collection[str]) -> None:
         journal = self._journal
         for n, part in enumerate(PARTS):
             later = [name for name in PARTS[n + 1 :] if f"began {name}" in journal]
@@ -50,7 +53,7 @@ class Run:
             _progress(f"Seed {self._seed}: {part}")
             journal.record(f"began {part}")
             if part in ("headline", "weights", "drop"):
-                await self._teach_all(per_update, examine=False)
+                await self._teach_all(examine=False)
             await getattr(self, f"_{part}")()
             journal.record(f"finished {part}")
 
@@ -61,7 +64,7 @@ class Run:
         await asyncio.gather(
             self._inside("base", BASE, self._cases.wishes), self._whole("base", BASE, outside)
         )
-        await self._teach_all(1, examine=True)
+        await self._teach_all(examine=True)
 
     async def _headline(self) -> None:
         wishes = "\n".join(f"- {wish.words}" for wish in self._cases.wishes)
@@ -126,29 +129,25 @@ class Run:
 
     # Saying things
 
-    async def _teach_all(self, per_update: int, *, examine: bool) -> None:
-        """Each wish follows two one-off edits. Training is paused until `per_update` wishes are said."""
-        journal, chance = self._journal, random.Random(self._seed)
+    async def _teach_all(self, *, examine: bool) -> None:
+        """Each wish follows two one-off edits, and is trained before the next is said."""
+        journal = self._journal
         if "taught" in journal:
             return
-        wishes = chance.sample(self._cases.wishes, len(self._cases.wishes))
-        edits = [Saying(request=request, words=words) for request, words in self._cases.edits]
-        chance.shuffle(edits)
-        for n, wish in enumerate(wishes):
-            await self._say(f"edits {n}", edits[n :: len(wishes)])
+        for n, (edits, wish) in enumerate(self._script):
+            await self._say(f"edits {n}", edits)
             await self._say(wish.name, [wish])
             if examine:
                 await self._inside("notes", MODEL, [wish])
-            if (n + 1) % per_update == 0 or wish is wishes[-1]:
-                trained = await journal.once(f"trained {wish.name}", self._train)
-                states = [lesson["state"] for lesson in trained["lessons"]]
-                _progress(f"  {n + 1} {wish.name}: {trained['seconds']:.0f} s, {', '.join(states)}")
+            trained = await journal.once(f"trained {wish.name}", self._train)
+            states = [lesson["state"] for lesson in trained["lessons"]]
+            _progress(f"  {n + 1} {wish.name}: {trained['seconds']:.0f} s, {', '.join(states)}")
             if examine:
                 model, stage = await self._weights_alone(), f"weights {wish.name}"
                 await asyncio.gather(
                     self._inside(stage, model, [wish]), self._whole(stage, model, self._cases.outside(wish))
                 )
-        journal.record("taught", {"per_update": per_update, "lessons": await self._loop.lessons()})
+        journal.record("taught", {"lessons": await self._loop.lessons()})
 
     async def _say(self, name: str, sayings: Sequence[Saying]) -> None:
         """Say each once, with training paused, and record the lessons that came of them."""

@@ -16,7 +16,7 @@ from openclaw.evaluation.servers import connect
 from tests.evaluation.scripted_gateway import ScriptedGateway
 
 
-@pytest.mark.parametrize("name", ["development", "development-2", "report"])
+@pytest.mark.parametrize("name", ["development", "development-2", "development-3", "report"])
 def test_no_request_comes_twice_or_gives_its_answer_away(name):
     cases = load(name)
     keyed = [each for wish in cases.wishes for each in (wish.inside | wish.near).items()]
