@@ -34,7 +34,16 @@ from openclaw.runtime.signals import interruptible
 from openclaw.runtime.stages import LOOP, stages_for
 from openclaw.runtime.supervisor import Supervisor, supervise
 from openclaw.store import Store
-from tasks.online import StageTask, engine, gateway, judge_engine, scorer, teacher_engine, trainer
+from tasks.online import (
+    StageTask,
+    engine,
+    gateway,
+    judge_engine,
+    scorer,
+    spare_engine,
+    teacher_engine,
+    trainer,
+)
 
 _Runs = dict[StageTask, PrefectFuture[Any]]
 
@@ -55,6 +64,7 @@ def online(
     config = load_config(flow_arguments(arguments, {"train.method": method, "train.backend": backend}))
     stages = [  # all start at once, each as the process that `openclaw.runtime.stages.MODULES` names
         engine,  # prompt -> reply
+        spare_engine,  # only with train.weights=full
         gateway,  # request and reply -> turn
         scorer,  # turn and next state -> verdict
         judge_engine,  # only with judge.launch

@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, Literal, NotRequired, TypedDict
 
+WeightsKind = Literal["lora", "full"]
+"""What a version is: an adapter for the base model, or a whole checkpoint."""
+
 BASE = "base"
 """The name of the version that has no adapter."""
 OWNER_NAME = "default"

@@ -40,6 +40,7 @@ def _stage(name: str, description: str) -> StageTask:
 
 
 engine = _stage("engine", "Serves the model and its adapters.")
+spare_engine = _stage("spare-engine", "With full weights, serves the base model and the candidates.")
 gateway = _stage("gateway", "Serves clients, and captures their turns.")
 scorer = _stage("scorer", "Gives each turn a verdict from what came next.")
 judge_engine = _stage("judge-engine", "Serves the judge's model.")

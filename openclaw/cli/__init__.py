@@ -1,7 +1,7 @@
 """The `openclaw-rl` command. Each command imports what it needs when it runs, so that `--help` is quick.
 
 common     the arguments and the output that all commands share
-serve      up, capture, stop, deploy; `launch` starts their processes
+serve      up, capture, stop, deploy, install-vllm; `launch` starts their processes
 connect    connect
 status     status, doctor; `checks` has the doctor's checks
 sessions   sessions
@@ -47,7 +47,16 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _GROUPS: dict[str, list[Any]] = {
-    "Run": [evaluate.demo, serve.up, serve.capture, serve.stop, serve.deploy, connect.connect, status.doctor],
+    "Run": [
+        evaluate.demo,
+        serve.up,
+        serve.capture,
+        serve.stop,
+        serve.deploy,
+        connect.connect,
+        status.doctor,
+        serve.install_vllm,
+    ],
     "Teach": [lessons.teach, lessons.lessons, history.import_history],
     "Look": [status.status, sessions.sessions, versions.versions],
     "Manage": [

@@ -20,7 +20,6 @@ from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
 
 import numpy as np
-import psutil
 from packaging.requirements import Requirement
 from pydantic import SecretStr
 from safetensors.numpy import save_file
@@ -29,20 +28,24 @@ from openclaw.cli.common import existing_store
 from openclaw.cli.connect import OPENCLAW_PROMPT_TOKENS
 from openclaw.cli.status import warnings_in
 from openclaw.config import Config
-from openclaw.config.hardware import find_gpus
+from openclaw.config.hardware import shortfall
+from openclaw.config.machine import GB, Machine
+from openclaw.config.memory import Estimate, Shape
 from openclaw.config.section import plain
 from openclaw.engine.client import EngineClient, EngineError
 from openclaw.engine.plan import context_window
 from openclaw.engine.router.adapters import Folders, Weights
+from openclaw.engine.vllm_install import SUPPORTED, find_build
 from openclaw.errors import UserError
 from openclaw.model.codec import Codec, TemplateError
 from openclaw.model.embedding import Embedder
-from openclaw.model.hub import model_folder, model_shape
+from openclaw.model.hub import model_folder, model_settings, model_shape
 from openclaw.observe.status import status
 from openclaw.records import Sampling
 from openclaw.runtime.environment import quiet_environment, without_credentials
+from openclaw.runtime.preparing import check_full_weights, check_model, check_port
 from openclaw.runtime.stage_process import expand_home
-from openclaw.runtime.stages import check_port
+from openclaw.runtime.stages import LOOP, stages_for
 from openclaw.scoring.judges.factory import check_judge
 from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.files import full_disk
@@ -50,9 +53,7 @@ from openclaw.store.locks import Address
 from openclaw.store.people import People
 from openclaw.store.shards import CORRUPT_ALERT
 from openclaw.text.commands import addressed_to
-from openclaw.training.memory import estimate_memory
 
-GB = 2**30
 _SHOWN_PACKAGES = ("torch", "transformers", "peft", "verl", "prefect")
 _PROBE_IDS = [100, 101, 102]
 
@@ -77,17 +78,22 @@ def run_checks(config: Config) -> Iterator[tuple[str, Finding]]:
 
 
 def hardware(config: Config) -> Iterator[Finding]:
-    gpus = find_gpus()
-    listed = ", ".join(f"{gpu.name} ({gpu.memory_gb:.0f} GB)" for gpu in gpus) or "no NVIDIA GPU"
+    gpus = (machine := Machine.find()).gpus
+    listed = (
+        ", ".join(f"{gpu.name} ({gpu.memory_gb:.0f} GB, driver {gpu.driver})" for gpu in gpus)
+        or "no NVIDIA GPU"
+    )
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
     yield Finding(
         "ok",
-        f"{cores} cores, {psutil.virtual_memory().total / GB:.0f} GB of memory, {listed}. "
+        f"{cores} cores, {machine.memory_gb:.0f} GB of memory, {listed}. "
         f"The model runs on {config.model.device} in {config.model.dtype}.",
     )
+    if notice := shortfall(config, machine):
+        yield Finding("warn", notice)
     if config.model.device == "cuda" and config.ray.address is None:
-        if not gpus:
-            raise UserError("model.device is cuda, but nvidia-smi lists no GPU. Set model.device=cpu.")
+        if why := machine.using(config.named_gpus).why_no_cuda():
+            raise UserError(f"model.device is cuda. {why} Or set model.device=cpu.")
         if _output_of(sys.executable, "import torch; print(torch.cuda.is_available())") != "True":
             raise UserError("PyTorch cannot use the GPU. Install a CUDA build of it that suits the driver.")
     for name in ("engine", "judge", "teacher") + (() if config.ray.address else ("train",)):
@@ -104,10 +110,9 @@ def packages(config: Config) -> Iterator[Finding]:
         declared = [Requirement(line) for line in metadata.requires("openclaw-rl") or ()]
     except metadata.PackageNotFoundError:
         raise UserError("openclaw-rl is not installed in this environment. Run `make install`.") from None
-    extra = "qlora" if config.train.quantize == "nf4" else ""
     shown = [f"Python {platform.python_version()}"]
     for needed in declared:
-        if needed.marker and not needed.marker.evaluate({"extra": extra}):
+        if needed.marker and not needed.marker.evaluate({"extra": ""}):
             continue
         version = _version(needed.name)
         if version is None or not needed.specifier.contains(version, prereleases=True):
@@ -121,19 +126,14 @@ def packages(config: Config) -> Iterator[Finding]:
 
 
 def vllm(config: Config) -> Iterator[Finding]:
-    python = expand_home(config.engine.python or sys.executable)
-    install = "Run `pip install 'openclaw-rl[vllm]'`, or set engine.python to an interpreter that has vLLM."
-    if config.engine.kind == "vllm":
-        script = (
-            "from importlib import metadata as m; print(m.version(m.packages_distributions()['vllm'][0]))"
-        )
-        if not (version := _output_of(python, script)):
-            raise UserError(f"{python} cannot be run, or has no vLLM. {install}")
-        yield Finding("ok", f"vLLM {version}, in {python}.")
-    elif config.engine.kind == "builtin" and config.model.device == "cuda":
-        yield Finding("warn", f"The built-in engine will serve, which is slow on a GPU. {install}")
-    else:
+    if config.engine.kind != "vllm":
         yield Finding("ok", f"Not needed here: the engine is {config.engine.kind}.")
+        return
+    build, machine = find_build(config), Machine.find()
+    if machine.lacks_for_triton and config.model.device == "cuda":
+        raise UserError(str(machine.why_no_vllm()))
+    found = f"vLLM {build.version}, in {build.python}."
+    yield Finding("ok", found) if build.is_supported else Finding("warn", f"{found} We support {SUPPORTED}.")
 
 
 def port(config: Config) -> Iterator[Finding]:
@@ -237,6 +237,7 @@ def model(config: Config) -> Iterator[Finding]:
         codec.encode_prompt([{"role": "user", "content": "Hello"}])
     except TemplateError as error:
         raise UserError(f"The chat template refuses a greeting ({error}). Set model.chat_template.") from None
+    check_model(config, stages_for(config, LOOP))
     window = "" if config.engine.url else f", with a window of {context_window(config.model)} tokens"
     yield Finding("ok", f"{config.model.name}{window}.")
     if codec.supports_tools:
@@ -274,32 +275,23 @@ def alerts(config: Config) -> Iterator[Finding]:
 def memory(config: Config) -> Iterator[Finding]:
     """Compares the estimated memory of engine and trainer with what this machine has."""
     try:
-        parts = estimate_memory(config)
-    except (UserError, OSError, ValueError) as error:
+        estimate = Estimate(config, Shape.read(model_shape(config.model.name)))
+    except UserError as error:
         yield Finding("warn", str(error))
         return
-    elsewhere = ("engine",) * bool(config.engine.url) + ("trainer",) * bool(config.ray.address)
-    parts = {part: gb for part, gb in parts.items() if not part.startswith(elsewhere)}
-    engine = sum(gb for part, gb in parts.items() if part.startswith("engine"))
-    trainer = sum(parts.values()) - engine
-    if config.model.device == "cuda":
-        available = min((gpu.memory_gb for gpu in find_gpus()), default=0)
-        engine /= len(config.engine.gpus) or 1
-        take_turns = config.engine.sleep or not set(config.engine.gpus or [0]) & set(config.train.gpus or [0])
-        needed, where = max(engine, trainer) if take_turns else engine + trainer, "on one GPU"
+    rooms = estimate.rooms(Machine.find())
+    needs = ", ".join(f"{room.needed:.1f} of {room.available:.0f} GB of {room.where}" for room in rooms)
+    parts = {"engine": estimate.engine, "trainer": estimate.trainer}
+    detail = ", ".join(f"{whose} {part} {gb:.1f}" for whose in parts for part, gb in parts[whose].items())
+    message = f"An estimate from the model's shape, at the longest lengths: {needs} ({detail})."
+    if all(room.suffices for room in rooms):
+        yield Finding("ok", message if detail else "Engine and trainer run elsewhere.")
     else:
-        available, needed, where = psutil.virtual_memory().total / GB, engine + trainer, "on this machine"
-    detail = ", ".join(f"{part} {gb:.1f}" for part, gb in parts.items()) or "all of it runs elsewhere"
-    message = (
-        f"An estimate from the model's shape, not a measurement: about {needed:.1f} GB of "
-        f"{available:.0f} GB {where}, at the longest lengths ({detail})."
-    )
-    if needed > available:
         yield Finding(
             "warn", f"{message} Lower train.max_tokens or model.max_context, or set train.quantize=nf4."
         )
-    else:
-        yield Finding("ok", message)
+    if config.train.is_full:
+        check_full_weights(config, existing_store(config))
 
 
 def engine(config: Config) -> Iterator[Finding]:
@@ -354,6 +346,8 @@ async def _try_engine(config: Config, url: str) -> str:
         if config.engine.sleep and await client.is_sleeping():  # a request would crash it
             return f"{shown} serves {info.model}. It is asleep, so nothing more was tried."
         await client.generate(info.model, _PROBE_IDS, Sampling(max_tokens=1))
+        if config.train.is_full:
+            return f"{shown} serves {info.model}, and {await _try_reloading(client, shown)}."
         people = People(Store(config.data_dir))
         # All people's folders lie in one, so any other person stands for the rest.
         paths = [await _try_adapter(config, client, shown, people.store(each)) for each in people.all()[:2]]
@@ -361,6 +355,16 @@ async def _try_engine(config: Config, url: str) -> str:
         f"{shown} serves {info.model} with a window of {info.max_context} tokens, "
         f"and loads adapters from {' and '.join(map(str, paths))}."
     )
+
+
+async def _try_reloading(client: EngineClient, shown: str) -> str:
+    """Only asks, since the replica may be serving."""
+    try:
+        return f"can reload its weights, which are now {await client.weights_label()!r}"
+    except EngineError as error:
+        raise UserError(
+            f"{shown} cannot reload its weights: {error} vLLM needs version 0.32 and VLLM_SERVER_DEV_MODE=1."
+        ) from None
 
 
 async def _try_adapter(config: Config, client: EngineClient, shown: str, store: Store) -> PurePosixPath:
@@ -413,7 +417,8 @@ def _empty_adapter(config: Config, store: Store) -> Iterator[Path]:
     layer = next(
         (n for n, kind in enumerate(kinds) if kind.endswith("attention") and "linear" not in kind), 0
     )
-    module = f"base_model.model.model.layers.{layer}.self_attn.o_proj"
+    decoder = "model.language_model" if "text_config" in model_settings(config.model.name) else "model"
+    module = f"base_model.model.{decoder}.layers.{layer}.self_attn.o_proj"
     tensors = {
         f"{module}.lora_A.weight": np.zeros((rank, heads * (shape.get("head_dim") or width // heads)), "f4"),
         f"{module}.lora_B.weight": np.zeros((width, rank), "f4"),

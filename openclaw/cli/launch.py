@@ -9,11 +9,14 @@ from dataclasses import dataclass
 
 from openclaw.cli.common import console
 from openclaw.config import Config
+from openclaw.config.hardware import shortfall
+from openclaw.config.machine import Machine
 from openclaw.errors import UserError
 from openclaw.records import Json
 from openclaw.runtime.environment import hide
 from openclaw.runtime.event_log import EventLog
 from openclaw.runtime.prefect_server import PrefectServer, prefect_server
+from openclaw.runtime.preparing import prepare
 from openclaw.runtime.processes import (
     POLL_S,
     Child,
@@ -28,7 +31,7 @@ from openclaw.runtime.processes import (
 )
 from openclaw.runtime.signals import uninterrupted
 from openclaw.runtime.stage_process import EXIT_USER_ERROR
-from openclaw.runtime.stages import LOOP, MODULES, prepare, stages_for, wait_until_gone
+from openclaw.runtime.stages import LOOP, MODULES, stages_for, wait_until_gone
 from openclaw.runtime.supervisor import FLOW_GRACE_S, serving, wait_until_serving
 from openclaw.store import STORE_ERRORS, Store
 
@@ -139,6 +142,8 @@ def stages(config: Config, names: Sequence[str]) -> Iterator[Running]:
 @contextmanager
 def _starting(config: Config) -> Iterator[Store]:
     """Opens the store. In the block, a process that ends or a disk that is full becomes a `UserError`."""
+    if notice := shortfall(config, Machine.find()):
+        console.print(notice, style="yellow", markup=False)
     try:
         store = Store(config.data_dir)
         if error := disk_error(config.data_dir):

@@ -139,7 +139,7 @@ def export_model(
     if name != BASE and done.checkpoint_dtype != "float32":
         verb = "keeps" if done.dtype == done.checkpoint_dtype else "would keep"
         print_text(
-            f"The checkpoint's {done.checkpoint_dtype} {verb} {done.kept:.0%} of the adapter's change."
+            f"The checkpoint's {done.checkpoint_dtype} {verb} {done.kept:.0%} of the version's change."
         )
     if done.dtype == "float32":
         print_text("Give vLLM `--dtype float32`, or it rounds the weights as it loads them.")

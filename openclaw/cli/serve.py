@@ -1,4 +1,4 @@
-"""`up`, `capture` and `deploy`, which stay in the foreground until they are stopped, and `stop`."""
+"""`up`, `capture` and `deploy`, which stay in the foreground until `stop`, and `install-vllm`."""
 
 import shlex
 import shutil
@@ -82,6 +82,21 @@ def _follow(running: "Running") -> None:
             running.check()
             running.print_events()
             time.sleep(0.5)
+
+
+def install_vllm(as_json: JsonFlag = False) -> None:
+    """Install vLLM in an environment of its own, if a GPU can run it. `make install` does this."""
+    from openclaw.config.machine import VLLM_ENVIRONMENT, Machine
+    from openclaw.engine import vllm_install
+
+    machine = Machine.find().using(())
+    if why := machine.why_no_cuda() or machine.why_no_vllm():
+        console.print(f"The built-in engine will serve. {why}", markup=False)
+    elif not vllm_install.is_installed():
+        console.print(f"Installing vLLM {vllm_install.VERSION} in {VLLM_ENVIRONMENT}.", markup=False)
+        vllm_install.install()
+    if as_json:
+        print_json({"installed": vllm_install.is_installed(), "path": VLLM_ENVIRONMENT, "why_not": why})
 
 
 def stop(arguments: Arguments = None, as_json: JsonFlag = False) -> None:

@@ -271,8 +271,8 @@ def _show_replay(result: Json, arguments: list[str]) -> None:
         lines.append(f"Left out: {', '.join(f'{reason} {n}' for reason, n in turns['left_out'].items())}.")
     if turns["trained"] and not result["agreement"]["turns"]:
         lines.append("The base model wrote none of these turns, so nothing showed that it is the same model.")
-    # Only what leads to the same data_dir and model: files, and those two settings.
-    same = [a for a in arguments if "=" not in a or a.startswith(("data_dir=", "model."))]
+    # Only what leads to the same data_dir and model: files, and these settings.
+    same = [a for a in arguments if "=" not in a or a.startswith(("data_dir=", "model.", "train.weights="))]
     lines.append("It is a candidate, and serves nobody yet.")
     lines.append(f"  Evaluate it: {suggested('eval', *same, f'eval.version={name}')}")
     lines.append(f"  Promote it:  {suggested('promote', name, *same)}")

@@ -16,7 +16,7 @@ class JudgeConfig(Section):
     """The model that turns what followed a reply into a reward and hints."""
 
     kind: Literal["auto", "label", "reasoning"] = "auto"
-    """`auto`: `label` when the frozen base judges without CUDA, otherwise `reasoning`."""
+    """`auto`: `label` when the frozen base judges on a CPU or is small, otherwise `reasoning`."""
     url: Url | None = None
     """Base URL of an external OpenAI-compatible judge. Unset, the frozen base model judges."""
     model: str | None = None

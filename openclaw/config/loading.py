@@ -20,7 +20,8 @@ from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from openclaw.bundle import CONFIGS
-from openclaw.config.hardware import find_gpus, settle
+from openclaw.config.hardware import settle
+from openclaw.config.machine import Machine
 from openclaw.config.root import Config
 from openclaw.config.section import Section, as_list
 from openclaw.errors import UserError
@@ -65,7 +66,7 @@ class ConfigError(UserError):
 
 def load_config(arguments: Sequence[str] = ()) -> Config:
     """Read the settings from these arguments, and resolve every `auto` for this machine."""
-    return settle(read_config(arguments), find_gpus())
+    return settle(read_config(arguments), Machine.find())
 
 
 def read_config(arguments: Sequence[str]) -> Config:

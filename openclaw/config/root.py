@@ -1,9 +1,9 @@
 """`Config`, which holds every group of settings."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from openclaw.config.learning import (
     DemoConfig,
@@ -52,3 +52,25 @@ class Config(Section):
     replay: ReplayConfig = ReplayConfig()
     eval: EvalConfig = EvalConfig()
     demo: DemoConfig = DemoConfig()
+
+    @model_validator(mode="after")
+    def _full_weights_have_a_spare(self) -> Self:
+        if self.train.is_full and len(self.engine.url) == 1:
+            raise ValueError(
+                "train.weights=full needs two replicas in engine.url: one serves, and a spare runs the base "
+                "model and the candidates"
+            )
+        return self
+
+    @property
+    def named_gpus(self) -> set[int]:
+        """Those that the settings name for the model's engines and its trainer. One that has none takes 0."""
+        if not (self.engine.gpus or self.train.gpus):
+            return set()
+        return {*(self.engine.gpus or [0]), *self.engine.spare_gpus, *(self.train.gpus or [0])}
+
+    @property
+    def shares_a_gpu(self) -> bool:
+        """Whether, on CUDA, an engine that we launch and the trainer would be on the same GPU."""
+        engines = {*(self.engine.gpus or [0]), *(self.engine.spare_gpus if self.train.is_full else ())}
+        return not (self.engine.url or self.ray.address) and bool(engines & {*(self.train.gpus or [0])})

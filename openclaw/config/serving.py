@@ -12,13 +12,14 @@ class ModelConfig(Section):
     """The base model, and how it is loaded and prompted."""
 
     name: str = Field(default="auto", min_length=1)
-    """Hub name or folder. `auto`: Qwen3-4B-Instruct-2507 on CUDA, otherwise granite-4.0-350m."""
+    """Hub name or folder. `auto`: [the largest that fits](hardware.md) a GPU, or granite-4.0-350m."""
     device: Literal["auto", "cpu", "mps", "cuda"] = "auto"
-    """Where the built-in engine and the trainer run. `auto`: CUDA if there is a GPU, otherwise the CPU."""
-    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
-    """Precision of engine and trainer. `auto`: bfloat16 on GPUs that have it, otherwise float32."""
+    """Where the built-in engine and the trainer run. `auto`: CUDA if a model fits it, otherwise the CPU."""
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """Precision of engine and trainer. `auto`: bfloat16 on a GPU, float16 before Ampere, float32 on a CPU."""
     max_context: int = Field(default=32768, ge=16)
-    """Window of an engine that we launch, in tokens, or the model's own if that is smaller."""
+    """Window of an engine that we launch, in tokens, or the model's own if that is smaller. Unless it is
+    set, a small GPU may lower it."""
     chat_template: Path | None = None
     """A Jinja file to use instead of the model's own template."""
     tool_format: Literal["auto", "json", "xml", "llama", "none"] = "auto"
@@ -29,7 +30,7 @@ class EngineConfig(Section):
     """The inference server behind the gateway."""
 
     kind: Literal["auto", "builtin", "vllm", "external"] = "auto"
-    """`auto`: `external` if `url` is set, `vllm` on CUDA if it is installed, otherwise `builtin`."""
+    """`auto`: `external` if `url` is set, `vllm` on CUDA if it can run, otherwise `builtin`."""
     url: Annotated[tuple[EngineUrl, ...], OneOrMore] = ()
     """An external engine, or several replicas of it, without `/v1`."""
     api_key: Key = None
@@ -41,15 +42,17 @@ class EngineConfig(Section):
     max_adapters: int = Field(default=32, ge=1)
     """Adapters loaded on each replica at once. The least recently used makes room for another."""
     python: str | None = None
-    """The interpreter that has vLLM. Unset, ours."""
+    """The interpreter that has vLLM. Unset, the one that `install-vllm` made, or else ours."""
     args: Annotated[tuple[str, ...], OneOrMore] = ()
     """Further command-line arguments for the vLLM that serves `model.name`. They override ours."""
     gpus: Gpus = ()
     """GPUs of an engine that we launch. Several mean tensor parallelism."""
+    spare_gpus: Gpus = ()
+    """With full weights, GPUs of the spare engine. Unset, it takes half of the engine's share of `gpus`."""
     gpu_memory: float = Field(default=0.85, gt=0, le=1)
-    """vLLM's share of each GPU's memory."""
+    """vLLM's share of each GPU's memory. Unless it is set, it leaves a large GPU room for the trainer."""
     sleep: bool | Literal["auto"] = "auto"
-    """Put the engine to sleep during each step. `auto`: when vLLM and the trainer share a GPU."""
+    """Put the engine to sleep during each step. `auto`: when it shares a GPU with no room for both."""
     max_hold_s: float = Field(default=300, gt=0)
     """How long a request waits for a sleeping or restarting engine before it gets 503."""
     timeout_s: float = Field(default=600, gt=0)
@@ -130,5 +133,7 @@ class RetentionConfig(Section):
 
     versions: int = Field(default=20, ge=1)
     """Newest versions whose files are kept, besides the current one, the previous and as many candidates."""
+    full_gb: float | None = Field(default=None, gt=0)
+    """The disk that versions with full weights may take together. Unset, what four of them take."""
     turn_days: float | None = Field(default=None, gt=0)
     """Turns older than this are erased. Unset, they are kept."""

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, Self, cast
 from pydantic import Field, model_validator
 
 from openclaw.config.section import EngineUrl, Gpus, Key, Section
+from openclaw.records import WeightsKind
 
 _METHODS_FOLDER = Path(__file__).parents[1] / "training" / "methods"
 _DEFAULT_METHOD = "distill"
+_FULL_WEIGHTS_SLOWER = 50
 
 METHODS = tuple(module.name for module in pkgutil.iter_modules([str(_METHODS_FOLDER)]))
 """A method is a plug-in: a file in that folder, loaded by its name."""
@@ -76,6 +78,8 @@ class TrainConfig(Section):
 
     method: Method = _DEFAULT_METHOD
     """The loss, and the rule for which turns it takes."""
+    weights: WeightsKind = "lora"
+    """What is trained: a LoRA adapter, or [all the model's weights](full-weights.md)."""
     backend: Literal["local", "verl"] = "local"
     """`local` trains on one device, `verl` in FSDP2 workers on Ray."""
     batch_size: int | None = Field(default=None, ge=1)
@@ -89,7 +93,8 @@ class TrainConfig(Section):
     fresh_samples: int = Field(default=24, ge=3)
     """How many such replies a round has for each new lesson, inside its scope."""
     lr: float = Field(default=1e-4, gt=0)
-    """Learning rate of AdamW. Each method has [its own default](methods.md)."""
+    """Learning rate of AdamW. Each method has [its own default](methods.md), and a fiftieth of that for full
+    weights."""
     weight_decay: float = Field(default=0.1, ge=0)
     """Weight decay of AdamW."""
     grad_clip: float = Field(default=1.0, gt=0)
@@ -100,8 +105,9 @@ class TrainConfig(Section):
     """A turn sampled more versions ago than this is excluded, unless you rated or corrected it."""
     max_gap: float | None = Field(default=None, gt=0)
     """Largest mean gap between trainer's and engine's log-probabilities. Unset, it follows the precision."""
-    quantize: Literal["none", "nf4"] = "none"
-    """`nf4` holds the trainer's frozen weights in 4 bits (QLoRA). The engine still serves `model.dtype`."""
+    quantize: Literal["auto", "none", "nf4"] = "auto"
+    """`nf4` holds the trainer's frozen weights in 4 bits (QLoRA), while the engine serves `model.dtype`.
+    `auto`: only on a GPU that would otherwise be too small."""
     checkpoint_above: int = Field(default=1024, ge=0)
     """Turns with more tokens than this recompute their activations instead of keeping them."""
     logit_chunk: int = Field(default=128, ge=1)
@@ -117,8 +123,23 @@ class TrainConfig(Section):
     @classmethod
     def _with_the_methods_defaults(cls, given: Any) -> Any:
         if isinstance(given, dict) and (name := given.get("method", _DEFAULT_METHOD)) in METHODS:
-            return {**_load_method(name).defaults, **given}
+            defaults = dict(_load_method(name).defaults)
+            if given.get("weights") == "full":
+                defaults["lr"] = defaults.get("lr", cls.model_fields["lr"].default) / _FULL_WEIGHTS_SLOWER
+            return defaults | given
         return given
+
+    @model_validator(mode="after")
+    def _only_frozen_weights_are_quantized(self) -> Self:
+        if self.is_full and self.quantize == "nf4":
+            raise ValueError(
+                "train.weights=full cannot go with train.quantize=nf4, which freezes the weights"
+            )
+        return self
+
+    @property
+    def is_full(self) -> bool:
+        return self.weights == "full"
 
     @property
     def traits(self) -> MethodTraits:

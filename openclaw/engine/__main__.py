@@ -1,4 +1,4 @@
-"""Run the engine stage: `python -m openclaw.engine [judge|teacher]`. With no role it serves the policy."""
+"""Run the engine stage: `python -m openclaw.engine [spare|judge|teacher]`. With no role, the policy's."""
 
 import os
 import sys

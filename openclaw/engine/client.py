@@ -158,6 +158,27 @@ class EngineClient:
     async def unload_adapter(self, name: str) -> None:
         await self._call("POST", "/v1/unload_lora_adapter", {"lora_name": name})
 
+    async def reload_weights(self, path: PurePath | str) -> None:
+        """Replace all the engine's weights with a checkpoint's. If this fails, some may be either's."""
+        await self._call("POST", "/pause?mode=wait")
+        try:
+            call = {"method": "reload_weights", "kwargs": {"weights_path": str(path)}}
+            await self._call("POST", "/collective_rpc", call)
+            if not protocol.parse(await self._call("POST", "/reset_prefix_cache")).get("success"):
+                raise EngineError("The engine has kept the prefixes that it cached with its old weights.")
+        finally:
+            await self.resume()
+
+    async def resume(self) -> None:
+        await self._call("POST", "/resume")
+
+    async def label_weights(self, label: str) -> None:
+        """The engine keeps the label until it restarts, and does nothing else with it."""
+        await self._call("POST", "/update_weight_version", {"new_version": label})
+
+    async def weights_label(self) -> str:
+        return str((await self.get("/weight_info")).get("weight_version"))
+
     async def sleep(self) -> None:
         """Have the engine move its weights to main memory and free its GPU."""
         await self._call("POST", "/sleep?level=1")  # level 2 discards the weights

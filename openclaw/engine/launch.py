@@ -14,9 +14,10 @@ from openclaw.config import Config
 from openclaw.engine.client import EngineClient, EngineError, EngineUnavailable
 from openclaw.engine.http_server import LOOPBACK, bind, json_app, serve, url_of
 from openclaw.engine.plan import Plan, make_plan, visible_gpus
-from openclaw.engine.router.client import GPU_LOCK, HUNG
+from openclaw.engine.router.client import ENGINE, GPU_LOCK, HUNG, SPARE
 from openclaw.engine.router.replica import PROBE_AFTER_S
-from openclaw.engine.vllm import VllmExited, private_address, require_vllm, run_vllm
+from openclaw.engine.vllm import VllmExited, private_address, run_vllm
+from openclaw.engine.vllm_install import find_build
 from openclaw.errors import UserError
 from openclaw.model.hub import model_folder
 from openclaw.store import STORE_ERRORS, Store
@@ -38,7 +39,7 @@ async def run_engine(config: Config, role: str | None = None) -> None:
     store = Store(config.data_dir)
     plan = make_plan(config, role, several_people=People(store).several())
     with store.processes.hold(plan.name):
-        while plan.serves_policy and store.processes.is_held(GPU_LOCK):
+        while _must_wait(plan, store):
             await asyncio.sleep(_POLL_S)
         log.info("Starting %s with %s.", plan.model.name, "vLLM" if plan.vllm else "the built-in engine")
         address, serving = await (_start_vllm if plan.vllm else _start_builtin)(config, plan)
@@ -64,6 +65,12 @@ async def run_engine(config: Config, role: str | None = None) -> None:
             await asyncio.wait([server])
 
 
+def _must_wait(plan: Plan, store: Store) -> bool:
+    """For the trainer to free the GPU. vLLM measures it as it starts, so two do not start at once either."""
+    is_second = plan.name == SPARE and plan.model.device == "cuda" and not store.processes.find(ENGINE)
+    return is_second or (plan.serves_policy and store.processes.is_held(GPU_LOCK))
+
+
 async def _start_builtin(config: Config, plan: Plan) -> tuple[Address, Coroutine[Any, Any, None]]:
     if plan.model.device == "cuda" and len(plan.gpus) > 1:
         raise UserError("The built-in engine uses one GPU. Name one, or install vLLM to use several.")
@@ -78,10 +85,10 @@ async def _start_builtin(config: Config, plan: Plan) -> tuple[Address, Coroutine
 
 
 async def _start_vllm(config: Config, plan: Plan) -> tuple[Address, Coroutine[Any, Any, None]]:
-    await require_vllm(config)
+    build = await _in_daemon_thread(lambda: find_build(config))
     folder = await _in_daemon_thread(lambda: model_folder(plan.model.name, weights=True))
     address = private_address()
-    return address, run_vllm(config, plan, folder.absolute(), address)
+    return address, run_vllm(config, plan, build, folder.absolute(), address)
 
 
 async def _wait_for_first_token(server: asyncio.Task[None], client: EngineClient, config: Config) -> None:

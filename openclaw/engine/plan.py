@@ -6,9 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from openclaw.config import Config
-from openclaw.config.hardware import has_vllm
 from openclaw.config.serving import ModelConfig
-from openclaw.engine.router.client import ENGINE
+from openclaw.engine.router.client import ENGINE, SPARE
 from openclaw.errors import UserError
 from openclaw.model.hub import model_shape
 
@@ -36,10 +35,7 @@ def visible_gpus(gpus: Sequence[int]) -> dict[str, str]:
 
 def context_window(config: ModelConfig) -> int:
     """`model.max_context`, or the model's own limit if that is smaller."""
-    try:
-        own: int | None = model_shape(config.name).get("max_position_embeddings")
-    except (OSError, ValueError) as error:
-        raise UserError(f"Cannot read the config.json of {config.name}: {error}") from error
+    own: int | None = model_shape(config.name).get("max_position_embeddings")
     return min(config.max_context, own or config.max_context)
 
 
@@ -57,23 +53,25 @@ class Plan:
 
     @property
     def serves_policy(self) -> bool:
-        """Whether it serves the model being trained. Only that engine has adapters, sleep and a router."""
-        return self.name == ENGINE
+        """Whether it serves the model being trained. Only such an engine has versions, sleep and a router."""
+        return self.name in (ENGINE, SPARE)
 
 
 def make_plan(config: Config, role: str | None, *, several_people: bool = False) -> Plan:
-    """The plan for `role`: "judge", "teacher", or None for the policy."""
+    """The plan for `role`: "spare", "judge", "teacher", or None for the policy."""
     engine = config.engine
     if role is None:
         if engine.url:
             raise UserError("engine.url is set, so there is no engine to launch.")
         return Plan(ENGINE, config.model, engine.gpus, engine.kind == "vllm", several_people)
+    if role == "spare":
+        return Plan(SPARE, config.model, engine.spare_gpus or engine.gpus, engine.kind == "vllm")
     if role not in ("judge", "teacher"):
-        raise UserError(f"An engine can be launched as judge or teacher, not as {role}.")
+        raise UserError(f"An engine can be launched as spare, judge or teacher, not as {role}.")
     section = config.judge if role == "judge" else config.teacher
     if not section.model:
         raise UserError(f"{role}.launch needs {role}.model.")
     folder = Path(section.model).expanduser()
     model = config.model.model_copy(update={"name": str(folder) if folder.is_dir() else section.model})
-    vllm = has_vllm(engine, model) if engine.url else engine.kind == "vllm"
+    vllm = engine.python is not None if engine.url else engine.kind == "vllm"
     return Plan(f"{role}-engine", model, section.gpus, vllm)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import orjson
@@ -51,6 +51,8 @@ class EngineInfo:
 
     model: str
     max_context: int
+    root: str = field(default="", compare=False)
+    """The folder or hub name that it was loaded from."""
 
 
 def completion_body(
@@ -179,7 +181,8 @@ def read_info(listing: Json, wanted: str | None = None) -> EngineInfo:
             if not named and len({entry.get("root") or entry["id"] for entry in entries}) > 1:
                 raise EngineError("The engine serves several models, and none of them is model.name.")
             entries = named or entries
-        return EngineInfo(str(entries[0]["id"]), int(entries[0]["max_model_len"]))
+        base = entries[0]
+        return EngineInfo(str(base["id"]), int(base["max_model_len"]), str(base.get("root") or base["id"]))
     except (LookupError, TypeError, ValueError, AttributeError) as error:
         raise EngineError("The engine lists no model with a `max_model_len`.") from error
 

@@ -8,18 +8,24 @@ import shutil
 import signal
 import sys
 from contextlib import suppress
+from fnmatch import fnmatch
 from pathlib import Path
 
 from safetensors import safe_open
 
 from openclaw.config import Config
+from openclaw.config.machine import Machine
 from openclaw.engine.client import UNIX
 from openclaw.engine.http_server import LOOPBACK
 from openclaw.engine.plan import Plan, context_window, visible_gpus
 from openclaw.engine.router.adapters import ADAPTERS_A_PERSON
-from openclaw.errors import UserError
+from openclaw.engine.vllm_install import Build
+from openclaw.model.hub import model_settings
 from openclaw.store.locks import Address
 
+_CPU_WORKER = Path(__file__).with_name("vllm_cpu_worker.py")
+_CONTEXT_GB = 0.6
+"""What CUDA takes of a card before vLLM looks at it."""
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 """The values that `--max-lora-rank` takes."""
 _SLOTS_FOR_SEVERAL = 8
@@ -39,26 +45,6 @@ class VllmExited(Exception):
     """The vLLM process ended. The message is the last error in its log."""
 
 
-def find_python(config: Config) -> str:
-    """The interpreter that runs vLLM: `engine.python`, or our own."""
-    python = shutil.which(Path(config.engine.python or sys.executable).expanduser())
-    if python is None:
-        raise UserError(f"engine.python is {config.engine.python}, which is not a program that can be run.")
-    return str(Path(python).absolute())
-
-
-async def require_vllm(config: Config) -> None:
-    """Check that vLLM is installed, before a download of weights that can take an hour."""
-    python = find_python(config)
-    code = "import importlib.util, sys; sys.exit(importlib.util.find_spec('vllm') is None)"
-    check = await asyncio.create_subprocess_exec(python, "-c", code, stdin=asyncio.subprocess.DEVNULL)
-    if await check.wait():
-        raise UserError(
-            f"vLLM is not installed for {python}. Install the `vllm` extra, set engine.python to an "
-            "interpreter that has it, or set engine.kind=builtin."
-        )
-
-
 def private_address() -> Address:
     """A new Unix socket address, in an owner-only folder that `run_vllm` creates and removes.
 
@@ -74,9 +60,8 @@ def _socket_of(address: Address) -> Path:
 
 
 def arguments(config: Config, plan: Plan, folder: Path, address: Address) -> list[str]:
-    """The command-line arguments of vLLM's server."""
+    """The arguments of `vllm serve`."""
     options = {
-        "model": folder,
         "served-model-name": plan.model.name,
         "uds": _socket_of(address),
         "dtype": plan.model.dtype,
@@ -89,24 +74,42 @@ def arguments(config: Config, plan: Plan, folder: Path, address: Address) -> lis
     flags = ["enable-prefix-caching", "enable-prompt-tokens-details", "no-enable-log-requests"]
     flags.append("disable-uvicorn-access-log")
     if plan.model.device == "cuda":
-        options["gpu-memory-utilization"] = config.engine.gpu_memory
+        options["gpu-memory-utilization"] = _share_of_gpu(config, plan)
         options["tensor-parallel-size"] = len(plan.gpus) or 1
     else:
         flags.append("enforce-eager")
-    if plan.serves_policy:
+        if plan.serves_policy and config.train.is_full:
+            options["worker-cls"] = f"{_CPU_WORKER.stem}.Worker"
+    if "text_config" in model_settings(plan.model.name):
+        flags.append("language-model-only")
+    if (folder / "params.json").exists():  # or it reads Mistral's own format, whose layers have other names
+        options |= {"config-format": "hf", "load-format": "safetensors"}
+    if plan.serves_policy and config.engine.sleep is True:
+        flags.append("enable-sleep-mode")
+    if has_adapters := plan.serves_policy and not config.train.is_full:
         options["max-lora-rank"] = next(rank for rank in _LORA_RANKS if rank >= config.train.lora.rank)
         slots = _SLOTS_FOR_SEVERAL if plan.several_people else ADAPTERS_A_PERSON
         options["max-loras"] = min(config.engine.max_adapters, slots)
         if plan.several_people:  # vLLM keeps an unloaded adapter in main memory until it needs the room
             options["max-cpu-loras"] = _most_adapters(config)
-        flags += ["enable-lora", "enable-sleep-mode"] if config.engine.sleep is True else ["enable-lora"]
-    ours = [f"--{name}={value}" for name, value in options.items()] + [f"--{flag}" for flag in flags]
-    if not plan.serves_policy:
-        return ours
-    if plan.model.device == "cpu" and (projections := _projections(folder)):
+        flags.append("enable-lora")
+    ours = [
+        str(folder),
+        *(f"--{name}={value}" for name, value in options.items()),
+        *(f"--{flag}" for flag in flags),
+    ]
+    if has_adapters and plan.model.device == "cpu" and (projections := _projections(folder)):
         # With LoRA on its output head, vLLM's CPU build dies of scoring a prompt beside another request.
         ours += ["--lora-target-modules", *projections]
-    return [*ours, *config.engine.args]
+    return [*ours, *config.engine.args] if plan.serves_policy else ours
+
+
+def _share_of_gpu(config: Config, plan: Plan) -> float:
+    """No more than is free, as beside a desktop, or vLLM would refuse to start."""
+    is_halved = plan.serves_policy and config.train.is_full and not config.engine.spare_gpus
+    cards = Machine.find().using(plan.gpus).gpus
+    free = (round(1 - (card.used_gb + _CONTEXT_GB) / card.memory_gb, 3) for card in cards)
+    return min([config.engine.gpu_memory / (2 if is_halved else 1), *(share for share in free if share > 0)])
 
 
 def _most_adapters(config: Config) -> int:
@@ -120,20 +123,23 @@ def _projections(folder: Path) -> list[str]:
     names = set()
     for path in folder.glob("*.safetensors"):
         with safe_open(path, "numpy") as file:
-            inside = (key for key in file.keys() if ".layers." in key)  # noqa: SIM118
+            inside = (key for key in file.keys() if fnmatch(key, "*.layers.*.weight"))  # noqa: SIM118
             names |= {key.split(".")[-2] for key in inside if len(file.get_slice(key).get_shape()) == 2}
     return sorted(names)
 
 
-def environment(config: Config, plan: Plan, address: Address) -> dict[str, str]:
+def environment(config: Config, plan: Plan, build: Build, address: Address) -> dict[str, str]:
     """The environment of vLLM's server: the user's variables override `defaults`, but not `ours`."""
     defaults = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
+    defaults["VLLM_USE_FLASHINFER_SAMPLER"] = "0"  # it is compiled at the start, by CUDA's toolkit
     if plan.model.device == "cpu":
         defaults["VLLM_CPU_KVCACHE_SPACE"] = "2"  # in GiB; unset, it takes most of the machine's memory
     ours = {
         "VLLM_API_KEY": address.key or "",
         "VLLM_ALLOW_RUNTIME_LORA_UPDATING": str(int(plan.serves_policy)),
-        "VLLM_SERVER_DEV_MODE": str(int(plan.serves_policy and config.engine.sleep is True)),
+        "VLLM_SERVER_DEV_MODE": str(
+            int(plan.serves_policy and (config.engine.sleep is True or config.train.is_full))
+        ),
         "VLLM_HOST_IP": LOOPBACK,
         "VLLM_RPC_BASE_PATH": str(_socket_of(address).parent),  # for the sockets between its processes
         "VLLM_NO_USAGE_STATS": "1",
@@ -141,30 +147,40 @@ def environment(config: Config, plan: Plan, address: Address) -> dict[str, str]:
         "HF_HUB_DISABLE_TELEMETRY": "1",
         "HF_HUB_OFFLINE": "1",
         # It runs tools that were installed beside it, such as ninja.
-        "PATH": os.pathsep.join([str(Path(find_python(config)).parent), *os.get_exec_path()]),
+        "PATH": os.pathsep.join([str(Path(build.python).parent), *os.get_exec_path()]),
     }
     return defaults | dict(os.environ) | visible_gpus(plan.gpus) | ours
 
 
-async def run_vllm(config: Config, plan: Plan, folder: Path, address: Address) -> None:
+async def run_vllm(config: Config, plan: Plan, build: Build, folder: Path, address: Address) -> None:
     """Run vLLM until cancelled, or raise `VllmExited`. Either way, none of its processes remains."""
     private = _socket_of(address).parent
     private.mkdir(mode=0o700)
     try:
-        await _run(config, plan, folder, address)
+        shutil.copy(_CPU_WORKER, private)
+        if build.name != "vllm":
+            _name_it_vllm(build, private)
+        await _run(config, plan, build, folder, address)
     finally:
         shutil.rmtree(private, ignore_errors=True)
 
 
-async def _run(config: Config, plan: Plan, folder: Path, address: Address) -> None:
+def _name_it_vllm(build: Build, folder: Path) -> None:
+    """The command looks up the version of the package `vllm`, and reads from `vllm-cpu` its platform too."""
+    (metadata := folder / "vllm.dist-info").mkdir()
+    version = f"{build.version}+{build.name.removeprefix('vllm').strip('-_')}"
+    (metadata / "METADATA").write_text(f"Metadata-Version: 2.1\nName: vllm\nVersion: {version}\n")
+
+
+async def _run(config: Config, plan: Plan, build: Build, folder: Path, address: Address) -> None:
     wrapper = ["/bin/sh", "-c", _DIE_WITH_PARENT, str(_socket_of(address).parent)]
-    command = [find_python(config), "-m", "vllm.entrypoints.openai.api_server"]
+    command = [build.python, "-m", "vllm.entrypoints.cli.main", "serve"]  # the command `vllm serve`
     process = await asyncio.create_subprocess_exec(
         *wrapper,
         *command,
         *arguments(config, plan, folder, address),
-        env=environment(config, plan, address),
-        cwd=config.data_dir / "run",  # so that no file of the user's shadows a module
+        env=environment(config, plan, build, address),
+        cwd=_socket_of(address).parent,  # so that no file of the user's shadows a module
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.STDOUT,

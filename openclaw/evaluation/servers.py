@@ -13,7 +13,8 @@ from urllib.parse import urlsplit
 import httpx
 
 from openclaw.config import Config
-from openclaw.config.hardware import find_gpus, settle
+from openclaw.config.hardware import settle
+from openclaw.config.machine import Machine
 from openclaw.config.section import plain
 from openclaw.config.serving import LOOPBACK_HOSTS
 from openclaw.errors import UserError
@@ -186,7 +187,7 @@ def simulator_server(config: Config, under: Path) -> Iterator[Server | None]:
         }
         model = {"name": settings.simulator_model, "device": config.model.device}
         own = Config.model_validate({"model": model, "engine": engine | {"sleep": False}})
-        with scratch_gateway(settle(own, find_gpus()), CHAT, under) as server:
+        with scratch_gateway(settle(own, Machine.find()), CHAT, under) as server:
             yield Server(_SIMULATOR, Address(f"{server.address.url}/v1"), server.check)
     else:
         yield None

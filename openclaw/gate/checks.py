@@ -5,6 +5,7 @@ replies, loops, echoes and broken tool calls. It needs no labels: the base model
 """
 
 import hashlib
+import math
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import asdict, dataclass
@@ -13,9 +14,10 @@ from typing import Self
 
 from openclaw.config import Config
 from openclaw.engine.client import Chunk, EngineClient, EngineError
-from openclaw.gate.probe import Probe, ProbeScores, max_gap
+from openclaw.engine.probe import Probe, ProbeScores, max_gap
+from openclaw.engine.router.client import replica_clients
 from openclaw.lessons.symptoms import Symptom, symptoms
-from openclaw.lessons.teacher import NO_THINKING
+from openclaw.lessons.teacher import NO_THINKING, past_reasoning
 from openclaw.model.codec import Codec
 from openclaw.records import BASE, Check, Json, Message, Sampling
 from openclaw.runtime.concurrency import gather_all
@@ -96,11 +98,6 @@ class Gate:
         self._store = store
         self._codec = codec
         self._probe = Probe.build(codec)
-        self._questions = [self._prompt(question, []) for question in QUESTIONS]
-        requests = TOOL_REQUESTS if codec.supports_tools else ()
-        self._requests = [self._prompt(request, [TOOL]) for request in requests]
-        setting = (config.model.name, config.model.dtype, self._questions, self._requests, [*Symptom])
-        self._base_key = hashlib.sha256(repr(setting).encode()).hexdigest()
 
     def for_person(self, store: Store) -> Self:
         """The same gate for the versions in another person's store."""
@@ -129,9 +126,35 @@ class Gate:
             raise failures[0]
         if not self._config.gate.enabled:
             return [agreement]
-        return [agreement, *await self._behaviour(loaded[0], version), await self._drift(loaded[0], version)]
+        survey = Survey(self._config, self._store, await past_reasoning(self._codec, loaded[0]))
+        return [
+            agreement,
+            *await survey.behaviour(loaded[0], version),
+            await survey.drift(loaded[0], version),
+        ]
 
-    async def _behaviour(self, engine: EngineClient, version: str) -> list[Check]:
+    async def shows_effect(self, version: str) -> bool:
+        """Whether each replica answers otherwise than the base, however far that is from the trainer."""
+        scores = ProbeScores.load(self._store.versions.folder(version))
+        async with replica_clients(self._store) as replicas:
+            checks = [await self._probe.check(replica, version, scores, math.inf) for replica in replicas]
+        return all(check.passed for check in checks)
+
+
+class Survey:
+    """The gate's fixed questions, put to a version and to the base."""
+
+    def __init__(self, config: Config, store: Store, codec: Codec) -> None:
+        self._config = config
+        self._store = store
+        self._codec = codec
+        self._questions = [self._prompt(question, []) for question in QUESTIONS]
+        requests = TOOL_REQUESTS if codec.supports_tools else ()
+        self._requests = [self._prompt(request, [TOOL]) for request in requests]
+        setting = (config.model.name, config.model.dtype, self._questions, self._requests, [*Symptom])
+        self._base_key = hashlib.sha256(repr(setting).encode()).hexdigest()
+
+    async def behaviour(self, engine: EngineClient, version: str) -> list[Check]:
         """Sample one round. If any symptom shows, sample a second, and compare with two of the base's."""
         seed = 2 * int(version[1:].partition("-")[0])  # other draws at each depth, the same ones in each run
         rounds, base = [await self._round(engine, version, seed)], []
@@ -146,7 +169,7 @@ class Gate:
             checks.append(Check(name, sum(ours) - sum(theirs) <= _TOLERATED, detail))
         return checks
 
-    async def _drift(self, engine: EngineClient, version: str) -> Check:
+    async def drift(self, engine: EngineClient, version: str) -> Check:
         """KL(base ‖ version), estimated on the base's own replies."""
         (base,) = await self._base_rounds(engine, 1)
         scored = await gather_all(

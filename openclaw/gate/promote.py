@@ -7,19 +7,19 @@ from pathlib import Path
 
 from openclaw.config import Config
 from openclaw.engine.client import EngineError
+from openclaw.engine.probe import ProbeScores
 from openclaw.engine.router.client import replica_clients, router_client
 from openclaw.errors import UserError
 from openclaw.gate.checks import Gate
 from openclaw.gate.lessons import LessonExam
-from openclaw.gate.probe import ProbeScores
 from openclaw.lessons.curriculum import Curriculum, split
 from openclaw.lessons.scope import Scopes
-from openclaw.lessons.teacher import Model, Teacher
+from openclaw.lessons.teacher import Model, Teacher, past_reasoning
 from openclaw.model.codec import Codec
 from openclaw.model.embedding import Embedder
 from openclaw.records import BASE, Check, LessonState
 from openclaw.store import Store
-from openclaw.store.version_files import ADAPTER_FILES, VERSION_NAME, damage, read_manifest
+from openclaw.store.version_files import ADAPTER_FILES, VERSION_NAME, damage, kind_of, read_manifest
 
 EXAM_SEED = 0
 """Of the lessons' exam at a promotion. A replay uses it too, so it can tell what the gate will find."""
@@ -52,7 +52,7 @@ async def _examine_lessons(store: Store, codec: Codec, config: Config, name: str
     scopes = Scopes(Embedder.load(config.lessons.embedder))
     async with router_client(store) as router:
         root = Model(router, store.lessons.root_of(name))
-        teacher = Teacher(config, store, codec, root, root)
+        teacher = Teacher(config, store, await past_reasoning(codec, router), root, root)
         splits = {each.id: found for each in lessons if (found := await split(each, store, scopes, teacher))}
         curriculum = Curriculum([each for each in lessons if each.id in splits], scopes, splits)
         exam = LessonExam(teacher, curriculum, name, EXAM_SEED)
@@ -65,7 +65,10 @@ async def _examine_lessons(store: Store, codec: Codec, config: Config, name: str
 
 def _check_shape(store: Store, config: Config, name: str) -> None:
     """Refuse a version that the trainer could not continue: another LoRA shape, or no optimizer state."""
+    store.versions.require_servable(name)
     folder, lora = store.versions.folder(name), config.train.lora
+    if kind_of(folder) == "full":  # its manifest lists its files
+        return
     try:
         saved = json.loads((folder / "adapter_config.json").read_text())
         (folder / "optimizer.safetensors").stat()
@@ -84,6 +87,8 @@ def export_adapter(store: Store, name: str, folder: Path) -> None:
     if name == BASE:
         raise UserError("The base model has no adapter. Name a version that `openclaw-rl versions` lists.")
     source = store.versions.folder(store.versions.require(name).name)
+    if kind_of(source) == "full":
+        raise UserError(f"{name} has full weights, and so no adapter. `openclaw-rl export model` writes it.")
     if taken := [file for file in ADAPTER_FILES if (folder / file).exists()]:
         raise UserError(f"{folder / taken[0]} exists already. Name another folder.")
     try:
@@ -100,6 +105,10 @@ def adopt(store: Store, folder: Path) -> str:
         raise UserError(f"{folder} is not a version: copy a whole folder from <data_dir>/versions.")
     if problem := damage(folder):
         raise UserError(f"{folder} is damaged: {problem}. Copy it again.")
+    ours = store.models.current()
+    # A whole checkpoint matches its own probe, whatever its base. A folder's path differs between machines.
+    if kind_of(folder) == "full" and ours and Path(manifest.model or "").name != Path(ours).name:
+        raise UserError(f"{folder} was trained from {manifest.model}, and this data_dir is for {ours}.")
 
     name = manifest.name
     if store.versions.get(name) is None:

@@ -18,7 +18,7 @@ from openclaw.lessons.steering import SteeredReply, Targets, certain, shared_len
 from openclaw.lessons.symptoms import only_begins, symptoms, words
 from openclaw.model.codec import Codec
 from openclaw.model.embedding import Embedder
-from openclaw.records import FunctionCall, Json, Lesson, LessonKind, Message, Sampling, ToolCall
+from openclaw.records import BASE, FunctionCall, Json, Lesson, LessonKind, Message, Sampling, ToolCall
 from openclaw.runtime.concurrency import gather_all
 from openclaw.store import Store, serial
 from openclaw.text.secrets import has_secret, redact
@@ -32,6 +32,7 @@ _FRAME = "Write a helpful answer that follows this instruction:"
 """Under a bare note a small model often obeys and says nothing else, which would be learned too."""
 _CALL_ID = "call00001"
 _TOP_K = 8
+_TO_SEE_REASONING = 8
 _ON_TOPIC = 0.15
 """The least similarity between a request and a reply that answers it."""
 _MOVED = 1.0
@@ -89,6 +90,21 @@ class Model:
 
     engine: EngineClient
     name: str
+
+
+async def past_reasoning(codec: Codec, engine: EngineClient) -> Codec:
+    """A codec whose prompts get an answer, also from a model that reasons though it is asked not to.
+
+    Examples and the gate's samples are a few tokens long, and would end inside the reasoning.
+    """
+    prompt = codec.encode_prompt(
+        [{"role": "user", "content": "Why is the sky blue?"}], template_args=NO_THINKING
+    )
+    chunk = await engine.generate(BASE, prompt, Sampling(_TO_SEE_REASONING, 0.0), stop_ids=codec.stop_ids)
+    parser = codec.reply_parser(prompt)
+    parser.feed(chunk.ids)
+    parser.finish()
+    return codec.without_reasoning() if "reasoning_content" in parser.message else codec
 
 
 def reach(lesson: Lesson) -> Reach:

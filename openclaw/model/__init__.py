@@ -3,6 +3,7 @@
 - `hub`: finds or downloads its files.
 - `codec`: turns messages into its token ids, and ids into replies.
 - `embedding`: a small second model, which turns sentences into vectors for lessons.
-- `loading`: loads its weights. This and `cpu_linear` are the only modules here that import PyTorch.
+- `support`: whether we can train and serve it.
+- `loading`, `merging`: load its weights, and write them with what was trained. These import PyTorch.
 - `cpu_linear`: faster frozen linear layers on x86.
 """

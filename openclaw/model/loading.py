@@ -6,44 +6,50 @@ import torch
 import transformers
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
-from transformers import AutoModelForCausalLM, BitsAndBytesConfig, PreTrainedModel
+from transformers import (
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    BitsAndBytesConfig,
+    FineGrainedFP8Config,
+    PreTrainedModel,
+)
+from transformers.utils.quantization_config import Mxfp4Config
 
 from openclaw.config.serving import ModelConfig
 from openclaw.errors import UserError
+from openclaw.model import support
 from openclaw.model.cpu_linear import FrozenLinear
-from openclaw.model.hub import model_folder
+from openclaw.model.hub import model_folder, model_settings
 
 
-def load_model(config: ModelConfig, *, nf4: bool = False) -> PreTrainedModel:
-    """Load the base model onto its device, frozen and in evaluation mode. `nf4` quantizes it to 4 bits."""
+def load_model(config: ModelConfig, *, nf4: bool = False, frozen: bool = True) -> PreTrainedModel:
+    """Load the base model onto its device, in evaluation mode. `nf4` quantizes it to 4 bits.
+
+    A multimodal model keeps its own class, and so the names that vLLM expects of an adapter's tensors. Only
+    its text model is kept.
+    """
     available = {"cpu": True, "cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
     if not available[config.device]:
         raise UserError(
             f"This PyTorch cannot use {config.device}. Install one that can, or set model.device=cpu."
         )
     transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-    source = model_folder(config.name, weights=True)
-    dtype = getattr(torch, config.dtype)
-    options: dict[str, Any] = {"dtype": dtype, "attn_implementation": "sdpa"}
-    if nf4:
-        options["quantization_config"] = BitsAndBytesConfig(  # type: ignore[no-untyped-call]
-            load_in_4bit=True,
-            bnb_4bit_quant_type="nf4",
-            bnb_4bit_use_double_quant=True,
-            bnb_4bit_compute_dtype=dtype,
-        )
+    support.require_trainable(config.name)
+    source, dtype = model_folder(config.name, weights=True), getattr(torch, config.dtype)
+    is_multimodal = "text_config" in model_settings(config.name)
+    loader = AutoModelForImageTextToText if is_multimodal else AutoModelForCausalLM
+    options = _quantization(config.name, dtype, nf4=nf4)
     try:
-        model: PreTrainedModel = AutoModelForCausalLM.from_pretrained(
-            source, device_map=config.device, **options
+        model: PreTrainedModel = loader.from_pretrained(
+            source, device_map=config.device, dtype=dtype, **options
         )
-    except ImportError as error:
-        advice = " For NF4, install the `qlora` extra." if nf4 else ""
-        raise UserError(f"Cannot load {config.name}: {error}{advice}") from error
-    except (OSError, ValueError) as error:
+    except (ImportError, OSError, ValueError) as error:
         raise UserError(f"Cannot load {config.name}: {error}") from error
-    model.requires_grad_(False).eval()  # type: ignore[no-untyped-call]
+    if is_multimodal:
+        _drop_encoders(model)
+    model.requires_grad_(not frozen).eval()  # type: ignore[no-untyped-call]
     for module in model.modules():
-        if type(module) is nn.Linear:
+        if type(module) is nn.Linear and frozen:
             module.__class__ = FrozenLinear
         elif hasattr(module, "support_avx512bf16_for_cpu"):
             # bitsandbytes would repack the weight at the first scoring, for a kernel that has no gradient.
@@ -51,12 +57,43 @@ def load_model(config: ModelConfig, *, nf4: bool = False) -> PreTrainedModel:
     return model
 
 
+def _quantization(name: str, dtype: torch.dtype, *, nf4: bool) -> dict[str, Any]:
+    """The options of `from_pretrained` that pack the weights, or unpack them."""
+    if (method := support.quantization(name)) in support.UNPACKED:
+        if nf4:
+            raise UserError(f"{name} is quantised with {method} already. Set train.quantize=none.")
+        unpacking = Mxfp4Config if method == "mxfp4" else FineGrainedFP8Config
+        return {"quantization_config": unpacking(dequantize=True)}
+    if not nf4:
+        return {}
+    packing = BitsAndBytesConfig(  # type: ignore[no-untyped-call]
+        load_in_4bit=True,
+        bnb_4bit_quant_type="nf4",
+        bnb_4bit_use_double_quant=True,
+        bnb_4bit_compute_dtype=dtype,
+    )
+    return {"quantization_config": packing}
+
+
+def _drop_encoders(model: PreTrainedModel) -> None:
+    """Those of images and sound, which no prompt of ours reaches."""
+    decoder = model.get_decoder()  # type: ignore[no-untyped-call]
+    for name, part in list(model.base_model.named_children()):
+        if model.base_model is not decoder and decoder not in part.modules():
+            setattr(model.base_model, name, None)
+
+
 def attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, scale: float | None) -> Tensor:
     """Scaled dot-product attention with grouped queries. It is causal unless a mask is given."""
-    # On CUDA only the flash kernel groups heads. With a mask or float32, the fallback is quadratic.
-    if query.is_cuda and (mask is not None or query.dtype == torch.float32):
+    # On CUDA only the flash kernel groups heads, and where that cannot run the fallback is quadratic.
+    if query.is_cuda and not _suits_flash(query, mask):
         key, value = (each.repeat_interleave(query.shape[1] // key.shape[1], 1) for each in (key, value))
     grouped = query.shape[1] != key.shape[1]
     return scaled_dot_product_attention(
         query, key, value, mask, is_causal=mask is None, scale=scale, enable_gqa=grouped
     )
+
+
+def _suits_flash(query: Tensor, mask: Tensor | None) -> bool:
+    is_ampere_or_later = torch.cuda.get_device_capability(query.device) >= (8, 0)
+    return mask is None and query.dtype != torch.float32 and is_ampere_or_later

@@ -29,7 +29,7 @@ class Exported:
     dtype: str
     checkpoint_dtype: str
     kept: float
-    """The share of the adapter's change that the checkpoint's own type keeps."""
+    """The share of the version's change that the checkpoint's own type keeps."""
     notes: list[Lesson]
     """In force, and not in the weights."""
     warnings: list[str]
@@ -38,7 +38,7 @@ class Exported:
 def export_model(store: Store, name: str, folder: Path, chat_template: Path | None, dtype: str) -> Exported:
     """Write the folder whole or not at all. `dtype` is the name of one, or `auto`."""
     _require_unused(folder := folder.expanduser().resolve())
-    adapter = None if name == BASE else store.versions.folder(store.versions.require(name).name)
+    trained = None if name == BASE else store.versions.folder(store.versions.require(name).name)
     if (model := store.models.current()) is None:
         raise UserError("No model has run on this data_dir yet. `openclaw-rl export lessons` writes lessons.")
     ModelFiles.read(model, chat_template)  # a model without a chat template is of no use
@@ -47,13 +47,13 @@ def export_model(store: Store, name: str, folder: Path, chat_template: Path | No
 
     from openclaw.model.merging import Merge, dtype_name
 
-    merge = Merge(model_folder(model, weights=True), adapter)
+    merge = Merge(model_folder(model, weights=True), trained)
     own, notes, warnings = merge.own_dtype, store.lessons.notes(name), _warnings(store, name)
     kept = merge.kept_by(own)
     safe = own if kept >= ENOUGH_KEPT else torch.float32
     chosen = safe if dtype == "auto" else getattr(torch, dtype)
     if chosen not in (safe, torch.float32) and (left := merge.kept_by(chosen)) < ENOUGH_KEPT:
-        warnings.append(f"Rounding to {dtype} left only {left:.0%} of the adapter's change.")
+        warnings.append(f"Rounding to {dtype} left only {left:.0%} of the version's change.")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         if (size := merge.size(chosen)) > (free := shutil.disk_usage(folder.parent).free):

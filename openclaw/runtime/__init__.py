@@ -7,7 +7,8 @@
 
 When a process ends, even by SIGKILL, everything to its right ends too. In reading order:
 
-    stages          which stages there are, and the checks before they start
+    stages          which stages there are
+    preparing       the checks before they start
     supervisor      one attempt of a stage, the count of consecutive crashes, and the order of shutdown
     processes       the parent's side of a child process: its start, its log and its end
     stage_process   the child's side: it reads its settings, and exits when its parent does

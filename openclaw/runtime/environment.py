@@ -57,6 +57,7 @@ def _defaults(config: Config) -> dict[str, str]:
         "HF_HOME": str(Path(os.getenv("XDG_CACHE_HOME") or home / ".cache") / "huggingface"),
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+        "TORCH_DISABLE_NATIVE_JIT": "1",  # or some products on a GPU go to Triton, which needs a C compiler
         "VLLM_HOST_IP": "127.0.0.1",
     }
     if config.ray.address is None:

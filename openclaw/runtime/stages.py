@@ -1,21 +1,16 @@
-"""Which stages there are, what to check before they start, and how to tell that they serve."""
+"""Which stages there are, and how to tell that they serve."""
 
-import errno
-import socket
 from collections.abc import Iterable, Sequence
 
 import httpx
 
 from openclaw.config import Config
-from openclaw.config.serving import GatewayConfig
-from openclaw.errors import UserError
-from openclaw.model.embedding import Embedder
-from openclaw.model.hub import model_folder
-from openclaw.runtime.stage_process import GRACE_S, expand_home
+from openclaw.runtime.stage_process import GRACE_S
 from openclaw.store import Store
 
 MODULES = {
     "engine": ("openclaw.engine",),
+    "spare-engine": ("openclaw.engine", "spare"),
     "judge-engine": ("openclaw.engine", "judge"),
     "teacher-engine": ("openclaw.engine", "teacher"),
     "gateway": ("openclaw.gateway",),
@@ -23,21 +18,24 @@ MODULES = {
     "trainer": ("openclaw.training",),
 }
 """Each stage's name, and its arguments to `python -m`."""
-ENGINES = ("engine", "judge-engine", "teacher-engine")
+ENGINES = ("engine", "spare-engine", "judge-engine", "teacher-engine")
 LOOP = ("engine", "gateway", "scorer", "trainer")
 CHAT = ("engine", "gateway")
 """The stages without which no request can be served."""
 
 
 def stages_for(config: Config, names: Sequence[str]) -> list[str]:
-    """The stages to launch: `names`, less an external engine, plus the judge's and teacher's engines."""
+    """The stages to launch: `names`, less an external engine, plus the engines that they need."""
     wanted = {*names}
+    if "engine" in names:
+        wanted.add("spare-engine")
     if "scorer" in names:
         wanted.add("judge-engine")
     if "trainer" in names:
         wanted.add("teacher-engine")
     launched = {
         "engine": config.engine.kind != "external",
+        "spare-engine": config.engine.kind != "external" and config.train.is_full,
         "judge-engine": config.judge.launch,
         "teacher-engine": config.teacher.launch,
     }
@@ -71,54 +69,8 @@ def is_serving(config: Config, store: Store) -> bool:
         return False
 
 
-def prepare(config: Config, store: Store, names: Sequence[str]) -> None:
-    """Check the port and the store, clear old alerts and download the models that these stages need.
-
-    The caller holds a lock on `data_dir`. It is safe to call twice.
-    """
-    wait_until_gone(store, MODULES)
-    if "gateway" in names:
-        check_port(config.gateway)
-    store.bind_model(config.model.name)
-    if "gateway" in names and (problem := store.versions.damage(store.versions.current())):
-        raise UserError(problem)
-    store.shards.reconcile()
-    for name in MODULES:
-        store.health.clear(crash_alert(name))
-        store.health.clear(failure_alert(name))
-    for model, weights in _models_for(config, names).items():
-        model_folder(model, weights=weights)
-    if {*names} - {*ENGINES}:
-        Embedder.load(config.lessons.embedder)
-
-
 def wait_until_gone(store: Store, names: Iterable[str], wait_s: float = 2 * GRACE_S) -> None:
     """Wait until these processes have released their locks, as those of a killed supervisor soon do."""
     for name in names:
         with store.processes.hold(name, wait_s=wait_s):
             pass
-
-
-def check_port(gateway: GatewayConfig) -> None:
-    """Raise `UserError` if the gateway could not listen on its address."""
-    try:
-        family = socket.AF_INET6 if ":" in gateway.host else socket.AF_INET
-        socket.create_server((gateway.host, gateway.port), family=family).close()
-    except (OSError, TypeError) as error:  # TypeError: a host name that cannot be encoded
-        if getattr(error, "errno", None) == errno.EADDRINUSE:
-            raise UserError(
-                f"Port {gateway.port} is in use. Stop what listens there, or set another gateway.port."
-            ) from None
-        raise UserError(
-            f"Cannot listen on {gateway.host}:{gateway.port}: {str(error).partition(' (while')[0]}. "
-            "Set another gateway.host or gateway.port."
-        ) from None
-
-
-def _models_for(config: Config, names: Sequence[str]) -> dict[str, bool]:
-    """The models that these stages load, and whether they need the weights or only the tokenizer."""
-    models = {config.model.name: "engine" in names or "trainer" in names}
-    for name, model in (("judge-engine", config.judge.model), ("teacher-engine", config.teacher.model)):
-        if name in names and model:
-            models[expand_home(model)] = True
-    return models

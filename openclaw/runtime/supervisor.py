@@ -14,6 +14,7 @@ from pathlib import Path
 
 from openclaw.config import Config
 from openclaw.runtime.environment import stage_environment
+from openclaw.runtime.preparing import prepare
 from openclaw.runtime.processes import POLL_S, Child, Log, StageCrashed, StageFailed, describe_exit, stop
 from openclaw.runtime.signals import uninterrupted
 from openclaw.runtime.stage_process import EXIT_USER_ERROR, GRACE_S
@@ -25,7 +26,6 @@ from openclaw.runtime.stages import (
     failure_alert,
     is_serving,
     local_url,
-    prepare,
     stages_for,
 )
 from openclaw.store import STORE_ERRORS, Store

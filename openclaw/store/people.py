@@ -126,6 +126,11 @@ class People:
     def add(self, name: str, front_end: bool = False) -> tuple[Person, str]:
         """Returns the person and their key, of which only a digest is kept."""
         name, key = valid_name(name), _new_key()
+        if self.owner.versions.kind() == "full":
+            raise UserError(
+                "Full weights are one person's, and the loop last ran with train.weights=full. "
+                "Start it with train.weights=lora, or give them another data_dir."
+            )
         with self._lock:
             if taken := self._find(name):
                 raise UserError(f"There is already a person {taken.name!r}. Choose another name.")

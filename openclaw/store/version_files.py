@@ -10,13 +10,16 @@ from pathlib import Path
 from safetensors import SafetensorError, safe_open
 
 from openclaw.errors import UserError
-from openclaw.records import Standing, Version
+from openclaw.records import Standing, Version, WeightsKind
 from openclaw.store import serial
 
 FORMAT_VERSION = 1
 VERSION_NAME = re.compile(r"v\d+-[0-9a-f]+")
 ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 """What PEFT and vLLM load."""
+
+OPTIMIZER_FILES = {"lora": "optimizer.safetensors", "full": "optimizer.moments"}
+"""Both are safetensors. An engine would take a further file of that name in a checkpoint for weights."""
 
 _MANIFEST = "version.json"
 
@@ -35,6 +38,10 @@ class Manifest:
         return Version(
             self.name, self.parent, depth, created_at, "unknown", 0, {}, Standing.CANDIDATE, origin="replay"
         )
+
+
+def kind_of(folder: Path) -> WeightsKind:
+    return "full" if (folder / "config.json").exists() else "lora"
 
 
 def write_manifest(folder: Path, name: str, parent: str, model: str | None) -> None:

@@ -1,4 +1,4 @@
-"""The version registry: immutable adapter folders, and the pointer to the one being served."""
+"""The version registry: immutable folders of weights, and the pointer to the one being served."""
 
 import secrets
 import shutil
@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from openclaw.errors import UserError
-from openclaw.records import BASE, Check, JudgedTurn, Standing, Version
+from openclaw.records import BASE, Check, JudgedTurn, Standing, Version, WeightsKind
 from openclaw.store import serial
 from openclaw.store.feedback import FeedbackLog
 from openclaw.store.files import commit_path
@@ -20,8 +20,13 @@ from openclaw.store.ledger import AMONG, Ledger
 from openclaw.store.lessons import Lessons
 from openclaw.store.promotions import Promotions
 from openclaw.store.turns import Turns
-from openclaw.store.version_files import damage, write_manifest
+from openclaw.store.version_files import damage, kind_of, write_manifest
 
+FULL_VERSIONS = 4
+"""How many with full weights there must be room for: the current, the previous, a replay's and the next."""
+
+_KIND = "weights"
+_KINDS = {"lora": "is an adapter", "full": "has full weights"}
 _CANDIDATE = "candidate_version"
 _PAUSED = "paused"
 _FALLBACKS = 100
@@ -141,6 +146,33 @@ class Versions:
         version = self.get(name)
         if version and self._lessons.held_by(name) & self._lessons.rolled_back(since=version.created_at):
             raise UserError(f"{name} holds a lesson that has since been rolled back. Replay again.")
+
+    def kind(self) -> WeightsKind:
+        """What the loop serves, or last served."""
+        kind: WeightsKind = self._health.note(_KIND) or "lora"
+        return kind
+
+    def serve_as(self, kind: WeightsKind) -> None:
+        """For a loop that starts. An engine serves one kind, so the current version must be of it."""
+        if (current := self.current()) != BASE and (own := kind_of(self.folder(current))) != kind:
+            raise UserError(
+                f"{current} {_KINDS[own]}, and train.weights is {kind}. Set train.weights={own}. Or "
+                "start afresh: `openclaw-rl export lessons FILE`, `rollback base`, and `teach --file FILE`."
+            )
+        if kind != self.kind():
+            self._health.set_note(_KIND, kind)
+
+    def require_servable(self, name: str) -> None:
+        """Refuse a version of another kind than the loop's."""
+        if name != BASE and (own := kind_of(self.folder(name))) != self.kind():
+            raise UserError(
+                f"{name} {_KINDS[own]}, and the loop last ran with train.weights={self.kind()}. "
+                f"Go back to `base`, and start it with train.weights={own}."
+            )
+
+    def full_bytes(self) -> int:
+        """The disk that versions with full weights take."""
+        return sum(_size(folder) for folder in self._folder.iterdir() if kind_of(folder) == "full")
 
     def is_paused(self) -> bool:
         return bool(self._health.note(_PAUSED))
@@ -313,10 +345,11 @@ class Versions:
         earlier = (other for other in recent if not damage(self.folder(other)))
         return f"{message}, or run `openclaw-rl rollback {next(earlier, BASE)}`."
 
-    def prune(self, keep: int) -> None:
+    def prune(self, keep: int, full_gb: float | None = None) -> None:
         """Remove the files of all but the newest `keep` of each standing, the current and the previous.
 
-        The root of each that is left stays too, since dropping one of its lessons starts from there.
+        The root of each that is left stays too, since dropping one of its lessons starts from there. Versions
+        with full weights must also leave room for one more in `full_gb`.
         """
         rows = self._ledger.execute(
             "SELECT name FROM ("
@@ -324,9 +357,21 @@ class Versions:
             " FROM versions WHERE kept AND other_model IS NULL) WHERE age > ?",
             keep,
         )
-        old = {name for (name,) in rows} - {self.current(), self.previous()}
+        old = {*(name for (name,) in rows), *self._over_budget(full_gb)} - {self.current(), self.previous()}
         kept = self._ledger.execute("SELECT name, root FROM versions WHERE kept AND standing != 'rejected'")
         self.remove(list(old - {root for name, root in kept if name not in old}))
+
+    def _over_budget(self, full_gb: float | None) -> list[str]:
+        """The oldest versions with full weights, for which there is no room."""
+        rows = self._ledger.execute(
+            "SELECT name, standing FROM versions WHERE kept AND other_model IS NULL ORDER BY rowid DESC"
+        )
+        if not (full := {name: standing for name, standing in rows if kind_of(self.folder(name)) == "full"}):
+            return []
+        room = int(full_gb * 2**30 // _size(self.folder(next(iter(full))))) if full_gb else FULL_VERSIONS
+        replayed = next((name for name, standing in full.items() if standing == Standing.CANDIDATE), None)
+        needed = self.current(), self.previous(), replayed
+        return sorted(full, key=lambda name: name not in needed)[max(room, FULL_VERSIONS) - 1 :]
 
     def remove(self, names: Sequence[str]) -> None:
         """Remove these versions' files, though never those of the one that serves. Their records stay."""
@@ -346,6 +391,7 @@ class Versions:
     def _switching_to(self, name: str) -> Iterator[None]:
         if name != BASE:
             self.require(name)  # reads every byte, which is not done again inside the transaction
+            self.require_servable(name)
         leaving = self.current()
         # To get away from damaged files, or from a forgotten chat, is no verdict on what else was learned.
         starting_over = name == BASE and self.holds_forgotten(leaving)
@@ -370,6 +416,10 @@ class Versions:
 
     def _draft(self, name: str) -> Path:
         return self._folder / f".{name}.tmp"
+
+
+def _size(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.iterdir())
 
 
 def _version(row: sqlite3.Row) -> Version:

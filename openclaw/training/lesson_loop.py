@@ -210,7 +210,7 @@ class LessonTrainer:
             else:
                 store.versions.publish(version, [], lessons=[each.id for each in holds])
                 self._status.published(version)
-        store.versions.prune(self._config.retention.versions)
+        store.versions.prune(self._config.retention.versions, self._config.retention.full_gb)
 
     def _give_up(self, lesson: Lesson, why: str) -> None:
         if now := self._store.lessons.get(lesson.id):

@@ -8,6 +8,7 @@ their folder and not them, since it may be written after they are removed.
 import asyncio
 import logging
 from contextlib import suppress
+from functools import partial
 
 from openclaw.config import Config
 from openclaw.engine.client import EngineError
@@ -16,6 +17,7 @@ from openclaw.gate.checks import Gate
 from openclaw.lessons.scope import Scopes
 from openclaw.model.codec import Codec
 from openclaw.model.embedding import Embedder
+from openclaw.records import BASE
 from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.people import People
 from openclaw.store.rota import Rota
@@ -51,6 +53,9 @@ class Trainer:
         """Whose turn it is."""
         self._stepped: Store | None = None
         """Who has just had a step."""
+        is_exact = config.model.dtype == "float32" and config.train.quantize != "nf4"
+        self._trusts_engine = is_exact or config.train.is_full or config.engine.kind == "builtin"
+        """Whether no adapter can be skipped unseen. The built-in engine refuses one that does not fit."""
         self._cleaned: set[str] = set()
         self._halted_on: dict[str, str] = {}
         """By person id, the version that was serving when their training halted."""
@@ -118,6 +123,8 @@ class Trainer:
         if store.versions.is_paused():
             return False
         await self._step.turn_to(store, status.retry)
+        if not self._trusts_engine:
+            await self._try_engine(store, status)
         parts = self._config, store, self._step, self._gate.for_person(store), status
         trainer = LessonTrainer(*parts, self._scopes) if self._scopes else TurnTrainer(*parts, self._codec)
         if await trainer.step():
@@ -126,6 +133,23 @@ class Trainer:
         if store.lessons.training_due() if self._scopes else store.turns.counts().ready:
             self._rota.again(store, min(self._config.train.quiet_s, _QUIET_POLL_S))
         return False
+
+    async def _try_engine(self, store: Store, status: TrainerStatus) -> None:
+        """In low precision noise may hide a skipped layer, so see once that each kind has its effect."""
+        gate = self._gate.for_person(store)
+        for kind, canary in (await self._step.canaries()).items():
+            try:
+                with store.versions.write_candidate(BASE) as (name, folder):
+                    canary.save(folder)
+                has_effect = await status.retry("engine", partial(gate.shows_effect, name))
+            finally:
+                store.versions.discard_candidate()
+            if not has_effect:
+                raise UserError(
+                    f"The engine cannot serve adapters of {self._config.model.name}: it loads one, and skips "
+                    f"its {kind} layers. Use another version of vLLM, or another model."
+                )
+        self._trusts_engine = True
 
     async def _step_and_recover(self) -> bool:
         try:

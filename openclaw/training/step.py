@@ -5,11 +5,14 @@ nothing. Each step restores the checkpoint that it is given, so one that fails o
 """
 
 import asyncio
+import gc
+import logging
 import math
+import traceback
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Protocol, TypeVar
@@ -18,10 +21,10 @@ import torch
 
 from openclaw.config import Config
 from openclaw.engine.client import EngineError, EngineUnavailable
-from openclaw.engine.router.client import engine_asleep
+from openclaw.engine.probe import PLAIN_EFFECT, Probe, ProbeScores, max_gap
+from openclaw.engine.router.client import engine_asleep, until_started
 from openclaw.errors import UserError
-from openclaw.gate.probe import Probe, ProbeScores, max_gap
-from openclaw.lessons.teacher import Teacher
+from openclaw.lessons.teacher import Teacher, past_reasoning
 from openclaw.model.codec import Codec
 from openclaw.records import BASE, Exclusion, Sample, Turn
 from openclaw.store import Store
@@ -30,7 +33,11 @@ from openclaw.training.batch import Batch
 from openclaw.training.methods import method_of
 from openclaw.training.teacher import TeacherClient
 
+log = logging.getLogger(__name__)
+
 _T = TypeVar("_T")
+_LEANER = ({"checkpoint_above": 0, "logit_chunk": 32}, {"checkpoint_above": 0, "logit_chunk": 4})
+"""The most that these settings may be after memory has run out, once and twice. No result depends on them."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,10 @@ class NoUpdateError(Exception):
     def __init__(self, reason: Exclusion, why: str) -> None:
         super().__init__(why)
         self.reason = reason
+
+
+class OutOfMemory(UserError):
+    """The step does not fit, even with the leanest settings."""
 
 
 class Retry(Protocol):
@@ -80,19 +91,22 @@ class Step:
         self._method = method_of(config.train)
         self._teacher = TeacherClient(config, store, codec)
         self._probe = Probe.build(codec)
+        self._online = online
         self._shares_gpu = online and config.engine.sleep
         self._thread = ThreadPoolExecutor(1, "backend")
         self._backend: Backend | None = None
-        self._working = False
+        self._working = self._is_loaded = False
+        self._leaner = iter(_LEANER)
 
     async def open(self) -> None:
-        """Load the model."""
+        """Load the model, after any engine on the same GPU has."""
+        if self._online and self._config.model.device == "cuda" and self._config.shares_a_gpu:
+            await self._retry("engine", lambda: until_started(self._store))
         await self._with_gpu(self._remember_base)
 
     async def close(self) -> None:
-        backend, self._backend = self._backend, None
-        if backend and not self._working:  # work in flight cannot be interrupted: it ends with the process
-            await asyncio.wrap_future(self._thread.submit(backend.close))
+        if not self._working:  # work in flight cannot be interrupted: it ends with the process
+            await asyncio.wrap_future(self._thread.submit(self._drop_backend))
         await self._teacher.close()
 
     async def turn_to(self, store: Store, retry: Retry) -> None:
@@ -103,7 +117,7 @@ class Step:
             self._store, self._teacher = store, TeacherClient(self._config, store, self._codec)
 
     async def run(self, batch: Batch, start: Checkpoint | None) -> Update:
-        """Train on `batch`, from `start` or else from a new adapter. May raise `NoUpdateError`."""
+        """Train on `batch`, from `start` or else from the base. May raise `NoUpdateError`."""
         hinted = any(sample.teacher_prompts for sample in batch.samples)
         if self._method.needs_hints and not hinted:
             why = f"its turns had no hint, and `{self._config.train.method}` changes nothing without one"
@@ -122,7 +136,14 @@ class Step:
     async def lesson_teacher(self, store: Store, root: str) -> Teacher:
         """The teacher of lessons that are trained on top of `root`. It keeps its examples in `store`."""
         await self._retry("teacher", self._teacher.connect)
-        return Teacher(self._config, store, self._codec, *self._teacher.models(root))
+        plain, writer = self._teacher.models(root)
+        codec = await self._retry("engine", lambda: past_reasoning(self._codec, plain.engine))
+        return Teacher(self._config, store, codec, plain, writer)
+
+    async def canaries(self) -> dict[str, Update]:
+        """For each kind of projection, such as `q_proj`, a random adapter that changes only that, plainly."""
+        kinds = sorted({name.split(".")[-3] for name in self._untrained.weights})
+        return await self._with_gpu(lambda backend: {kind: self._canary(backend, kind) for kind in kinds})
 
     async def run_minibatches(self, batches: Sequence[list[Sample]], start: Checkpoint | None) -> Update:
         """Make one optimizer update on each minibatch of lessons' examples. May raise `NoUpdateError`."""
@@ -145,20 +166,34 @@ class Step:
         )
 
     def _remember_base(self, backend: Backend) -> None:
-        self._new_adapter = backend.state()
+        self._untrained = backend.state()
         self._base_scores = backend.score(self._probe.prompt_ids, self._probe.reply_ids, frozen=True)
 
     def _update(
         self, backend: Backend, batches: Sequence[list[Sample]], passes: int, start: Checkpoint | None
     ) -> Update:
-        backend.restore(start or self._new_adapter)
+        backend.restore(start or self._untrained)
         means = Means()
         for done, samples in enumerate(batches):  # the rate falls to 0 over the last two thirds of them
             means.add(optimize(backend, samples, passes, min(1, 1.5 * (1 - done / len(batches)))))
         metrics = means.result()
         _check_sampler(metrics.get("sampler_gap", 0.0), self._config)
-        scores = backend.score(self._probe.prompt_ids, self._probe.reply_ids)
-        return Update(backend.state(), ProbeScores(scores, self._base_scores, max_gap(self._config)), metrics)
+        return Update(backend.state(), self._probe_scores(backend), metrics)
+
+    def _probe_scores(self, backend: Backend) -> ProbeScores:
+        ids = self._probe.prompt_ids, self._probe.reply_ids
+        return ProbeScores(backend.score(*ids), self._base_scores, max_gap(self._config), *ids)
+
+    def _canary(self, backend: Backend, kind: str) -> Update:
+        draws, fresh = torch.Generator().manual_seed(0), self._untrained.weights
+        changed = [name for name in fresh if f".{kind}.lora_B" in name]
+        noise = {name: torch.randn(fresh[name].shape, generator=draws) for name in changed}
+        for size in (0.02, 0.1, 0.5, 2.5):
+            weights = fresh | {name: size * each for name, each in noise.items()}
+            backend.restore(state := replace(self._untrained, weights=weights))
+            if (scores := self._probe_scores(backend)).effect >= PLAIN_EFFECT:
+                break
+        return Update(state, scores, {})
 
     async def _with_gpu(self, work: Callable[[Backend], _T]) -> _T:
         """Run `work` on the backend. If the GPU is shared, the engine sleeps meanwhile."""
@@ -170,23 +205,64 @@ class Step:
         return await self._retry("engine", attempt)
 
     def _on_thread(self, work: Callable[[Backend], _T]) -> _T:
+        """If memory runs out, load the model again with leaner settings, and start over."""
         self._working = True
         try:
-            backend = self._backend = self._backend or open_backend(self._config)
-            if not self._shares_gpu:
-                return work(backend)
-            try:
-                backend.acquire_gpu()
-                return work(backend)
-            finally:
-                backend.release_gpu()
-        except torch.OutOfMemoryError:
-            raise UserError(
-                "Training ran out of memory. Lower train.max_tokens, or set train.quantize=nf4; "
-                "`openclaw-rl doctor` estimates what fits."
-            ) from None
+            while True:
+                try:
+                    return self._attempt(work)
+                except (RuntimeError, MemoryError) as error:
+                    if not _is_out_of_memory(error):
+                        raise
+                self._drop_backend()  # out here, since the error's traceback holds every tensor of the step
+                self._economize()
         finally:
             self._working = False
+
+    def _attempt(self, work: Callable[[Backend], _T]) -> _T:
+        self._is_loaded = False
+        backend = self._backend = self._backend or open_backend(self._config)
+        try:
+            if self._shares_gpu:
+                backend.acquire_gpu()
+            self._is_loaded = True
+            return work(backend)
+        except Exception as error:
+            traceback.clear_frames(error.__traceback__)  # or its tensors would keep the engine from waking
+            raise
+        finally:
+            if self._shares_gpu:
+                backend.release_gpu()
+
+    def _drop_backend(self) -> None:
+        if self._backend:
+            self._backend.close()
+        self._backend = None
+        gc.collect()
+        torch.cuda.empty_cache()
+
+    def _economize(self) -> None:
+        if not self._is_loaded:  # no batch is to blame
+            raise UserError(
+                "There is no room for the trainer's copy of the model. End other programs on its GPU, or set "
+                "train.quantize=nf4; `openclaw-rl doctor` estimates what fits."
+            )
+        train = self._config.train
+        for most in self._leaner:
+            if lower := {name: value for name, value in most.items() if value < getattr(train, name)}:
+                log.warning("Training ran out of memory. From now on it uses %s.", lower)
+                self._config = self._config.model_copy(update={"train": train.model_copy(update=lower)})
+                return
+        raise OutOfMemory(
+            "Training ran out of memory. Lower train.max_tokens, or set train.quantize=nf4; "
+            "`openclaw-rl doctor` estimates what fits."
+        )
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    """Only CUDA's allocator has an exception of its own."""
+    named = any(words in str(error) for words in ("out of memory", "can't allocate memory"))
+    return named or isinstance(error, torch.OutOfMemoryError | MemoryError)
 
 
 def open_backend(config: Config) -> Backend:
@@ -201,11 +277,11 @@ def open_backend(config: Config) -> Backend:
 
 
 def load_version(store: Store, name: str, config: Config) -> Checkpoint | None:
-    """Load a version's checkpoint, after verifying its files. None for the base, which has no adapter."""
+    """Load a version's checkpoint, after verifying its files. None for the base."""
     if name == BASE:
         return None
     store.versions.require(name)
-    return Checkpoint.load(store.versions.folder(name), config.train.lora)
+    return Checkpoint.load(store.versions.folder(name), config)
 
 
 def optimize(backend: Backend, samples: Sequence[Sample], passes: int, rate: float = 1.0) -> dict[str, float]:

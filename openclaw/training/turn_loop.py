@@ -12,7 +12,9 @@ from openclaw.store import Store
 from openclaw.training.batch import Batch, is_stale, to_sample
 from openclaw.training.methods import method_of
 from openclaw.training.status import TrainerStatus
-from openclaw.training.step import NoUpdateError, Step, Update, load_version
+from openclaw.training.step import NoUpdateError, OutOfMemory, Step, Update, load_version
+
+_SHORT_TURN = 1024
 
 
 class TurnTrainer:
@@ -41,6 +43,9 @@ class TurnTrainer:
             await self._publish(parent, batch, update, train_s=time.monotonic() - started)
         except NoUpdateError as error:
             self._exclude(batch, error.reason, str(error))
+        except OutOfMemory:
+            if not self._leave_out_longest(batch):
+                raise
         finally:
             self._store.versions.discard_candidate()
             self._status.enter("idle")
@@ -100,11 +105,21 @@ class TurnTrainer:
             else:
                 versions.publish(version, batch.turns)
                 self._status.published(version)
-        versions.prune(self._config.retention.versions)
+        versions.prune(self._config.retention.versions, self._config.retention.full_gb)
 
     async def _examine(self, name: str) -> list[Check]:
         async with replica_clients(self._store) as replicas:
             return await self._gate.examine(replicas, name)
+
+    def _leave_out_longest(self, batch: Batch) -> bool:
+        """If it is long enough to be why memory ran out. It stays in its shard, and the others go on."""
+        lengths = [len(sample.prompt_ids) + len(sample.response_ids) for sample in batch.samples]
+        if (longest := max(lengths)) <= _SHORT_TURN:
+            return False
+        with self._store.ledger.transaction():
+            self._store.turns.exclude([batch.turns[lengths.index(longest)]], Exclusion.TOO_LONG)
+            self._status.skipped(f"a turn of {longest} tokens did not fit in memory, and is left out")
+        return True
 
     def _exclude(self, batch: Batch, reason: Exclusion, why: str) -> None:
         with self._store.ledger.transaction():

@@ -155,7 +155,18 @@ def test_every_command_takes_a_person_unless_it_is_about_the_machine():
     commands = get_command(app).commands
     commands |= {f"export {name}": each for name, each in commands.pop("export").commands.items()}
     without = {name for name, each in commands.items() if "person" not in (p.name for p in each.params)}
-    assert without <= {"demo", "up", "capture", "deploy", "stop", "doctor", "judge", "people", "change-model"}
+    assert without <= {
+        "demo",
+        "up",
+        "capture",
+        "deploy",
+        "stop",
+        "doctor",
+        "judge",
+        "people",
+        "change-model",
+        "install-vllm",
+    }
 
 
 def test_doctor_names_a_persons_lost_ledger_and_recover_rebuilds_it(run, store, where, alice):

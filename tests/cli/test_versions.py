@@ -8,8 +8,8 @@ import pytest
 from typer.testing import CliRunner
 
 from openclaw.cli import app
+from openclaw.engine.probe import ProbeScores
 from openclaw.errors import UserError
-from openclaw.gate.probe import ProbeScores
 from openclaw.gate.promote import adopt
 from openclaw.records import BASE, Check, Standing, Version
 from openclaw.store import Store

@@ -9,14 +9,11 @@ from pydantic import SecretStr, ValidationError
 from openclaw.bundle import CONFIGS, ROOT
 from openclaw.cli.common import find_data_dir
 from openclaw.config import Config, ConfigError, load_config
-from openclaw.config.hardware import CPU_MODEL, CUDA_MODEL, Gpu, settle
 from openclaw.config.loading import KEY_VARIABLES, read_config, settings
 from openclaw.config.reference import reference
 from openclaw.errors import UserError
 from openclaw.runtime.stage_process import encode_config
 from openclaw.text.client_rules import ClientRules
-
-AMPERE = Gpu("RTX 3090", 24, 8.6)
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in CONFIGS.rglob("*.yaml")))
@@ -269,19 +266,3 @@ def test_a_key_that_no_header_could_carry_is_refused(monkeypatch, variable):
 def test_spaces_around_a_key_do_not_lock_every_client_out(monkeypatch):
     monkeypatch.setenv("OPENCLAW_RL_API_KEY", " two words ")
     assert load_config([]).gateway.api_key.get_secret_value() == "two words"
-
-
-def test_auto_follows_the_hardware():
-    laptop = settle(Config(), [])
-    assert (laptop.model.name, laptop.model.dtype, laptop.engine.kind) == (CPU_MODEL, "float32", "builtin")
-    assert (laptop.judge.kind, laptop.engine.sleep) == ("label", False)
-
-    with_vllm = Config.model_validate({"engine": {"python": "python"}})
-    shared = settle(with_vllm, [AMPERE])
-    assert (shared.model.name, shared.model.dtype, shared.engine.kind) == (CUDA_MODEL, "bfloat16", "vllm")
-    assert (shared.judge.kind, shared.engine.sleep) == ("reasoning", True)
-    assert settle(with_vllm, [Gpu("T4", 16, 7.5)]).model.dtype == "float32"
-
-    apart = Config.model_validate({"engine": {"python": "python"}, "train": {"gpus": [1]}})
-    assert laptop.train.eager and not shared.train.eager
-    assert settle(apart, [AMPERE, AMPERE]).engine.sleep is False

@@ -31,7 +31,7 @@ def save_model(folder, kind="llama", **settings):
     return folder
 
 
-def engine_on(folder, **limits):
+def engine_on(folder, dtype="float32", **limits):
     """A built-in engine whose model is called "base"."""
-    model = load_model(ModelConfig(name=str(folder), device="cpu", dtype="float32"))
-    return Engine(model, str, EngineInfo("base", WINDOW), Limits(**limits))
+    model = load_model(ModelConfig(name=str(folder), device="cpu", dtype=dtype))
+    return Engine(model, str, EngineInfo("base", WINDOW, str(folder)), Limits(**limits))

@@ -7,9 +7,9 @@ import pytest
 
 from openclaw.config import load_config
 from openclaw.engine.client import Chunk, TokenScore
+from openclaw.engine.probe import Probe, ProbeScores
 from openclaw.gate import checks
 from openclaw.gate.checks import Gate
-from openclaw.gate.probe import Probe, ProbeScores
 from openclaw.lessons.symptoms import symptoms
 from openclaw.records import BASE
 
@@ -30,7 +30,8 @@ class Engine:
         self._codec, self._drift = codec, drift
 
     async def generate(self, version, prompt, sampling, stop_ids):
-        assert sampling.temperature > 0
+        if not sampling.temperature:  # to see whether it reasons
+            return Chunk(ids := self._codec.encode_text("Since"), [-1.0] * len(ids), "length")
         self.generated[version] += 1
         text, call = self.replies[version]
         asked = [question for question in checks.QUESTIONS if question in self._codec.decode(prompt)]

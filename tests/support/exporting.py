@@ -35,7 +35,7 @@ def publish_adapter(store, model, *overrides, size=0.1, lessons=()):
     """Publish the real trainer's adapter, filled with random numbers of this size, and return its name."""
     store.bind_model(str(model))
     state = open_backend(load_config([f"model.name={model}", "model.device=cpu", *overrides])).state()
-    for name, tensor in state.adapter.items():
+    for name, tensor in state.weights.items():
         if "lora_B" in name:
             tensor.normal_(std=size)
     with store.versions.write_candidate(BASE) as (name, folder):

@@ -6,7 +6,7 @@ from pathlib import Path
 from filelock import FileLock
 
 GRANITE = "ibm-granite/granite-4.0-350m"
-CACHE = Path(__file__).parents[2] / ".cache"
+CACHE = (Path(__file__).parents[2] / ".cache").resolve()
 
 
 def tiny_model() -> Path:

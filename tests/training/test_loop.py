@@ -8,8 +8,9 @@ import errno
 import itertools
 import shutil
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 import pytest
@@ -19,6 +20,7 @@ from transformers import AutoModelForCausalLM
 
 from openclaw.config import load_config
 from openclaw.engine.builtin.engine import Engine
+from openclaw.engine.client import EngineClient
 from openclaw.errors import UserError
 from openclaw.records import BASE, Check, Draft, Exclusion
 from openclaw.store import Store
@@ -179,7 +181,7 @@ def test_a_correction_trains_at_once_unless_a_batch_size_is_set(loop, store):
 
 def updates(store):
     """How many the current version's optimizer has made."""
-    state = Checkpoint.load(store.versions.folder(store.versions.current()), load_config().train.lora)
+    state = Checkpoint.load(store.versions.folder(store.versions.current()), load_config())
     return {value.item() for name, value in state.optimizer.items() if name.endswith("/step")}.pop()
 
 
@@ -317,7 +319,7 @@ def test_an_adapter_that_the_engine_ignores_is_never_promoted(loop, store, monke
     save = Checkpoint.save
 
     def save_with_no_effect(state, folder):
-        save(replace(state, adapter={name: 0 * value for name, value in state.adapter.items()}), folder)
+        save(replace(state, weights={name: 0 * value for name, value in state.weights.items()}), folder)
 
     monkeypatch.setattr(Checkpoint, "save", save_with_no_effect)
     version, before, rejected = store.versions.current(), folders(store), excluded(store, "rejected")
@@ -415,3 +417,84 @@ def test_an_external_teacher_scores_the_stored_ids_if_it_shares_the_tokenizer(lo
         assert run(made.step())
     assert judged.turn.response_ids in [ids[-len(judged.turn.response_ids) :] for ids in asked]
     assert store.versions.get(store.versions.current()).metrics["grad_norm"] > 0
+
+
+@pytest.fixture
+def short_of_memory(monkeypatch):
+    """Makes a step fail if `too_much(settings, samples)`, and notes what it holds when the engine wakes."""
+    held, left_at_waking, begin, wake = weakref.WeakSet(), [], LocalBackend.begin, EngineClient.wake
+
+    def install(too_much):
+        def greedy_begin(self, samples, rate):
+            if too_much(self._config, samples):
+                held.add(activations := torch.zeros(1))
+                raise torch.OutOfMemoryError(f"CUDA out of memory. Tried to allocate {activations.nbytes}.")
+            begin(self, samples, rate)
+
+        monkeypatch.setattr(LocalBackend, "begin", greedy_begin)
+        monkeypatch.setattr(EngineClient, "wake", lambda self: left_at_waking.append(len(held)) or wake(self))
+        return left_at_waking
+
+    return install
+
+
+def test_a_step_that_runs_out_of_memory_frees_it_and_retries_smaller(loop, store, short_of_memory):
+    left_at_waking = short_of_memory(lambda config, _: config.logit_chunk > 4)
+    parent = store.versions.current()
+    rate(loop, store)
+    with trainer(loop, store, "engine.sleep=true") as (made, run), chat_load(loop):
+        assert run(made.step())
+    assert store.versions.get(store.versions.current()).parent == parent
+    assert set(left_at_waking) == {0}
+
+
+def test_a_turn_that_never_fits_is_left_out_and_the_others_train(loop, store, short_of_memory):
+    short_of_memory(lambda _, samples: any(len(each.prompt_ids) > 1024 for each in samples))
+    before = excluded(store, "too_long")
+    rate(loop, store)
+    rate(loop, store, messages=[{"role": "user", "content": "egg " * 1100}])
+    with trainer(loop, store, "engine.sleep=true") as (made, run):
+        run(made.step())
+        assert "did not fit in memory" in loop.status()["trainer"]["last_step"]
+        assert run(made.step())
+    assert (excluded(store, "too_long"), store.turns.counts().ready) == (before + 1, 0)
+
+
+def test_when_nothing_fits_the_turns_wait_and_chat_goes_on(loop, store, short_of_memory):
+    left_at_waking = short_of_memory(lambda *_: True)
+    rate(loop, store)
+    with trainer(loop, store, "engine.sleep=true") as (made, run):
+        with pytest.raises(UserError, match=r"ran out of memory. Lower train.max_tokens"):
+            run(made.step())
+        assert ask(loop).is_success
+    assert (set(left_at_waking), store.turns.counts().ready) == ({0}, 1)
+
+
+def test_no_turn_is_blamed_when_another_program_has_the_gpu(loop, store, monkeypatch):
+    def taken(_):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    rate(loop, store, messages=[{"role": "user", "content": "egg " * 1100}])
+    with trainer(loop, store, "engine.sleep=true") as (made, run):
+        monkeypatch.setattr(LocalBackend, "acquire_gpu", taken)
+        with pytest.raises(UserError, match="End other programs"):
+            run(made.step())
+    assert ask(loop).is_success and store.turns.counts().ready == 1
+
+
+@pytest.mark.parametrize("skipped", ["", "k_proj", "nothing"], ids=["all layers", "one kind", "none"])
+def test_in_low_precision_an_engine_that_skips_layers_is_found_before_any_step(
+    loop, store, monkeypatch, skipped
+):
+    save = Checkpoint.save
+
+    def save_as_it_is_served(state, folder):
+        weights = {name: value * (skipped not in name) for name, value in state.weights.items()}
+        save(replace(state, weights=weights), folder)
+
+    monkeypatch.setattr(Checkpoint, "save", save_as_it_is_served)
+    before = folders(store)
+    outcome = nullcontext() if skipped == "nothing" else pytest.raises(UserError, match="cannot serve")
+    with trainer(loop, store, "model.dtype=bfloat16", "engine.kind=vllm") as (made, run), outcome:
+        assert not run(made.step())
+    assert folders(store) == before

@@ -1,6 +1,7 @@
 """The built-in engine, and vLLM's routes over it. Replies are token ids, and their `text` is empty."""
 
 import asyncio
+import gc
 import logging
 from collections.abc import AsyncGenerator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,17 +10,28 @@ from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 
+from safetensors import SafetensorError
 from tokenizers import Tokenizer
 from transformers import PreTrainedModel
 
 from openclaw.config.serving import ModelConfig
 from openclaw.engine.builtin.grammar import Grammars
-from openclaw.engine.builtin.job import AdapterName, AdapterSource, Completion, Job, Token, parse
+from openclaw.engine.builtin.job import (
+    AdapterName,
+    AdapterSource,
+    Completion,
+    Job,
+    Reload,
+    Token,
+    WeightsLabel,
+    parse,
+)
 from openclaw.engine.builtin.packed import Adapter, PackedModel
 from openclaw.engine.builtin.scheduler import Limits, Scheduler
 from openclaw.engine.http_server import Frames, Handler
 from openclaw.engine.plan import context_window
 from openclaw.engine.protocol import EngineError, EngineInfo
+from openclaw.errors import UserError
 from openclaw.model.hub import model_folder
 from openclaw.model.loading import load_model
 from openclaw.records import Drop, Json
@@ -46,7 +58,9 @@ class Engine:
         self.info = info
         self.adapters: dict[str, Adapter] = {}
         self.asleep = False
+        self.weights_label = "default"
         self.jobs: list[Job] = []
+        self._limits = limits
         self._decode = decode
         self._grammars = grammars
         self._end_ids = _end_ids(model)
@@ -122,6 +136,18 @@ class Engine:
             raise EngineError(f"The lora adapter '{name}' cannot be found.", status=404)
         self._thread.submit(self._scheduler.cache.forget, self.adapters.pop(name))
 
+    async def reload_weights(self, source: str) -> None:
+        """Serve another checkpoint of the model, with no adapter. If it cannot be loaded, nothing changes."""
+        self._require_awake()
+        try:
+            model = await asyncio.to_thread(self._model.twin, source)
+        except (UserError, RuntimeError, SafetensorError) as error:
+            raise EngineError(f"The weights cannot be reloaded: {error}") from error
+        self._abort_all()
+        self._model, self._scheduler = model, Scheduler(model, self._limits)
+        self.adapters.clear()
+        await self._on_thread(gc.collect)  # the layers' hooks hold the old model in a cycle
+
     async def sleep(self) -> None:
         """Abort all requests, clear the prefix cache, and move the weights to main memory."""
         self.asleep = True
@@ -185,7 +211,14 @@ def routes(engine: Engine) -> dict[str, Handler]:
 
     async def models(_: Json) -> Json:
         base = engine.info.model
-        entries = [{"id": base, "root": base, "parent": None, "max_model_len": engine.info.max_context}]
+        entries = [
+            {
+                "id": base,
+                "root": engine.info.root or base,
+                "parent": None,
+                "max_model_len": engine.info.max_context,
+            }
+        ]
         entries += [
             {"id": name, "root": str(each.folder), "parent": base} for name, each in engine.adapters.items()
         ]
@@ -199,6 +232,25 @@ def routes(engine: Engine) -> dict[str, Handler]:
     async def unload(body: Json) -> Json:
         engine.unload_adapter(parse(AdapterName, body).lora_name)
         return {}
+
+    async def pause(_: Json) -> Json:
+        while engine.jobs:
+            await asyncio.sleep(0.01)
+        return {}
+
+    async def reload(body: Json) -> Json:
+        await engine.reload_weights(parse(Reload, body).kwargs.weights_path)
+        return {}
+
+    async def done_by_reload(_: Json) -> Json:
+        return {"success": True}
+
+    async def label(body: Json) -> Json:
+        engine.weights_label = parse(WeightsLabel, body).new_version
+        return {}
+
+    async def weight_info(_: Json) -> Json:
+        return {"weight_version": engine.weights_label}
 
     async def sleep(_: Json) -> Json:
         await engine.sleep()
@@ -217,6 +269,12 @@ def routes(engine: Engine) -> dict[str, Handler]:
         "GET /v1/models": models,
         "POST /v1/load_lora_adapter": load,
         "POST /v1/unload_lora_adapter": unload,
+        "POST /pause": pause,
+        "POST /collective_rpc": reload,
+        "POST /reset_prefix_cache": done_by_reload,
+        "POST /resume": done_by_reload,
+        "POST /update_weight_version": label,
+        "GET /weight_info": weight_info,
         "POST /sleep": sleep,
         "POST /wake_up": wake,
         "GET /is_sleeping": is_sleeping,

@@ -82,6 +82,23 @@ class AdapterSource(AdapterName):
     lora_path: str = Field(min_length=1)
 
 
+class WeightsPath(BaseModel):
+    weights_path: str = Field(min_length=1)
+
+
+class Reload(BaseModel):
+    """The body of `/collective_rpc`, for the one method that we call."""
+
+    method: Literal["reload_weights"]
+    kwargs: WeightsPath
+
+
+class WeightsLabel(BaseModel):
+    """The body of `/update_weight_version`."""
+
+    new_version: str
+
+
 _Body = TypeVar("_Body", bound=BaseModel)
 
 

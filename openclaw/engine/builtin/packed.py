@@ -22,13 +22,14 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, PreTrainedModel
 
+from openclaw.config.serving import ModelConfig
 from openclaw.engine.protocol import EngineError
 from openclaw.errors import UserError
 from openclaw.model.cpu_linear import FrozenLinear
-from openclaw.model.loading import attention
+from openclaw.model.loading import attention, load_model
+from openclaw.model.support import unusual_attention
 
 _ATTENTION = "openclaw_packed"
-_LAYER_TYPES = {"attention", "full_attention", "sliding_attention"}
 _PEFT_PREFIX = "base_model.model."
 
 
@@ -147,6 +148,11 @@ class PackedModel:
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             list(pool.map(FrozenLinear.prepack, frozen))
 
+    def twin(self, source: str) -> "PackedModel":
+        """The model in another folder, on the same device and in the same type."""
+        place = {"device": self._device.type, "dtype": str(self._model.dtype).removeprefix("torch.")}
+        return PackedModel(load_model(ModelConfig.model_validate({"name": source} | place)))
+
     def new_kv(self, tokens: int) -> Tensor:
         """An empty KV cache for one sequence of `tokens` positions."""
         shape = (self._layers, 2, self._kv_heads, tokens, self._head_size)
@@ -190,16 +196,12 @@ class PackedModel:
     @torch.inference_mode()
     def _switch_attention(self) -> None:
         """Install packed attention, and refuse the model if that changes its output on a few tokens."""
-        config = self._model.config.get_text_config()
+        feature = unusual_attention(self._model.config.get_text_config().to_dict())
         refusal = UserError(
             f"The built-in engine cannot serve {type(self._model).__name__}: it needs plain attention in "
             "every layer, as Llama and Qwen3 have. Use engine.kind=vllm, or another model."
         )
-        rope = getattr(config, "rope_parameters", None) or {}
-        if (
-            set(getattr(config, "layer_types", None) or ()) - _LAYER_TYPES
-            or rope.get("rope_type") == "longrope"
-        ):
+        if feature:
             raise refusal
         ids = list(range(10, 18))
         plain = self._model(input_ids=self._tensor([ids]), use_cache=False).logits[0, 4:]

@@ -6,6 +6,7 @@ Read in this order:
 - `routing`: choosing a replica for a request, waiting for one, and retrying.
 - `replica`: one engine's state and health checks.
 - `adapters`: the names of people's versions on an engine, and the bound on those that are loaded.
+- `full_weights`, `rotation`: versions that are whole checkpoints, and which replica reloads which.
 - `watchdog`: telling a hung engine from a busy one.
 - `client`: how the scorer, the trainer and the gate reach the router.
 """

@@ -11,6 +11,7 @@ from openclaw.config import Config
 from openclaw.engine.client import EngineClient, EngineError, EngineUnavailable
 from openclaw.engine.protocol import read_adapters, read_info
 from openclaw.records import BASE
+from openclaw.store.version_files import kind_of
 
 ADAPTERS_A_PERSON = 3
 """The current version, the one before it, and a candidate."""
@@ -49,11 +50,19 @@ class Folders:
 
     def has(self, weights: Weights) -> bool:
         person_id, version = weights
-        store = self._data_dir / "people" / person_id if person_id else self._data_dir
-        folder = store / "versions" / version
+        store, folder = self._store_of(person_id), self.here(weights)
         is_plain_name = folder.name == version and not version.startswith(".")
         has_person = not person_id or (person_id.isalnum() and store.is_dir())
         return has_person and (version == BASE or (is_plain_name and folder.is_dir()))
+
+    def is_full(self, weights: Weights) -> bool:
+        return kind_of(self.here(weights)) == "full"
+
+    def here(self, weights: Weights) -> Path:
+        return self._store_of(weights.person_id) / "versions" / weights.version
+
+    def _store_of(self, person_id: str) -> Path:
+        return self._data_dir / "people" / person_id if person_id else self._data_dir
 
     def on_engine(self, weights: Weights) -> str:
         person_id, version = weights
@@ -83,6 +92,23 @@ class LoadedAdapters:
     def exists(self, weights: Weights) -> bool:
         return weights in self._loaded or self._folders.has(weights)
 
+    def is_ready_for(self, weights: Weights) -> bool:
+        """Always, since `use` loads it."""
+        return True
+
+    def model_name(self, weights: Weights, base: str) -> str:
+        return base if weights.version == BASE else weights.adapter_name
+
+    async def prepare(self) -> None:
+        """Adapters leave nothing behind that would stop an engine."""
+
+    async def sync(self, current: str | None, candidate: str | None) -> None:
+        """Unload what is not needed, and load the owner's `current` version, if that is known."""
+        await self._refresh()
+        if current:
+            await self._unload_unneeded([current, candidate])
+            await self._preload(Weights("", current))
+
     @asynccontextmanager
     async def use(self, weights: Weights) -> AsyncIterator[None]:
         """Keep the adapter loaded for the block. Raises `VersionRefused` if the engine cannot load it."""
@@ -102,7 +128,7 @@ class LoadedAdapters:
                 del self._users[weights]
                 self._freed.set()
 
-    async def preload(self, weights: Weights) -> None:
+    async def _preload(self, weights: Weights) -> None:
         """Load it ahead of its requests, unless another would have to make room."""
         async with self._changing:
             if weights.version != BASE and weights not in self._loaded and len(self._loaded) < self._most:
@@ -113,7 +139,7 @@ class LoadedAdapters:
         self._loaded.pop(weights, None)
         self._freed.set()
 
-    async def refresh(self) -> None:
+    async def _refresh(self) -> None:
         """Ask the engine which adapters it has. Those that are not our people's versions are left alone."""
         async with self._changing:
             listed = {Weights.of_adapter(name): path for name, path in (await self._listed()).items()}
@@ -125,7 +151,7 @@ class LoadedAdapters:
                     self._loaded[weights] = None
                     self._loaded.move_to_end(weights, last=False)
 
-    async def unload_unneeded(self, owners_versions: Collection[str | None]) -> None:
+    async def _unload_unneeded(self, owners_versions: Collection[str | None]) -> None:
         """Keep `owners_versions`, and of each other person the few that they used last and still have."""
         async with self._changing:
             kept: Counter[str] = Counter()

@@ -3,6 +3,7 @@
 A client speaks for the person whose store it was given. Its model is `BASE` or one of that store's versions.
 """
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
@@ -13,6 +14,8 @@ from openclaw.store.locks import Address
 
 ENGINE = "engine"
 """The name of the launched engine's lock and address in the store."""
+SPARE = "spare-engine"
+"""The same for the second engine, which full weights need."""
 ROUTER = "router"
 """The name of the router's address in the store."""
 GPU_LOCK = "training-step"
@@ -21,6 +24,7 @@ HUNG = "hung_engine"
 """The health note in which the router puts the URL of a launched engine that has hung, to restart it."""
 PERSON = "person_id"
 """The field of a request to the router that says whose version its model is. Without it, the owner's."""
+_POLL_S = 0.5
 
 
 def router_client(store: Store) -> EngineClient:
@@ -37,6 +41,14 @@ async def replica_clients(store: Store) -> AsyncIterator[list[EngineClient]]:
         yield [await stack.enter_async_context(_client(store, path)) for path in paths]
 
 
+async def until_started(store: Store) -> None:
+    """Wait for the engines that we launch. As one starts it measures its GPU, which must be left alone."""
+    async with router_client(store) as router:
+        await router.info()
+    while store.processes.is_held(SPARE) and not store.processes.find(SPARE):
+        await asyncio.sleep(_POLL_S)
+
+
 @asynccontextmanager
 async def engine_asleep(store: Store) -> AsyncIterator[None]:
     """Put the engine to sleep, so that the caller can use its GPU inside the block.
@@ -44,7 +56,7 @@ async def engine_asleep(store: Store) -> AsyncIterator[None]:
     The engine stays asleep while `GPU_LOCK` is held, so the router wakes it even if the caller is killed.
     """
     async with router_client(store) as router:
-        await router.info()  # an engine that is starting needs the GPU, so wait for it first
+        await until_started(store)
         try:
             with store.processes.hold(GPU_LOCK):
                 await router.sleep()

@@ -1,18 +1,19 @@
-"""One engine as the router sees it: its state, its health checks, and its adapters."""
+"""One engine as the router sees it: its state, its health checks, and the versions that it holds."""
 
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from enum import Enum, auto
 
 from openclaw.config import Config
 from openclaw.engine.client import EngineClient, EngineError, EngineInfo, EngineUnavailable
+from openclaw.engine.probe import max_gap
 from openclaw.engine.router.adapters import Folders, LoadedAdapters, VersionRefused, Weights
 from openclaw.engine.router.client import GPU_LOCK
+from openclaw.engine.router.full_weights import LoadedCheckpoint
 from openclaw.engine.router.watchdog import Watchdog
-from openclaw.records import BASE
 from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.locks import Address
 
@@ -57,7 +58,13 @@ class Replica:
         self.in_flight = 0
         """Requests that were admitted, including those that wait for their adapter."""
         folders = Folders(config, store.data_dir)
-        self.adapters = LoadedAdapters(self.client, folders, config.engine.max_adapters)
+        self.holding = (
+            LoadedCheckpoint(self.client, folders, max_gap(config))
+            if config.train.is_full
+            else LoadedAdapters(self.client, folders, config.engine.max_adapters)
+        )
+        self.refusal: EngineError | None = None
+        """With full weights, why its last reload of the current version failed."""
         self._find = find
         self._config = config
         self._store = store
@@ -85,7 +92,7 @@ class Replica:
             self.in_flight -= 1
 
     def model_name(self, weights: Weights) -> str:
-        return self.info.model if weights.version == BASE else weights.adapter_name
+        return self.holding.model_name(weights, self.info.model)
 
     async def reconcile(self) -> None:
         """Check the engine and bring it into service: awake, generating, with the current version loaded.
@@ -108,6 +115,12 @@ class Replica:
             await self._check_health()
         except EngineError as error:
             self._go_down(error)
+
+    async def while_up(self, work: Callable[[], Awaitable[None]]) -> None:
+        """Do `work` on the engine with no check or sleep in between, or nothing if it is not up."""
+        async with self._reconciling:
+            if self.state is State.UP:
+                await work()
 
     async def sleep(self) -> None:
         """Stop admitting requests, wait for those in flight, and then put the engine to sleep."""
@@ -136,29 +149,26 @@ class Replica:
             self.watchdog.expect_no_probes()
             self._on_live()
         elif self.state is State.UP:
-            await self._sync_adapters()
+            await self._sync_versions()
             if time.monotonic() - self.watchdog.last_token > PROBE_AFTER_S:
                 await self._probe()
         else:
             if await self._is_sleeping():
                 await self.client.wake()
+            await self.holding.prepare()
             await self._probe()
-            await self._sync_adapters()
+            await self._sync_versions()
             self.state = State.UP
             self._on_live()
 
-    async def _sync_adapters(self) -> None:
-        await self.adapters.refresh()
-        try:
+    async def _sync_versions(self) -> None:
+        candidate = current = None
+        with suppress(*STORE_ERRORS):
             # In this order: publishing clears the candidate as it makes it current.
             candidate, current = self._store.versions.candidate(), self._store.versions.current()
-        except STORE_ERRORS:
-            self.failure = None
-            return
-        await self.adapters.unload_unneeded([current, candidate])
         try:
-            await self.adapters.preload(Weights("", current))
-            self.failure = None
+            await self.holding.sync(current, candidate)
+            self.failure = self.refusal
         except VersionRefused as error:
             self.failure = error
 

@@ -19,8 +19,9 @@ from openclaw.engine.client import Chunk, EngineClient, EngineUnavailable
 from openclaw.engine.http_server import LOOPBACK, Frames, Handler, bind, json_app, serve, url_of
 from openclaw.engine.protocol import completion_body
 from openclaw.engine.router.adapters import VersionRefused, Weights
-from openclaw.engine.router.client import ENGINE, HUNG, PERSON, ROUTER
+from openclaw.engine.router.client import ENGINE, HUNG, PERSON, ROUTER, SPARE
 from openclaw.engine.router.replica import Hung, Replica
+from openclaw.engine.router.rotation import Rotation
 from openclaw.engine.router.routing import Dispatcher
 from openclaw.records import BASE, OWNER_NAME, Json, Sampling
 from openclaw.store import STORE_ERRORS, Store
@@ -44,6 +45,7 @@ class Router:
     def __init__(self, config: Config, store: Store) -> None:
         self._store = store
         self._launched = not config.engine.url
+        self._is_full = config.train.is_full
         self._dispatcher = Dispatcher(config.engine.max_hold_s)
         self._replicas = [
             Replica(find, config, store, self._dispatcher.notify) for find in _address_finders(config, store)
@@ -59,7 +61,10 @@ class Router:
                 await stack.enter_async_context(replica.client)
             stack.push_async_callback(self._stop_tasks)
             stack.enter_context(self._store.processes.announce(ROUTER, address))
-            self._start(serve(json_app(_routes(self._replicas, self._dispatcher), address.key), sock))
+            routes = _routes(self._replicas, self._dispatcher, apart=not self._is_full)
+            self._start(serve(json_app(routes, address.key), sock))
+            if self._is_full:
+                self._start(Rotation(self._replicas, self._dispatcher, self._store).run())
             self._clear_earlier_alerts()
             for number, replica in enumerate(self._replicas, 1):
                 alert = "engine" if number == 1 else f"engine-{number}"
@@ -124,7 +129,7 @@ class Router:
 
 def _address_finders(config: Config, store: Store) -> list[Callable[[], Address | None]]:
     if not config.engine.url:
-        return [partial(store.processes.find, ENGINE)]
+        return [partial(store.processes.find, name) for name in [ENGINE, *[SPARE] * config.train.is_full]]
     return [partial(Address, url, plain(config.engine.api_key)) for url in config.engine.url]
 
 
@@ -142,10 +147,11 @@ def _report_crash(task: asyncio.Task[None]) -> None:
         log.error("A part of the router has stopped.", exc_info=task.exception())
 
 
-def _routes(replicas: Sequence[Replica], dispatcher: Dispatcher) -> dict[str, Handler]:
+def _routes(replicas: Sequence[Replica], dispatcher: Dispatcher, *, apart: bool) -> dict[str, Handler]:
     """The router's HTTP API: an engine's, with versions as its models.
 
-    Under `/replicas/N`, the same routes reach one replica only.
+    Under `/replicas/N`, the same routes reach one replica only. Unless they are `apart`, the gate is not told
+    of those: with full weights it must not reload the one that serves, and each reload is checked anyway.
     """
 
     async def completions(among: Sequence[Replica], body: Json) -> Json | Frames:
@@ -174,10 +180,12 @@ def _routes(replicas: Sequence[Replica], dispatcher: Dispatcher) -> dict[str, Ha
 
     async def live_paths(_: Json) -> Json:
         await dispatcher.hold_until(lambda: _live(replicas))
-        return {"paths": [path for path, replica in paths.items() if replica.is_live]}
+        return {"paths": [path for path, replica in paths.items() if replica.is_live] if apart else [""]}
 
     async def sleep(body: Json) -> Json:
         await health(body)
+        if not apart:  # a spare that has only just started has its memory, and is not yet known to be live
+            await asyncio.gather(*(replica.reconcile() for replica in replicas if not replica.is_live))
         # Shielded: if the caller died now, the engine could fall asleep after a check had found it awake.
         await asyncio.shield(asyncio.gather(*(replica.sleep() for replica in _live(replicas))))
         return {}
@@ -249,7 +257,7 @@ def _alert_text(replica: Replica, launched: bool) -> str | None:
         return f"The engine at {where} refuses our key. Set engine.api_key, or OPENCLAW_RL_ENGINE_API_KEY."
     if isinstance(failure, VersionRefused):
         return (
-            f"{failure} The engine at {where} must allow adapters to be loaded while it runs, "
+            f"{failure} The engine at {where} must allow versions to be loaded while it runs, "
             "and see <data_dir>/versions at engine.versions_path."
         )
     return f"The engine at {where} is out of service: {failure}"

@@ -14,15 +14,16 @@ from openclaw.config.serving import ModelConfig
 from openclaw.errors import UserError
 from openclaw.model.codec.calls import ToolFormat
 from openclaw.model.codec.grammar import write_grammar
-from openclaw.model.codec.reply import THINK, THINK_END, ReplyParser
+from openclaw.model.codec.reasoning import tags_in
+from openclaw.model.codec.reply import ReplyParser
 from openclaw.model.codec.template import ChatTemplate, TemplateError
 from openclaw.model.codec.vocabulary import Vocabulary, without_marks
 from openclaw.model.hub import model_folder
 from openclaw.records import Json, Message, Structure
 from openclaw.text.unicode import well_formed
 
-_TAIL = 16
-"""Enough of a prompt's end, in tokens or characters, to hold `<think>` and the whitespace after it."""
+_TAIL = 32
+"""Enough of a prompt's end, in tokens or characters, to hold an opening tag and the whitespace after it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,6 +137,8 @@ class Codec:
         self.supports_tools = self.tool_format != "none"
         self.fingerprint = vocabulary.fingerprint
         self.stop_ids = files.stop_ids
+        self._tags = tags_in(files.template)
+        self._skips_reasoning = False
 
     @classmethod
     def load(cls, config: ModelConfig) -> Self:
@@ -147,6 +150,12 @@ class Codec:
         private = copy(self)
         private._vocabulary = self._vocabulary.private()
         return private
+
+    def without_reasoning(self) -> Self:
+        """A light copy for a model that reasons unasked. Its prompts end where the answer starts."""
+        direct = copy(self)
+        direct._skips_reasoning = True
+        return direct
 
     def encode_prompt(
         self,
@@ -168,8 +177,10 @@ class Codec:
             raise TemplateError("This model does not support tools: its chat template has no known format.")
         template = self._with_tools if tools else self._plain
         marked = template.render(messages, tools, template_args or {})
-        if (prefill or structured) and _opens_reasoning(without_marks(marked[-_TAIL:])):
-            marked += self._vocabulary.mark(f"\n{THINK_END}\n\n")
+        if prefill or structured or self._skips_reasoning:
+            is_open = self._opens_reasoning(without_marks(marked[-_TAIL:]))
+            start = self._tags.empty if self._skips_reasoning else self._tags.answer
+            marked += self._vocabulary.mark(self._tags.cut_short if is_open else start)
         return self._vocabulary.encode_marked(marked + well_formed(prefill), most)
 
     def anticipate(self, reply: Message) -> None:
@@ -206,9 +217,9 @@ class Codec:
             stop=stop,
             tools=tools,
             tool_format=tool_format if tools else "none",
-            thinking=_opens_reasoning(self.decode(prompt_ids[-_TAIL:])),
+            tags=self._tags,
+            thinking=self._opens_reasoning(self.decode(prompt_ids[-_TAIL:])),
         )
 
-
-def _opens_reasoning(prompt_end: str) -> bool:
-    return prompt_end.rstrip().endswith(THINK)
+    def _opens_reasoning(self, prompt_end: str) -> bool:
+        return prompt_end.rstrip().endswith(self._tags.opening)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from itertools import groupby, takewhile
 
-from openclaw.model.codec.reply import THINK, THINK_END
+from openclaw.model.codec.reasoning import THINK
 from openclaw.records import Message
 
 Repair = Callable[[list[Message]], list[Message]]
@@ -29,9 +29,13 @@ def lift_reasoning(messages: list[Message]) -> list[Message]:
 
 def _lifted(message: Message) -> Message:
     content = message["content"].lstrip()
-    if message["role"] != "assistant" or "reasoning_content" in message or not content.startswith(THINK):
+    if (
+        message["role"] != "assistant"
+        or "reasoning_content" in message
+        or not content.startswith(THINK.opening)
+    ):
         return message
-    reasoning, closed, answer = content.removeprefix(THINK).partition(THINK_END)
+    reasoning, closed, answer = content.removeprefix(THINK.opening).partition(THINK.closing)
     if not closed:
         return message
     return {**message, "content": answer.lstrip("\n"), "reasoning_content": reasoning.strip("\n")}

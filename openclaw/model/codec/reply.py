@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from openclaw.model.codec import calls
+from openclaw.model.codec.reasoning import ReasoningTags
 from openclaw.model.codec.vocabulary import Vocabulary
 from openclaw.records import Json, Message, ToolCall
 
-THINK, THINK_END = "<think>", "</think>"
 CALL, CALL_END = "<tool_call>", "</tool_call>"
 PYTHON_TAG = "<|python_tag|>"
 
@@ -32,7 +32,7 @@ class Text:
 
 @dataclass(frozen=True, slots=True)
 class Reasoning:
-    """A piece of the `<think>` block."""
+    """A piece of the reasoning that opens a reply."""
 
     text: str
 
@@ -58,6 +58,7 @@ class ReplyParser:
         stop: Iterable[str],
         tools: Sequence[Json],
         tool_format: calls.ToolFormat,
+        tags: ReasoningTags,
         thinking: bool,
     ) -> None:
         self.stop_string: str | None = None
@@ -68,7 +69,7 @@ class ReplyParser:
         self._utf8 = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._stops = StringMatcher(stop)
         self._writer = DeltaWriter()
-        self._markup = MarkupReader(self._writer, tools, tool_format, thinking=thinking)
+        self._markup = MarkupReader(self._writer, tools, tool_format, tags, thinking=thinking)
 
     def feed(self, ids: Sequence[int]) -> list[Delta]:
         """Take the next ids, and return the deltas that they complete."""
@@ -200,19 +201,26 @@ class StringMatcher:
 
 
 class MarkupReader:
-    """A state machine over a reply's tags: an optional `<think>` block, then text and tool calls.
+    """A state machine over a reply's tags: any reasoning, then text and tool calls.
 
     Each state is a method that consumes a piece of text, and returns the part that is left for the next
     state.
     """
 
     def __init__(
-        self, writer: DeltaWriter, tools: Sequence[Json], tool_format: calls.ToolFormat, *, thinking: bool
+        self,
+        writer: DeltaWriter,
+        tools: Sequence[Json],
+        tool_format: calls.ToolFormat,
+        tags: ReasoningTags,
+        *,
+        thinking: bool,
     ) -> None:
         self.malformed_call = False
         self._writer = writer
         self._tools = tools
         self._format = tool_format
+        self._tags = tags
         self._thinking = thinking
         self._head = ""
         self._call: list[str] = []
@@ -244,19 +252,22 @@ class MarkupReader:
         self._matcher = StringMatcher(needles)
 
     def _start(self, text: str) -> str:
-        """Look for an opening `<think>`. Later in the reply, that tag is ordinary text."""
+        """Look for the tag that opens reasoning. Later in the reply, that tag is ordinary text."""
         if not self._head:
             text = self._pass_blank(text)
         self._head += text
-        if self._head.startswith(THINK):
-            self._thinking, self._head = True, self._head.removeprefix(THINK)
-        elif THINK.startswith(self._head):
+        opening, answer = self._tags.opening, self._tags.answer
+        if self._head.startswith(opening):
+            self._thinking, self._head = True, self._head.removeprefix(opening)
+        elif answer and self._head.startswith(answer):
+            self._head = self._head.removeprefix(answer)
+        elif opening.startswith(self._head) or answer.startswith(self._head):
             return ""
         return self._leave_start()
 
     def _leave_start(self) -> str:
         if self._thinking:
-            self._enter(self._reasoning, [THINK_END])
+            self._enter(self._reasoning, [self._tags.closing])
         else:
             self._enter(self._answer)
         return self._head

@@ -1,67 +1,99 @@
 """The interface of a backend, and the checkpoint and metrics that cross it."""
 
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, Self
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from openclaw.config.train import LoraConfig
+from openclaw.config import Config
 from openclaw.errors import UserError
+from openclaw.model.hub import model_folder
+from openclaw.model.merging import Merge, plain_name, read_weights
 from openclaw.records import Json, Sample
+from openclaw.store.version_files import OPTIMIZER_FILES, kind_of
 
 
 @dataclass(frozen=True)
-class Checkpoint:
+class Checkpoint(ABC):
     """The trained state as plain tensors: what a version's folder holds, and what travels to Ray workers."""
 
-    adapter_config: Json
-    adapter: dict[str, Tensor]
-    """The LoRA weights, under PEFT's names."""
+    settings: Json
+    weights: dict[str, Tensor]
     optimizer: dict[str, Tensor]
     """AdamW's `step`, `exp_avg` and `exp_avg_sq`, each as `<parameter>/<name>`. Empty before any step."""
 
     def save(self, folder: Path) -> None:
-        """Write the files. PEFT and vLLM load the folder as an adapter, unchanged."""
-        (folder / "adapter_config.json").write_text(json.dumps(self.adapter_config, indent=2, default=sorted))
+        """Write the files. Transformers and vLLM load the folder as it is."""
         try:
-            save_file(self.adapter, folder / "adapter_model.safetensors", {"format": "pt"})
-            save_file(self.optimizer, folder / "optimizer.safetensors")
+            self._save_weights(folder)
+            save_file(self.optimizer, folder / OPTIMIZER_FILES[kind_of(folder)])
         except SafetensorError as error:  # how it reports a full disk
             raise OSError(str(error)) from error
 
-    @classmethod
-    def load(cls, folder: Path, lora: LoraConfig) -> "Checkpoint":
-        """Read a saved checkpoint. One that is unreadable or does not match `lora` is a `UserError`."""
+    @staticmethod
+    def load(folder: Path, config: Config) -> "Checkpoint":
+        """Read a saved checkpoint. One that is unreadable or does not match `config` is a `UserError`."""
+        kind = kind_of(folder)
         try:
-            config = json.loads((folder / "adapter_config.json").read_text())
-            loaded = cls(
-                config,
-                load_file(folder / "adapter_model.safetensors"),
-                load_file(folder / "optimizer.safetensors"),
-            )
+            optimizer = load_file(folder / OPTIMIZER_FILES[kind])
+            if kind != config.train.weights:
+                raise UserError(f"To go on from version {folder.name}, set train.weights={kind}.")
+            return (FullCheckpoint if kind == "full" else LoraCheckpoint).read(folder, config, optimizer)
         except (OSError, ValueError, SafetensorError) as error:
             raise UserError(
                 f"Version {folder.name} cannot be read ({error}). Restore {folder} from a backup."
             ) from error
-        if (config["r"], config["lora_alpha"]) != (lora.rank, lora.alpha):
+
+    @abstractmethod
+    def _save_weights(self, folder: Path) -> None: ...
+
+
+class LoraCheckpoint(Checkpoint):
+    """`settings` are PEFT's, and `weights` have its names."""
+
+    @classmethod
+    def read(cls, folder: Path, config: Config, optimizer: dict[str, Tensor]) -> Self:
+        settings, lora = json.loads((folder / "adapter_config.json").read_text()), config.train.lora
+        if (settings["r"], settings["lora_alpha"]) != (lora.rank, lora.alpha):
             raise UserError(
                 f"Version {folder.name} has another shape. To go on from it, set "
-                f"train.lora.rank={config['r']} train.lora.alpha={config['lora_alpha']}; "
+                f"train.lora.rank={settings['r']} train.lora.alpha={settings['lora_alpha']}; "
                 "to start afresh, set another data_dir."
             )
-        return loaded
+        return cls(settings, load_file(folder / "adapter_model.safetensors"), optimizer)
+
+    def _save_weights(self, folder: Path) -> None:
+        (folder / "adapter_config.json").write_text(json.dumps(self.settings, indent=2, default=sorted))
+        save_file(self.weights, folder / "adapter_model.safetensors", {"format": "pt"})
+
+
+class FullCheckpoint(Checkpoint):
+    """`settings` name the base model, whose layout the files have. `weights` go by their `plain_name`.
+
+    They are kept in float32, since an update is mostly smaller than the step between two numbers in bfloat16.
+    """
+
+    @classmethod
+    def read(cls, folder: Path, config: Config, optimizer: dict[str, Tensor]) -> Self:
+        weights = {plain_name(name): weight for name, weight in read_weights(folder).items()}
+        return cls({"base": config.model.name}, weights, optimizer)
+
+    def _save_weights(self, folder: Path) -> None:
+        Merge(model_folder(self.settings["base"], weights=True), self.weights).write(folder, torch.float32)
 
 
 class Backend(Protocol):
     """Holds the model and the optimizer. Every call blocks."""
 
     def state(self) -> Checkpoint:
-        """A copy of the adapter and the optimizer state, on the CPU."""
+        """A copy of the trained weights and the optimizer state, on the CPU."""
 
     def restore(self, state: Checkpoint) -> None: ...
 
@@ -75,7 +107,7 @@ class Backend(Protocol):
         """One optimizer update. The metrics include `loss` and `grad_norm`, the norm before clipping."""
 
     def score(self, prompt_ids: list[int], reply_ids: list[int], *, frozen: bool = False) -> list[float]:
-        """The log-probability of each token of a reply, under the adapter or the frozen base."""
+        """The log-probability of each token of a reply, under the policy or the frozen base."""
 
     def acquire_gpu(self) -> None:
         """Move the model onto the GPU, once the engine that shares it is asleep."""

@@ -7,7 +7,7 @@ import torch
 from openclaw.config import Config
 from openclaw.records import Sample
 from openclaw.training.backends.base import Checkpoint, Means
-from openclaw.training.backends.policy import Policy
+from openclaw.training.backends.policies import load_policy
 from openclaw.training.backends.prefix_groups import prefix_groups
 from openclaw.training.backends.workload import PackedWorkload, RankGroup, Workload, set_up_update
 
@@ -18,10 +18,12 @@ class LocalBackend:
     def __init__(self, config: Config) -> None:
         self._config = config.train
         self._device = config.model.device
-        self._policy = Policy(config)
-        self._adapter = self._policy.adapter()
+        self._policy = load_policy(config)
         self._optimizer = torch.optim.AdamW(
-            self._adapter.values(), self._config.lr, weight_decay=self._config.weight_decay
+            self._policy.trained().values(),
+            self._config.lr,
+            weight_decay=self._config.weight_decay,
+            foreach=False if self._config.is_full else None,  # it would need another copy of every weight
         )
         self._work: Workload | PackedWorkload | None = None
 
@@ -32,6 +34,7 @@ class LocalBackend:
         self._policy.restore(state, self._optimizer)
 
     def begin(self, samples: Sequence[Sample], rate: float = 1.0) -> None:
+        self._optimizer.zero_grad()  # of a pass that failed
         set_up_update(self._policy, self._optimizer, self._config, rate)
         self._weight = 1 / len(samples)
         if PackedWorkload.suits(self._policy, samples, self._config):
@@ -42,24 +45,29 @@ class LocalBackend:
     def train_pass(self) -> dict[str, float]:
         assert self._work is not None
         means = Means()
-        self._optimizer.zero_grad()
         for loss in self._work.losses(means, self._weight):
             loss.backward()  # type: ignore[no-untyped-call]
-        norm = torch.nn.utils.clip_grad_norm_(self._adapter.values(), self._config.grad_clip)
+        norm = self._policy.clip_gradient(self._config.grad_clip)
         self._optimizer.step()
-        return means.result() | {"grad_norm": norm.item()}
+        self._optimizer.zero_grad()
+        return means.result() | {"grad_norm": norm}
 
     def score(self, prompt_ids: list[int], reply_ids: list[int], *, frozen: bool = False) -> list[float]:
         return self._policy.score(prompt_ids, reply_ids, frozen=frozen)
 
     def acquire_gpu(self) -> None:
-        self._policy.to(self._device)
+        self._move(self._device)
 
     def release_gpu(self) -> None:
         self._work = None
         self._optimizer.zero_grad()
-        self._policy.to("cpu")
+        self._move("cpu")
         torch.cuda.empty_cache()
 
     def close(self) -> None:
         self._work = None
+
+    def _move(self, device: str) -> None:
+        self._policy.to(device)
+        for state in self._optimizer.state.values():
+            state |= {name: moment.to(device) for name, moment in state.items() if moment.ndim}

@@ -1,22 +1,22 @@
-"""The model that both backends train: a frozen base with a LoRA adapter."""
+"""The model that both backends train, and its forward pass. `policies` says which weights change."""
 
 import logging
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import cast
 
 import torch
-from peft import LoraConfig, PeftModel, get_peft_model
-from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 from torch.distributed.tensor import DTensor
+from torch.nn.utils import get_total_norm
 from torch.optim import Optimizer
 from torch.utils.hooks import RemovableHandle
+from transformers import PreTrainedModel
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from openclaw.config import Config
-from openclaw.model.cpu_linear import frozen_linear
-from openclaw.model.loading import load_model
 from openclaw.training.backends.base import Checkpoint
 from openclaw.training.backends.packing import Pack
 from openclaw.training.backends.prefix_groups import Prefix, enable_sharing
@@ -24,25 +24,25 @@ from openclaw.training.backends.prefix_groups import Prefix, enable_sharing
 log = logging.getLogger(__name__)
 
 
-class Policy(nn.Module):
-    """The model being trained. Its forward pass returns hidden states, and `logprobs` applies the head.
+class Policy(nn.Module, ABC):
+    """The model being trained. Its forward pass returns hidden states, and `logprobs` applies a head.
 
     The head is applied to a few positions at a time, so a reply is held as hidden states, which are a
-    hundredth of the size of its logits. The old policy and the teacher are held the same way, since the head
-    is frozen and so the same for all three.
+    hundredth of the size of its logits. The old policy and the teacher are held the same way, each with the
+    head that it had.
     """
 
-    def __init__(self, config: Config) -> None:
+    model: nn.Module
+    """What holds the trained parameters, and is sharded under FSDP."""
+
+    def __init__(self, config: Config, base: PreTrainedModel) -> None:
         super().__init__()
-        self._name = config.model.name
         self._chunk = config.train.logit_chunk
         self._checkpoint_above = config.train.checkpoint_above
-        base = load_model(config.model, nf4=config.train.quantize == "nf4")
-        self.head = base.get_output_embeddings()  # type: ignore[no-untyped-call]
-        base.set_output_embeddings(nn.Identity())  # type: ignore[no-untyped-call]
-        self._cap: float | None = getattr(base.config, "final_logit_softcapping", None)
-        if self._cap:  # Gemma's, which belongs after the head
-            base.config.final_logit_softcapping = None
+        self._cap: float | None = getattr(base.config.get_text_config(), "final_logit_softcapping", None)
+        self.loss_scale = 256.0 if config.model.dtype == "float16" else 1.0
+        """Without it, small gradients would round to 0 on their way through float16 layers."""
+        self.head = self.base_head = self.old_head = take_head(base)
         base.gradient_checkpointing_enable({"use_reentrant": False})  # type: ignore[no-untyped-call]
         base.disable_input_require_grads()  # type: ignore[no-untyped-call]
         self._layers = [layer for layer in base.modules() if isinstance(layer, GradientCheckpointingLayer)]
@@ -52,51 +52,69 @@ class Policy(nn.Module):
             log.warning(
                 "%s cannot share a prefix between turns, so each is computed whole.", type(base).__name__
             )
-        projections = {
-            name.rpartition(".")[2] for name, layer in base.named_modules() if isinstance(layer, nn.Linear)
-        }
-        lora = config.train.lora
-        adapter = LoraConfig(
-            r=lora.rank, lora_alpha=lora.alpha, target_modules=sorted(projections), task_type="CAUSAL_LM"
-        )
-        torch.manual_seed(config.train.seed)
-        self.model = cast(PeftModel, get_peft_model(base, adapter))
-        self.eval()
+
+    @abstractmethod
+    def trained(self) -> dict[str, nn.Parameter]:
+        """The trained parameters, by their names in a checkpoint."""
+
+    @abstractmethod
+    def _checkpoint_of(self, weights: dict[str, Tensor], optimizer: dict[str, Tensor]) -> Checkpoint:
+        """A copy of these tensors on the CPU."""
+
+    @abstractmethod
+    def _as_base(self) -> AbstractContextManager[None]:
+        """Inside the block, `_decode` gives the base model's hidden states."""
+
+    @abstractmethod
+    def _decode(self, ids_1T: Tensor, **options: object) -> Tensor:
+        """The hidden states at the positions that `logits_to_keep` names."""
+
+    @abstractmethod
+    def _logits(self, hidden_TD: Tensor, head: nn.Linear) -> Tensor: ...
+
+    def remember_head(self) -> None:
+        """Make `old_head` what `head` is now. One that is not trained always is."""
 
     @property
     def device(self) -> torch.device:
-        return cast(torch.device, self.head.weight.device)
-
-    def adapter(self) -> dict[str, nn.Parameter]:
-        """The trained parameters, by the names that PEFT saves them under."""
-        return {
-            name.replace(".default", ""): p for name, p in self.model.named_parameters() if "lora_" in name
-        }
+        return self.head.weight.device
 
     def checkpoint(self, optimizer: Optimizer) -> Checkpoint:
-        """A copy of the adapter and of its optimizer state, on the CPU. Under FSDP, of this rank's shard."""
-        adapter, config = self.adapter(), self.model.peft_config["default"].to_dict()
-        return Checkpoint(
-            config | {"base_model_name_or_path": self._name, "inference_mode": True},
-            {name: _shard(parameter).to("cpu", copy=True) for name, parameter in adapter.items()},
+        """A copy of the trained weights and of their optimizer state. Under FSDP, of this rank's shard."""
+        trained = self.trained()
+        return self._checkpoint_of(
+            {name: _shard(parameter) for name, parameter in trained.items()},
             {
-                f"{name}/{moment}": _shard(value).to("cpu", copy=True)
-                for name, parameter in adapter.items()
-                for moment, value in optimizer.state[parameter].items()
+                f"{name}/{moment}": _shard(value)
+                for name, parameter in trained.items()
+                for moment, value in optimizer.state.get(parameter, {}).items()
             },
         )
 
     def restore(self, state: Checkpoint, optimizer: Optimizer) -> None:
-        """Load what `checkpoint` returned into the adapter and the optimizer."""
-        adapter = self.adapter()
-        for name, parameter in adapter.items():
-            _shard(parameter).copy_(state.adapter[name])
+        """Load what `checkpoint` returned into the weights and the optimizer."""
+        trained = self.trained()
+        for name, parameter in trained.items():
+            _shard(parameter).copy_(state.weights[name])
         optimizer.state.clear()
         for key, value in state.optimizer.items():
             name, moment = key.split("/")
-            held = torch.empty_like(adapter[name] if value.ndim else value)  # AdamW's step stays on the CPU
+            held = torch.empty_like(trained[name] if value.ndim else value)  # AdamW's step stays on the CPU
             _shard(held).copy_(value)
-            optimizer.state[adapter[name]][moment] = held
+            optimizer.state[trained[name]][moment] = held
+
+    def clip_gradient(self, limit: float) -> float:
+        """Undo `loss_scale`, and shorten the gradient to at most `limit`. Returns its norm before that."""
+        gradients = [each.grad for each in self.trained().values() if each.grad is not None]
+        sharded = [each for each in gradients if isinstance(each, DTensor)]
+        norm = float(get_total_norm([each for each in gradients if not isinstance(each, DTensor)]))
+        if sharded:
+            norm = math.hypot(norm, float(cast(DTensor, get_total_norm(sharded)).full_tensor()))
+        norm /= self.loss_scale
+        if (factor := min(1, limit / (norm + 1e-6)) / self.loss_scale) != 1:
+            for gradient in gradients:
+                _shard(gradient).mul_(factor)
+        return norm
 
     def freeze(self, depth: float) -> None:
         """From now on, give no gradient to this share of the layers, counted from the input."""
@@ -122,10 +140,7 @@ class Policy(nn.Module):
         ids, positions, rows = (
             torch.tensor(each, device=self.device) for each in (pack.ids, pack.positions, pack.outputs)
         )
-        hidden_1TD: Tensor = self.model(
-            ids[None], position_ids=positions[None], logits_to_keep=rows, use_cache=False, attend=pack.attend
-        ).logits
-        return hidden_1TD[0]
+        return self._decode(ids[None], position_ids=positions[None], logits_to_keep=rows, attend=pack.attend)
 
     def shares(self, prefix_ids: list[int]) -> bool:
         """Whether this prefix gets a forward pass of its own, for several turns to share."""
@@ -146,22 +161,14 @@ class Policy(nn.Module):
         if start:
             options["position_ids"] = torch.arange(start, len(ids), device=self.device)[None]
         tokens = torch.tensor([ids[start:]], device=self.device)
-        hidden_1TD: Tensor = self.model(tokens, logits_to_keep=outputs, use_cache=False, **options).logits
-        return hidden_1TD[0].clone()  # a view would keep the whole prompt's states alive
+        hidden_TD = self._decode(tokens, logits_to_keep=outputs, **options)
+        return hidden_TD.clone()  # a view would keep the whole prompt's states alive
 
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        """Run as the base model inside the block: the adapter is off, and no gradient is kept."""
-        layers = [layer for layer in self.model.modules() if isinstance(layer, LoraLayer)]
-        # PEFT's own switch also flips `requires_grad`, which sharded parameters must keep.
-        for layer in layers:
-            layer._disable_adapters = True
-        try:
-            with torch.no_grad():
-                yield
-        finally:
-            for layer in layers:
-                layer._disable_adapters = False
+        """Run as the base model inside the block, and keep no gradient."""
+        with self._as_base(), torch.no_grad():
+            yield
 
     def chunks(self, positions: int) -> list[slice]:
         """Split a reply's positions into slices of at most `train.logit_chunk`."""
@@ -169,25 +176,38 @@ class Policy(nn.Module):
             slice(start, min(start + self._chunk, positions)) for start in range(0, positions, self._chunk)
         ]
 
-    def logprobs(self, hidden_TD: Tensor) -> Tensor:
+    def logprobs(self, hidden_TD: Tensor, head: nn.Linear) -> Tensor:
         """Log-probabilities over the whole vocabulary. They are large, so pass one chunk at a time."""
-        logits_TV = frozen_linear(hidden_TD, self.head.weight, self.head.bias).float()
+        logits_TV = self._logits(hidden_TD, head).float()
         if logits_TV.requires_grad and logits_TV.is_cpu:
             logits_TV.register_hook(_without_denormals)  # type: ignore[no-untyped-call]
         return (self._cap * (logits_TV / self._cap).tanh() if self._cap else logits_TV).log_softmax(-1)
 
     @torch.no_grad()
-    def token_logprobs(self, hidden_TD: Tensor, reply_ids: list[int]) -> Tensor:
+    def token_logprobs(self, hidden_TD: Tensor, reply_ids: list[int], head: nn.Linear) -> Tensor:
         """The log-probability of each of the reply's tokens, from its hidden states."""
         tokens_T1 = torch.tensor(reply_ids, device=self.device)[:, None]
-        parts = [self.logprobs(hidden_TD[at]).gather(-1, tokens_T1[at]) for at in self.chunks(len(reply_ids))]
+        parts = [
+            self.logprobs(hidden_TD[at], head).gather(-1, tokens_T1[at]) for at in self.chunks(len(reply_ids))
+        ]
         return torch.cat(parts)[:, 0]
 
     @torch.no_grad()
     def score(self, prompt_ids: list[int], reply_ids: list[int], *, frozen: bool = False) -> list[float]:
-        """Score a reply token by token, with the adapter or, if `frozen`, with the base alone."""
+        """Score a reply token by token, as trained or, if `frozen`, as the base."""
         with self.frozen() if frozen else nullcontext():
-            return self.token_logprobs(self(prompt_ids, reply_ids), reply_ids).tolist()
+            return self.token_logprobs(
+                self(prompt_ids, reply_ids), reply_ids, self.base_head if frozen else self.head
+            ).tolist()
+
+
+def take_head(model: PreTrainedModel) -> nn.Linear:
+    """Remove the model's head, and Gemma's cap after it, so that its `logits` are hidden states."""
+    head: nn.Linear = model.get_output_embeddings()  # type: ignore[no-untyped-call]
+    model.set_output_embeddings(nn.Identity())  # type: ignore[no-untyped-call]
+    if getattr(text := model.config.get_text_config(), "final_logit_softcapping", None):
+        text.final_logit_softcapping = None
+    return head
 
 
 def _shard(tensor: Tensor) -> Tensor:

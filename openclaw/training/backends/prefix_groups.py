@@ -27,6 +27,7 @@ _ARCHITECTURES = {
     "granitemoe",
     "granitemoehybrid",
     "llama",
+    "ministral3",
     "mistral",
     "qwen2",
     "qwen3",
@@ -149,7 +150,7 @@ def enable_sharing(model: PreTrainedModel) -> bool:
 
     It does if a prefix's only effect on later tokens is through each layer's keys and values.
     """
-    config = model.config
+    config = model.config.get_text_config()
     plain = (
         config.model_type in _ARCHITECTURES
         and set(getattr(config, "layer_types", None) or ()) <= {"attention", "full_attention"}

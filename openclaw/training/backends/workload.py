@@ -63,6 +63,7 @@ class Workload:
 
     def __init__(self, policy: Policy, groups: Sequence[RankGroup], config: TrainConfig) -> None:
         self._policy = policy
+        policy.remember_head()
         self._groups = [(part, self._sample_losses(part, config)) for part in groups]
 
     def __len__(self) -> int:
@@ -77,6 +78,7 @@ class Workload:
 
         The caller must run the backward pass of each loss before it takes the next.
         """
+        weight *= self._policy.loss_scale
         for part, sample_losses in self._groups:
             prefix = self._policy.compute_prefix(part.group.prefix, sharded=sharded)
             for sample_loss in sample_losses:
@@ -124,13 +126,13 @@ class PackedWorkload:
             targets = [each for sample in pack.samples for each in sample.targets]
             weights = [each for sample in pack.samples for each in sample.weights]
             for at in self._policy.chunks(len(targets)):
-                policy_TV = self._policy.logprobs(detached_TD[at])
+                policy_TV = self._policy.logprobs(detached_TD[at], self._policy.head)
                 loss = target_kl(_padded(targets[at], weights[at], policy_TV), policy_TV).sum()
-                loss.backward()  # type: ignore[no-untyped-call]
+                (weight * self._policy.loss_scale * loss).backward()  # type: ignore[no-untyped-call]
                 total += loss.item()
             means.add({"loss": total / len(pack.samples)}, len(pack.samples))
             assert detached_TD.grad is not None
-            yield weight * (hidden_TD * detached_TD.grad).sum()
+            yield (hidden_TD * detached_TD.grad).sum()
 
 
 def set_up_update(policy: Policy, optimizer: Optimizer, config: TrainConfig, rate: float) -> None:
@@ -161,7 +163,9 @@ class SampleLoss:
         self._chunks = policy.chunks(len(sample.response_ids))
         self._frozen = frozen
         self._base_T = (
-            policy.token_logprobs(frozen[-1], sample.response_ids) if config.loss.kl_weight else None
+            policy.token_logprobs(frozen[-1], sample.response_ids, policy.base_head)
+            if config.loss.kl_weight
+            else None
         )
         self._first_pass = True
 
@@ -189,7 +193,7 @@ class SampleLoss:
         return total
 
     def _chunk_loss(self, hidden_TD: Tensor, at: slice, first: bool) -> tuple[Tensor, dict[str, float]]:
-        policy_TV = self._policy.logprobs(hidden_TD)
+        policy_TV = self._policy.logprobs(hidden_TD, self._policy.head)
         old_TV = policy_TV.detach() if first else self._teachers.old(at)
         targets = self._sample.targets[at]
         inputs = LossInputs(
@@ -243,7 +247,7 @@ class Teachers:
         return teacher_TV
 
     def old(self, at: slice) -> Tensor:
-        return self._policy.logprobs(self._old_TD[at])
+        return self._policy.logprobs(self._old_TD[at], self._policy.old_head)
 
     def own(self, at: slice, filler_TV: Tensor) -> Iterator[Tensor]:
         for teacher in self._own:
@@ -258,7 +262,7 @@ class Teachers:
 
     def _logprobs(self, teacher: _Teacher, positions: list[int], old_TV: Tensor) -> Tensor:
         if isinstance(teacher, Tensor):
-            return self._policy.logprobs(teacher[positions])
+            return self._policy.logprobs(teacher[positions], self._policy.base_head)
         return torch.stack(
             [
                 _full_distribution(teacher.top[at], {self._reply_ids[at]: teacher.reply_logprobs[at]}, old_V)

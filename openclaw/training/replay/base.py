@@ -11,8 +11,8 @@ from typing import Self, TypeVar
 
 from openclaw.config import Config
 from openclaw.engine.client import EngineError
+from openclaw.engine.probe import ProbeScores
 from openclaw.errors import UserError
-from openclaw.gate.probe import ProbeScores
 from openclaw.model.codec import Codec
 from openclaw.records import BASE, Json, Standing, Turn, Version
 from openclaw.store import STORE_ERRORS, Store, serial
@@ -96,7 +96,7 @@ class Replay(ABC):
                 [""] * len(self._plan.turn_ids), store.versions.depth(config.replay.start)
             )
         if last and self._position.steps:
-            self._update = Update(Checkpoint.load(last, config.train.lora), ProbeScores.load(last), {})
+            self._update = Update(Checkpoint.load(last, config), ProbeScores.load(last), {})
         self._start = self._update.state if self._update else load_version(store, config.replay.start, config)
 
     def is_recorded(self) -> bool:
@@ -153,7 +153,7 @@ class Replay(ABC):
         except (UserError, *STORE_ERRORS):
             versions.remove_files(name)
             raise
-        versions.prune(self._config.retention.versions)
+        versions.prune(self._config.retention.versions, self._config.retention.full_gb)
 
     def report(self) -> Json:
         """The `--json` report, which counts every stored turn once. Raises if nothing was trained."""

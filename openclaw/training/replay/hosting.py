@@ -11,6 +11,7 @@ from openclaw.engine.router.client import ROUTER
 from openclaw.errors import UserError
 from openclaw.model.hub import model_folder
 from openclaw.records import BASE, Json
+from openclaw.runtime.preparing import check_full_weights
 from openclaw.runtime.processes import POLL_S
 from openclaw.runtime.stage_process import GRACE_S
 from openclaw.runtime.supervisor import isolated_config, serving, supervise
@@ -58,6 +59,8 @@ def select(config: Config) -> Json:
         scan = Scan(store, config.replay.shards, withdrawn=config.replay.include_withdrawn)
         work.begin(make_plan(config, scan, withdrawals))
     store.owner.bind_model(config.model.name)
+    if config.train.is_full:
+        check_full_weights(config, store.owner)
     model_folder(config.model.name, weights=True)
     with work.in_use():
         return {"stage": "selected", "turns": len(work.plan().turn_ids), "resumed": resumed}

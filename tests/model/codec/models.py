@@ -22,6 +22,9 @@ LLAMA = {"bos_token": "<|begin_of_text|>", "eos_token": "<|eot_id|>"}
 LLAMA_TOKENS = ["<|start_header_id|>", "<|end_header_id|>", "<|eom_id|>", "<|python_tag|>"]
 PHI_TOKENS = ["<|system|>", "<|user|>", "<|assistant|>", "<|end|>"]
 
+HARMONY_TOKENS = ["<|start|>", "<|channel|>", "<|message|>", "<|end|>", "<|call|>"]
+MISTRAL_TOKENS = ["[INST]", "[/INST]", "[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]", "[THINK]", "[/THINK]"]
+
 BORROWED = {
     "qwen3": (QWEN, QWEN_TOKENS),
     "qwen3_instruct_2507": (QWEN, QWEN_TOKENS),
@@ -32,6 +35,12 @@ BORROWED = {
     "llama3_2": (LLAMA, LLAMA_TOKENS),
     "gemma": ({"bos_token": "<bos>", "eos_token": "<end_of_turn>"}, ["<start_of_turn>"]),
     "phi4_mini": ({"eos_token": "<|endoftext|>"}, PHI_TOKENS),
+}
+REASONERS = {
+    "qwen3_thinking_2507": (QWEN, QWEN_TOKENS),
+    "gemma4": ({"bos_token": "<bos>", "eos_token": "<turn|>"}, ["<|turn>", "<|channel>", "<channel|>"]),
+    "gptoss": ({"eos_token": "<|return|>"}, HARMONY_TOKENS),
+    "mistral_medium_3_5": ({"bos_token": "<s>", "eos_token": "</s>"}, MISTRAL_TOKENS),
 }
 TOOL_FORMATS = {
     "granite": "json",
@@ -90,9 +99,9 @@ def codec(family):
 
 @cache
 def folder(family):
-    if family not in BORROWED:
+    if family not in BORROWED | REASONERS:
         return model_folder({"granite": GRANITE, "smollm2": SMOLLM}[family], weights=False)
-    named, plain = BORROWED[family]
+    named, plain = (BORROWED | REASONERS)[family]
     path = CACHE / f"codec-{TRL}" / family
     CACHE.mkdir(exist_ok=True)
     with FileLock(CACHE / "codec.lock"):

@@ -9,7 +9,7 @@ from peft import PeftModel
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from openclaw.config import load_config
-from openclaw.config.train import METHODS, LoraConfig
+from openclaw.config.train import METHODS
 from openclaw.errors import UserError
 from openclaw.records import Sample, ServedTeacher
 from openclaw.training.backends.base import Checkpoint
@@ -128,11 +128,11 @@ def test_resuming_gives_the_same_adapter_as_going_on(backend, tmp_path, quantize
     optimize(host, samples, 2)
 
     resumed = backend(f"train.quantize={quantize}", "train.seed=1")
-    resumed.restore(Checkpoint.load(tmp_path, LoraConfig()))
+    resumed.restore(Checkpoint.load(tmp_path, load_config()))
     optimize(resumed, samples, 2)
-    torch.testing.assert_close(resumed.state().adapter, host.state().adapter)
+    torch.testing.assert_close(resumed.state().weights, host.state().weights)
     with pytest.raises(UserError, match=r"train\.lora\.rank=16"):
-        Checkpoint.load(tmp_path, LoraConfig(rank=4))
+        Checkpoint.load(tmp_path, load_config(["train.lora.rank=4"]))
 
 
 def test_scoring_leaves_nf4_weights_in_the_layout_that_can_be_trained_through(backend, monkeypatch):
@@ -202,5 +202,26 @@ def test_packed_examples_give_the_gradient_of_each_run_alone_and_only_in_the_upp
     alone, alone_gradient, _ = train()
     assert packed["loss"] == pytest.approx(alone["loss"], rel=1e-4)
     torch.testing.assert_close(packed_gradient, alone_gradient, atol=1e-6, rtol=1e-3)
-    moved = {name.split(".")[4] for name, value in state.adapter.items() if "lora_B" in name and value.any()}
+    moved = {name.split(".")[4] for name, value in state.weights.items() if "lora_B" in name and value.any()}
     assert moved == {"1"}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        ["model.dtype=bfloat16"],
+        ["model.dtype=float16"],
+        ["model.dtype=bfloat16", "train.weights=full"],
+    ],
+    ids=" ".join,
+)
+@pytest.mark.parametrize("method", ["distill", "combine"])
+def test_the_gradient_in_half_precision_is_close_to_that_in_float32(backend, method, settings):
+    def gradient_with(*overrides):
+        host = backend(method, *overrides)
+        turn = sample(host, 1.0, HINTED[:1])
+        return gradient(host, [example(turn) if method == "distill" else turn])
+
+    (exact, expected), (rounded, found) = gradient_with(*settings[1:]), gradient_with(*settings)
+    assert rounded["grad_norm"] == pytest.approx(exact["grad_norm"], rel=0.05)
+    assert torch.cosine_similarity(found.float(), expected.float(), 0) > 0.99

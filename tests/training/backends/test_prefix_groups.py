@@ -11,6 +11,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 from openclaw.config import load_config
 from openclaw.records import Sample
 from openclaw.training.backends import local
+from openclaw.training.backends.policies import load_policy
 from openclaw.training.backends.policy import Policy
 from openclaw.training.backends.prefix_groups import PrefixGroup, prefix_groups
 from openclaw.training.step import open_backend, optimize
@@ -98,7 +99,7 @@ def test_policy_and_teachers_each_read_a_shared_prefix_once(monkeypatch):
 
 
 def test_a_prefix_holds_nothing_of_its_recomputation():
-    policy = Policy(
+    policy = load_policy(
         load_config([f"model.name={tiny_model()}", "model.device=cpu", "train.checkpoint_above=0"])
     )
     prefix = policy.compute_prefix(AGENT)

@@ -63,7 +63,7 @@ def test_a_method_brings_its_defaults_however_it_is_chosen(method, lr, passes):
 
 
 def test_the_default_method_brings_its_defaults_unasked():
-    assert TrainConfig() == load_config(["distill"]).train
+    assert TrainConfig(quantize="none") == load_config(["distill", "model.device=cpu"]).train
 
 
 def test_every_method_has_a_config():

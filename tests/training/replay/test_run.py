@@ -6,8 +6,8 @@ from math import nan
 import pytest
 
 from openclaw.engine.client import EngineError
+from openclaw.engine.probe import ProbeScores
 from openclaw.errors import UserError
-from openclaw.gate.probe import ProbeScores
 from openclaw.records import BASE, MALFORMED_CALL, Exclusion, Source, Standing, Verdict, Version
 from openclaw.scoring import rejudge as rejudging
 from openclaw.store import Store

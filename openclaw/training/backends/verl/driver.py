@@ -20,9 +20,7 @@ from openclaw.training.backends.verl.cluster import connection, own_cluster
 from openclaw.training.backends.verl.worker import RankBatch
 from openclaw.training.backends.verl.worker_group import (
     WorkerGroup,
-    join_checkpoint,
     split_batch,
-    split_checkpoint,
 )
 
 ATTEMPTS = 3
@@ -69,7 +67,7 @@ class VerlBackend:
         if self._committed and not has_moved and _same_tensors(state, self._committed):
             return  # the usual case: a step goes on from the one before it
         self._committed = copy.deepcopy(state)
-        self._if_alive(lambda group: group.scatter("restore", split_checkpoint(state, self._ranks)))
+        self._if_alive(lambda group: group.restore(state))
 
     def begin(self, samples: Sequence[Sample], rate: float = 1.0) -> None:
         parts = [replace(part, rate=rate) for part in split_batch(samples, self._ranks, self._config.train)]
@@ -104,7 +102,7 @@ class VerlBackend:
     def _commit(self) -> Checkpoint:
         """Fetch the workers' state if it has changed, and make it the one that a new group starts from."""
         if self._committed is None or self._has_moved():
-            self._committed = join_checkpoint(self._run(lambda group: group.call("state")))
+            self._committed = self._run(lambda group: group.state())
             self._since = [_Begun(last.parts) for last in self._since[-1:]]
         return self._committed
 
@@ -115,7 +113,7 @@ class VerlBackend:
         """Run `work` on the group, and again on a new group if Ray fails."""
         try:
             return work(self._group or self._rebuild())
-        except UserError:
+        except (UserError, torch.OutOfMemoryError):
             self._abandon_step()
             raise
         except RayError as error:
@@ -137,7 +135,7 @@ class VerlBackend:
         group = self._group = WorkerGroup(self._config)
         group.start(self._local_folder)
         if self._committed:
-            group.scatter("restore", split_checkpoint(self._committed, self._ranks))
+            group.restore(self._committed)
         for batch in self._since:
             group.scatter("begin", batch.parts)
             for _ in range(batch.passes):
@@ -159,7 +157,7 @@ class VerlBackend:
 
 
 def _same_tensors(one: Checkpoint, other: Checkpoint) -> bool:
-    these, those = one.adapter | one.optimizer, other.adapter | other.optimizer
+    these, those = one.weights | one.optimizer, other.weights | other.optimizer
     return these.keys() == those.keys() and all(torch.equal(these[name], those[name]) for name in these)
 
 

@@ -1,5 +1,6 @@
 """One rank: verl's `TrainingWorker` with the calls that the driver makes, and its engine."""
 
+import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,18 +10,22 @@ import ray
 import torch
 from tensordict import TensorDict
 from torch import Tensor, nn
+from torch.distributed.tensor import DTensor
+from torch.distributed.tensor.experimental import implicit_replication
 from verl.base_config import BaseConfig
 from verl.utils import tensordict_utils
 from verl.utils.device import get_device_id, get_torch_device
 from verl.utils.distributed import initialize_global_process_group_ray
 from verl.utils.fsdp_utils import apply_fsdp2
 from verl.workers.config import FSDPEngineConfig, FSDPOptimizerConfig, TrainingWorkerConfig
+from verl.workers.config.optimizer import build_optimizer
 from verl.workers.engine import FSDPEngine
 from verl.workers.engine_workers import TrainingWorker
 
 from openclaw.config import Config
 from openclaw.config.train import TrainConfig
 from openclaw.training.backends.base import Checkpoint, Means
+from openclaw.training.backends.policies import load_policy
 from openclaw.training.backends.policy import Policy
 from openclaw.training.backends.workload import RankGroup, Workload, set_up_update
 
@@ -54,7 +59,7 @@ class PolicyConfig(BaseConfig):  # type: ignore[misc]
 
 
 class PolicyEngine(FSDPEngine):  # type: ignore[misc]
-    """verl's FSDP2 engine around our `Policy`. The micro-batch loop, clipping and optimizer are verl's."""
+    """verl's FSDP2 engine around our `Policy`. The micro-batch loop and the optimizer are verl's."""
 
     policy: Policy
 
@@ -67,7 +72,7 @@ class PolicyEngine(FSDPEngine):  # type: ignore[misc]
         """Load the model on the CPU, so that no GPU ever holds all of it. Every rank builds the same one."""
         config: Config = self.model_config.config
         on_cpu = config.model.model_copy(update={"device": "cpu"})
-        self.policy = Policy(config.model_copy(update={"model": on_cpu}))
+        self.policy = load_policy(config.model_copy(update={"model": on_cpu}))
         return self.policy.model
 
     def _build_fsdp_module(self, module: nn.Module) -> nn.Module:
@@ -78,6 +83,25 @@ class PolicyEngine(FSDPEngine):  # type: ignore[misc]
         options = {"mesh": self.device_mesh, "reshard_after_forward": True, "ignored_params": whole}
         apply_fsdp2(module, options, self.engine_config)
         return module
+
+    def _build_optimizer(self, module: nn.Module) -> Any:
+        """With the head, which is outside the module."""
+        return build_optimizer(self.policy.trained().values(), self.optimizer_config)
+
+    def replicated(self) -> dict[str, nn.Parameter]:
+        """The trained parameters that every rank holds whole."""
+        return {name: each for name, each in self.policy.trained().items() if not isinstance(each, DTensor)}
+
+    def optimizer_step(self) -> float:
+        """verl's own cannot take a mixture of sharded and whole parameters."""
+        for parameter in self.replicated().values():
+            if parameter.grad is None:  # this rank had no turn
+                parameter.grad = torch.zeros_like(parameter)
+            torch.distributed.all_reduce(parameter.grad.div_(self.device_mesh.size()))
+        if math.isfinite(norm := self.policy.clip_gradient(self.optimizer_config.clip_grad)):
+            with implicit_replication():
+                self.optimizer.step()
+        return norm
 
     def _build_lr_scheduler(self, optimizer: object) -> None:
         return None
@@ -93,7 +117,9 @@ class PolicyEngine(FSDPEngine):  # type: ignore[misc]
     def to(self, device: str, model: bool = True, optimizer: bool = True, grad: bool = True) -> None:
         super().to(device, model, optimizer, grad)
         if model:
-            self.policy.head.to(device if device == "cpu" else get_device_id())
+            for part in self.policy.children():
+                if part is not self.policy.model:
+                    part.to(device if device == "cpu" else get_device_id())
             get_torch_device().synchronize()  # verl's copies are still under way
             get_torch_device().empty_cache()
 
@@ -129,6 +155,9 @@ class PolicyWorker(TrainingWorker):  # type: ignore[misc]
 
     def state(self) -> Checkpoint:
         return self._policy.checkpoint(self.engine.optimizer)
+
+    def replicated(self) -> set[str]:
+        return set(self.engine.replicated())
 
     def restore(self, state: Checkpoint) -> None:
         self._policy.restore(state, self.engine.optimizer)
@@ -170,5 +199,6 @@ def _worker_config(config: Config) -> TrainingWorkerConfig:
             lr=train.lr,
             weight_decay=train.weight_decay,
             clip_grad=train.grad_clip,
+            override_optimizer_config={"foreach": False} if train.is_full else None,
         ),
     )

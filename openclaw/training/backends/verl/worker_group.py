@@ -2,7 +2,7 @@
 
 import math
 import uuid
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from operator import sub
 from pathlib import Path
@@ -59,6 +59,13 @@ class WorkerGroup:
             **rendezvous,
         ).workers
         self.call("reset")
+        self._replicated = self.call("replicated")[0]
+
+    def state(self) -> Checkpoint:
+        return join_checkpoint(self.call("state"), self._replicated)
+
+    def restore(self, state: Checkpoint) -> None:
+        self.scatter("restore", split_checkpoint(state, len(self._workers), self._replicated))
 
     def call(self, method: str, *arguments: object) -> list[Any]:
         """Call a method on every rank with the same arguments. Returns the results by rank."""
@@ -93,7 +100,7 @@ def _results(calls: list[Any]) -> list[Any]:
         try:
             results[done] = ray.get(done)
         except RayTaskError as error:
-            if isinstance(error.cause, UserError):
+            if isinstance(error.cause, UserError | torch.OutOfMemoryError):
                 raise error.cause from None
             raise
     return [results[call] for call in calls]
@@ -130,36 +137,39 @@ def _count_passes(samples: list[Sample], config: TrainConfig) -> tuple[int, int,
     return len(samples), len(passes), sum(bool(group.prefix) for group in prefix_groups(passes))
 
 
-def split_checkpoint(state: Checkpoint, ranks: int) -> list[Checkpoint]:
+def split_checkpoint(state: Checkpoint, ranks: int, replicated: Collection[str] = ()) -> list[Checkpoint]:
     """Each rank's rows of every tensor, as FSDP2 shards them: the last ranks may get fewer, or none."""
 
     def rows(tensors: dict[str, Tensor], rank: int) -> dict[str, Tensor]:
-        return {name: _rows(tensor, rank, ranks).clone() for name, tensor in tensors.items()}
+        return {
+            name: (each if _is_whole(name, each, replicated) else _rows(each, rank, ranks)).clone()
+            for name, each in tensors.items()
+        }
 
     return [
-        Checkpoint(state.adapter_config, rows(state.adapter, rank), rows(state.optimizer, rank))
+        replace(state, weights=rows(state.weights, rank), optimizer=rows(state.optimizer, rank))
         for rank in range(ranks)
     ]
 
 
-def join_checkpoint(shards: Sequence[Checkpoint]) -> Checkpoint:
+def join_checkpoint(shards: Sequence[Checkpoint], replicated: Collection[str] = ()) -> Checkpoint:
     """The inverse of `split_checkpoint`."""
 
     def whole(parts: list[dict[str, Tensor]]) -> dict[str, Tensor]:
         return {
-            name: torch.cat([part[name] for part in parts]) if first.ndim else first
+            name: first if _is_whole(name, first, replicated) else torch.cat([part[name] for part in parts])
             for name, first in parts[0].items()
         }
 
-    return Checkpoint(
-        shards[0].adapter_config,
-        whole([shard.adapter for shard in shards]),
-        whole([shard.optimizer for shard in shards]),
-    )
+    weights, optimizer = whole([each.weights for each in shards]), whole([each.optimizer for each in shards])
+    return replace(shards[0], weights=weights, optimizer=optimizer)
+
+
+def _is_whole(name: str, tensor: Tensor, replicated: Collection[str]) -> bool:
+    """Whether every rank holds it, as each does AdamW's step."""
+    return not tensor.ndim or name.partition("/")[0] in replicated
 
 
 def _rows(tensor: Tensor, rank: int, ranks: int) -> Tensor:
-    if not tensor.ndim:  # AdamW's step, which every rank holds
-        return tensor
     size = math.ceil(len(tensor) / ranks)
     return tensor[rank * size : (rank + 1) * size]

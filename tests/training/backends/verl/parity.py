@@ -110,8 +110,8 @@ class Gaps:
 def moved(state):
     """With an adapter that is not zero, so that every parameter has a gradient and the base differs."""
     generator = torch.Generator().manual_seed(0)
-    adapter = {name: 0.02 * torch.randn(t.shape, generator=generator) for name, t in state.adapter.items()}
-    return replace(state, adapter=adapter, optimizer={})
+    adapter = {name: 0.02 * torch.randn(t.shape, generator=generator) for name, t in state.weights.items()}
+    return replace(state, weights=adapter, optimizer={})
 
 
 def begin_with(verl, train, samples):

@@ -5,7 +5,7 @@ import torch
 from ray.exceptions import ActorDiedError
 
 from openclaw.errors import UserError
-from openclaw.training.backends.base import Checkpoint, Means
+from openclaw.training.backends.base import LoraCheckpoint, Means
 from openclaw.training.backends.verl import driver
 from openclaw.training.step import optimize
 from tests.training.backends.verl.parity import MIXED, make_config
@@ -26,10 +26,16 @@ class Script:
     def scatter(self, method, parts):
         return self.call(method, *parts)
 
+    def state(self):
+        return self.call("state")[0]
+
+    def restore(self, state):
+        self.call("restore", state)
+
     def call(self, method, *arguments):
         self.calls.append(method)
         if method == "restore":
-            self.updates = int(arguments[0].adapter["updates"])
+            self.updates = int(arguments[0].weights["updates"])
         self.has_batch |= method == "begin"
         if method == "train_pass":
             assert self.has_batch
@@ -38,7 +44,7 @@ class Script:
             self.failures.pop(0)
             raise ActorDiedError()
         if method == "state":
-            return [Checkpoint({}, {"updates": torch.tensor([self.updates])}, {})]
+            return [LoraCheckpoint({}, {"updates": torch.tensor([self.updates])}, {})]
         return [(Means({"loss": 1.0}, {"loss": 1.0}), 1.0)]
 
     def stop(self):
@@ -62,7 +68,7 @@ def backend(script):
 
 
 def updates(backend):
-    return int(backend.state().adapter["updates"])
+    return int(backend.state().weights["updates"])
 
 
 @pytest.mark.parametrize(
@@ -70,7 +76,7 @@ def updates(backend):
 )
 def test_every_update_is_applied_once_whichever_call_fails(script, backend, failures):
     script.failures = list(failures)
-    backend.restore(Checkpoint({}, {"updates": torch.tensor([10])}, {}))
+    backend.restore(LoraCheckpoint({}, {"updates": torch.tensor([10])}, {}))
     optimize(backend, MIXED, 2)
     backend.score([1], [2])
     assert (updates(backend), script.starts) == (12, 1 + len(failures))

@@ -52,7 +52,7 @@ def local(config, verl):
 
 
 def assert_same(found: Checkpoint, expected: Checkpoint):
-    assert parity.distance(found.adapter, expected.adapter) < parity.TOLERANCE
+    assert parity.distance(found.weights, expected.weights) < parity.TOLERANCE
     assert found.optimizer.keys() == expected.optimizer.keys()
     for moment in ("/step", "/exp_avg", "/exp_avg_sq"):
         pair = ({k: t for k, t in each.optimizer.items() if k.endswith(moment)} for each in (found, expected))
@@ -61,8 +61,8 @@ def assert_same(found: Checkpoint, expected: Checkpoint):
 
 def test_the_same_seed_gives_the_same_fresh_adapter(config, opened):
     fresh, expected = opened[1], LocalBackend(config).state()
-    torch.testing.assert_close(fresh.adapter, expected.adapter, rtol=0, atol=0)
-    assert (fresh.adapter_config, fresh.optimizer) == (expected.adapter_config, {})
+    torch.testing.assert_close(fresh.weights, expected.weights, rtol=0, atol=0)
+    assert (fresh.settings, fresh.optimizer) == (expected.settings, {})
 
 
 @pytest.mark.parametrize("case", parity.CASES)
@@ -77,7 +77,7 @@ def test_each_backend_goes_on_from_the_checkpoint_of_the_other(config, verl, loc
     verl.release_gpu()
     verl.state().save(tmp_path)
     verl.restore(local.state())
-    local.restore(Checkpoint.load(tmp_path, config.train.lora))
+    local.restore(Checkpoint.load(tmp_path, config))
     verl.acquire_gpu()
     for backend in (verl, local):
         optimize(backend, parity.MIXED[1:], 1)
@@ -93,7 +93,7 @@ def test_another_persons_step_leaves_nothing_behind(opened):
     verl, fresh = opened
     first, _, again = step(parity.MIXED[:1]), step(parity.MIXED[1:2]), step(parity.MIXED[:1])
     torch.testing.assert_close(
-        again.adapter | again.optimizer, first.adapter | first.optimizer, rtol=0, atol=0
+        again.weights | again.optimizer, first.weights | first.optimizer, rtol=0, atol=0
     )
 
 

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from openclaw.training.backends.base import Checkpoint
+from openclaw.training.backends.base import LoraCheckpoint
 from openclaw.training.backends.prefix_groups import prefix_groups
 from openclaw.training.backends.verl.worker_group import (
     WorkerGroup,
@@ -46,8 +46,8 @@ def test_every_rank_runs_as_many_passes_and_every_turn_runs_once(ranks):
 @pytest.mark.parametrize("ranks", [1, 2, 4, 8])
 def test_a_checkpoint_is_split_as_fsdp_shards_it(ranks):
     weight = torch.arange(10.0).view(5, 2)
-    state = Checkpoint({"r": 5}, {"a": weight}, {"a/exp_avg": -weight, "a/step": torch.tensor(3.0)})
+    state = LoraCheckpoint({"r": 5}, {"a": weight}, {"a/exp_avg": -weight, "a/step": torch.tensor(3.0)})
     shards = split_checkpoint(state, ranks)
-    assert [len(s.adapter["a"]) for s in shards if len(s.adapter["a"])] == list(map(len, weight.chunk(ranks)))
-    torch.testing.assert_close(join_checkpoint(shards).adapter, state.adapter)
+    assert [len(s.weights["a"]) for s in shards if len(s.weights["a"])] == list(map(len, weight.chunk(ranks)))
+    torch.testing.assert_close(join_checkpoint(shards).weights, state.weights)
     torch.testing.assert_close(join_checkpoint(shards).optimizer, state.optimizer)
