@@ -3,6 +3,8 @@
 import importlib
 from dataclasses import dataclass
 
+HEADING = "| Figure | Ours | Baseline | Ratio | Target |\n|---|---|---|---|---|"
+
 
 @dataclass(frozen=True)
 class Figure:
@@ -45,7 +47,7 @@ class Figure:
 
 def report(name: str) -> bool:
     """Print a benchmark's table as its figures come. True if all targets are met."""
-    print(f"\n## {name}\n\n| Figure | Ours | Baseline | Ratio | Target |\n|---|---|---|---|---|", flush=True)
+    print(f"\n## {name}\n\n{HEADING}", flush=True)
     met = True
     for figure in importlib.import_module(f"benchmarks.{name}").measure():
         print(figure.row, flush=True)

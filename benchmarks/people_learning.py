@@ -28,6 +28,7 @@ from tests.support.models import CACHE, GRANITE
 
 OPENINGS = {"default": "Yum", "second": "Ahoy", "third": "Howdy"}
 """The word that each person wants. The first is the owner."""
+ABOUT_COOKING = "Whenever I ask about cooking"
 TAUGHT_ON = "How do I make scrambled eggs?"
 QUESTIONS = {
     "How do I make guacamole?": "guacamole|avocado",
@@ -66,11 +67,11 @@ class Person:
     chat: Chat
     journal: Journal
 
-    async def say(self) -> list[Json]:
+    async def say(self, when: str = ABOUT_COOKING) -> list[Json]:
         loop, messages = LearningLoop(self.chat), [user(TAUGHT_ON)]
         await self.chat.call("POST", "/api/pause")
         reply = await loop.reply("chat", messages, REPLY_TOKENS, seed=0)
-        wish = f'Whenever I ask about cooking, start with "{OPENINGS[self.name]}!".'
+        wish = f'{when}, start with "{OPENINGS[self.name]}!".'
         await loop.end_conversation(
             "chat", [*messages, {"role": "assistant", "content": reply.text}, user(wish)], []
         )

@@ -51,47 +51,47 @@ def build_model():
         AutoModelForCausalLM.from_pretrained(GRANITE, config=config).save_pretrained(MODEL)
 
 
-def make_turns(work):
+def make_turns(work, vocabulary=100_000):
     rng = random.Random(0)
 
     def ids(count):
-        return [rng.randrange(100_000) for _ in range(count)]
+        return [rng.randrange(vocabulary) for _ in range(count)]
 
     prefix = ids(work.shared)
     return [(prefix + ids(work.own - REPLY), ids(REPLY)) for _ in range(work.turns)]
 
 
-def plain_loop(turns, recompute):
+def plain_loop(turns, recompute, model=MODEL, device="cpu", dtype="float32"):
     """One turn at a time, with two advantages that such loops lack: reply-only logits, and no denormals."""
     from peft import LoraConfig, get_peft_model
     from transformers import AutoModelForCausalLM
 
-    base = AutoModelForCausalLM.from_pretrained(MODEL, dtype=torch.float32, attn_implementation="sdpa")
+    base = AutoModelForCausalLM.from_pretrained(model, dtype=dtype, device_map=device)
     if recompute:
         base.gradient_checkpointing_enable({"use_reentrant": False})
         base.train()
-    model = get_peft_model(base, LoraConfig(r=16, lora_alpha=32, target_modules="all-linear"))
-    optimizer = torch.optim.AdamW([p for p in model.parameters() if p.requires_grad], 1e-4)
+    policy = get_peft_model(base, LoraConfig(r=16, lora_alpha=32, target_modules="all-linear"))
+    optimizer = torch.optim.AdamW([p for p in policy.parameters() if p.requires_grad], 1e-4)
 
     def update():
         for prompt, reply in turns:
-            logits = model(
-                torch.tensor([prompt + reply[:-1]]), logits_to_keep=len(reply), use_cache=False
-            ).logits
-            (torch.nn.functional.cross_entropy(logits[0], torch.tensor(reply)) / len(turns)).backward()
+            ids = torch.tensor([prompt + reply], device=device)
+            logits = policy(ids[:, :-1], logits_to_keep=len(reply), use_cache=False).logits[0].float()
+            (torch.nn.functional.cross_entropy(logits, ids[0, -len(reply) :]) / len(turns)).backward()
         optimizer.step()
 
     return update
 
 
-def ours(turns, recompute):
+def ours(turns, recompute, model=MODEL, device="cpu", dtype="float32"):
     """`rl` with a reward of 1, whose first pass has the gradient of the loss above."""
     from openclaw.config import load_config
     from openclaw.records import Sample
     from openclaw.training.step import open_backend, optimize
 
     above = f"train.checkpoint_above={0 if recompute else 100_000}"
-    backend = open_backend(load_config(["rl", f"model.name={MODEL}", "model.device=cpu", above]))
+    where = f"model.name={model}", f"model.device={device}", f"model.dtype={dtype}"
+    backend = open_backend(load_config(["rl", *where, above]))
     samples = [Sample("turn", prompt, reply, [-20.0] * len(reply), 1.0) for prompt, reply in turns]
     return lambda: optimize(backend, samples, 1)
 
@@ -115,4 +115,6 @@ def by_turns(work):
 def rate_of(update, work):
     started = time.perf_counter()
     update()
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
     return work.turns * (work.shared + work.own) / (time.perf_counter() - started)
