@@ -24,6 +24,7 @@ from openclaw.config.memory import Shape
 from openclaw.engine.vllm_install import find_build
 from openclaw.errors import UserError
 from openclaw.runtime.environment import quiet_environment
+from tests.support.models import CACHE
 
 
 def describe(config: Config, machine: Machine) -> str:
@@ -67,8 +68,9 @@ def main() -> int:
     os.environ.update(quiet_environment() | {"TORCH_DISABLE_NATIVE_JIT": "1"})  # as a stage has it
     print(f"{describe(config, machine)}\n\n{HEADING}", flush=True)
     is_well = True
-    with tempfile.TemporaryDirectory(dir=".", prefix=".benchmark-") as folder:  # /tmp may be in memory
-        for row, is_good in rows(config, MODELS[config.model.name].shape, Path(folder).resolve()):
+    CACHE.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=CACHE) as folder:  # /tmp may be in memory
+        for row, is_good in rows(config, MODELS[config.model.name].shape, Path(folder)):
             print(row, flush=True)
             is_well &= is_good
     return int(not is_well)

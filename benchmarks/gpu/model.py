@@ -8,7 +8,7 @@ from openclaw.config.memory import Shape
 def write_random_model(shape: Shape, folder: Path, device: str) -> None:
     import torch
     from tokenizers import Tokenizer, models
-    from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast, Qwen3Config
+    from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast, Qwen3Config, logging
 
     config = Qwen3Config(
         vocab_size=shape.vocabulary,
@@ -20,6 +20,7 @@ def write_random_model(shape: Shape, folder: Path, device: str) -> None:
         head_dim=shape.head,
         tie_word_embeddings=shape.tied,
     )
+    logging.disable_progress_bar()  # it would stand in the table
     torch.manual_seed(0)
     with torch.device(device):
         AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
