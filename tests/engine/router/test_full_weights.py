@@ -114,14 +114,15 @@ async def test_a_reload_that_goes_wrong_never_serves(store, new_server, small_mo
 
 async def test_the_spare_does_not_reload_between_one_callers_requests(store, new_server, checkpoints):
     async def one_after_another(version):
-        for _ in range(5):
+        for _ in range(8):
             await ask(router, version)
+            await asyncio.sleep(0.1)
 
     servers, current = (new_server(), new_server()), publish(store, checkpoints[0])
     async with full_router(store, *servers) as router:
         await ask(router, current)
         await asyncio.gather(*map(one_after_another, (BASE, write_candidate(store, checkpoints[1]))))
-    assert [route for server in servers for route, _ in server.calls].count(RELOAD) <= 4
+    assert [route for server in servers for route, _ in server.calls].count(RELOAD) <= 6
 
 
 async def test_a_version_of_a_higher_precision_serves_within_the_engines_limit(
