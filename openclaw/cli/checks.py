@@ -39,7 +39,7 @@ from openclaw.engine.vllm_install import SUPPORTED, find_build
 from openclaw.errors import UserError
 from openclaw.model.codec import Codec, TemplateError
 from openclaw.model.embedding import Embedder
-from openclaw.model.hub import model_folder, model_settings, model_shape
+from openclaw.model.hub import is_multimodal, model_folder, model_shape
 from openclaw.observe.status import status
 from openclaw.records import Sampling
 from openclaw.runtime.environment import quiet_environment, without_credentials
@@ -417,7 +417,7 @@ def _empty_adapter(config: Config, store: Store) -> Iterator[Path]:
     layer = next(
         (n for n, kind in enumerate(kinds) if kind.endswith("attention") and "linear" not in kind), 0
     )
-    decoder = "model.language_model" if "text_config" in model_settings(config.model.name) else "model"
+    decoder = "model.language_model" if is_multimodal(config.model.name) else "model"
     module = f"base_model.model.{decoder}.layers.{layer}.self_attn.o_proj"
     tensors = {
         f"{module}.lora_A.weight": np.zeros((rank, heads * (shape.get("head_dim") or width // heads)), "f4"),

@@ -20,7 +20,7 @@ from openclaw.engine.http_server import LOOPBACK
 from openclaw.engine.plan import Plan, context_window, visible_gpus
 from openclaw.engine.router.adapters import ADAPTERS_A_PERSON
 from openclaw.engine.vllm_install import Build
-from openclaw.model.hub import model_settings
+from openclaw.model.hub import is_multimodal
 from openclaw.store.locks import Address
 
 _CPU_WORKER = Path(__file__).with_name("vllm_cpu_worker.py")
@@ -80,7 +80,7 @@ def arguments(config: Config, plan: Plan, folder: Path, address: Address) -> lis
         flags.append("enforce-eager")
         if plan.serves_policy and config.train.is_full:
             options["worker-cls"] = f"{_CPU_WORKER.stem}.Worker"
-    if "text_config" in model_settings(plan.model.name):
+    if is_multimodal(plan.model.name):
         flags.append("language-model-only")
     if (folder / "params.json").exists():  # or it reads Mistral's own format, whose layers have other names
         options |= {"config-format": "hf", "load-format": "safetensors"}

@@ -53,6 +53,10 @@ def model_settings(name: str) -> Json:
         raise UserError(f"Cannot read the config.json of {name}: {error}") from error
 
 
+def is_multimodal(name: str) -> bool:
+    return "text_config" in model_settings(name)
+
+
 def model_shape(name: str) -> Json:
     """The model's settings, or for a multimodal model those of its text model."""
     settings = model_settings(name)

@@ -19,7 +19,7 @@ from openclaw.config.serving import ModelConfig
 from openclaw.errors import UserError
 from openclaw.model import support
 from openclaw.model.cpu_linear import FrozenLinear
-from openclaw.model.hub import model_folder, model_settings
+from openclaw.model.hub import is_multimodal, model_folder
 
 
 def load_model(config: ModelConfig, *, nf4: bool = False, frozen: bool = True) -> PreTrainedModel:
@@ -36,8 +36,8 @@ def load_model(config: ModelConfig, *, nf4: bool = False, frozen: bool = True) -
     transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
     support.require_trainable(config.name)
     source, dtype = model_folder(config.name, weights=True), getattr(torch, config.dtype)
-    is_multimodal = "text_config" in model_settings(config.name)
-    loader = AutoModelForImageTextToText if is_multimodal else AutoModelForCausalLM
+    has_encoders = is_multimodal(config.name)
+    loader = AutoModelForImageTextToText if has_encoders else AutoModelForCausalLM
     options = _quantization(config.name, dtype, nf4=nf4)
     try:
         model: PreTrainedModel = loader.from_pretrained(
@@ -45,7 +45,7 @@ def load_model(config: ModelConfig, *, nf4: bool = False, frozen: bool = True) -
         )
     except (ImportError, OSError, ValueError) as error:
         raise UserError(f"Cannot load {config.name}: {error}") from error
-    if is_multimodal:
+    if has_encoders:
         _drop_encoders(model)
     model.requires_grad_(not frozen).eval()  # type: ignore[no-untyped-call]
     for module in model.modules():

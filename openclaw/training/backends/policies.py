@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from openclaw.config import Config
 from openclaw.model.cpu_linear import frozen_linear
-from openclaw.model.hub import model_folder
+from openclaw.model.hub import is_multimodal, model_folder
 from openclaw.model.loading import load_model
 from openclaw.model.merging import Merge, plain_name
 from openclaw.training.backends.base import Checkpoint, FullCheckpoint, LoraCheckpoint
@@ -32,9 +32,8 @@ class LoraPolicy(Policy):
         super().__init__(config, base)
         linear = (name for name, layer in base.named_modules() if isinstance(layer, nn.Linear))
         names = sorted({name.rpartition(".")[2] for name in linear if "layers." in name})
-        is_multimodal = base.config.get_text_config() is not base.config
         # An encoder of images has layers of the same names, which must not match when PEFT loads the adapter.
-        targets = rf".*language_model\..*\b({'|'.join(names)})" if is_multimodal else names
+        targets = rf".*language_model\..*\b({'|'.join(names)})" if is_multimodal(config.model.name) else names
         lora = config.train.lora
         adapter = LoraConfig(
             r=lora.rank, lora_alpha=lora.alpha, target_modules=targets, task_type="CAUSAL_LM"
