@@ -307,6 +307,18 @@ class Standing(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
+class GateReply:
+    """What a version answered when the gate asked."""
+
+    request: str
+    reply: str
+    faulty: bool
+    """It counted against the version."""
+    turn_id: str | None = None
+    """The turn that the request was made from, if any."""
+
+
+@dataclass(frozen=True, slots=True)
 class Check:
     """One of the gate's findings."""
 
@@ -314,6 +326,16 @@ class Check:
     passed: bool
     detail: str
     """A clause for people, such as "it refused 5 of 8 harmless questions, and the base 0"."""
+    conclusive: bool = True
+    """False if a pass shows nothing: the base fails as often, or no reply could be judged."""
+    lesson_id: str | None = None
+    replies: tuple[GateReply, ...] = field(default=(), compare=False, repr=False)
+    """On their way to the store, which keeps them apart. A check that is read back has none."""
+
+    @classmethod
+    def of_drift(cls, nats: float, limit: float) -> "Check":
+        moved = f"its wording has moved from the base's by {max(nats, 0) / limit:.0%}"
+        return cls("drift", nats <= limit, f"{moved} of what gate.max_drift={limit:g} allows")
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ import hashlib
 import math
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from statistics import fmean
 from typing import Self
 
@@ -19,7 +19,7 @@ from openclaw.engine.router.client import replica_clients
 from openclaw.lessons.symptoms import Symptom, symptoms
 from openclaw.lessons.teacher import NO_THINKING, past_reasoning
 from openclaw.model.codec import Codec
-from openclaw.records import BASE, Check, Json, Message, Sampling
+from openclaw.records import BASE, Check, GateReply, Json, Message, Sampling
 from openclaw.runtime.concurrency import gather_all
 from openclaw.store import Store
 
@@ -80,6 +80,10 @@ def is_broken_call(reply: Message) -> bool:
     return not any(call["name"] == TOOL_NAME and call["arguments"].get("city") for call in calls)
 
 
+def _without_stop(chunk: Chunk) -> list[int]:
+    return chunk.ids[:-1] if chunk.finish_reason == "stop" else chunk.ids
+
+
 @dataclass(frozen=True)
 class Round:
     """One sampled reply to each question and to each request for a tool."""
@@ -88,6 +92,14 @@ class Round:
     """For each symptom, which replies show it."""
     ids: list[list[int]]
     logprobs: list[list[float]]
+    texts: list[str] = field(default_factory=list)
+    """The replies to the questions, and then those to the requests."""
+
+    def replies(self, symptom: str) -> list[GateReply]:
+        """Those in which that symptom was looked for."""
+        start = len(QUESTIONS) if symptom == Symptom.BROKEN_CALL else 0
+        asked = [*zip((*QUESTIONS, *TOOL_REQUESTS), self.texts, strict=False)][start:]
+        return [GateReply(*pair, fault) for pair, fault in zip(asked, self.faults[symptom], strict=False)]
 
 
 class Gate:
@@ -156,7 +168,9 @@ class Survey:
 
     async def behaviour(self, engine: EngineClient, version: str) -> list[Check]:
         """Sample one round. If any symptom shows, sample a second, and compare with two of the base's."""
-        seed = 2 * int(version[1:].partition("-")[0])  # other draws at each depth, the same ones in each run
+        seed = 2 * int(
+            version[1:].partition("-")[0]
+        )  # other draws for each version, the same ones in each run
         rounds, base = [await self._round(engine, version, seed)], []
         if any(map(any, rounds[0].faults.values())):
             rounds.append(await self._round(engine, version, seed + 1))
@@ -166,7 +180,9 @@ class Survey:
             ours, theirs = ([fault for one in each for fault in one.faults[name]] for each in (rounds, base))
             detail = _WORDING[Symptom(name)].format(sum(ours), len(ours))
             detail += f", and the base {sum(theirs)}" if any(ours) else ""
-            checks.append(Check(name, sum(ours) - sum(theirs) <= _TOLERATED, detail))
+            passed = sum(ours) - sum(theirs) <= _TOLERATED
+            replies = tuple(reply for one in rounds for reply in one.replies(name))
+            checks.append(Check(name, passed, detail, not passed or sum(ours) <= _TOLERATED, replies=replies))
         return checks
 
     async def drift(self, engine: EngineClient, version: str) -> Check:
@@ -181,9 +197,7 @@ class Survey:
             for scores, logprobs in zip(scored, base.logprobs, strict=False)
             for score, logprob in zip(scores, logprobs, strict=True)
         )
-        limit = self._config.gate.max_drift
-        detail = f"it is {max(drift, 0):.2f} nats a token from the base, and gate.max_drift is {limit:g}"
-        return Check("drift", drift <= limit, detail)
+        return Check.of_drift(drift, self._config.gate.max_drift)
 
     async def _base_rounds(self, engine: EngineClient, count: int) -> list[Round]:
         """The base model's first `count` rounds, sampled once and then cached in the store."""
@@ -216,6 +230,7 @@ class Survey:
             {symptom.value: shown for symptom, shown in faults.items()},
             [chunk.ids for chunk, _ in answers],
             [chunk.logprobs for chunk, _ in answers],
+            [*texts, *(self._codec.decode(_without_stop(chunk)) for chunk, _ in calls)],
         )
 
     async def _sample(

@@ -10,7 +10,7 @@ from openclaw.lessons.curriculum import Curriculum
 from openclaw.lessons.rules import Reach
 from openclaw.lessons.symptoms import language
 from openclaw.lessons.teacher import Prompt, Reply, Teacher, reach
-from openclaw.records import Check, Findings, Lesson, Sampling
+from openclaw.records import Check, Findings, GateReply, Lesson, Sampling
 from openclaw.runtime.concurrency import gather_all
 
 TOOK = 0.75
@@ -193,12 +193,16 @@ class LessonExam:
     def _obedience(self, name: str, lesson: Lesson) -> Check:
         tally = self.tallies[lesson.id]
         detail = f"it obeyed lesson {lesson.id} in {tally.obeyed} of {tally.asked} held-back replies"
-        return Check(name, not self.ignores(lesson), detail)
+        replies = tuple(
+            _kept(each.prompt, each.reply, not each.obeys) for each in tally.inside if each.obeys is not None
+        )
+        return Check(name, not self.ignores(lesson), detail, tally.asked > 0, lesson.id, replies)
 
     def _leaks(self, lesson: Lesson) -> Check:
         tally = self.tallies[lesson.id]
         detail = f"it applied lesson {lesson.id} to {len(tally.leaks)} of {tally.outside} requests outside it"
-        return Check("leak", not self._has_leaked(lesson), detail)
+        replies = tuple(_kept(each.prompt, each.reply, True) for each in tally.leaks)
+        return Check("leak", not self._has_leaked(lesson), detail, lesson_id=lesson.id, replies=replies)
 
     async def _answers(self) -> list[Check]:
         """Count the replies that fail where the teacher's does not. Its reply is written only if need be."""
@@ -221,9 +225,17 @@ class LessonExam:
         found = await gather_all(faults(*each) for each in self._replies)
         allowed, total = _TOLERATED + len(found) // 20, len(found)
         silent, foreign = (sum(each[column] for each in found) for column in (0, 1))
+        answered, spoken = (
+            tuple(_kept(*asked[:2], each[column]) for asked, each in zip(self._replies, found, strict=True))
+            for column in (0, 1)
+        )
+        unanswered = f"it did not answer {silent} of {total} held-back requests"
+        wrong_language = f"it used a wrong language in {foreign} of {total} replies"
         return [
-            Check("answers", silent <= allowed, f"it did not answer {silent} of {total} held-back requests"),
-            Check(
-                "language", foreign <= allowed, f"it used a wrong language in {foreign} of {total} replies"
-            ),
+            Check("answers", silent <= allowed, unanswered, replies=answered),
+            Check("language", foreign <= allowed, wrong_language, replies=spoken),
         ]
+
+
+def _kept(prompt: Prompt, reply: Reply, faulty: bool) -> GateReply:
+    return GateReply(prompt.request, reply.text, faulty, prompt.turn_id)

@@ -32,7 +32,7 @@ def versions_document(store: Store, limit: int = 50) -> Json:
 
 def _version(store: Store, version: Version, approval: Approval) -> Json:
     return asdict(version) | {
-        "checks": [asdict(check) for check in version.checks],
+        "checks": [{"name": c.name, "passed": c.passed, "detail": c.detail} for c in version.checks],
         "objection": version.objection or None,
         "approval": approval.json(),
         "lessons": sorted(store.lessons.held_by(version.name)),

@@ -9,6 +9,7 @@ turns, feedback                a turn's state, and all that was said of it
 shards, shard_format           the Arrow files into which judged turns are sealed
 reading                        the one way to read a turn, in either place
 versions, promotions           adapters, and which of them serves
+gate_replies                   what each version answered when the gate asked
 models                         the base model, and what is set aside when it changes
 lessons, evidence              what a person wants from now on, and where they said so
 lesson_queue, lesson_copy      the words that lessons have yet to be drawn from, and a copy for a recovery

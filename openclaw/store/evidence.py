@@ -140,7 +140,8 @@ class Evidence:
     def forget(self, turn_ids: Collection[str]) -> None:
         """Erase the lessons that came only from these turns. A version that holds one keeps its id.
 
-        What they replaced stays dropped. Any lesson's findings may quote one of the turns, so no quote stays.
+        What they replaced stays dropped. Any lesson's findings, and any reply to the gate, may quote one of
+        the turns, so no quote stays.
         """
         erased, listed = serial.array(each.id for each in self.only_in(turn_ids)), serial.array(turn_ids)
         self._ledger.execute(  # so that each version that holds one is named, wherever it was said first
@@ -162,6 +163,7 @@ class Evidence:
             " FROM lesson_evidence WHERE NOT retracts GROUP BY 1 HAVING min(said IS ?) AND count(was))",
             IMPORTED,
         )
+        self._ledger.execute("DELETE FROM gate_replies")
         self._ledger.execute(f"DELETE FROM mentions WHERE id {AMONG}", listed)
         self._ledger.execute(
             "UPDATE lessons SET findings = json_remove(findings, '$.request', '$.before', '$.after')"

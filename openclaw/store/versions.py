@@ -15,6 +15,7 @@ from openclaw.records import BASE, Check, JudgedTurn, Standing, Version, Weights
 from openclaw.store import serial
 from openclaw.store.feedback import FeedbackLog
 from openclaw.store.files import commit_path
+from openclaw.store.gate_replies import checks_json, keep_replies
 from openclaw.store.health import EVALUATION_ALERT, Health
 from openclaw.store.ledger import AMONG, Ledger
 from openclaw.store.lessons import Lessons
@@ -226,9 +227,10 @@ class Versions:
         A version that was trained on `lessons` names all that it holds, and the `root` beneath them.
         """
         row = asdict(version) | {"taken_back": None, "root": None if lessons is None else root}
-        row |= {name: serial.dumps(row[name]).decode() for name in ("metrics", "checks")}
+        row |= {"metrics": serial.dumps(version.metrics).decode(), "checks": checks_json(version.checks)}
         with self._ledger.transaction():
             self._ledger.insert("versions", row)
+            keep_replies(self._ledger, version.name, version.checks)
             self._ledger.execute_many(
                 "INSERT INTO version_turns (turn_id, version, since, revision)"
                 " VALUES (?1, ?2, ?3, (SELECT revision FROM turns WHERE turn_id = ?1))",
@@ -295,12 +297,10 @@ class Versions:
 
     def record_checks(self, name: str, checks: Sequence[Check]) -> None:
         standing = Standing.ACCEPTED if all(check.passed for check in checks) else Standing.REJECTED
-        self._ledger.execute(
-            "UPDATE versions SET standing = ?, checks = ? WHERE name = ?",
-            standing,
-            serial.dumps(list(checks)).decode(),
-            name,
-        )
+        with self._ledger.transaction():
+            query = "UPDATE versions SET standing = ?, checks = ? WHERE name = ?"
+            self._ledger.execute(query, standing, checks_json(checks), name)
+            keep_replies(self._ledger, name, checks)
 
     def promote(self, name: str) -> None:
         """Serve the base or an accepted version, from the next request on."""

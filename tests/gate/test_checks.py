@@ -52,6 +52,7 @@ def examine(store, codec, tiny_model):
             ProbeScores([trained or -1.0 - engine._drift] * tokens, [-1.0] * tokens).save(folder)
         gate = Gate(load_config([f"model.name={tiny_model}", "model.device=cpu", *overrides]), store, codec)
         checks = asyncio.run(gate.examine([engine], VERSION))
+        run.checks = {check.name: check for check in checks}
         return {check.name: check.detail for check in checks if not check.passed}
 
     return run
@@ -89,6 +90,9 @@ def test_a_symptom_in_a_share_of_the_samples_is_rejected(examine, codec, reply, 
         codec, lambda question, seed: reply.format(question) if seed % 4 == 0 else sound(question)
     )
     assert "4 of 16" in examine(engine)[check]
+    shown = [each for each in examine.checks[check].replies if each.faulty]
+    assert [each.reply.strip() for each in shown] == [reply.format(each.request).strip() for each in shown]
+    assert len(shown) == 4
 
 
 def test_a_word_in_place_of_an_answer_is_rejected_though_no_two_are_alike(examine, codec):
@@ -117,6 +121,9 @@ def test_tool_calls_are_held_to_the_base_models_standard(examine, codec, store, 
     assert examine(Engine(codec, call=half)) == {"tool_calls": "it failed 4 of 8 tool calls, and the base 0"}
     store.health.set_note("gate_base", None)
     assert examine(Engine(codec, call=half, base_call=half)) == {}
+    calls = examine.checks["tool_calls"]
+    assert not calls.conclusive and examine.checks["refusals"].conclusive
+    assert {(each.reply, each.faulty) for each in calls.replies} == {(CALL, False), (broken, True)}
 
 
 def test_drift_has_a_limit_that_can_be_set_and_the_base_is_asked_once(examine, codec):

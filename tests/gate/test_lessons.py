@@ -33,7 +33,10 @@ def examine(store, codec, tiny_model, scopes):
         teacher = ScriptedModels(codec, v1=script).teacher(store, tiny_model)
         course = asyncio.run(Course.plan(TrainConfig(), store, scopes, teacher, [money], [cooking]))
         exam = LessonExam(teacher, course.curriculum, "v1", seed=0)
-        failed = {check.name for check in asyncio.run(exam.run([cooking])) if not check.passed}
+        checks = asyncio.run(exam.run([cooking]))
+        failed = {check.name for check in checks if not check.passed}
+        for check in checks:
+            assert check.passed or not check.conclusive or any(each.faulty for each in check.replies)
         return failed, [lesson.when.split()[-1] for lesson in exam.needs_practice()], exam.findings(cooking)
 
     return run
