@@ -3,7 +3,8 @@
 import asyncio
 import statistics
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import aiohttp
@@ -11,8 +12,9 @@ import aiohttp
 from benchmarks.figure import Figure
 from benchmarks.gateway import contenders
 from benchmarks.gateway.contenders import Contender
-from benchmarks.gateway.load import Throughput, all_at_once, one_at_a_time
-from benchmarks.gateway.traffic import TURNS, conversation
+from benchmarks.gateway.lessons import LESSONS
+from benchmarks.gateway.load import Latency, Throughput, all_at_once, one_at_a_time
+from benchmarks.gateway.traffic import TURNS, Kind, Request, conversation
 
 STREAMS = 32
 ROUNDS = 3
@@ -24,36 +26,55 @@ def measure() -> Iterator[Figure]:
         tempfile.TemporaryDirectory() as folder,
         contenders.engine() as direct,
         contenders.ours(direct.url, Path(folder) / "data") as ours,
+        contenders.ours(direct.url, Path(folder) / "taught", LESSONS) as taught,
         contenders.rival(direct.url, Path(folder) / "traces.sqlite") as rival,
     ):
-        figures = asyncio.run(_compare(direct, ours, rival))
-    yield from figures  # only now that both stores have been checked
+        figures = asyncio.run(_compare(direct, ours, taught, rival))
+    yield from figures  # only now that the stores have been checked
 
 
-async def _compare(*everyone: Contender) -> list[Figure]:
+async def _compare(direct: Contender, ours: Contender, taught: Contender, rival: Contender) -> list[Figure]:
+    everyone = direct, ours, rival
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(keepalive_timeout=3)) as http:
-        await one_at_a_time(http, everyone, conversation("warm-up"))
+        await one_at_a_time(http, [*everyone, taught], conversation("warm-up"))
         return [
-            *await _latency(http, everyone),
+            *await _latency(http, direct, ours, taught, rival),
             *await _throughput(http, everyone),
             *await _paced(http, everyone),
         ]
 
 
-async def _latency(http: aiohttp.ClientSession, everyone: tuple[Contender, ...]) -> list[Figure]:
-    requests = [request for number in range(10) for request in conversation(f"alone-{number}")]
-    direct, *gateways = await one_at_a_time(http, everyone, requests)
-    first_token = [gateway.first_token_ms - direct.first_token_ms for gateway in gateways]
-    whole_reply = [gateway.whole_reply_ms - direct.whole_reply_ms for gateway in gateways]
+async def _latency(http: aiohttp.ClientSession, *everyone: Contender) -> list[Figure]:
+    """`everyone` is the engine, our gateway without lessons and with them, and the rival."""
 
-    requests = [conversation(f"unseen-{number}", unseen=True)[TURNS // 2] for number in range(15)]
-    direct, *gateways = await one_at_a_time(http, everyone, requests)
-    unseen = [gateway.first_token_ms - direct.first_token_ms for gateway in gateways]
+    async def added(requests: Iterable[Request]) -> list[Latency]:
+        direct, *gateways = await one_at_a_time(http, everyone, [*requests])
+        return [gateway - direct for gateway in gateways]
+
+    def first_token(name: str, latencies: list[Latency], at_most: float | None = None) -> list[Figure]:
+        ours, taught, rival = (each.first_token_ms for each in latencies)
+        return [
+            Figure(f"Added to the first token {name}", ours, rival, "ms", at_most=at_most),
+            Figure(f"The same with {len(LESSONS)} lessons", taught, rival, "ms", at_most=at_most),
+        ]
+
+    chat = await added(chain(*_conversations("chat", 10)))
+    tools = await added(chain(*_conversations("tools", 4)))
+    edited = await added(chain(*_conversations("edited", 4)))
+    unseen = await added(each[TURNS // 2] for each in _conversations("unseen", 15))
     return [
-        Figure("Added to the first token", *first_token, "ms", at_most=1),
-        Figure("Added to the whole reply", *whole_reply, "ms", at_most=0.5),
-        Figure("Added to the first token of a prompt never seen", *unseen, "ms"),
+        *first_token("after new words", chat, at_most=1),
+        *first_token("after a tool's result", tools),
+        *first_token("with a new line in the system prompt", edited, at_most=2),
+        *first_token("of a prompt never seen", unseen),
+        Figure(
+            "Added to the whole reply", chat[0].whole_reply_ms, chat[-1].whole_reply_ms, "ms", at_most=0.5
+        ),
     ]
+
+
+def _conversations(kind: Kind, count: int) -> list[list[Request]]:
+    return [conversation(f"{kind}-{number}", kind) for number in range(count)]
 
 
 async def _throughput(http: aiohttp.ClientSession, everyone: tuple[Contender, ...]) -> list[Figure]:

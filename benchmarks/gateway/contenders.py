@@ -6,7 +6,7 @@ import sqlite3
 import statistics
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +17,7 @@ import psutil
 from benchmarks.gateway.traffic import PROMPT_TOKENS, REPLY_TOKENS
 from openclaw.config import Config
 from openclaw.engine.http_server import LOOPBACK
+from openclaw.records import Draft
 from openclaw.runtime.stage_process import encode_config
 from openclaw.store import Store
 from tests.support.engines import cached_python
@@ -48,9 +49,13 @@ def engine() -> Iterator[Contender]:
 
 
 @contextmanager
-def ours(engine_url: str, data_dir: Path) -> Iterator[Contender]:
-    """The stage as the supervisor starts it. On the way out, every turn must be stored whole and linked."""
-    port = free_port()
+def ours(engine_url: str, data_dir: Path, lessons: Sequence[Draft] = ()) -> Iterator[Contender]:
+    """The stage as the supervisor starts it. On the way out, every turn must be stored whole and linked.
+
+    If there are `lessons`, some with a scope must have been shown.
+    """
+    port, store = free_port(), Store(data_dir)
+    taught = [store.lessons.add(lesson) for lesson in lessons]
     settings = {
         "data_dir": data_dir,
         "model": {"name": GRANITE},
@@ -61,7 +66,7 @@ def ours(engine_url: str, data_dir: Path) -> Iterator[Contender]:
     config = encode_config(Config.model_validate(settings))
     with _server([sys.executable, "-P", "-m", "openclaw.gateway"], port, "/healthz", config) as gateway:
         yield gateway
-    store, sessions = Store(data_dir), set(gateway.served)
+    sessions = set(gateway.served)
     turns = (
         stored.turn
         for session in sessions
@@ -71,6 +76,8 @@ def ours(engine_url: str, data_dir: Path) -> Iterator[Contender]:
     assert store.turns.counts().waiting_for_verdict == len(gateway.served) - len(sessions), (
         "feedback was lost"
     )
+    assert "notes" not in store.health.alerts(), "lessons could not be matched"
+    assert not taught or store.shown.turns_of([each.id for each in taught if each.when]), "no scope was met"
 
 
 @contextmanager

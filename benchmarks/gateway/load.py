@@ -22,6 +22,9 @@ class Latency:
     first_token_ms: float
     whole_reply_ms: float
 
+    def __sub__(self, other: "Latency") -> "Latency":
+        return Latency(self.first_token_ms - other.first_token_ms, self.whole_reply_ms - other.whole_reply_ms)
+
 
 @dataclass(frozen=True)
 class Throughput:

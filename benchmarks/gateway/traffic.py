@@ -2,9 +2,11 @@
 
 import json
 import random
+import re
 from dataclasses import dataclass
 from functools import cache
 from pydoc_data.topics import topics
+from typing import Literal
 
 import orjson
 from tokenizers import Tokenizer
@@ -33,6 +35,15 @@ _TOOLS = (
     "ask",
 )
 _SYSTEM_TOKENS = 8_220
+
+Kind = Literal["chat", "tools", "edited", "unseen"]
+"""How a conversation goes on.
+
+- `chat`: the person says something new after each reply.
+- `tools`: a tool's result follows each reply, so the person's last words stay the same.
+- `edited`: a chat in which each request has one new line, anywhere in the system prompt.
+- `unseen`: a chat in which every line is new, so that no part of a message is in any cache.
+"""
 
 
 @dataclass(frozen=True)
@@ -80,16 +91,15 @@ def _shared() -> tuple[str, list[dict]]:
     return passage(rng, _SYSTEM_TOKENS), [tool(name) for name in _TOOLS]
 
 
-def conversation(seed: str, *, unseen: bool = False) -> list[Request]:
-    """A task, four tool calls with their results, and then a new message after each reply.
-
-    With `unseen`, the seed opens every message, so that no part of the prompt is in any cache.
-    """
+def conversation(seed: str, kind: Kind = "chat") -> list[Request]:
+    """A task, four tool calls with their results, and then a new message after each reply."""
     rng, (system, tools) = random.Random(seed), _shared()
     messages, requests = [], []
 
     def say(role: str, text: str, **more: object) -> None:
-        messages.append({"role": role, "content": f"{seed}\n{text}" if unseen else text, **more})
+        if kind == "unseen":
+            text = "".join(_with_new_word(rng, line) for line in text.splitlines(keepends=True))
+        messages.append({"role": role, "content": text, **more})
 
     say("system", system)
     say("user", passage(rng, 60))
@@ -101,7 +111,16 @@ def conversation(seed: str, *, unseen: bool = False) -> list[Request]:
     for number in rng.sample(range(REPLIES), TURNS):
         settings = {"model": GRANITE, "stream": True, "max_tokens": REPLY_TOKENS, "seed": number}
         text = tokenizer().decode(reply(number))
+        if kind == "edited":
+            lines = system.splitlines()
+            lines[rng.randrange(len(lines))] = f"The time is {rng.getrandbits(32)}."
+            messages[0] = {"role": "system", "content": "\n".join(lines)}
         requests.append(Request(seed, orjson.dumps(settings | {"messages": messages, "tools": tools}), text))
         say("assistant", text)
-        say("user", passage(rng, 30))
+        say("tool" if kind == "tools" else "user", passage(rng, 30))
     return requests
+
+
+def _with_new_word(rng: random.Random, line: str) -> str:
+    """The line with a number in place of its first word."""
+    return re.sub(r"\w+", str(rng.randrange(1000)), line, count=1)
