@@ -17,6 +17,7 @@ import jinja2
 from jinja2 import nodes
 from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
+from jinja2.runtime import LoopContext
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from jinja2.utils import Namespace
 
@@ -58,6 +59,7 @@ MAX_RENDER_S = 10.0
 
 _deadline: ContextVar[float] = ContextVar("deadline", default=math.inf)
 _lookups = itertools.count()
+_OF_DICTS = frozenset(dir(dict))
 
 
 class ChatTemplate:
@@ -192,7 +194,7 @@ def _check_time() -> None:
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
-    """Jinja's sandbox, with a time limit and fast paths for message fields and namespace variables."""
+    """Jinja's sandbox, with a time limit and fast paths for the fields of messages, namespaces and loops."""
 
     def getitem(self, obj: Any, argument: Any) -> Any:
         _check_time()
@@ -200,14 +202,12 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         _check_time()
-        if type(obj) is dict and attribute in obj and not hasattr(dict, attribute):
-            return obj[attribute]
+        kind = type(obj)
+        if kind is dict and attribute not in _OF_DICTS:
+            return obj[attribute] if attribute in obj else self.undefined(obj=obj, name=attribute)
+        if (kind is Namespace or kind is LoopContext) and not attribute.startswith("_"):
+            return jinja2.Environment.getattr(self, obj, attribute)  # they hold what has passed the sandbox
         return super().getattr(obj, attribute)
-
-    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
-        if type(obj) is Namespace:
-            return not attr.startswith("_")
-        return super().is_safe_attribute(obj, attr, value)
 
 
 class _Generation(Extension):

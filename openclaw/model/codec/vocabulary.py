@@ -19,6 +19,8 @@ from typing import Self
 import orjson
 from tokenizers import Tokenizer, decoders, pre_tokenizers
 
+from openclaw.model.codec.blocks import BLOCK, blocks, encodes_words_apart
+
 MARK = "\ud800"
 _MARK_END = "\ud801"
 """Keeps the text after a token from making a longer token of it."""
@@ -26,6 +28,8 @@ _MARK_END = "\ud801"
 MAX_UNBROKEN_BYTES = 2**20
 _PIECE = 2**16
 """About how many characters are tokenized at a time."""
+_SHORT = 4 * BLOCK
+"""A text of up to this many characters is not cut into blocks."""
 _CONTEXT = 256
 """Characters on each side of a cut that must give the same tokens with it as without."""
 _CUTS_TRIED = 8
@@ -57,6 +61,7 @@ class Vocabulary:
     def __init__(self, tokenizer: Tokenizer) -> None:
         self._tokenizer = tokenizer
         self._text_only, self._opening = _without_added_tokens(tokenizer)
+        self._takes_blocks = encodes_words_apart(tokenizer)
         self._byte_level = isinstance(tokenizer.decoder, decoders.ByteLevel)
         self._added = tokenizer.get_added_tokens_decoder()
         self._added_ids: dict[str, int] = {token.content: id_ for id_, token in self._added.items()}
@@ -65,9 +70,10 @@ class Vocabulary:
         controls = self._added_ids.keys() - blanks
         self._control_ids = frozenset(self._added_ids[token] for token in controls)
         self._control = re.compile(_any_of(controls))
-        self._boundary = re.compile(
-            f"({MARK}{_any_of(controls)}" + (f"|{_any_of(blanks)})" if blanks else ")")
-        )
+        or_blank = f"|{_any_of(blanks)}" if blanks else ""
+        self._boundary = re.compile(f"({MARK}{_any_of(controls)}{or_blank}){_MARK_END}?")
+        self._strips_before = frozenset(id_ for id_, token in self._added.items() if token.lstrip)
+        self._strips_after = frozenset(id_ for id_, token in self._added.items() if token.rstrip)
         self._cache = SegmentCache()
         self.cache_salt = ""
         self.token_bytes = lru_cache(2**15)(self._token_bytes)
@@ -124,19 +130,19 @@ class Vocabulary:
         """Yield pieces of text and ids of added tokens, each with its approximate end offset in `marked`."""
         start, strip_start = 0, False
         for boundary in chain(self._boundary.finditer(marked), [None]):
-            id_ = None if boundary is None else self._added_ids[boundary[0].removeprefix(MARK)]
+            id_ = None if boundary is None else self._added_ids[boundary[1].removeprefix(MARK)]
             text = without_marks(marked[start : boundary.start() if boundary else None])
             if strip_start:
                 text = text.lstrip()
-            if id_ is not None and self._added[id_].lstrip:
+            if id_ in self._strips_before:
                 text = text.rstrip()
             if start == 0 and text and not text.startswith(self._opening):
                 text = self._opening + text
-            for piece in self._pieces(text):
+            for piece in self._pieces(text) if len(text) > _PIECE else filter(None, [text]):
                 start += len(piece)
                 yield start, piece
             if boundary and id_ is not None:
-                start, strip_start = boundary.end(), self._added[id_].rstrip
+                start, strip_start = boundary.end(), id_ in self._strips_after
                 yield start, id_
 
     def _pieces(self, text: str) -> Iterator[str]:
@@ -152,21 +158,31 @@ class Vocabulary:
 
     def _can_cut(self, text: str, at: int) -> bool:
         before, after = text[max(at - _CONTEXT, 0) : at], text[at : at + _CONTEXT]
-        return self._tokenize(before) + self._tokenize(after) == self._tokenize(before + after)
+        first, second, whole = self._tokenize([before, after, before + after])
+        return first + second == whole
 
     def _encode(self, text: str) -> Sequence[int]:
-        key = self.cache_salt + text
-        if (cached := self._cache.get(key)) is not None:
+        """A long text is cached whole, which is quickest to find, and in blocks, which outlast an edit."""
+        if (cached := self._cache.get(self.cache_salt + text)) is not None:
             return cached
-        ids = self._tokenize(text)
+        if len(text) <= _SHORT or not self._takes_blocks:
+            return self._remember(text, *self._tokenize([text]))
+        parts = list(blocks(text))
+        known = {part: ids for part in parts if (ids := self._cache.get(self.cache_salt + part)) is not None}
+        new = list(set(parts) - known.keys())
+        known.update(zip(new, map(self._remember, new, self._tokenize(new)), strict=True))
+        return self._cache.put(
+            self.cache_salt + text, tuple(chain.from_iterable(map(known.__getitem__, parts)))
+        )
+
+    def _remember(self, text: str, ids: list[int]) -> Sequence[int]:
         if not self._control_ids.isdisjoint(ids):
             ids = [part for id_ in ids for part in self._spell_out(id_)]
-        return self._cache.put(key, ids)
+        return self._cache.put(self.cache_salt + text, ids)
 
-    def _tokenize(self, text: str) -> list[int]:
+    def _tokenize(self, texts: list[str]) -> list[list[int]]:
         # The batch call lets other threads run meanwhile, and the plain one does not.
-        ids: list[int] = self._text_only.encode_batch_fast([text], add_special_tokens=False)[0].ids
-        return ids
+        return [each.ids for each in self._text_only.encode_batch_fast(texts, add_special_tokens=False)]
 
     def _spell_out(self, id_: int) -> list[int]:
         """Encode a control token character by character, for when ordinary merges have produced it."""
@@ -221,8 +237,11 @@ class SegmentCache:
             return ids
 
     def put(self, text: str, ids: Sequence[int]) -> Sequence[int]:
-        """Cache `ids`, and return them in their stored form, which takes a fifth of the memory."""
-        packed = tuple(map(self._shared.setdefault, ids, ids))
+        """Cache `ids`, and return them in their stored form, which takes a fifth of the memory.
+
+        A tuple is taken to be joined from ids in that form.
+        """
+        packed = ids if isinstance(ids, tuple) else tuple(map(self._shared.setdefault, ids, ids))
         cost = _cost(text, packed)
         with self._lock:
             if cost <= self._max_bytes // 4 and text not in self._entries:

@@ -85,6 +85,11 @@ def test_a_template_is_sandboxed(model, expression):
         load(model("{{ " + expression + " }}"))
 
 
+def test_a_loop_shows_a_template_nothing_private(model):
+    with pytest.raises(UserError, match="unsafe"):
+        load(model("{% for message in messages %}{{ loop._undefined() }}{% endfor %}"))
+
+
 def test_a_template_that_fails_on_a_request_refuses_it(model):
     codec = load(model("{{ (count or 0) + 1 }}" + ECHO))
     with pytest.raises(TemplateError, match="refused"):

@@ -242,7 +242,9 @@ def test_tokenizing_ends_soon_after_the_most_that_is_of_use(monkeypatch):
     granite, lengths = codec("granite"), []
     tokenize = granite._vocabulary._tokenize
     monkeypatch.setattr(
-        granite._vocabulary, "_tokenize", lambda text: lengths.append(len(text)) or tokenize(text)
+        granite._vocabulary,
+        "_tokenize",
+        lambda texts: lengths.append(sum(map(len, texts))) or tokenize(texts),
     )
     with pytest.raises(TooManyTokens) as refusal:
         granite.encode_prompt([user("one two " * 500_000)], most=30_000)
