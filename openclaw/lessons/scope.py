@@ -107,19 +107,15 @@ class Scopes:
         return private
 
     def _start_caches(self) -> None:
-        self._passage = lru_cache(512)(self._read)  # an agent sends its request again after each tool call
+        self._chosen = lru_cache(32)(self._choose)  # an agent sends its request again after each tool call
+        self._passage = lru_cache(512)(self._read)
         self._condition = lru_cache(8192)(read_condition)
         self._subject = lru_cache(8192)(self._subject_fit)
         self._fact = lru_cache(8192)(self._fact_fit)
 
     def fitting(self, request: str, lessons: Iterable[Lesson]) -> list[Lesson]:
         """The lessons that apply to the request, in the order given. Of facts, only the best few."""
-        text = "\n".join(_ends(request.strip(), _RULE_BYTES))
-        ends = _ends(text, _PASSAGE_BYTES) if text else []
-        fits = [(lesson, self._fit(lesson, text, map(self._passage, ends))) for lesson in lessons]
-        facts = [(fit, lesson.created_at, lesson.id) for lesson, fit in fits if _is_bare_fact(lesson)]
-        surplus = {lesson_id for *_, lesson_id in sorted(facts)[:-MAX_FACTS]}
-        return [lesson for lesson, fit in fits if fit >= 0 and lesson.id not in surplus]
+        return list(self._chosen("\n".join(_ends(request.strip(), _RULE_BYTES)), tuple(lessons)))
 
     def is_clear(self, request: str, lessons: Iterable[Lesson]) -> bool:
         """Whether this short request is surely inside or surely outside each lesson's scope."""
@@ -147,6 +143,13 @@ class Scopes:
     def survey(self, count: int) -> list[str]:
         """A sample of the whole bank, always the same."""
         return sorted(self._bank.requests, key=lambda request: zlib.crc32(request.encode()))[:count]
+
+    def _choose(self, text: str, lessons: tuple[Lesson, ...]) -> list[Lesson]:
+        ends = _ends(text, _PASSAGE_BYTES) if text else []
+        fits = [(lesson, self._fit(lesson, text, map(self._passage, ends))) for lesson in lessons]
+        facts = [(fit, lesson.created_at, lesson.id) for lesson, fit in fits if _is_bare_fact(lesson)]
+        surplus = {lesson_id for *_, lesson_id in sorted(facts)[:-MAX_FACTS]}
+        return [lesson for lesson, fit in fits if fit >= 0 and lesson.id not in surplus]
 
     def _fit(self, lesson: Lesson, text: str, passages: Iterable[_Passage]) -> float:
         """`passages` is lazy, so a request is embedded only for a lesson that needs it."""
@@ -197,11 +200,13 @@ class Scopes:
         return self._narrow_fit(subject, " ".join(others), bank.topics_named[name] if contained else by_terms)
 
     def _topic_fit(self, topics: list[int]) -> _Fit:
-        within = np.isin(np.arange(self._bank.labels.shape[1]), topics)
+        within = frozenset(topics)
+        others = ~np.isin(np.arange(self._bank.labels.shape[1]), topics)
 
         def fit(passage: _Passage) -> float:
-            rival = float(passage.shares[~within].max())
-            return float(passage.shares[within].sum()) - max(_IN_TOPIC, _OF_RIVAL * rival)
+            shares, top = passage.shares, int(passage.shares.argmax())
+            rival = float(shares[others].max() if top in within else shares[top])
+            return float(sum(map(shares.item, within))) - max(_IN_TOPIC, _OF_RIVAL * rival)
 
         return fit
 
@@ -217,7 +222,8 @@ class Scopes:
 
         def fit(passage: _Passage) -> float:
             closeness = float(similarities(directions, passage.vector).max())
-            is_in_topic = in_topic(passage) >= 0
+            topic_fit = in_topic(passage)
+            is_in_topic = topic_fit >= 0
             if is_in_topic and words <= passage.keywords:
                 return 1.0
             if subject.keywords <= passage.keywords or (is_unspaced and subject.text in passage.text):
@@ -226,7 +232,7 @@ class Scopes:
                 )
                 return 1.0 if same_sense and not topics else 0.0  # "running" is also what taps do
             if not is_in_topic and qualifier != subject.text:
-                return min(in_topic(passage), closeness - _ON_SUBJECT)
+                return min(topic_fit, closeness - _ON_SUBJECT)
             margin = closeness - (_ON_SUBJECT_IN_TOPIC if is_in_topic else _ON_SUBJECT)
             return margin / 3 if margin > 0 or is_in_topic else margin  # a neighbour is easily mistaken
 

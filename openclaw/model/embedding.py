@@ -35,6 +35,62 @@ class Tokens(NamedTuple):
     states: Vectors
 
 
+class _Linear(NamedTuple):
+    weight: Vectors
+    """A row for each input, which is the layout that BLAS multiplies a few tokens by soonest."""
+    bias: Vectors
+
+    def __call__(self, inputs: Vectors) -> Vectors:
+        outputs = inputs @ self.weight
+        outputs += self.bias
+        return outputs
+
+
+class _Norm(NamedTuple):
+    weight: Vectors
+    bias: Vectors
+    epsilon: float
+
+    def __call__(self, hidden: Vectors) -> Vectors:
+        width = hidden.shape[1]
+        centred: Vectors = hidden - np.einsum("ij->i", hidden)[:, None] / width
+        centred /= np.sqrt(np.einsum("ij,ij->i", centred, centred) / width + self.epsilon)[:, None]
+        centred *= self.weight
+        centred += self.bias
+        return centred
+
+
+class _Layer(NamedTuple):
+    heads: int
+    query_key_value: _Linear
+    attended: _Linear
+    attended_norm: _Norm
+    widen: _Linear
+    narrow: _Linear
+    norm: _Norm
+
+    def __call__(self, hidden: Vectors, batch: int) -> Vectors:
+        """`hidden` has a row for each token of `batch` sequences of one length."""
+        hidden = self.attended_norm(hidden + self.attended(self._attend(hidden, batch)))
+        return self.norm(hidden + self.narrow(_gelu(self.widen(hidden))))
+
+    def _attend(self, hidden: Vectors, batch: int) -> Vectors:
+        shape = (batch, len(hidden) // batch, 3, self.heads, -1)
+        query, key, value = self.query_key_value(hidden).reshape(shape).transpose(2, 0, 3, 1, 4)
+        # A column for each query, since NumPy reduces short rows slowly.
+        shares = key @ (query / math.sqrt(query.shape[-1])).swapaxes(2, 3)
+        shares -= shares.max(axis=2, keepdims=True)
+        np.exp(shares, out=shares)
+        shares /= shares.sum(axis=2, keepdims=True)
+        return np.asarray((shares.swapaxes(2, 3) @ value).swapaxes(1, 2).reshape(hidden.shape))
+
+
+class _Weights(NamedTuple):
+    positions: Vectors
+    norm: _Norm
+    layers: list[_Layer]
+
+
 class Embedder:
     """A BERT sentence encoder with mean pooling. It is thread-safe, and reads its files on first use."""
 
@@ -42,8 +98,8 @@ class Embedder:
         self.folder = folder
         self._config = json.loads((folder / "config.json").read_text())
         self._file: Any = safe_open(folder / "model.safetensors", "numpy")
-        self._names: list[str] = self._file.keys()  # type: ignore[no-untyped-call]
-        if self._config.get("model_type") != "bert" or _WORDS not in self._names:
+        names: list[str] = self._file.keys()  # type: ignore[no-untyped-call]
+        if self._config.get("model_type") != "bert" or _WORDS not in names:
             raise ValueError("it is not a BERT sentence encoder")
         if not (folder / "tokenizer.json").is_file():
             raise ValueError("it has no tokenizer.json")
@@ -92,13 +148,34 @@ class Embedder:
         return tokenizer
 
     @cached_property
-    def _weights(self) -> dict[str, Vectors]:
+    def _weights(self) -> _Weights:
         """All but the vocabulary's table, which is most of the file and stays on disk."""
-        return {
-            name: self._file.get_tensor(name).astype(np.float32, copy=False)
-            for name in self._names
-            if name != _WORDS
-        }
+
+        def tensor(name: str) -> Vectors:
+            return np.asarray(self._file.get_tensor(name), np.float32)
+
+        def linear(*names: str) -> _Linear:
+            weight, bias = ([tensor(f"{name}.{part}") for name in names] for part in ("weight", "bias"))
+            return _Linear(np.concatenate(weight).T.copy(), np.concatenate(bias))
+
+        def norm(name: str) -> _Norm:
+            weight, bias = (tensor(f"{name}.LayerNorm.{part}") for part in ("weight", "bias"))
+            return _Norm(weight, bias, self._config["layer_norm_eps"])
+
+        def layer(name: str) -> _Layer:
+            return _Layer(
+                self._config["num_attention_heads"],
+                linear(*(f"{name}.attention.self.{part}" for part in ("query", "key", "value"))),
+                linear(f"{name}.attention.output.dense"),
+                norm(f"{name}.attention.output"),
+                linear(f"{name}.intermediate.dense"),
+                linear(f"{name}.output.dense"),
+                norm(f"{name}.output"),
+            )
+
+        positions, kinds = (tensor(f"embeddings.{of}_embeddings.weight") for of in ("position", "token_type"))
+        layers = [layer(f"encoder.layer.{number}") for number in range(self._config["num_hidden_layers"])]
+        return _Weights(positions + kinds[0], norm("embeddings"), layers)
 
     def _encode(self, text: str) -> Encoding:
         valid = text[:_MAX_CHARS].encode(errors="replace").decode()  # JSON can carry a lone surrogate
@@ -109,38 +186,10 @@ class Embedder:
         batch, length = len(ids), len(ids[0])
         words = self._file.get_slice(_WORDS)
         hidden = np.concatenate([words[token : token + 1] for row in ids for token in row], dtype=np.float32)
-        hidden += np.tile(self._weights["embeddings.position_embeddings.weight"][:length], (batch, 1))
-        hidden += self._weights["embeddings.token_type_embeddings.weight"][0]
-        hidden = self._norm("embeddings", hidden)
-        for number in range(layers):
-            layer = f"encoder.layer.{number}"
-            attended = self._attend(f"{layer}.attention.self", hidden, batch)
-            hidden += self._linear(f"{layer}.attention.output.dense", attended)
-            hidden = self._norm(f"{layer}.attention.output", hidden)
-            inner = _gelu(self._linear(f"{layer}.intermediate.dense", hidden))
-            hidden += self._linear(f"{layer}.output.dense", inner)
-            hidden = self._norm(f"{layer}.output", hidden)
+        hidden = self._weights.norm(hidden + np.tile(self._weights.positions[:length], (batch, 1)))
+        for layer in self._weights.layers[:layers]:
+            hidden = layer(hidden, batch)
         return hidden.reshape(batch, length, -1)
-
-    def _attend(self, name: str, hidden: Vectors, batch: int) -> Vectors:
-        shape = (batch, len(hidden) // batch, self._config["num_attention_heads"], -1)
-        query, key, value = (
-            self._linear(f"{name}.{part}", hidden).reshape(shape).swapaxes(1, 2)
-            for part in ("query", "key", "value")
-        )
-        scores = query @ key.swapaxes(2, 3) / math.sqrt(query.shape[-1])
-        shares = np.exp(scores - scores.max(axis=-1, keepdims=True))
-        shares /= shares.sum(axis=-1, keepdims=True)
-        return np.asarray((shares @ value).swapaxes(1, 2).reshape(hidden.shape))
-
-    def _linear(self, name: str, inputs: Vectors) -> Vectors:
-        return (self._weights[f"{name}.weight"] @ inputs.T).T + self._weights[f"{name}.bias"]
-
-    def _norm(self, name: str, hidden: Vectors) -> Vectors:
-        centred = hidden - hidden.mean(axis=-1, keepdims=True)
-        centred /= np.sqrt((centred * centred).mean(axis=-1, keepdims=True) + self._config["layer_norm_eps"])
-        weight, bias = (self._weights[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
-        return np.asarray(centred * weight + bias)
 
 
 def unit(vectors: Vectors) -> Vectors:
@@ -149,5 +198,13 @@ def unit(vectors: Vectors) -> Vectors:
 
 
 def _gelu(x: Vectors) -> Vectors:
-    """The tanh form, since NumPy has no erf."""
-    return np.asarray(0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x * x))))
+    """The tanh form, since NumPy has no erf. It is written as `x / (1 + exp(-2u))`, which is quicker."""
+    scale = -2 * math.sqrt(2 / math.pi)
+    work = x * x
+    work *= scale * 0.044715
+    work += scale
+    work *= x
+    with np.errstate(over="ignore"):
+        np.exp(work, out=work)
+    work += 1
+    return np.asarray(np.divide(x, work, out=work))

@@ -59,6 +59,7 @@ class Lessons:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
+        self._last_notes: tuple[list[sqlite3.Row], list[Lesson]] = [], []
 
     def all(self) -> list[Lesson]:
         return self._where("1")
@@ -78,7 +79,10 @@ class Lessons:
     def notes(self, version: str) -> list[Lesson]:
         """Those that belong in the prompt when `version` answers."""
         condition = f"{_IN_FORCE} AND kind != 'retry' AND (doubted OR NOT {_HELD.format('?')})"
-        return self._where(condition, version)
+        rows, (last_rows, lessons) = self._rows(condition, version), self._last_notes
+        if rows != last_rows:  # every request asks, and they seldom change
+            self._last_notes = rows, (lessons := list(map(_lesson, rows)))
+        return lessons.copy()
 
     def untrained(self) -> list[Lesson]:
         """The noted wishes and retries that the trainer has yet to learn, and has not given up on."""
@@ -268,8 +272,11 @@ class Lessons:
         self._ledger.execute("UPDATE lesson_evidence SET was = NULL WHERE lesson_id = ?", lesson_id)
 
     def _where(self, condition: str, *parameters: Any) -> list[Lesson]:
+        return list(map(_lesson, self._rows(condition, *parameters)))
+
+    def _rows(self, condition: str, *parameters: Any) -> list[sqlite3.Row]:
         query = f"SELECT *, {_STATE} AS shown FROM lessons WHERE {condition} ORDER BY seq"
-        return [_lesson(row) for row in self._ledger.execute(query, *parameters)]
+        return self._ledger.execute(query, *parameters).fetchall()
 
 
 def checked(text: str, when: str | None) -> tuple[str, str | None]:
