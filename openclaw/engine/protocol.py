@@ -68,7 +68,7 @@ def completion_body(
     """
     return {
         "model": model,
-        "prompt": list(prompt_ids),
+        "prompt": prompt_ids if isinstance(prompt_ids, list) else list(prompt_ids),
         "max_tokens": sampling.max_tokens,
         "temperature": sampling.temperature,
         "top_p": sampling.top_p,

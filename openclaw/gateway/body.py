@@ -16,6 +16,8 @@ MAX_VALUES = 500_000
 MAX_MESSAGES = 20_000
 MAX_TOOLS = 2_000
 
+_CONTAINERS = frozenset([dict, list])
+
 
 def parse_body(data: bytes) -> Json:
     try:
@@ -69,7 +71,7 @@ def _walk(level: list[Any]) -> list[Any]:
     found: list[Any] = []
     for _ in range(MAX_DEPTH + 1):
         found += level
-        containers = [item for item in level if isinstance(item, (dict, list))]
+        containers = [item for item in level if type(item) in _CONTAINERS]
         if not containers:
             return found
         if len(found) + sum(map(len, containers)) > MAX_VALUES:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, TypeVar
 
 from openclaw.gateway.request import ApiError, ChatRequest, ContextOverflowError, unsupported
@@ -34,8 +35,10 @@ class Prompt:
     ids: list[int]
     notes: tuple[str, ...] = ()
     """The ids of the lessons that it shows."""
-    plain: "Prompt | None" = None
-    """The same without them."""
+    plain: "Callable[[], Prompt] | None" = None
+    """Encodes the same without them."""
+    most_cost: int = 0
+    """They have added no more tokens than this."""
     grammar: str | None = None
     """What the engine must hold the reply to."""
 
@@ -43,8 +46,11 @@ class Prompt:
         """Leave the notes out if they would cut the reply short by half or more of the room that it had."""
         if self.plain is None or window is None:
             return self
-        room, cost = window - len(self.ids), len(self.ids) - len(self.plain.ids)
-        return self if room >= min(max_tokens or window, cost + 1) else self.plain
+        room = window - len(self.ids)
+        if room >= min(max_tokens or window, self.most_cost + 1):
+            return self
+        plain = self.plain()
+        return self if room > len(self.ids) - len(plain.ids) else plain
 
 
 def encode(
@@ -63,12 +69,19 @@ def encode(
             )
         except SchemaError as error:
             raise ApiError(400, str(error), code="invalid_json_schema") from error
-    plain = Prompt(_ids(codec, request, window))
+
+    @cache
+    def plain() -> Prompt:
+        return Prompt(_ids(codec, request, window))
+
     if notes:
-        noted = replace(request, messages=with_notes(request.messages, index, notes))
+        messages = with_notes(request.messages, index, notes)
+        most_cost = len(dumps(messages[-1 if index is None else index]))  # a token has at least a byte
         with suppress(ApiError):
-            return Prompt(_ids(codec, noted, window), tuple(lesson.id for lesson in notes), plain)
-    return plain
+            ids = _ids(codec, replace(request, messages=messages), window)
+            noted = Prompt(ids, tuple(lesson.id for lesson in notes), plain, most_cost)
+            return noted.within(window, request.max_tokens)
+    return plain()
 
 
 def _with_schema(messages: list[Message], schema: Json | None, index: int | None) -> list[Message]:

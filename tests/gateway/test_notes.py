@@ -8,6 +8,7 @@ import pytest
 
 from openclaw.gateway import notes
 from openclaw.lessons.scope import Scopes
+from openclaw.model.codec import Codec
 from openclaw.model.embedding import Embedder
 from openclaw.records import Draft, Findings, LessonKind, LessonState
 from openclaw.store.forgetting import forget
@@ -69,6 +70,27 @@ def test_a_note_goes_only_on_the_requests_that_it_fits(taught):
     taught.http.post("/api/lessons", json={"text": GRAMS, "when": COOKING})
     assert shows(taught, text=f"{BRIEF}\n{GRAMS}")
     assert not shows(taught, [user("How do I reverse a list in Python?")], GRAMS)
+
+
+def test_a_repeated_request_follows_each_change_of_the_lessons(taught):
+    grams = taught.store.lessons.add(Draft(GRAMS, COOKING))
+    assert shows(taught, text=GRAMS)
+    taught.store.lessons.drop(grams.id)
+    taught.store.lessons.add(Draft("Name the flour.", COOKING))
+    assert not shows(taught, text=GRAMS)
+    assert "Name the flour." in taught.engine.last_prompt
+
+
+def test_a_prompt_with_room_to_spare_is_encoded_once(taught, monkeypatch):
+    encode, asked = Codec.encode_prompt, []
+
+    def counted(codec, messages, *args, **options):
+        asked.append(messages[-1]["content"])
+        return encode(codec, messages, *args, **options)
+
+    monkeypatch.setattr(Codec, "encode_prompt", counted)
+    taught.chat(ASK)
+    assert [words for words in asked if ASKED in words] == [f"{ASKED}\n\n{BRIEF}"]
 
 
 def test_the_note_goes_once_the_serving_version_holds_the_lesson(taught):

@@ -67,14 +67,14 @@ def arguments_text(call: ToolCall) -> str:
 
 
 class Shape(BaseModel):
-    """Unknown fields are ignored, and null means the same as absent."""
+    """Unknown fields are ignored, and null means the same as absent. Frozen, a default needs no copy."""
 
-    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True)
+    model_config = ConfigDict(allow_inf_nan=False, coerce_numbers_to_str=True, frozen=True)
 
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, given: Any) -> Any:
-        if not isinstance(given, dict):
+        if not isinstance(given, dict) or None not in given.values():
             return given
         return {name: value for name, value in given.items() if value is not None}
 
