@@ -20,9 +20,11 @@ LIMIT_MS = 200
 _STATIC = [path for path in PATHS if path != "/ui/"]
 _VIEWS = {
     "`GET /api/status`": (["/api/status"], LIMIT_MS),
-    "The dashboard's first page": ([*_STATIC, "/api/status", "/api/versions"], LIMIT_MS),
+    "The dashboard's first page": ([*_STATIC, "/api/status", "/api/lessons"], LIMIT_MS),
+    "Its list of versions": (["/api/status", "/api/versions?limit=20"], LIMIT_MS),
     "Its list of conversations": (["/api/status", "/api/sessions"], LIMIT_MS),
-    "A search that finds nothing": (["/api/sessions?q=nowhere"], None),
+    "A search that finds nothing": (["/api/sessions?q=nowhere"], LIMIT_MS),
+    "A search for words that every turn holds": (["/api/sessions?q=take+it+slowly"], LIMIT_MS),
 }
 
 

@@ -1,5 +1,6 @@
 """Fill a `data_dir` with small turns as months of use would leave them, far faster than the gateway could."""
 
+import math
 import random
 import time
 from collections.abc import Iterator
@@ -22,7 +23,7 @@ from openclaw.records import (
     Verdict,
     Version,
 )
-from openclaw.store import Store, serial
+from openclaw.store import Store, search, serial
 from openclaw.store.feedback import as_feedback
 from openclaw.store.lineage import asked
 from openclaw.store.promotions import Promotions
@@ -62,6 +63,7 @@ def fill(data_dir: Path, turns: int) -> Store:
                 _train(store, chunk, parent)
     with store.versions.write(store.versions.current(), parent):  # the one that serves must have a folder
         pass
+    search.catch_up(store, math.inf)
     return store
 
 

@@ -28,7 +28,6 @@ from openclaw.cli.common import (
 )
 from openclaw.errors import UserError
 from openclaw.records import BASE
-from openclaw.text.unicode import well_formed
 
 if TYPE_CHECKING:
     from openclaw.store import Store
@@ -54,6 +53,8 @@ def forget(
     as_json: JsonFlag = False,
 ) -> None:
     """Erase a session, or all before a date, and say which versions learned from it."""
+    from openclaw.observe.conversations import full_session_id
+    from openclaw.observe.summary import UnknownSession
     from openclaw.store import STORE_ERRORS, forgetting
     from openclaw.store.imports import EVERY_IMPORT
 
@@ -65,6 +66,9 @@ def forget(
     store = open_store(arguments, person)
     shown = None
     if not yes and sys.stdin and sys.stdin.isatty():
+        if session and not imported:  # the start of an id will do only here, where the whole is shown first
+            with suppress(UnknownSession):
+                session = full_session_id(store, session)
         what = f"all before {moment:%Y-%m-%d %H:%M %Z}" if moment else f"session {session}"
         what = "all that was imported" if imported else what
         shown = _confirm(what, forgetting.preview(store, session_id=session, before=cutoff))
@@ -214,14 +218,14 @@ def export_turns(
     as_json: JsonFlag = False,
 ) -> None:
     """Write the stored turns as chat JSON Lines, each with its tools and its verdict."""
-    from openclaw.observe.summary import UnknownSession, chat_lines
+    from openclaw.observe.conversations import full_session_id
+    from openclaw.observe.summary import chat_lines
 
     file = arguments.pop(0) if arguments and not is_setting(arguments[0]) else "-"
     if file == "-" and as_json:
         raise UserError("--json needs a FILE, for otherwise the turns themselves go to standard output.")
     store = open_store(arguments, person)
-    if session is not None and store.sessions.get(well_formed(session)) is None:
-        raise UnknownSession(session)
+    session = None if session is None else full_session_id(store, session)
     if file == "-":
         _copy(chat_lines(store, session), sys.stdout.buffer)
         return

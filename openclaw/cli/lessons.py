@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 _STYLES = {"suggested": "yellow", "noted": "cyan", "learned": "green", "dropped": "dim"}
 _MARGIN = " " * 4
+_WHEN = re.compile(r"\Awhen ", re.IGNORECASE)
 _QUOTED = 2
 """How much of a lesson's imported evidence is printed."""
 
@@ -121,7 +122,7 @@ def lessons(
         case ["accept" | "drop" as action, lesson_id, *settings] if not is_setting(lesson_id):
             store = open_store(settings, person)
             change = store.lessons.accept if action == "accept" else store.lessons.drop
-            entries = described(store, [change(lesson_id)])
+            entries = described(store, [change(_full_id(store, lesson_id))])
             if as_json:
                 print_json(entries[0])
             else:
@@ -130,6 +131,14 @@ def lessons(
             raise UserError(f"Name the lesson: `openclaw-rl lessons {action} ID`")
         case _:
             _list(open_store(arguments, person), with_dropped, as_json)
+
+
+def _full_id(store: "Store", given: str) -> str:
+    """The start of an id will do, if no other starts so."""
+    matches = [each.id for each in store.lessons.all() if given and each.id.startswith(given)]
+    if len(matches) > 1:
+        raise UserError(f"{given} could be {' or '.join(matches)}.")
+    return matches[0] if matches else given
 
 
 def _list(store: "Store", with_dropped: bool, as_json: bool) -> None:
@@ -142,7 +151,10 @@ def _list(store: "Store", with_dropped: bool, as_json: bool) -> None:
     listed = [each for each in document["lessons"] if with_dropped or each["state"] != LessonState.DROPPED]
     show_lessons(listed)
     if not listed:
-        print_text(f"There are no lessons. Say what you want in a chat, or use `{store.command('teach')}`.")
+        example = store.command('teach "Never use bullet points."')
+        print_text(
+            f"Nothing has been taught yet. Say in a chat what you want from now on, or try `{example}`."
+        )
     if any(each["state"] == LessonState.SUGGESTED for each in listed):
         print_text(f"`{store.command('lessons accept ID')}` puts a suggestion in force.", "dim")
     if hidden := len(document["lessons"]) - len(listed):
@@ -160,30 +172,35 @@ def _replaced(store: "Store", entries: list[Json]) -> list[Json]:
 
 
 def show_lessons(entries: list[Json]) -> None:
-    """A bar stands before a person's words, so that they cannot pass for another lesson."""
     for entry in entries:
-        source = entry["source"]
-        chats = counted(len({turn["session_id"] for turn in source["turns"]}), "chat")
-        origins = ["taught"] * source["taught"] + [f"from {chats}"] * bool(source["turns"])
-        if imported := source.get("imported"):
-            times, where = (
-                counted(imported["times"], "time"),
-                counted(imported["conversations"], "imported chat"),
-            )
-            origins.append(f"said {times} in {where}")
         print_text(entry["id"], "bold", end="  ")
         print_text(entry["state"], _STYLES[entry["state"]], end="  ")
-        print_text(", ".join([entry["kind"], *origins]), "dim")
-        for line in entry["text"].split("\n"):
-            print_text(f"{_MARGIN}| {line}")
-        if entry["when"]:
-            print_text(f"{_MARGIN}when: {entry['when']}")
+        held = entry["learned_in"] and f"In the weights since {entry['learned_in'].partition('-')[0]}"
+        print_text(". ".join(filter(None, [entry["kind"].capitalize(), entry["origin"], held])), "dim")
+        show_words(entry)
+        for each in entry["conversations"]:
+            print_text(f"{_MARGIN}from: {each['title']} ({each['session_id']})", "dim")
+        imported = entry["source"].get("imported")
         for said in imported["evidence"][:_QUOTED] if imported else []:
             date = local_time(said["said_at"]) if said["said_at"] else "undated"
             title = f" ({said['title']})" if said["title"] else ""
             print_text(f"{_MARGIN}{date}  {said['session_id']}{title}", "dim")
             print_text(f"{_MARGIN * 2}| {' '.join(said['words'].split())}", "dim")
         print_text(f"{_MARGIN}{entry['why']}", "dim")
+        if entry["state"] == LessonState.LEARNED and (findings := entry["findings"]) and findings["request"]:
+            for label, name in (("Asked", "request"), ("Before", "before"), ("After", "after")):
+                print_text(f"{_MARGIN}{label:<7}| {' '.join(findings[name].split())}")
+
+
+def show_words(lesson: Json) -> None:
+    """A bar stands before a person's words, so that they cannot pass for another lesson."""
+    if lesson["text"] is None:
+        print_text(f"{_MARGIN}A lesson that has been forgotten", "dim")
+        return
+    for line in lesson["text"].split("\n"):
+        print_text(f"{_MARGIN}| {line}")
+    if lesson["when"]:
+        print_text(f"{_MARGIN}when: {_WHEN.sub('', lesson['when'])}")
 
 
 def export_lessons(

@@ -1,6 +1,8 @@
 """`sessions`: the stored conversations, and one of them as text."""
 
 import json
+import math
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -29,15 +31,16 @@ _MARGIN = 7
 
 def sessions(
     arguments: Arguments = None,
-    session: Annotated[str | None, typer.Option(metavar="ID", help="Show this session as text.")] = None,
-    search: Annotated[str, typer.Option(metavar="TEXT", help="List those that hold this text.")] = "",
+    session: Annotated[
+        str | None, typer.Option(metavar="ID", help="Show this session as text. Its start will do.")
+    ] = None,
+    search: Annotated[str, typer.Option(metavar="TEXT", help="List those that hold these words.")] = "",
     limit: Annotated[int, typer.Option(help="List at most this many.")] = 20,
     person: PersonOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """List the conversations, newest first, or show one with its verdicts."""
-    from openclaw.observe.summary import UnknownSession
-    from openclaw.text.unicode import well_formed
+    from openclaw.observe.conversations import full_session_id
 
     if session is not None and search:
         raise UserError("Give --session or --search, not both.")
@@ -48,20 +51,22 @@ def sessions(
             print_json(document)
         else:
             _show_list(document["sessions"], search)
-    elif (found := store.sessions.get(well_formed(session))) is None:
-        raise UnknownSession(session)
     elif as_json:
-        _print_summary(store, found.session_id)
-    else:
+        _print_summary(store, full_session_id(store, session))
+    elif found := store.sessions.get(full_session_id(store, session)):
         _show_session(store, found)
 
 
 def _listed(store: "Store", query: str, limit: int) -> "Json":
-    """Up to `limit` sessions. Unlike the route, it pages back to the oldest turn if it must."""
+    """Up to `limit` sessions. Unlike the route, a search waits until every turn is indexed."""
     from openclaw.observe.conversations import MAX_PAGE, sessions_page
+    from openclaw.store import STORE_ERRORS, search
 
     if limit < 1:
         raise UserError("--limit must be 1 or more.")
+    if query.strip():
+        with suppress(*STORE_ERRORS):  # what is indexed can still be found on a full disk
+            search.catch_up(store, math.inf)
     found: dict[str, Json] = {}
     cursor: str | None = ""
     while cursor is not None and len(found) < limit:
@@ -90,15 +95,27 @@ def _show_list(entries: list["Json"], query: str) -> None:
         )
         print_text(entry["session_id"], "bold", end="  ")
         print_text(f"{local_time(entry['last_seen'])}, {turns}  {marks}", "dim")
-        print_text(f"  {entry['match']['text'] if entry['match'] else entry['title']}")
+        print_text(f"  {entry['title']}")
+        if entry["match"]:
+            _show_match(entry["match"])
     if entries:
         console.print(
             "\n+ approved, - disapproved, 0 neutral, . no verdict. --session ID shows one.", style="dim"
         )
     else:
         console.print(
-            "No conversation holds that text." if query else "No conversation has been captured yet."
+            "No conversation holds those words." if query else "No conversation has been captured yet."
         )
+
+
+def _show_match(match: "Json") -> None:
+    text, at = match["text"], 0
+    print_text("  |", "dim", end=" ")
+    for start, end in match["marks"]:
+        print_text(text[at:start], end="")
+        print_text(text[start:end], "bold yellow", end="")
+        at = end
+    print_text(text[at:])
 
 
 def _show_session(store: "Store", session: "Session") -> None:
@@ -109,15 +126,19 @@ def _show_session(store: "Store", session: "Session") -> None:
     for generation in transcript(store, session.session_id):
         console.print()
         for said in generation["answers"]:
-            _say(said["role"], said["text"])
+            _say("cut" if said["role"] == "assistant" else said["role"], said["text"])
         reply, version = generation["reply"], generation["policy_version"].partition("-")[0]
-        calls = [
-            f"{c['name']}({json.dumps(c['arguments'], ensure_ascii=False)})" for c in reply["tool_calls"]
-        ]
-        _say(version, "\n".join(filter(None, [reply["content"], *calls])))
+        _say(version, "\n".join(filter(None, [reply["content"], *map(_call, reply["tool_calls"])])))
+        for note in generation["notes"]:
+            _say("note", note["text"])
         _show_feedback(generation)
         if said := generation["next_state"]:
             _say(said["role"], said["text"])
+
+
+def _call(call: "Json") -> str:
+    lines = [f"{each['name']}: {each['text']}".replace("\n", "\n    ") for each in call["fields"]]
+    return "\n  ".join([f"calls {call['name']}", *lines])
 
 
 def _show_feedback(generation: "Json") -> None:

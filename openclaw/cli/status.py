@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import typer
 from rich.text import Text
 
-from openclaw.cli.common import Arguments, JsonFlag, PersonOption, console, open_store, print_json
+from openclaw.cli.common import Arguments, JsonFlag, PersonOption, console, counted, open_store, print_json
 from openclaw.records import Json
 
 if TYPE_CHECKING:
@@ -49,12 +49,14 @@ def _show(document: Json) -> None:
     console.print(document["summary"], style="bold", markup=False)
     console.print(f"Is it getting better? {document['trend']['summary']}", markup=False, end="\n\n")
     _show_funnel(document["funnel"])
-    replayed = document["replays"].get("turns")
+    replayed, refused = document["replays"].get("turns"), document["dropped"].get("refused")
     rows = {
         "Model": document["model"] and f"{document['model']}, version {document['version']}",
+        "Lessons": document["lessons_summary"],
         "Running": ", ".join(document["running"]) or "nothing",
         "Last step": document["trainer"]["last_step"],
         "Replayed": replayed and f"{replayed:,} turn{'s' * (replayed != 1)}",
+        "Refused": refused and f"{counted(refused, 'request')}, as invalid or not allowed",
         "Linked": _tally(document["links"]),
         "Left out": _tally(document["left_out"]),
     }

@@ -19,12 +19,12 @@ from openclaw.cli.common import (
     console,
     counted,
     flow_settings,
-    local_time,
     open_store,
     print_json,
     store_in,
     suggested,
 )
+from openclaw.cli.version_text import show_version, show_versions
 from openclaw.errors import UserError
 from openclaw.records import BASE, OWNER_NAME, Json
 
@@ -38,41 +38,35 @@ _NAME = re.compile(rf"{BASE}|v\d+(-[0-9a-f]*)?")
 
 
 def versions(
-    arguments: Arguments = None,
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[NAME] [CONFIG]... [KEY=VALUE]...",
+            help="The version to show in full (list them if left out), then the settings.",
+            show_default=False,
+        ),
+    ] = None,
     limit: Annotated[int, typer.Option(min=1, help="How many of the newest to list.")] = 20,
     person: PersonOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """List the versions, with the lessons that each holds and what the gate said of it."""
-    from rich.table import Table
-    from rich.text import Text
+    """List the versions and what each learned. `versions v3` shows one, with the gate's findings."""
+    from openclaw.observe.versions import version_document, versions_document
 
-    from openclaw.observe.overview import versions_document
-
+    named = arguments.pop(0) if arguments and arguments[0] != BASE and _NAME.fullmatch(arguments[0]) else None
     store = open_store(arguments, person)
+    if named is None:
+        document = versions_document(store, limit=limit)
+    elif version := store.versions.get(store.versions.full_name(named)):
+        document = version_document(store, version)
+    else:
+        raise UserError(f"There is no version {named!r}. `openclaw-rl versions` lists them.")
     if as_json:
-        print_json(versions_document(store, limit=limit))
-        return
-    current = store.versions.current()
-    table = Table("Version", "Made", "Method", "Turns", "Lessons", "Standing", box=None, pad_edge=False)
-    for version in reversed(store.versions.all(limit)):
-        standing = "serving" if version.name == current else version.standing
-        standing += ", taken back" * version.taken_back
-        standing += f", of {version.other_model}" if version.other_model else ""
-        standing += (
-            f": {version.objection}" if version.objection else "" if version.kept else ", files removed"
-        )
-        held = store.lessons.held_by(version.name)
-        if version.kept and (dropped := store.lessons.dropped_among(held)):
-            standing += f", holds {counted(len(dropped), 'dropped lesson')}: {' '.join(sorted(dropped))}"
-        made = local_time(version.created_at)
-        style = "bold green" if version.name == current else None if version.kept else "dim"
-        cells = version.name, made, version.method, str(version.turns), " ".join(sorted(held))
-        table.add_row(*cells, Text(standing), style=style)
-    table.add_row(BASE, "", "", "", "", "serving" * (current == BASE), style="bold green" * (current == BASE))
-    console.print(table, soft_wrap=False)
-    if store.versions.is_paused():
-        console.print(f"Learning is paused. `{store.command('resume')}` goes on.", markup=False)
+        print_json(document)
+    elif named:
+        show_version(document)
+    else:
+        show_versions(document, store)
 
 
 def promote(
@@ -212,6 +206,10 @@ def run_replay(arguments: list[str]) -> Json:
     config = load_config(arguments)
     if config.replay.person != OWNER_NAME:  # an unknown name, too, is refused before Prefect starts
         store_in(config.data_dir, config.replay.person)
+    if (start := config.replay.start) != BASE:
+        person = None if config.replay.person == OWNER_NAME else config.replay.person
+        if (full := store_in(config.data_dir, person).versions.full_name(start)) != start:
+            config = load_config(arguments := [*arguments, f"replay.start={full}"])
     for source in config.replay.shards or [config.data_dir / "shards"]:
         if not source.exists():  # said now, before Prefect starts and data_dir is created
             raise UserError(f"There are no shards at {source}. Set replay.shards or data_dir.")

@@ -95,7 +95,8 @@ class VersionComparison:
         if tested.role == "live" and worse:
             store.health.alert(
                 EVALUATION_ALERT,
-                f"{verdict} `openclaw-rl rollback` goes back. The next evaluation looks again.",
+                f"{verdict} `openclaw-rl rollback {_sound(self.versions, worse, marks)}` goes back to one "
+                "that did better. The next evaluation looks again.",
             )
         elif tested.role == "live":
             store.health.clear(EVALUATION_ALERT)
@@ -148,6 +149,14 @@ def _choose_versions(config: Config) -> list[ComparedVersion]:
     for version, role in roles:
         unique.setdefault(version, ComparedVersion(version, role))
     return list(unique.values())
+
+
+def _sound(versions: list[ComparedVersion], worse: list[Json], marks: dict[str, Marks]) -> str:
+    """The previous version if it has none of the faults that were found, and otherwise the base."""
+    previous = versions[1].version
+    beats_it = all({"measure": each["measure"], "than": previous} in worse for each in worse)
+    has_faults = any(is_clearly_worse(own, marks[BASE][measure]) for measure, own in marks[previous].items())
+    return previous if beats_it and not has_faults else BASE
 
 
 def _verdict(versions: list[ComparedVersion], worse: list[Json], marks: dict[str, Marks]) -> str:

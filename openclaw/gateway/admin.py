@@ -23,10 +23,11 @@ from openclaw.gateway.responding import json_response
 from openclaw.gateway.wire.base import Shape, validated
 from openclaw.lessons.book import LessonBook
 from openclaw.model.embedding import Embedder
-from openclaw.observe.conversations import MAX_PAGE, PAGE, sessions_page, titles, transcript_page
+from openclaw.observe.conversations import MAX_PAGE, PAGE, sessions_page, transcript_page
 from openclaw.observe.lessons import described, lessons_document
-from openclaw.observe.overview import versions_document
 from openclaw.observe.summary import SessionSummary
+from openclaw.observe.titles import titles
+from openclaw.observe.versions import version_document, versions_document
 from openclaw.records import BASE, Json, Lesson
 from openclaw.store import STORE_ERRORS
 from openclaw.store.forgetting import PreviewOutdated, forget, preview
@@ -80,8 +81,11 @@ def management_routes(config: Config) -> list[Route]:
         managing("GET", "/api/lessons", _Manager.lessons),
         managing("POST", "/api/lessons", _Manager.teach),
         managing("POST", "/api/lessons/{id}/accept", _Manager.accept_lesson),
+        managing("POST", "/api/lessons/{id}/undo", _Manager.undo_lesson),
+        managing("PUT", "/api/lessons/{id}", _Manager.edit_lesson),
         managing("DELETE", "/api/lessons/{id}", _Manager.drop_lesson),
         managing("GET", "/api/versions", _Manager.versions),
+        managing("GET", "/api/versions/{name}", _Manager.version),
         managing("POST", "/api/versions/{name}/promote", _Manager.promote),
         managing("POST", "/api/rollback", _Manager.rollback),
         managing("POST", "/api/pause", lambda manager, _: manager.set_paused(True)),
@@ -162,10 +166,18 @@ class _Manager:
 
     def teach(self, http: Request) -> Json:
         given = validated(_Lesson, parse_body(http.state.body))
-        with refusing(503, "embedder_unavailable"):
-            book = LessonBook(self._store, Embedder.load(self._config.lessons.embedder))
         with refusing(400, "lesson_refused"):
-            return self._described(book.teach(given.text, given.when))
+            return self._described(self._book().teach(given.text, given.when))
+
+    def edit_lesson(self, http: Request) -> Json:
+        given = validated(_Lesson, parse_body(http.state.body))
+        with refusing(400, "lesson_refused"):
+            lesson = self._store.lessons.require(http.path_params["id"])
+            return self._described(self._book().edit(lesson.id, given.text, given.when))
+
+    def undo_lesson(self, http: Request) -> Json:
+        with refusing(400, "lesson_refused"):
+            return self._described(self._store.lessons.undo(http.path_params["id"]))
 
     def accept_lesson(self, http: Request) -> Json:
         with refusing(400, "lesson_refused"):
@@ -177,6 +189,12 @@ class _Manager:
 
     def versions(self, http: Request) -> Json:
         return versions_document(self._store, _number(http, "limit", _VERSIONS, 1, _MAX_VERSIONS))
+
+    def version(self, http: Request) -> Json:
+        with refusing(404, "version_not_found"):
+            if (version := self._store.versions.get(self._version(http.path_params["name"]))) is None:
+                raise UserError("The base model is no version: nothing was trained into it.")
+        return version_document(self._store, version)
 
     def promote(self, http: Request) -> Json:
         versions = self._store.versions
@@ -200,6 +218,10 @@ class _Manager:
     def set_paused(self, paused: bool) -> Json:
         self._store.versions.set_paused(paused)
         return {"paused": paused}
+
+    def _book(self) -> LessonBook:
+        with refusing(503, "embedder_unavailable"):
+            return LessonBook(self._store, Embedder.load(self._config.lessons.embedder))
 
     def _described(self, lesson: Lesson) -> Json:
         return described(self._store, [lesson])[0]

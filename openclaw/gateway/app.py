@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
+from openclaw.errors import UserError
 from openclaw.gateway.accounts import CALLER, Account, caller
 from openclaw.gateway.admin import UNCACHED, dashboard_routes, management_routes
 from openclaw.gateway.body import parse_body
@@ -181,12 +182,14 @@ def _version(recorder: Recorder, request: ChatRequest) -> str:
     if (pinned := request.pinned_version) is None:
         return recorder.current_version()
     try:
-        known = recorder.has_version(pinned)
+        known = recorder.servable(pinned)
+    except UserError as error:
+        raise ApiError(404, str(error), code="model_not_found", param="model") from error
     except STORE_ERRORS as error:
         raise ApiError(503, f"The versions cannot be read ({error}).", code="store_error") from error
     if not known:
         raise ApiError(404, f"There is no version {pinned!r}.", code="model_not_found", param="model")
-    return pinned
+    return known
 
 
 async def _refused(http: Request, error: ApiError) -> Response:

@@ -114,8 +114,11 @@ class Recorder:
             self._forget_count = self._store.sessions.forget_count()
         return self._forget_count
 
-    def has_version(self, name: str) -> bool:
-        return self._store.versions.can_serve(name)
+    def servable(self, name: str) -> str | None:
+        """The full name of a version that a side turn may ask for. Raises `UserError` if it is ambiguous."""
+        versions = self._store.versions
+        full = name if versions.can_serve(name) else versions.full_name(name)
+        return full if versions.can_serve(full) else None
 
     async def receive(self, control: Control, transcript: Transcript, rules: ClientRules) -> Placement:
         """Place a request, and hand over the feedback that it carries, whatever then becomes of it."""

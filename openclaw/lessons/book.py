@@ -48,6 +48,12 @@ class LessonBook:
         entry = self._relate(self._drawer.taught(text, when), self._store.lessons.all())
         return self._store.lessons.add(entry.as_known(), against=entry.against)
 
+    def edit(self, lesson_id: str, text: str, when: str | None = None) -> Lesson:
+        """Put these words in force in a lesson's place, however little they differ from it."""
+        others = [each for each in self._store.lessons.all() if each.id != lesson_id]
+        entry = self._relate(self._drawer.taught(text, when), others)
+        return self._store.lessons.reword(lesson_id, entry.as_known(), against=entry.against)
+
     def teach_all(self, written: Sequence[Written]) -> list[Lesson]:
         """Teach all of a file's lessons, or raise `BadLine` and teach none. Returns each once, as it ends."""
         lessons, entries = self._store.lessons, self._plan(written)

@@ -3,25 +3,64 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from openclaw.observe.status import counted
+from openclaw.observe.titles import titles
 from openclaw.records import Json, Lesson, LessonKind, LessonState
 from openclaw.store import Store
-from openclaw.store.browse import lesson_source
+from openclaw.store.browse import first_holders, lesson_source
+
+_CONVERSATIONS = 3
 
 
 def lessons_document(store: Store) -> Json:
     """Every lesson, oldest first."""
-    with store.ledger.snapshot():
-        return {"lessons": described(store, store.lessons.all())}
+    return {"lessons": described(store, store.lessons.all())}
 
 
 def described(store: Store, lessons: Sequence[Lesson]) -> list[Json]:
     """Each lesson's fields, with where it came from and why it is in its state."""
     held, hindrance = store.lessons.held_by(store.versions.current()), _hindrance(store)
+    holders, in_training = first_holders(store), _in_training(store) if not hindrance else None
     sources = [lesson_source(store, lesson) for lesson in lessons]
+    named = titles(store, {each["session_id"] for source in sources for each in _conversations(source)})
     return [
-        asdict(lesson) | {"source": source, "why": _why(lesson, source, lesson.id in held, hindrance)}
+        asdict(lesson)
+        | {
+            "source": source,
+            "origin": _origin(lesson, source),
+            "conversations": [each | {"title": named[each["session_id"]]} for each in _conversations(source)],
+            "learned_in": holders.get(lesson.id) if lesson.id in held else None,
+            "why": "It is being trained now."
+            if lesson.id == in_training
+            else _why(lesson, source, lesson.id in held, hindrance),
+        }
         for lesson, source in zip(lessons, sources, strict=True)
     ]
+
+
+def _conversations(source: Json) -> list[Json]:
+    """The first few in which it was said, each by one of its turns."""
+    return list({turn["session_id"]: turn for turn in source["turns"]}.values())[:_CONVERSATIONS]
+
+
+def _origin(lesson: Lesson, source: Json) -> str:
+    parts = ["taught directly"] * source["taught"]
+    if chats := len({turn["session_id"] for turn in source["turns"]}):
+        how = "found" if lesson.kind is LessonKind.RETRY else "said"
+        parts.append(f"{how} in {counted(chats, 'conversation')}")
+    if imported := source.get("imported"):
+        where = counted(imported["conversations"], "imported chat")
+        parts.append(f"said {counted(imported['times'], 'time')} in {where}")
+    return ", and ".join(parts).capitalize() or "From a conversation that is no longer stored"
+
+
+def _in_training(store: Store) -> str | None:
+    """The trainer takes the oldest that waits, once the weights hold nothing that has to go."""
+    serving = store.versions.current()
+    is_busy = store.health.trainer().get("phase") in ("training", "publishing")
+    if not is_busy or store.lessons.stale_in(serving) or store.lessons.saw_forgotten(serving):
+        return None
+    return next((lesson.id for lesson in store.lessons.untrained()), None)
 
 
 def _hindrance(store: Store) -> str | None:
@@ -36,6 +75,7 @@ def _hindrance(store: Store) -> str | None:
 
 def _why(lesson: Lesson, source: Json, is_held: bool, hindrance: str | None) -> str:
     detail = f": {lesson.findings.detail}" if lesson.findings and lesson.findings.detail else ""
+    detail = detail.replace(f"lesson {lesson.id}", "the lesson")
     match lesson.state:
         case LessonState.SUGGESTED if "imported" in source and not source["turns"]:
             later = "You later took it back, or said the opposite. " * source["imported"]["outdated"]
@@ -47,7 +87,7 @@ def _why(lesson: Lesson, source: Json, is_held: bool, hindrance: str | None) -> 
         case LessonState.LEARNED:
             return f"The weights hold it, so it needs no note{detail}."
         case LessonState.DROPPED:
-            how = f"Lesson {lesson.replaced_by} replaced it." if lesson.replaced_by else "It was dropped."
+            how = "A later lesson replaced it." if lesson.replaced_by else "It was dropped."
             return how + " The serving version holds it until it is trained again." * is_held
     is_retry = lesson.kind is LessonKind.RETRY
     if lesson.kind is LessonKind.FACT:

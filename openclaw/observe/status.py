@@ -11,6 +11,7 @@ from openclaw.records import BASE, Drop, Exclusion, Json
 from openclaw.store import Store
 from openclaw.store.browse import Approval, approval_by_ancestor, approval_by_version
 from openclaw.store.files import full_disk
+from openclaw.store.health import EVALUATION_ALERT
 from openclaw.store.lessons import MOST_IN_FORCE
 from openclaw.store.people import People
 from openclaw.store.turns import TurnCounts
@@ -18,7 +19,10 @@ from openclaw.text.commands import addressed_to
 
 STAGES = ("engine", "gateway", "scorer", "trainer")
 _LESSONS_WAITING = ("waiting_to_be_drawn", "waiting_to_be_trained", "waiting_to_be_removed")
-_NO_TURNS = "No turn has been captured yet. `openclaw-rl connect` prints the settings for your client."
+_NO_TURNS = (
+    "No turn has been captured yet. Teach it with `openclaw-rl teach`, or chat with it: "
+    "`openclaw-rl connect` prints the settings for your client."
+)
 _MACHINE_ALERTS = {
     "engine": "An engine is out of service, so replies may fail or be slow.",
     "judge": "The judge is not answering, so verdicts wait.",
@@ -51,6 +55,7 @@ def status(store: Store) -> Json:
             "excluded": counts.excluded,
         },
         "lessons": lessons,
+        "lessons_summary": _lessons_summary(lessons),
         "funnel": funnel(counts, dropped),
         "dropped": dropped,
         "left_out": store.health.counts("left_out"),
@@ -89,6 +94,11 @@ def _lessons(store: Store, version: str) -> Json:
     return store.lessons.counts() | waiting | {"limit": MOST_IN_FORCE}
 
 
+def _lessons_summary(lessons: Json) -> str:
+    parts = [f"{lessons[state]:,} {state}" for state in ("learned", "noted", "suggested") if lessons[state]]
+    return ", ".join(parts) or "none yet"
+
+
 def _trainer(store: Store, running: bool, paused: bool, lessons: Json) -> Json:
     """The trainer's last report, with its phase and whether a step is running or due."""
     note = store.health.trainer()
@@ -112,13 +122,15 @@ def _summary(counts: TurnCounts, lessons: Json, trainer: Json, paused: bool, run
     """Answers "why has it not trained?" in a sentence, and adds what to know of the lessons."""
     sentences = [_progress(counts, lessons, trainer, paused, running)]
     if stale := lessons["waiting_to_be_removed"]:
-        sentences.append(f"The serving version still holds {_counted(stale, 'lesson')} no longer in force.")
+        sentences.append(f"The serving version still holds {counted(stale, 'lesson')} no longer in force.")
     if lessons["noted"] + lessons["learned"] >= lessons["limit"]:
         sentences.append("The lessons in force are at their limit, so new ones are only suggested.")
     return " ".join(sentences)
 
 
 def _progress(counts: TurnCounts, lessons: Json, trainer: Json, paused: bool, running: list[str]) -> str:
+    if not running:
+        return _while_nothing_runs(counts, lessons, trainer, paused)
     if trainer["phase"] == "halted":
         return "Training has stopped: see the alert. Chat and capture go on."
     if paused and trainer.get("learns_lessons"):
@@ -147,21 +159,32 @@ def _progress(counts: TurnCounts, lessons: Json, trainer: Json, paused: bool, ru
     lost = {reason: n for reason, n in counts.excluded.items() if reason != Exclusion.UNJUDGED}
     if lost and not counts.trained:
         reason = max(lost, key=lost.__getitem__)
-        return f"Nothing to learn yet: {_turns(lost[reason])} left out ({WHY.get(reason, reason)})."
+        left_out = f"{_turns(lost[reason])} left out ({WHY.get(reason, reason)})"
+        return f"Nothing to learn yet: {left_out}. Rate a reply, or say what would have been better."
     return "Waiting for feedback: a reply is judged by what you or a tool say next."
+
+
+def _while_nothing_runs(counts: TurnCounts, lessons: Json, trainer: Json, paused: bool) -> str:
+    start = "Nothing is running. `openclaw-rl up` starts it"
+    if paused:
+        return f"{start}, and `openclaw-rl resume` ends the pause in learning."
+    changes = lessons["waiting_to_be_trained"] + lessons["waiting_to_be_removed"]
+    if changes and trainer.get("learns_lessons") is not False:
+        return f"{start}, with {counted(changes, 'lesson')} waiting for the next update."
+    return f"{start}, with {_turns(counts.ready)} ready." if counts.ready else f"{start}."
 
 
 def _while_no_lesson_trains(lessons: Json, trainer: Json, running: list[str], captured: int) -> str:
     if changes := lessons["waiting_to_be_trained"] + lessons["waiting_to_be_removed"]:
-        waiting = f"{_counted(changes, 'lesson')} waiting for the next update"
+        waiting = f"{counted(changes, 'lesson')} waiting for the next update"
         if trainer["phase"] == "off":
             return f"{waiting}, but no trainer is running. `openclaw-rl up` starts it."
         return f"{waiting}, and the trainer is starting." if trainer["phase"] == "starting" else f"{waiting}."
     if words := lessons["waiting_to_be_drawn"]:
         absent = "" if "scorer" in running else ", which is not running"
-        return f"{_counted(words, 'message')} waiting to be read for lessons by the scorer{absent}."
+        return f"{counted(words, 'message')} waiting to be read for lessons by the scorer{absent}."
     if suggested := lessons["suggested"]:
-        return f"Nothing to train. `openclaw-rl lessons` has {_counted(suggested, 'suggestion')} for you."
+        return f"Nothing to train. `openclaw-rl lessons` has {counted(suggested, 'suggestion')} for you."
     if not (captured or lessons["noted"] or lessons["learned"]):
         return _NO_TURNS
     return "Nothing to train: say what you want from now on, or use `openclaw-rl teach`."
@@ -183,17 +206,16 @@ def _duration(seconds: float) -> str:
 
 
 def _turns(n: int, kind: str = "") -> str:
-    return _counted(n, f"{kind}turn")
+    return counted(n, f"{kind}turn")
 
 
-def _counted(n: int, noun: str) -> str:
+def counted(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'s' * (n != 1)}"
 
 
 WHY: dict[str, str] = {
     Drop.SIDE_TURN: "side turns, which are never kept",
     Drop.PREFILLED: "the client wrote the start of the reply",
-    Drop.REFUSED: "refused as invalid or not allowed",
     Drop.ENGINE_ERROR: "the engine failed",
     Drop.ABORTED: "the engine ended the reply early",
     Drop.DISCONNECTED: "the client left before the reply ended",
@@ -204,7 +226,7 @@ WHY: dict[str, str] = {
     Exclusion.NO_ROOM: "the client asked for a single token",
     Exclusion.STRUCTURED: "a response format or a forced tool shaped the reply",
     Exclusion.SECRET: "the reply held a key or a password",
-    Exclusion.NO_SIGNAL: "no feedback that the method can use",
+    Exclusion.NO_SIGNAL: "what came next held nothing to learn",
     Exclusion.TOO_LONG: "longer than `train.max_tokens`",
     Exclusion.STALE: "from a version that is too old",
     Exclusion.NON_FINITE: "the update had no finite gradient",
@@ -233,8 +255,10 @@ _EXCLUDED_BEFORE_JUDGING = (
 def funnel(counts: TurnCounts, dropped: Mapping[str, int]) -> list[Json]:
     """How many turns were served, captured, judged and trained.
 
-    Each count is that of the stage before, less the stage's own `waiting` and `lost`.
+    Each count is that of the stage before, less the stage's own `waiting` and `lost`. A request that was
+    refused was not served.
     """
+    dropped = {reason: n for reason, n in dropped.items() if reason != Drop.REFUSED}
     early = {reason: n for reason, n in counts.excluded.items() if reason in _EXCLUDED_BEFORE_JUDGING}
     late = {reason: n for reason, n in counts.excluded.items() if reason not in early}
     unjudged = {
@@ -268,10 +292,16 @@ _CLEAR_Z = 1.96
 
 
 def trend(store: Store, current: str) -> Json:
-    """Answers "is it getting better?" by comparing recent approval with the base model's."""
+    """Answers "is it getting better?" by comparing recent approval with the base model's.
+
+    An evaluation asks both the same questions, so what it found outranks the approval.
+    """
     base = approval_by_version(store, [BASE])[BASE]
     recent, versions = _recent(approval_by_ancestor(store, current, _MAX_VERSIONS, 3 * _MAX_VERDICTS))
     direction, summary = _of_base(base) if current == BASE else _compare(recent, versions, base)
+    if EVALUATION_ALERT in store.health.alerts():
+        direction = "worse"
+        summary = "No, it is worse: the last evaluation found so. Its alert names a version to go back to."
     return {
         "direction": direction,
         "summary": summary,

@@ -1,6 +1,6 @@
 """The ledger's answers for lists and charts: approval by version and over time, sessions, versions, lessons.
 
-Each reads an index or a running total, so it costs the same however many turns are stored.
+Each reads an index or a running total, so none costs more for the turns that it does not show.
 """
 
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from openclaw.records import BASE, Json, Lesson, LessonKind, Version
 from openclaw.store import Store, serial
 from openclaw.store.ledger import AMONG
+from openclaw.text.unicode import well_formed
 
 _RUN = 64
 """Turns in a row of `approval_by_run`."""
@@ -95,6 +96,31 @@ def version_count(store: Store) -> int:
     return int(store.ledger.value("SELECT count(*) FROM versions"))
 
 
+def version_names(store: Store) -> list[str]:
+    return [name for (name,) in store.ledger.execute("SELECT name FROM versions")]
+
+
+def lineage(store: Store, name: str) -> list[str]:
+    """A version, its parent, and so on down to the base."""
+    rows = store.ledger.execute(
+        "WITH RECURSIVE line (name) AS (SELECT ? UNION SELECT parent FROM versions JOIN line USING (name))"
+        " SELECT name FROM line WHERE name != ?",
+        name,
+        BASE,
+    )
+    return [*(ancestor for (ancestor,) in rows), BASE]
+
+
+def first_holders(store: Store) -> dict[str, str]:
+    """For each lesson, the earliest version that holds it of those that led to the serving one."""
+    rows = store.ledger.execute(
+        "SELECT lesson_id, version, min(versions.rowid) FROM version_lessons JOIN versions ON name = version"
+        f" WHERE version {AMONG} GROUP BY lesson_id",
+        serial.array(lineage(store, store.versions.current())),
+    )
+    return {lesson_id: version for lesson_id, version, _ in rows}
+
+
 def versions_made_by(store: Store, origin: str, skip: int, limit: int) -> list[Version]:
     """Those of the live trainer or those of replays, oldest first."""
     query = "SELECT name FROM versions WHERE origin = ? ORDER BY rowid LIMIT ? OFFSET ?"
@@ -113,10 +139,25 @@ def sessions_before(store: Store, last_seen: float, row: int, limit: int) -> lis
     ).fetchall()
 
 
-def turns_before(store: Store, seq: int, limit: int) -> list[tuple[int, str, str]]:
-    """Newest first: each turn's place in the order of capture, its id, and its session's."""
-    query = "SELECT seq, turn_id, session_id FROM turns WHERE seq < ? ORDER BY seq DESC LIMIT ?"
-    return store.ledger.execute(query, seq, limit).fetchall()
+def sessions_starting(store: Store, start: str, limit: int) -> list[str]:
+    """The ids that start so, in order."""
+    query = "SELECT session_id FROM sessions WHERE session_id >= ? ORDER BY session_id LIMIT ?"
+    rows = store.ledger.execute(query, well_formed(start), limit).fetchall()
+    return [session_id for (session_id,) in rows if session_id.startswith(well_formed(start))]
+
+
+def sessions_behind(store: Store, version: Version, lesson_ids: Sequence[str]) -> list[Json]:
+    """The stored conversations in which these lessons were said, or else that the version was trained on."""
+    said_in = f"SELECT turn_id FROM lesson_evidence WHERE NOT retracts AND lesson_id {AMONG}"
+    trained_on = "SELECT turn_id FROM version_turns JOIN versions ON name = version AND root IS NULL"
+    rows = store.ledger.execute(
+        "SELECT session_id, turn_id, count(*) AS turns, min(seq) FROM turns"
+        f" WHERE turn_id IN ({said_in} UNION {trained_on} WHERE version = ?)"
+        " AND turn_id NOT IN pending_deletion GROUP BY session_id ORDER BY min(seq) DESC",
+        serial.array(lesson_ids),
+        version.name,
+    )
+    return [{name: row[name] for name in ("session_id", "turn_id", "turns")} for row in rows]
 
 
 def first_turn(store: Store, session_id: str) -> str | None:
@@ -134,6 +175,28 @@ def last_rewards(store: Store, session_id: str, limit: int) -> list[float | None
         limit,
     )
     return [reward for (reward,) in rows][::-1]
+
+
+@dataclass(frozen=True, slots=True)
+class Heard:
+    """What a person's words in a turn did to a lesson."""
+
+    lesson_id: str
+    said: str
+    """Where in the turn they stand."""
+    effect: str
+    """`added` it, `repeated` it, or `retracted` it."""
+
+
+def lessons_said_in(store: Store, turn_id: str) -> list[Heard]:
+    rows = store.ledger.execute(
+        "SELECT lesson_id, said, CASE WHEN retracts THEN 'retracted' WHEN rowid ="
+        " (SELECT min(rowid) FROM lesson_evidence WHERE lesson_id = own.lesson_id) THEN 'added'"
+        " ELSE 'repeated' END FROM lesson_evidence AS own WHERE turn_id = ? AND said IS NOT NULL"
+        " ORDER BY rowid",
+        turn_id,
+    )
+    return [Heard(*row) for row in rows]
 
 
 def lesson_source(store: Store, lesson: Lesson) -> Json:

@@ -192,6 +192,35 @@ class Lessons:
             self._settle(lesson_id)
             return self.require(lesson_id)
 
+    def undo(self, lesson_id: str) -> Lesson:
+        """Drop a lesson, and let those that it replaced be what they were."""
+        with self._ledger.durably(), self._ledger.transaction():
+            lesson = self.require(lesson_id)
+            query = "UPDATE lessons SET replaced_by = ? WHERE replaced_by = ?"
+            self._ledger.execute(query, lesson.replaced_by, lesson_id)
+            self._ledger.execute("UPDATE lessons SET state = 'dropped' WHERE id = ?", lesson_id)
+            self._settle(lesson_id)
+            return self.require(lesson_id)
+
+    def reword(self, lesson_id: str, draft: Draft, *, against: Collection[str] = ()) -> Lesson:
+        """Put other words in force in a lesson's place. They are a new lesson, as weights may hold the old.
+
+        It comes from where the old one came, so forgetting that conversation erases both.
+        """
+        with self._ledger.transaction():
+            if self.require(lesson_id).kind is LessonKind.RETRY:
+                raise LessonRefused("A tool's retry is learned from its call, so it has no words to edit.")
+            if (new_id := self.suggest(draft, [*against, lesson_id])) != lesson_id:
+                self._ledger.execute(  # nobody said the new words in a turn, so no withdrawal undoes them
+                    "INSERT INTO lesson_evidence (lesson_id, turn_id, said)"
+                    " SELECT ?, turn_id, iif(turn_id IS NULL OR said = ?, said, NULL) FROM lesson_evidence"
+                    " WHERE lesson_id = ? AND NOT retracts ORDER BY rowid",
+                    new_id,
+                    IMPORTED,
+                    lesson_id,
+                )
+            return self.accept(new_id)
+
     def record_findings(self, lesson_id: str, findings: Findings) -> None:
         """For a lesson that has been erased meanwhile, it does nothing."""
         query = "UPDATE lessons SET findings = ? WHERE id = ?"

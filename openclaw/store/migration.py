@@ -1,5 +1,6 @@
 """Bring the ledger to the current format, in one transaction, and keep a copy of what it was."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -8,10 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from openclaw.errors import UserError
-from openclaw.records import Draft, Json, LessonState, Source, Verdict
+from openclaw.records import Check, Draft, Json, LessonState, Source, Verdict
 from openclaw.store import serial
 from openclaw.store.feedback import as_feedback
 from openclaw.store.files import checksum_of, commit_path, temporary_path
+from openclaw.store.gate_replies import checks_json
 from openclaw.store.ledger import AMONG, is_damage
 from openclaw.store.lesson_queue import Said
 from openclaw.store.lessons import MOST_SUGGESTED, LessonRefused
@@ -48,6 +50,7 @@ def migrate(store: "Store") -> None:
         if found == 1:
             _start_histories(store)
             _stack_promotions(store)
+            _reword_checks(store)
             _suggest_hints(store)
             _queue_untrained_words(store)
         if store.is_owner:
@@ -141,6 +144,22 @@ def _stack_promotions(store: "Store") -> None:
             promotions.advance(name, at)
         else:
             promotions.promote(name, at, undoable=False)
+
+
+def _reword_checks(store: "Store") -> None:
+    """Format 1 gives drift in nats, and only its words tell that a check passed as the base failed too."""
+
+    def reworded(check: Check) -> Check:
+        if drift := re.fullmatch(
+            r"it is ([\d.]+) nats a token .* gate.max_drift is ([\d.e+-]+)", check.detail
+        ):
+            return replace(Check.of_drift(float(drift[1]), float(drift[2])), passed=check.passed)
+        faults = re.search(r"(\d+) of \d+ .*, and the base \d+", check.detail)
+        return replace(check, conclusive=not (check.passed and faults and int(faults[1]) > 2))
+
+    for version in store.versions.all():
+        checks = checks_json([*map(reworded, version.checks)])
+        store.ledger.execute("UPDATE versions SET checks = ? WHERE name = ?", checks, version.name)
 
 
 def _suggest_hints(store: "Store") -> None:

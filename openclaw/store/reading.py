@@ -39,6 +39,8 @@ _WORD_COLUMNS = (
     *("next_role", "next_state", "reward", "votes", "hints", "verdict_source"),
 )
 _WITHOUT_PROMPT = "json_remove(CAST(turn AS TEXT), '$.prompt_ids', '$.messages', '$.tools')"
+_WITHOUT_IDS = "json_remove(CAST(turn AS TEXT), '$.prompt_ids', '$.tools')"
+_RECENT_REPLIES = 4
 _KEPT = "turn_id NOT IN pending_deletion"
 
 _Rows = dict[str, "RecordBatch"]
@@ -74,8 +76,10 @@ class Words(Progress):
     turn_index: int
     policy_version: str
     request: str
-    answers: list[Message]
-    """The tools' results and the person's words since the last reply. Only `Reader.dialogue` fills it."""
+    recent: list[Message]
+    """The end of its prompt: all since the fourth last reply, if it has four. Only `dialogue` fills it."""
+    request_at: int | None
+    """The place in `recent` of the message that holds `request`. Below 0 if that came earlier."""
     reply: Message
     finish_reason: FinishReason
 
@@ -86,8 +90,8 @@ class Outline:
 
     turn_ids: list[str]
     """In commit order."""
-    continued: set[str]
-    """Those whose reply a later prompt of the session holds."""
+    parents: dict[str, str | None]
+    """Of each, the turn whose reply its prompt continues."""
     superseded: set[str]
     """Those that the client retried, edited away or rolled back."""
 
@@ -107,7 +111,8 @@ class Reader:
             f"SELECT turn_id, parent_id, asked FROM turns WHERE session_id = ? AND {_KEPT} ORDER BY seq",
             session_id,
         ).fetchall()
-        return Outline([row["turn_id"] for row in rows], {row["parent_id"] for row in rows}, superseded(rows))
+        parents = {row["turn_id"]: row["parent_id"] for row in rows}
+        return Outline(list(parents), parents, superseded(rows))
 
     def every_turn(self) -> Iterator[StoredTurn]:
         """All that are stored by now, in commit order."""
@@ -132,13 +137,13 @@ class Reader:
     def dialogue(self, turn_ids: Sequence[str]) -> Iterator[Words]:
         """For transcripts: the words, with what each reply answers."""
         unpack = partial(self._verified, columns=(*_WORD_COLUMNS, "messages"))
-        for row, sealed in self._read(turn_ids, _PROMPTS_AT_ONCE, unpack):
-            yield _words(row, sealed, with_answers=True)
+        for row, sealed in self._read(turn_ids, _PROMPTS_AT_ONCE, unpack, _WITHOUT_IDS):
+            yield _words(row, sealed, with_recent=True)
 
     def words(self, turn_ids: Sequence[str]) -> Iterator[Words]:
-        """For lists and searches, which touch many shards: it unpacks no prompt, and waits for no writer."""
+        """For lists, which touch many shards: it unpacks no prompt, and waits for no writer."""
         for row, sealed in self._read(turn_ids, _WORDS_AT_ONCE, self._skimmed, _WITHOUT_PROMPT):
-            yield _words(row, sealed, with_answers=False)
+            yield _words(row, sealed, with_recent=False)
 
     def _read(
         self,
@@ -225,7 +230,7 @@ def _whole(row: sqlite3.Row, sealed: "RecordBatch | None") -> StoredTurn:
     return StoredTurn(next_state, verdict, *_standing(row), turn)
 
 
-def _words(row: sqlite3.Row, sealed: "RecordBatch | None", *, with_answers: bool) -> Words:
+def _words(row: sqlite3.Row, sealed: "RecordBatch | None", *, with_recent: bool) -> Words:
     if sealed is None:
         fields, (next_state, verdict) = serial.loads(row["turn"]), _feedback(row)
     else:
@@ -233,6 +238,7 @@ def _words(row: sqlite3.Row, sealed: "RecordBatch | None", *, with_answers: bool
         fields |= {name: serial.loads(fields.get(name)) for name in ("reply", "messages")}
         next_state = fields["next_role"] and NextState(fields["next_role"], fields["next_state"])
         verdict = serial.to_verdict(fields | {"source": fields["verdict_source"]})
+    recent, request_at = _recent(fields) if with_recent else ([], None)
     return Words(
         next_state,
         verdict,
@@ -241,7 +247,8 @@ def _words(row: sqlite3.Row, sealed: "RecordBatch | None", *, with_answers: bool
         turn_index=fields["turn_index"],
         policy_version=row["policy_version"],
         request=fields["request"],
-        answers=_since_last_reply(fields) if with_answers else [],
+        recent=recent,
+        request_at=request_at,
         reply=fields["reply"],
         finish_reason=fields["finish_reason"],
     )
@@ -257,12 +264,11 @@ def _standing(row: sqlite3.Row) -> tuple[TurnState, str, str | None, int]:
     return TurnState(row["state"]), row["reason"], row["version"], row["revision"]
 
 
-def _since_last_reply(turn: Json) -> list[Message]:
-    """After tools' results, a message from the user counts only if the person wrote it, not their client."""
+def _recent(turn: Json) -> tuple[list[Message], int | None]:
+    """The last messages but for system prompts, and the place among them of the person's request."""
     messages, request_index = turn["messages"], turn["request_index"]
-    start = len(messages)
-    while start and messages[start - 1]["role"] != "assistant":
-        start -= 1
-    results = [message for message in messages[start:] if message["role"] == "tool"]
-    spoke = request_index is not None and request_index >= start
-    return [*results, Message(role="user", content=turn["request"])] if spoke or not results else results
+    replies = [at for at, message in enumerate(messages) if message["role"] == "assistant"]
+    start = replies[-_RECENT_REPLIES] if len(replies) >= _RECENT_REPLIES else 0
+    places = [at for at in range(start, len(messages)) if messages[at]["role"] != "system"]
+    request_at = places.index(request_index) if request_index in places else -1
+    return [messages[at] for at in places], None if request_index is None else request_at

@@ -1,9 +1,9 @@
-"""The store's chores, in bounded steps: erasing, retention, compaction, checksums, the lessons' copy."""
+"""The store's chores, in bounded steps: erasing, retention, compaction, checksums, copies, the index."""
 
 import time
 from itertools import takewhile
 
-from openclaw.store import Store
+from openclaw.store import Store, search
 from openclaw.store.forgetting import copy_lessons, finish_interrupted
 from openclaw.store.migration import erase_from_backups
 from openclaw.store.people import People
@@ -28,6 +28,7 @@ class Upkeep:
         self._verified = ""
         """The last shard that this round of checksums has reached."""
         self._verify_at = 0.0
+        self._merge_at = 0.0
 
     def step(self) -> bool:
         """Whether there was anything to do."""
@@ -37,7 +38,10 @@ class Upkeep:
         self._verify_shards()
         self._store.shards.review_alert()
         copy_lessons(self._store)
-        return compact(self._store) or aged or finished
+        if not aged:
+            self._merge_at = search.merge_erased(self._store, self._merge_at)
+        indexed = search.index_full_batch(self._store)
+        return compact(self._store) or aged or finished or indexed
 
     def _apply_retention(self) -> bool:
         store, now, waiting = self._store, self._store.clock.now(), None
@@ -64,6 +68,7 @@ def age_out(store: Store, cutoff: float) -> bool:
     """Erase some of the turns from before `cutoff`. Unlike `forget`, it spares those that continue them."""
     if not (turn_ids := _oldest(store, cutoff)):
         return store.imports.age_out(cutoff)
+    search.note_erasure(store)
     erase_from_backups(store.data_dir, turn_ids)
     store.shards.erase(turn_ids)
     with store.shards.unchanging():

@@ -1,5 +1,6 @@
 """The version registry: immutable folders of weights, and the pointer to the one being served."""
 
+import re
 import secrets
 import shutil
 import sqlite3
@@ -22,6 +23,7 @@ from openclaw.store.lessons import Lessons
 from openclaw.store.promotions import Promotions
 from openclaw.store.turns import Turns
 from openclaw.store.version_files import damage, kind_of, write_manifest
+from openclaw.text.unicode import well_formed
 
 FULL_VERSIONS = 4
 """How many with full weights there must be room for: the current, the previous, a replay's and the next."""
@@ -30,6 +32,8 @@ _KIND = "weights"
 _KINDS = {"lora": "is an adapter", "full": "has full weights"}
 _CANDIDATE = "candidate_version"
 _PAUSED = "paused"
+_NUMBERED = re.compile(r"\.?v(\d+)-")
+"""A version's folder, or its draft, which the ledger may not know yet."""
 _FALLBACKS = 100
 """How many earlier versions are tried, for one to name in place of a damaged one."""
 
@@ -85,14 +89,16 @@ class Versions:
         return [_version(row) for row in rows][::-1]
 
     def full_name(self, name: str) -> str:
-        """`v3` will do for `v3-1a2b3c4d5e`, if no other version that is kept starts so."""
+        """`v3` will do for `v3-1a2b3c4d5e`. Of several that start so, it means the one that can be served."""
         start = name if "-" in name else f"{name}-"
-        kept = self._ledger.execute(
-            "SELECT name FROM versions WHERE kept AND other_model IS NULL ORDER BY rowid"
-        )
-        if len(matches := [full for (full,) in kept if full.startswith(start)]) > 1:
+        rows = self._ledger.execute(
+            "SELECT name, kept AND other_model IS NULL FROM versions WHERE instr(name, ?) = 1 ORDER BY rowid",
+            well_formed(start),
+        ).fetchall()
+        matches = [full for full, is_usable in rows if is_usable] or [full for full, _ in rows]
+        if len(matches) > 1 and name not in matches:
             raise UserError(f"{name} could be {' or '.join(matches)}.")
-        return matches[0] if matches else name
+        return matches[0] if len(matches) == 1 else name
 
     def depth(self, name: str) -> int:
         version = self.get(name)
@@ -182,8 +188,10 @@ class Versions:
         self._health.set_note(_PAUSED, paused)
 
     def new_name(self, depth: int) -> str:
-        """Unique across machines."""
-        return f"v{depth}-{secrets.token_hex(5)}"
+        """Unique across machines. Its number is above all that this store has, and no lower than `depth`."""
+        recorded = self._ledger.value("SELECT max(CAST(substr(name, 2) AS INTEGER)) FROM versions") or 0
+        written = [int(found[1]) for path in self._folder.iterdir() if (found := _NUMBERED.match(path.name))]
+        return f"v{max(depth - 1, recorded, *written) + 1}-{secrets.token_hex(5)}"
 
     @contextmanager
     def write(self, name: str, parent: str) -> Iterator[Path]:

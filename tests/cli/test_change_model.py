@@ -78,7 +78,7 @@ def test_the_refusal_has_the_command_that_moves_everybody_and_the_way_back_resto
             each.versions.promote(second)
         assert (each.turns.ready(8), each.turns.counts().excluded) == ([], {"other_model": 1})
         newer = publish_lessons(each, *each.lessons.in_force())
-        assert each.versions.full_name("v1") == newer != first
+        assert (each.versions.full_name("v1"), each.versions.full_name("v3")) == (first, newer)
         each.versions.prune(0)
     plan = make_plan(load_config([f"model.name={new}"]), Scan(store), 0)
     assert (plan.turn_ids, plan.left_out) == ([], {"other_model": 1})

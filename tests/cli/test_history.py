@@ -84,7 +84,7 @@ def test_repeated_wishes_are_suggested_most_repeated_first_and_nothing_acts(brin
     }
     assert command("lessons")["lessons"] == report["lessons"]
     listed = run("lessons", f"data_dir={store.data_dir}").out
-    assert "said 2 times in 2 imported chats" in listed and "import:chatgpt:b (About b)" in listed
+    assert "Said 2 times in 2 imported chats" in listed and "import:chatgpt:b (About b)" in listed
 
     assert (store.lessons.in_force(), store.turns.counts().captured) == ([], 0)
     assert b"quokka" not in stored_bytes(store) and b"translate it" not in stored_bytes(store)

@@ -25,7 +25,7 @@ def test_a_lesson_is_taught_before_anything_has_run_and_can_be_dropped_and_accep
     lesson = run("teach", "mine.yaml", "Write x=1 as x = 1.", "--when", "I ask for code", "--json").json()
     assert in_force(Store(Path("elsewhere"))) == [("Write x=1 as x = 1.", "I ask for code")]
     assert run("lessons", "mine.yaml", "--json").json() == {"lessons": [lesson]}
-    assert run("lessons", "drop", lesson["id"], "mine.yaml", "--json").json()["state"] == "dropped"
+    assert run("lessons", "drop", lesson["id"][:3], "mine.yaml", "--json").json()["state"] == "dropped"
     assert lesson["id"] not in run("lessons", "mine.yaml").out
     assert lesson["id"] in run("lessons", "--all", "mine.yaml").out
     assert run("lessons", "accept", lesson["id"], "mine.yaml", "--json").json() == lesson
@@ -132,7 +132,10 @@ def test_versions_names_its_lessons_and_those_that_were_dropped(command, store):
     [version] = command("versions", "--json").json()["versions"]
     assert (version["lessons"], version["dropped_lessons"]) == (sorted([kept.id, dropped.id]), [dropped.id])
     shown = command("versions").out
-    assert (shown.count(kept.id), shown.count(dropped.id)) == (1, 2)
+    assert (
+        f"Learned 2 lessons\n    | Be brief.\n    | Shout.\n    Holds 1 dropped lesson: {dropped.id}\n"
+        in shown
+    )
 
 
 def test_listing_loads_no_model_or_array_library(store):

@@ -4,6 +4,7 @@ from openclaw.observe import conversations
 from openclaw.observe.conversations import sessions_page
 from openclaw.observe.summary import SessionSummary
 from openclaw.records import Version
+from openclaw.store import search
 from tests.support.turns import add_judged, make_turn
 
 
@@ -57,9 +58,20 @@ def test_words_after_tool_results_are_shown_unless_the_client_added_them(run, st
     assert lines[2 : lines.index("base | Boil it.")] == ["tool | A file.", *shown]
 
 
+def test_the_start_of_an_id_will_do_unless_several_start_so(run, store):
+    for session_id in ("trip", "trip-lisbon", "trip-lyon"):
+        talk(store, session_id, f"About {session_id}.")
+    where = f"data_dir={store.data_dir}"
+    assert "About trip." in run("sessions", where, "--session", "trip").out
+    assert "About trip-lisbon." in run("sessions", where, "--session", "trip-li").out
+    assert '"session_id":"trip-lyon"' in run("export", "turns", where, "--session", "trip-ly").out
+    assert "Several sessions start with" in run("sessions", where, "--session", "trip-l").err
+    assert "no session" in run("forget", where, "--session", "trip-li", "--yes").err
+
+
 def test_a_search_goes_back_to_the_oldest_turn(run, store, monkeypatch):
-    monkeypatch.setattr(conversations, "_BATCH", 1)
-    monkeypatch.setattr(conversations, "SEARCH_TURNS", 1)
+    monkeypatch.setattr(search, "BATCH", 1)
+    monkeypatch.setattr(conversations, "CATCH_UP_S", 0)
     for session_id, request in [("old", "needle"), ("old", "needle"), ("new", "hay")]:
         talk(store, session_id, request)
     found = run("sessions", f"data_dir={store.data_dir}", "--search", "NEEDLE", "--json").json()

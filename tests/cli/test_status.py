@@ -72,7 +72,7 @@ def test_status_shows_the_funnel_and_why_turns_did_not_train(run, store):
     store.health.alert("judge", "The judge at [/a/path] is down.")
 
     shown = run("status", f"data_dir={store.data_dir}").out
-    assert shown.startswith("1 turn ready, but no trainer is running.")
+    assert shown.startswith("Nothing is running. `openclaw-rl up` starts it, with 1 turn ready.")
     assert "Is it getting better? Nothing to compare yet" in shown
     rows = (
         r"Captured +3",

@@ -8,10 +8,11 @@ import pytest
 from typer.testing import CliRunner
 
 from openclaw.cli import app
+from openclaw.config import load_config
 from openclaw.engine.probe import ProbeScores
 from openclaw.errors import UserError
 from openclaw.gate.promote import adopt
-from openclaw.records import BASE, Check, Standing, Version
+from openclaw.records import BASE, Check, Draft, GateReply, Standing, Version
 from openclaw.store import Store
 from tests.support.turns import add_judged
 
@@ -49,8 +50,7 @@ def test_rollbacks_walk_back_and_training_goes_on_from_there(store, command):
     assert command("rollback")["version"] == first
     branch, _ = train(store)
     assert store.versions.get(branch).parent == first
-    with pytest.raises(UserError, match=f"could be {second} or {branch}"):
-        command("promote", "v2")
+    assert branch.startswith("v4-") and command("promote", "v2")["version"] == second
     assert command("promote", "v3")["version"] == command("versions")["current"] == third
     assert command("rollback", "base")["version"] == BASE
     with pytest.raises(UserError, match="nothing to roll back"):
@@ -71,6 +71,46 @@ def test_a_step_knows_when_it_was_overtaken(store, command, meanwhile):
     else:
         command(*meanwhile.split())
     assert store.versions.step_is_void(parent, turns)
+
+
+def test_a_replay_starts_from_a_version_by_its_short_name(store, command, monkeypatch):
+    first, _ = train(store)
+    monkeypatch.setattr(
+        "openclaw.cli.launch.finite_flow",
+        lambda _, arguments, *__: {"start": load_config(arguments).replay.start},
+    )
+    assert command("replay", "replay.start=v1") == {"start": first}
+
+
+def test_a_number_that_came_twice_from_elsewhere_is_written_in_full(store, command):
+    first, _ = train(store)
+    store.versions.add(Version("v1-0a", BASE, 1, 0.0, "unknown", 0, {}, Standing.CANDIDATE))
+    assert [each["label"] for each in command("versions")["versions"]] == ["v1-0a", first]
+    with pytest.raises(UserError, match=f"could be {first} or v1-0a"):
+        command("promote", "v1")
+
+
+def test_a_version_is_shown_with_the_gates_findings_in_plain_words(run, store):
+    lesson = store.lessons.add(Draft("No lists."))
+    detail, replies = (
+        f"it obeyed lesson {lesson.id} in 1 of 8 replies",
+        (GateReply("Cook?", "1. \x1b[2J", True),),
+    )
+    checks = (Check.of_drift(0.84, 1.5), Check("took", False, detail, True, lesson.id, replies))
+    store.versions.add(
+        Version("v1-0a", BASE, 1, 0.0, "distill", 0, {}, Standing.REJECTED, checks, kept=False)
+    )
+    story = "Tried to learn 1 lesson\n    | No lists.\n    Rejected: it did not learn the lesson\n"
+    assert story in run("versions", f"data_dir={store.data_dir}").out.partition("Off the line")[2]
+    shown = run("versions", "v1", f"data_dir={store.data_dir}").out
+    for words in (
+        story,
+        "failed    It did not learn",
+        "Faulty | 1. \\x1b[2J",
+        "by 56% of what gate.max_drift",
+    ):
+        assert words in shown
+    assert "no version 'v2'" in run("versions", "v2", f"data_dir={store.data_dir}").err
 
 
 def test_a_rejected_version_cannot_be_promoted_and_says_why(store, command):

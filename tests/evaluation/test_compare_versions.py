@@ -54,6 +54,22 @@ def test_a_persons_versions_are_compared_without_their_key_and_alert_only_them(
     assert str(kept["report"]).startswith(str(theirs.data_dir)) and not artifacts
 
 
+def test_the_alert_names_the_base_if_the_previous_version_is_as_bad(tmp_path, tiny_model):
+    def answer(body):
+        prompt = engine.tokenizer.decode(body["prompt"])
+        return (
+            REFUSAL
+            if body["model"] in bad
+            else next(text for asked, text in ANSWERS.items() if asked in prompt)
+        )
+
+    engine = ScriptedEngine(tiny_model)
+    with engine.serving() as url, running(gateway_config(tmp_path, tiny_model, url), engine) as gateway:
+        bad, engine.answer = (gateway.publish(), gateway.publish()), answer
+        compare(tmp_path, "eval.personas=prose")
+        assert "`openclaw-rl rollback base`" in gateway.status()["alerts"]["evaluation"]
+
+
 def test_a_worse_live_version_raises_an_alert_that_a_better_one_clears(tmp_path, tiny_model):
     def answer(body):
         prompt = engine.tokenizer.decode(body["prompt"])
@@ -77,6 +93,7 @@ def test_a_worse_live_version_raises_an_alert_that_a_better_one_clears(tmp_path,
             (measure, than) for measure in ("accuracy", "answers", "persona:prose") for than in (good, "base")
         }
         assert "task accuracy 0 of 6, against 6" in gateway.status()["alerts"]["evaluation"]
+        assert f"`openclaw-rl rollback {good}`" in gateway.status()["alerts"]["evaluation"]
         assert table_of(report).rows[0][f"{good} (previous)"] == "100%\n(61–100%)"
         assert "sorry" not in json.dumps(report)
 

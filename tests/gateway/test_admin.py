@@ -10,7 +10,7 @@ import pytest
 
 from openclaw.gateway import admin
 from openclaw.gateway.admin import PATHS
-from openclaw.records import Check, Standing, Verdict, Version
+from openclaw.records import Check, Draft, Standing, Verdict, Version
 from tests.gateway.harness import assistant, system, user
 from tests.support.scripted_engine import Script
 from tests.support.waiting import eventually
@@ -25,7 +25,10 @@ ROUTES = [
     ("GET", "/api/lessons"),
     ("POST", "/api/lessons"),
     ("POST", "/api/lessons/a/accept"),
+    ("POST", "/api/lessons/a/undo"),
+    ("PUT", "/api/lessons/a"),
     ("DELETE", "/api/lessons/a"),
+    ("GET", "/api/versions/v1"),
     ("GET", "/api/versions"),
     ("POST", "/api/versions/base/promote"),
     ("POST", "/api/rollback"),
@@ -83,7 +86,7 @@ def test_a_transcript_comes_in_pages_that_say_each_thing_once(shared):
         ids[4:],
         [],
     ]
-    text = "".join(each.text for each in pages)
+    text = str([each.json()["generations"] for each in pages])
     assert [text.count(words) for words in ("briefing", "Question 0", "Answer 0", "Question 3")] == [
         0,
         1,
@@ -94,6 +97,7 @@ def test_a_transcript_comes_in_pages_that_say_each_thing_once(shared):
     assert (first["answers"], first["outcome"]) == ([{"role": "user", "text": "Question 0"}], "ready")
     assert page(turn=ids[3]).json() == pages[1].json()
     assert (pages[1].json()["offset"], pages[1].json()["turns"]) == (2, 5)
+    assert pages[1].json()["title"] == "Question 0"
     assert page(offset=-1).status_code == page(limit=201).status_code == 400
 
 
@@ -158,6 +162,32 @@ def test_a_rollback_changes_who_answers(shared):
     for name in (first, second, "base"):
         assert shared.http.post(f"/api/versions/{name}/promote").json()["current"] == name
         assert shared.post([user("Who?")], turn_type="side").headers["x-openclaw-version"] == name
+
+
+def test_a_short_name_will_do_for_a_model_and_for_a_version(gateway):
+    first, _ = gateway.publish(), gateway.publish()
+    assert gateway.post([user("Who?")], model="openclaw-rl@v1").headers["x-openclaw-version"] == first
+    assert gateway.http.get("/api/versions/v2").json()["parent"] == first
+    gateway.store.versions.add(Version("v1-0a", "base", 1, 0.0, "rl", 1, {}))
+    for ambiguous in (
+        gateway.post([user("Who?")], model="openclaw-rl@v1"),
+        gateway.http.get("/api/versions/v1"),
+    ):
+        assert (ambiguous.status_code, "could be" in ambiguous.json()["error"]["message"]) == (404, True)
+
+
+def test_an_edit_replaces_a_lesson_and_goes_with_its_conversation(shared):
+    turn_id = shared.chat([user("My dog is Rx")], session_id="dog")
+    old = shared.store.lessons.add(Draft("My dog is called Rx."), turn_id)
+    path = f"/api/lessons/{old.id}"
+    for body in ({"text": " "}, {"text": "Rex", "wen": "x"}):
+        assert shared.http.put(path, json=body).status_code == 400
+    assert shared.http.put(path, json={"text": old.text}).json()["id"] == old.id
+    new = shared.http.put(path, json={"text": "My dog is called Rex."}).json()
+    assert [(each.id, each.text) for each in shared.store.lessons.in_force()] == [(new["id"], new["text"])]
+    assert (new["text"], new["conversations"][0]["title"]) == ("My dog is called Rex.", "My dog is Rx")
+    shared.http.delete("/api/sessions/dog")
+    assert shared.store.lessons.all() == []
 
 
 def test_a_promotion_that_cannot_be_says_why(shared):

@@ -6,6 +6,8 @@ from tests.support.turns import add_judged, make_turn
 
 def judged(store, rewards, version="base", session_id="session", seal=False, **fields):
     turns = []
+    if "request" in fields:
+        fields["messages"] = [{"role": "user", "content": fields["request"]}]
     for reward in rewards:
         index = store.sessions.next_index(session_id)
         turn = make_turn(session_id=session_id, turn_index=index, policy_version=version, **fields)

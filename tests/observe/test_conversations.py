@@ -1,9 +1,15 @@
+import time
+
 import pytest
 
 from openclaw.observe import conversations
-from openclaw.observe.conversations import sessions_page
-from openclaw.store import Store
+from openclaw.observe.conversations import sessions_page, transcript_page
+from openclaw.records import NextState
+from openclaw.store import Store, search
+from openclaw.store.upkeep import Upkeep
+from tests.gateway.harness import assistant, user
 from tests.observe.stores import judged
+from tests.support.turns import make_turn
 
 
 @pytest.fixture
@@ -29,26 +35,105 @@ def test_pages_give_each_session_once_even_when_their_times_tie(store):
 
 
 @pytest.mark.parametrize("seal", [False, True])
-def test_search_reads_requests_replies_hints_and_ids(store, seal):
-    call = {"id": "1", "type": "function", "function": {"name": "read", "arguments": {"path": "plan.txt"}}}
-    reply = {"role": "assistant", "content": "Nul\0 left", "tool_calls": [call]}
-    (turn,) = judged(store, [-1], session_id="Team/Ünï", request="Où est\n la gare (50%)?", reply=reply)
+def test_search_finds_words_in_any_order_wherever_they_were_said(store, seal):
+    arguments = {"path": "plan.txt", "edits": [{"new": "one\ntwo"}]}
+    call = {"id": "1", "type": "function", "function": {"name": "read", "arguments": arguments}}
+    reply = {"role": "assistant", "content": "Nul\0 left. 東京タワーへ行く 🍕! كَتَبَ", "tool_calls": [call]}
+    request = "My locker's PIN is at the\n Café (50%)?"
+    (turn,) = judged(store, [-1], session_id="Team/Ünï", request=request, reply=reply)
+    assert every_page(store, query="map") == [[]]
     store.feedback.give(turn.turn_id, score=-1.0, text="Use a map.")
-    judged(store, [1], session_id="other", seal=seal)
-    for query in ("OÙ est la", "(50%)?", "left", "plan.txt", "a map", "team/ü"):
+    judged(store, [1], session_id="auto-1f2e", seal=seal)
+    for query, marked in {
+        "pin lock": ["locker", "PIN"],
+        "cafe": ["Café"],
+        '"at the café"': ["at the Café"],
+        "(50%)?": ["50"],
+        "plan.txt": ["plan.txt"],
+        "two": ["two"],
+        "map": ["map"],
+        "タワー": ["タワー"],
+        "كتب": ["كتب"],
+        "team/Ü": ["Team/Ü"],
+    }.items():
         (found,) = sessions_page(store, query=query)["sessions"]
-        assert (found["title"], found["match"]["turn_id"]) == ("Où est la gare (50%)?", turn.turn_id)
-    assert every_page(store, query=".*") == [[]]
-    assert every_page(store, query="hm.", limit=1) == [["other"], ["Team/Ünï"]]
+        match = found["match"]
+        assert (found["title"], match["turn_id"]) == (" ".join(request.split()), turn.turn_id)
+        assert [match["text"][start:end] for start, end in match["marks"]] == marked
+    for query in ("auto", '"café the"', "pin egg", ".*", '"', "NEAR( OR", "request: -", "\0", "\ud800"):
+        assert every_page(store, query=query) == [[]]
+    assert every_page(store, query="auto-1f") == [["auto-1f2e"]]
 
 
-def test_a_search_is_bounded_and_goes_on_from_its_cursor(store, monkeypatch):
-    monkeypatch.setattr(conversations, "_BATCH", 2)
-    monkeypatch.setattr(conversations, "SEARCH_TURNS", 4)
-    monkeypatch.setattr(conversations, "SEARCH_S", 600)
+def test_a_search_gives_each_session_once_by_its_newest_match(store):
+    for name in "abcab":
+        judged(store, [1], session_id=name, request="needle")
+    assert every_page(store, query="needle", limit=1) == [["b"], ["a"], ["c"]]
+
+
+def test_a_search_says_what_it_has_not_reached_and_upkeep_indexes_that(store, monkeypatch):
+    monkeypatch.setattr(search, "BATCH", 2)
+    monkeypatch.setattr(conversations, "CATCH_UP_S", 0)
     judged(store, [1], session_id="old", request="needle")
-    judged(store, [1] * 8, session_id="long", seal=True)
-    assert every_page(store, query="needle") == [[], [], ["old"]]
+    judged(store, [1] * 5, session_id="long", seal=True)
+    assert sessions_page(store, query="needle") == {"sessions": [], "next": None, "unindexed": 4}
+    upkeep = Upkeep(store, None)
+    while upkeep.step():
+        pass
+    assert (search.unindexed(store), every_page(store, query="needle")) == (0, [["old"]])
+
+
+def test_a_turn_that_changes_while_it_is_indexed_is_indexed_again(store, monkeypatch):
+    (turn,) = judged(store, [1])
+    columns = search._columns
+
+    def meanwhile(*read):
+        store.feedback.give(turn.turn_id, text="Use a map.")
+        return columns(*read)
+
+    monkeypatch.setattr(search, "_columns", meanwhile)
+    assert every_page(store, query="map") == [["session"]]
+
+
+def test_retention_takes_the_words_out_of_the_index(store):
+    judged(store, [1], session_id="old", request="xylophonist", created_at=1.0, seal=True)
+    judged(store, [1], session_id="new", created_at=time.time(), seal=True)
+    assert every_page(store, query="xylo") == [["old"]]
+    upkeep = Upkeep(store, 30)
+    while upkeep.step():
+        pass
+    assert not any(
+        b"xylophonist" in block for (block,) in store.ledger.execute("SELECT block FROM turn_text_data")
+    )
+    assert (every_page(store, query="xylo"), every_page(store, query="egg")) == ([[]], [["new"]])
+
+
+@pytest.mark.parametrize(
+    ("later", "shown"),
+    [
+        (["Stopped?", "Next?"], ["Stopped?", "Next?"]),
+        (["Stopped?", ("Hal",), "Next?"], ["Stopped?", "Hal", "Next?"]),
+        (["Next?"], ["Stopped?", "Next?"]),
+        (["Stopped?", "<system-reminder>Hush</system-reminder>", "Next?"], ["Stopped?", "Next?"]),
+    ],
+    ids=["two in a row", "half a reply", "left out by the client", "with the client's text"],
+)
+def test_a_transcript_has_each_message_once_also_if_its_reply_was_stopped(store, later, shown):
+    def capture(said, **fields):
+        messages = [assistant(*each) if isinstance(each, tuple) else user(each) for each in said]
+        asked = {"messages": messages, "request": said[-1], "request_index": len(said) - 1}
+        store.turns.capture(
+            turn := make_turn(turn_index=store.sessions.next_index("session"), **asked, **fields)
+        )
+        return turn.turn_id
+
+    first = capture(["Oboe?", "Flute?"])
+    store.turns.attach_next_state(first, NextState("user", "Stopped?"))
+    capture(["Oboe?", "Flute?", ("Boil it.",), *later], parent_id=first)
+    turns = [transcript_page(store, "session", offset=at, limit=1)["generations"][0] for at in (0, 1)]
+    said = [each["text"] for turn in turns for each in [*turn["answers"], turn["next_state"]] if each]
+    assert said == ["Oboe?", "Flute?", *shown]
+    assert every_page(store, query="oboe") == every_page(store, query="stopped") == [["session"]]
 
 
 def test_a_damaged_shard_costs_the_list_only_a_title(store):

@@ -11,7 +11,9 @@ from tests.support.turns import make_turn, publish_lessons
 
 @pytest.fixture
 def store(tmp_path):
-    return Store(tmp_path / "data", durable=False)
+    store = Store(tmp_path / "data", durable=False)
+    with store.processes.hold("gateway"):
+        yield store
 
 
 @pytest.mark.parametrize(
@@ -58,7 +60,7 @@ def test_the_summary_says_what_the_next_update_waits_for(store):
     note = {"phase": "idle", "batch_size": 3, "quiet_s": 600}
     says("No turn has been captured yet.")
     judged(store, [0], seal=True)
-    says("Nothing to learn yet: 1 turn left out (no feedback")
+    says("Nothing to learn yet: 1 turn left out (what came next held nothing to learn). Rate a reply")
     judged(store, [1], seal=True)
     says("1 turn ready, but no trainer is running.")
     with store.processes.hold("trainer"):
@@ -94,7 +96,20 @@ def test_the_funnel_adds_up_and_has_words_for_every_reason(store):
         assert stage["count"] == before["count"] - sum(
             each["count"] for each in stage["lost"] + stage["waiting"]
         )
-    assert {each["reason"] for stage in stages for each in stage["lost"]} == {*Drop, *Exclusion} <= WHY.keys()
+    lost = {each["reason"] for stage in stages for each in stage["lost"]}
+    assert lost == {*Drop, *Exclusion} - {Drop.REFUSED} <= WHY.keys()
+
+
+def test_a_refused_request_was_not_served(store):
+    store.health.count("drop", Drop.REFUSED, 5)
+    assert (status(store)["funnel"][0]["count"], status(store)["dropped"]) == (0, {"refused": 5})
+
+
+def test_an_evaluation_that_found_it_worse_is_the_one_answer(store):
+    serve(store, "v1")
+    store.health.alert("evaluation", "v1 is clearly worse.")
+    trend = status(store)["trend"]
+    assert (trend["direction"], trend["summary"][:15]) == ("worse", "No, it is worse")
 
 
 def test_the_trainer_is_busy_from_the_words_until_their_lesson_is_trained_or_removed(store):

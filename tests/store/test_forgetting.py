@@ -8,7 +8,7 @@ import pytest
 
 from openclaw.errors import UserError
 from openclaw.records import NextState, Verdict, Version
-from openclaw.store import Store, forgetting, shard_format, shards, upkeep
+from openclaw.store import Store, forgetting, search, shard_format, shards, upkeep
 from openclaw.store.forgetting import PreviewOutdated, finish_interrupted, forget, preview
 from openclaw.store.ledger import Ledger
 from openclaw.store.outbox import Outbox
@@ -262,8 +262,8 @@ def test_no_more_goes_than_the_person_was_shown(store):
 
 
 def test_forgetting_reaches_the_search_index_and_what_lessons_were_built_from(store):
-    turn = add_judged(store, private(store))
-    store.ledger.execute("INSERT INTO turn_text (rowid, request) VALUES (1, 'xylophonist')")
+    turn = add_judged(store, private(store), hints=["Ask a xylophonist."])
+    search.catch_up(store, 0)
     store.examples.put(b"key", "xylophonist", [], turn.turn_id)
     assert store.ledger.value("SELECT rowid FROM turn_text('xylo*')") == 1
 

@@ -14,8 +14,9 @@ import pytest
 from openclaw.errors import UserError
 from openclaw.gateway.linking import place
 from openclaw.gateway.transcript import read_transcript
+from openclaw.observe.conversations import sessions_page
 from openclaw.observe.status import status
-from openclaw.records import BASE, Exclusion, Verdict
+from openclaw.records import BASE, Check, Exclusion, Verdict
 from openclaw.store import Store, upkeep
 from openclaw.store.forgetting import forget
 from openclaw.store.locks import Processes
@@ -45,11 +46,34 @@ def test_the_status_is_as_it_was_and_the_backup_is_the_old_ledger(released):
 
     now = status(Store(data_dir))
 
-    for field in ("model", "version", "turns", "funnel", "links", "trend", "alerts"):
+    for field in ("model", "version", "turns", "links", "trend", "alerts"):
         assert now[field] == ids["status"][field]
+    assert [stage["count"] for stage in now["funnel"]] == [
+        stage["count"] for stage in ids["status"]["funnel"]
+    ]
     backup = data_dir / "backup" / "ledger-format-1.sqlite"
     assert (before[0], sorted(dump(backup)[1])) == (1, sorted(before[1]))
     assert backup.stat().st_mode & 0o777 == 0o600
+
+
+def test_its_turns_can_be_searched_and_its_checks_are_put_plainly(released):
+    checks = [
+        {"name": "tool_calls", "passed": True, "detail": "it failed 8 of 8 tool calls, and the base 8"},
+        {
+            "name": "drift",
+            "passed": True,
+            "detail": "it is 0.84 nats a token from the base, and gate.max_drift is 1.5",
+        },
+    ]
+    with closing(sqlite3.connect(Store.ledger_path(released[0]))) as ledger, ledger:
+        ledger.execute("UPDATE versions SET checks = ?", [json.dumps(checks)])
+    store = Store(released[0])
+    calls, drift = store.versions.all()[0].checks
+    assert (calls.conclusive, drift) == (False, Check.of_drift(0.84, 1.5))
+    newest = sessions_page(store)["sessions"][0]
+    assert newest["session_id"] in [
+        each["session_id"] for each in sessions_page(store, query=newest["title"])["sessions"]
+    ]
 
 
 def test_an_upgraded_ledger_has_the_schema_of_a_new_one(released, store):

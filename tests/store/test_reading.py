@@ -53,7 +53,7 @@ def test_words_are_the_same_before_and_after_sealing(store, reader):
     messages = [{"role": role, "content": content} for role, content in said]
     ids = [add_judged(store, make_turn(messages=messages), hints=["Be brief."], seal=False).turn_id]
     (words,), (spoken,) = reader.words(ids), reader.dialogue(ids)
-    assert (words.answers, spoken.answers, words.verdict.hints) == ([], messages[2:], ("Be brief.",))
+    assert (words.recent, spoken.recent, words.verdict.hints) == ([], messages, ("Be brief.",))
     store.shards.seal()
     assert list(reader.words(ids)) == [replace(words, state=TurnState.READY)]
     assert list(reader.dialogue(ids)) == [replace(spoken, state=TurnState.READY)]

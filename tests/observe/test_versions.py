@@ -1,7 +1,7 @@
 import pytest
 
 from benchmarks.growth.stores import fill
-from openclaw.observe.overview import versions_document
+from openclaw.observe.versions import versions_document
 from openclaw.records import Check, Standing, Version
 from openclaw.store import Store
 from openclaw.store.browse import Approval, approval_by_version, approval_over_time
