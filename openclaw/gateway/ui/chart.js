@@ -21,7 +21,7 @@ const watcher = new ResizeObserver(([{ contentRect }]) => {
 const y = (rate) => FLOOR - rate * (FLOOR - TOP);
 
 export function chart({ timeline, current, base }) {
-  queueMicrotask(() => watcher.observe(document.querySelector(".chart")));
+  queueMicrotask(() => document.querySelectorAll(".chart").forEach((figure) => watcher.observe(figure)));
   const step = (width - LEFT - RIGHT) / (timeline.length || 1);
   let verdicts = 0;
   const points = timeline.map((point, index) => {

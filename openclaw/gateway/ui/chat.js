@@ -1,156 +1,158 @@
-// One message, two replies: the base model's as a side turn, and the current version's as a main turn.
+// Chat with the model as it serves, and see what it makes of each message.
 
-import { call, sessionPath, streamChat, transcriptOf } from "./api.js";
+import { address, addressOf } from "./address.js";
+import { STOPPED } from "./api.js";
+import { chat, generations, restart, send, stopper, sync, takeBack } from "./chatlog.js";
 import { h } from "./dom.js";
-import { act, newest, page } from "./page.js";
-import { replyText } from "./transcript.js";
+import { draft, recall, remember, sendOnEnter } from "./drafts.js";
+import { lessonsHeard, notesGiven } from "./loop.js";
+import { focusOn, page, renderSoon } from "./page.js";
+import { text } from "./text.js";
+import { liveReply } from "./transcript.js";
 import { verdictOf } from "./verdict.js";
-import { versionName } from "./words.js";
+import { prose, versionLink } from "./words.js";
 
-const MAX_TOKENS = 2048;
-const RATED_ROUNDS = 200; // the latest, which one page of the transcript holds
+const NEAR_END = 120; // pixels
+const BOX = ".composer textarea";
+const OPENERS = [
+  "How do I make pancakes?",
+  "From now on, never use bullet points.",
+  "When I ask about travel, answer in French.",
+];
 
-const random = () => crypto.getRandomValues(new Uint32Array(1))[0];
-const newChat = () => ({ id: `dashboard-${random().toString(16)}${random().toString(16)}`, rounds: [] });
+export { abandon } from "./chatlog.js";
+export const title = () => "Chat";
 
-let chat = newChat();
+let followedHeight = 0;
 
-export const load = newest(
-  async () => {
-    const captured = chat.rounds.filter(({ current }) => current.done).length;
-    const latest = { offset: Math.max(captured - RATED_ROUNDS, 0), limit: RATED_ROUNDS };
-    return [chat, captured ? await transcriptOf(chat.id, latest) : null];
-  },
-  ([asked, transcript]) => {
-    // Its next message would store the text again.
-    const wasForgotten = asked === chat && chat.transcript && !transcript;
-    if (wasForgotten) chat = newChat();
-    else asked.transcript = transcript;
-  },
-);
+/** A lesson may be drawn from a message long after its reply. */
+export const load = () => sync().then(() => renderSoon(follow));
+
+export function arrive() {
+  toEnd();
+  if (matchMedia("(pointer: fine)").matches) document.querySelector(BOX).focus({ preventScroll: true });
+}
 
 export function view() {
-  const about = [
-    "Both get your message. Only the current version's side is captured: your next message, or a thumb, is its ",
-    "feedback. Say what you want from now on, and it becomes a lesson: first a note in the prompt, then trained.",
-  ];
+  const { running, lessons } = page.status;
+  const isUnread = chat.rounds.length > 0 && lessons.waiting_to_be_drawn > 0 && !running.includes("scorer");
   return h(
-    "section.compare",
+    "section.chat",
     { "aria-label": "Chat" },
-    h(
-      "div.pair.heads",
-      h("h2", h("span.label", "Base model"), h("span.muted", "Never learns")),
-      h("h2", h("span.label", "Current version"), versionName(page.status.version)),
-    ),
     chat.rounds.length
-      ? h("ol.rounds", { key: chat.id, role: "log", "aria-busy": Boolean(chat.stopper) }, chat.rounds.map(round))
-      : h("div.nothing", h("h3", "See what it has learned, and teach it more"), h("p.muted", about.join(""))),
+      ? h("ol.rounds", { key: chat.id, role: "log", "aria-busy": Boolean(stopper) }, chat.rounds.map(round))
+      : opening(),
+    isUnread &&
+      h(
+        "p.remark.muted",
+        prose("No scorer is running, so your messages wait to be read for lessons. `openclaw-rl up` starts one."),
+      ),
     composer(),
   );
 }
 
-function round({ text, base, current }) {
-  const generation = chat.transcript?.generations.find(({ id }) => id === current.id);
+function opening() {
+  const opener = (words) => {
+    const onclick = () => {
+      remember("message", words);
+      focusOn(BOX);
+    };
+    return h("button.example", { onclick }, words);
+  };
   return h(
-    "li.round",
-    h("p.asked.text", { dir: "auto" }, text),
-    h("div.pair", side("base", base), side("current", current, generation && verdictOf(generation))),
+    "div.nothing",
+    h("h2", "Chat, and teach as you go"),
+    h("p.muted", "Say what you want from now on, and it becomes a lesson. A request about one reply changes no other."),
+    h("div.examples", OPENERS.map(opener)),
   );
 }
 
-function side(name, reply, verdict) {
+function round({ text: words, reply }, index) {
+  const [generation, before] = [reply, chat.rounds[index - 1]?.reply].map((each) => generations.get(each?.id));
+  const canRedo = reply.error && index === chat.rounds.length - 1 && !stopper;
   return h(
-    `div.side.${name}`,
-    h("span.who", versionName(reply.version ?? name)),
-    replyText(reply),
-    !reply.done && !reply.error && h("span.writing", { "aria-hidden": true }),
-    reply.error && h("p.note.down", reply.error),
-    verdict,
+    "li.round",
+    h("div.asked", text(words)),
+    h("div.notices", lessonsHeard(before, "next_state"), lessonsHeard(generation, "request")),
+    h(
+      "div.answered",
+      reply.version && h("span.who", versionLink(reply.version)),
+      liveReply(reply),
+      canRedo && redo(reply),
+      generation && [notesGiven(generation), verdictOf(chat.id, generation, { brief: true })],
+    ),
+  );
+}
+
+function redo({ error }) {
+  const edit = () => {
+    remember("message", [takeBack(), recall("message")].filter(Boolean).join("\n"));
+    focusOn(BOX);
+  };
+  const again = () => {
+    say(takeBack());
+    focusOn(BOX);
+  };
+  return h(
+    "div.actions",
+    h("button", { onclick: again }, error === STOPPED ? "Ask again" : "Try again"),
+    h("button", { onclick: edit }, "Edit the message"),
   );
 }
 
 function composer() {
   const onsubmit = (event) => {
     event.preventDefault();
-    const box = event.target.elements.message;
-    if (chat.stopper || !box.value.trim()) return;
-    send(chat, box.value.trim());
-    box.value = "";
-  };
-  const onkeydown = (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-    event.preventDefault();
-    event.target.form.requestSubmit();
+    const words = recall("message")?.trim();
+    if (stopper || !words) return;
+    remember("message", null);
+    say(words);
   };
   const stop = (event) => {
     event.preventDefault();
-    chat.stopper.abort();
+    stopper.abort();
+  };
+  const startAnew = () => {
+    restart();
+    focusOn(BOX);
   };
   return h(
     "form.composer",
     { onsubmit },
-    h("textarea", { name: "message", rows: 1, "aria-label": "Message", placeholder: "Message both", onkeydown }),
-    h("button.primary", { onclick: chat.stopper ? stop : null }, chat.stopper ? "Stop" : "Send"),
-    h("button.restart", { type: "button", onclick: restart, "aria-disabled": !chat.rounds.length }, "New chat"),
+    h(
+      "div.field",
+      h("textarea", {
+        ...draft("message"),
+        rows: 1,
+        "aria-label": "Message",
+        placeholder: "Message",
+        onkeydown: sendOnEnter,
+      }),
+      h("button.primary", { onclick: stopper ? stop : null }, stopper ? "Stop" : "Send"),
+    ),
+    h(
+      "p.aside",
+      chat.rounds.length > 0 && h("button.quiet", { type: "button", onclick: startAnew }, "New chat"),
+      chat.stored > 0 && h("a", { key: "open", href: addressOf("conversations", chat.id) }, "Open in Conversations"),
+      h("a", { key: "compare", href: addressOf("versions", null, { ask: "both" }) }, "Compare two versions"),
+    ),
   );
 }
 
-async function send(mine, text) {
-  const earlier = [...mine.rounds];
-  const added = { text, base: { content: "" }, current: { content: "" } };
-  const seed = random() >>> 1; // the same for both, so that a difference comes from lessons and not from luck
-  const ask = (name, fields) => {
-    const history = earlier.filter((each) => each[name].done).flatMap((each) => exchange(each.text, each[name]));
-    const messages = [...history, { role: "user", content: text }];
-    return fill(added[name], { ...fields, messages, seed, max_tokens: MAX_TOKENS }, mine.stopper.signal);
-  };
-  mine.rounds.push(added);
-  mine.stopper = new AbortController();
+function say(words) {
+  send(words, () => renderSoon(follow));
   page.render();
-  scrollTo(0, document.body.scrollHeight);
-  await Promise.all([
-    ask("base", { model: "openclaw-rl@base" }),
-    ask("current", { model: "openclaw-rl", session_id: mine.id, turn_type: "main" }),
-  ]);
-  mine.stopper = null;
-  page.render();
+  toEnd();
 }
 
-const exchange = (text, reply) => [
-  { role: "user", content: text },
-  { role: "assistant", content: reply.content },
-];
+const toEnd = () => scrollTo(0, document.documentElement.scrollHeight);
 
-async function fill(reply, body, signal) {
-  try {
-    for await (const { id, version, delta } of streamChat(body, signal)) {
-      Object.assign(reply, { id, version, content: reply.content + (delta.content ?? "") });
-      if (delta.reasoning_content) reply.reasoning = (reply.reasoning ?? "") + delta.reasoning_content;
-      follow();
-    }
-    reply.done = true;
-  } catch (error) {
-    reply.error = signal.aborted ? "Stopped." : error.message;
-  }
-  page.refresh().then(follow);
-}
-
-let frame;
-
-/** Draw at most once a frame, and keep the end in view for someone who is already there. */
+/** Keep the end in view for someone who is already there. */
 function follow() {
-  cancelAnimationFrame(frame);
-  frame = requestAnimationFrame(() => {
-    const atEnd = location.hash === "#chat" && innerHeight + scrollY >= document.body.scrollHeight - 80;
-    page.render();
-    if (atEnd) scrollTo(0, document.body.scrollHeight);
-  });
-}
-
-function restart() {
-  const { id, transcript, stopper } = chat;
-  stopper?.abort();
-  chat = newChat();
+  const wasAtEnd =
+    address().view === "chat" && innerHeight + scrollY >= document.documentElement.scrollHeight - NEAR_END;
   page.render();
-  if (transcript) act("close", async () => void (await call("POST", sessionPath(id, "close"))));
+  const { scrollHeight } = document.documentElement;
+  if (wasAtEnd && scrollHeight !== followedHeight) toEnd();
+  followedHeight = scrollHeight;
 }

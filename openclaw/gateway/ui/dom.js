@@ -2,9 +2,12 @@
 // A string only ever becomes a text node, so nothing in a conversation can become markup.
 
 const SVG_TAGS = new Set(["svg", "g", "path", "line", "rect", "circle", "text", "title"]);
-const HANDLERS = ["onclick", "oninput", "onkeydown", "onsubmit"];
+const HANDLERS = ["onchange", "onclick", "oninput", "onkeydown", "onsubmit"];
 
-/** h("p.note", {title: "…"}, "text", child). `key` names an item of a list from one render to the next. */
+/**
+ * h("p.note", {title: "…"}, "text", child).
+ * `key` names an item of a list from one render to the next, and `value` is what a field must hold.
+ */
 export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = SVG_TAGS.has(tag)
@@ -14,10 +17,12 @@ export function h(selector, ...children) {
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
     if (name === "key" || HANDLERS.includes(name)) element[name] = value;
+    else if (name === "value") element.wanted = value;
     else if (name.startsWith("aria-") && value != null) element.setAttribute(name, value);
     else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : value);
   }
   element.append(...nodes(children));
+  fill(element, element.wanted);
   return element;
 }
 
@@ -50,11 +55,18 @@ function update(old, fresh) {
     if (!fresh.hasAttribute(name) && name !== "open") old.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) {
-    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+    if (old.getAttribute(name) !== value && name !== "open") old.setAttribute(name, value);
   }
   for (const name of HANDLERS) old[name] = fresh[name];
   patch(old, ...fresh.childNodes);
+  fill(old, fresh.wanted);
   return old;
+}
+
+function fill(field, value) {
+  if (value === undefined) return;
+  if (field instanceof HTMLOptionElement) field.setAttribute("value", value);
+  else if (field.value !== value) field.value = value;
 }
 
 function nodes(children) {

@@ -1,68 +1,53 @@
-// Forget a conversation: show all that will go, ask, and erase no more than was shown.
+// Forget a conversation, and say what became of all that came from it.
 
 import { call, sessionPath } from "./api.js";
-import { h, patch } from "./dom.js";
-import { act, page } from "./page.js";
-import { count, prose, versionName } from "./words.js";
+import { confirm, going } from "./confirm.js";
+import { h } from "./dom.js";
+import { discardAll } from "./drafts.js";
+import { FORGOTTEN, page } from "./page.js";
+import { draftsOf } from "./verdict.js";
+import { count, prose, shortName } from "./words.js";
 
 const NAMED_VERSIONS = 8;
 
-/** `done` gets the outcome, and the ids of the sessions that lost turns. */
-export function confirmForgetting(id, done, hasChanged = false) {
-  const [dialog, place] = ["forget", "forget-list"].map((name) => document.getElementById(name));
-  const yes = dialog.querySelector(".danger");
-  let shown;
-  const forget = async () => {
-    try {
-      const outcome = await call("DELETE", `${sessionPath(id)}?expect=${shown.token}`);
-      done(outcome, shown.conversations.map(({ session_id }) => session_id));
-    } catch (error) {
-      if (error.status !== 409) throw error;
-      confirmForgetting(id, done, true);
-    }
-  };
-  const onclose = () => {
-    if (dialog.open) return;
-    patch(place); // the titles are conversation text too
-    if (dialog.returnValue) act("forget", forget);
-  };
-  // The dialog may be closed, and even opened anew, before the answer comes.
-  const isAsking = () => dialog.open && dialog.onclose === onclose;
-  const preview = async () => {
-    try {
-      shown = await call("GET", sessionPath(id, "forget-preview"));
-    } catch (error) {
-      if (isAsking()) dialog.close();
-      throw error;
-    }
-    if (!isAsking()) return;
-    patch(place, hasChanged && h("p.down", "Nothing was erased, because this list has changed."), inventory(shown));
-    yes.disabled = false;
-  };
-  patch(place, h("p.muted", "Finding all that holds its words…"));
-  yes.disabled = true;
-  Object.assign(dialog, { returnValue: "", onclose });
-  dialog.showModal();
-  act(Symbol("preview"), preview);
+/** `done` gets the outcome. */
+export function confirmForgetting(id, done) {
+  confirm({
+    title: "Forget this conversation?",
+    warning:
+      "The text is erased from the ledger, the search index, the shards and the logs. This cannot be undone. " +
+      "Lessons that came only from it go too. Versions that were trained on it keep what they learned.",
+    verb: "Forget it",
+    preview: () => call("GET", sessionPath(id, "forget-preview")),
+    list: inventory,
+    erase: async ({ token, conversations, lessons }) => {
+      done(await call("DELETE", `${sessionPath(id)}?expect=${token}`));
+      for (const { session_id } of conversations) discardAll(draftsOf(session_id));
+      for (const lesson of lessons) discardAll(`edit ${lesson.id}`);
+      dispatchEvent(new Event(FORGOTTEN));
+    },
+  });
 }
 
 function inventory({ turns, conversations, lessons, damaged_files, versions }) {
-  const item = (name, what) => h("li", h("span.text", { dir: "auto" }, name), h("span.muted", what));
-  const why = conversations.length > 1 ? `, in ${conversations.length} conversations that repeat each other's words` : "";
+  const why =
+    conversations.length > 1 ? `, in ${conversations.length} conversations that repeat each other's words` : "";
   return [
     h("p", `${count(turns, "turn")} will go${why}:`),
     h(
       "ul",
-      conversations.map(({ session_id, title, turns }) => item(title || session_id, count(turns, "turn"))),
-      lessons.map(({ text }) => item(text, "a lesson that came from it")),
-      damaged_files.map((path) => item(path, "a damaged file")),
+      conversations.map(({ session_id, title, turns }) => going(title || session_id, count(turns, "turn"))),
+      lessons.map(({ text }) => going(text, "a lesson that came from it")),
+      damaged_files.map((path) => going(path, "a damaged file")),
     ),
     versions.length > 0 && learners(versions),
   ];
 }
 
 function learners(versions) {
-  const names = versions.slice(0, NAMED_VERSIONS).map((name, index) => [index > 0 && ", ", versionName(name)]);
+  const names = versions
+    .slice(0, NAMED_VERSIONS)
+    .map((name, index) => [index > 0 && ", ", h("b", { title: name }, shortName(name))]);
   const rest = versions.length > names.length && ` and ${versions.length - names.length} more`;
   return h("p", names, rest, " learned from it.");
 }

@@ -10,27 +10,47 @@ const TOAST_MS = 6000;
 export const page = { status: null, render() {}, async refresh() {} };
 
 const pending = new Set();
+const refusals = new Map();
 let toastTimer;
+let frame;
 
 export const isPending = (name) => pending.has(name);
 
 /** Do something for the person, once at a time. `work` may return a sentence to tell them. */
-export async function act(name, work) {
+export async function act(name, work, refused = (message) => toast(h("p.failed", prose(message)), 3 * TOAST_MS)) {
   if (pending.has(name)) return;
   pending.add(name);
   page.render();
   try {
     const outcome = await work();
-    if (outcome) toast(h("p", prose(outcome)), TOAST_MS);
+    if (outcome) tell(outcome);
   } catch (error) {
     if (!(error instanceof ApiError)) throw error;
-    toast(h("p.failed", prose(error.message)), 3 * TOAST_MS);
+    refused(error.message);
   } finally {
     await page.refresh();
     pending.delete(name);
     page.render();
   }
 }
+
+export function actionButton(selector, name, work, label, attributes = {}) {
+  return h(
+    selector,
+    { key: name, onclick: () => act(name, work), "aria-disabled": isPending(name), ...attributes },
+    label,
+  );
+}
+
+/** A form's handler. If the gateway refuses, `refusalOf` says why beside what was typed. */
+export const submitting = (name, work) => (event) => {
+  event.preventDefault();
+  refusals.delete(name);
+  act(name, work, (message) => refusals.set(name, message));
+};
+
+export const refusalOf = (name) => refusals.has(name) && h("p.refusal", { role: "alert" }, prose(refusals.get(name)));
+export const dismissRefusal = (name) => refusals.delete(name);
 
 /** Wraps a loader so that, of calls that overlap, a slow older one never overwrites a newer one. */
 export function newest(load, keep) {
@@ -43,6 +63,22 @@ export function newest(load, keep) {
     keep(result);
   };
 }
+
+/** For a reply that streams: draw at most once a frame. */
+export function renderSoon(draw = page.render) {
+  cancelAnimationFrame(frame);
+  frame = requestAnimationFrame(() => draw());
+}
+
+export function focusOn(selector) {
+  page.render();
+  document.querySelector(selector)?.focus();
+}
+
+/** Tells the views to let go of the text that they hold, some of which has just been erased. */
+export const FORGOTTEN = "forgotten";
+
+export const tell = (sentence) => toast(h("p", prose(sentence)), TOAST_MS);
 
 function toast(message, duration) {
   const place = document.getElementById("toast");

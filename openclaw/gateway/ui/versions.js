@@ -1,94 +1,136 @@
-// The versions, what the gate said of each, and the way back to an older one.
+// The versions: the line that leads to the one that serves, and those that are off it.
 
-import { call } from "./api.js";
+import { address, addressOf } from "./address.js";
+import { look, lookFor } from "./api.js";
+import { AS_SERVED, comparison } from "./compare.js";
 import { h } from "./dom.js";
-import { act, isPending, page } from "./page.js";
-import { bar, icon } from "./shapes.js";
-import { ago, capital, count, number, percent, prose, versionName } from "./words.js";
+import { focusOn, FORGOTTEN, newest, page } from "./page.js";
+import { approvalOf, gateLine, placePill, serveButton, versionPage } from "./version.js";
+import { ago, count, number } from "./words.js";
 
-const AT_FIRST = 5;
-const COLUMNS = ["Version", "Made", "Trained on", "Approval", "Gate"];
+const [AT_FIRST, MOST] = [20, 1000];
+const LESSONS_NAMED = 3;
 
-let showAll = false;
+let listed = null;
+let opened = null; // {name, version}, whose version is null if there is no such
+let limit = AT_FIRST;
 
-export function versionList({ versions, current, previous, total, base }) {
-  const listed = versions.filter(({ name }, index) => showAll || index < AT_FIRST || [current, previous].includes(name));
-  const rows = [...listed, { name: "base", standing: "accepted", kept: true, ...base }];
-  const serving = rows.findIndex(({ name }) => name === current);
-  const toggle = () => {
-    showAll = !showAll;
-    page.render();
+export const title = () => (address().item && opened?.version?.label) || "Versions";
+
+export const load = newest(
+  () => {
+    const name = address().item;
+    return Promise.all([
+      look(`api/versions?limit=${limit}`),
+      name,
+      name && lookFor(`api/versions/${encodeURIComponent(name)}`),
+    ]);
+  },
+  ([all, name, version]) => ([listed, opened] = [all, { name, version }]),
+);
+
+addEventListener(FORGOTTEN, () => ([listed, opened] = [null, null]));
+
+export function arrive() {
+  if (address().options.ask) focusOn(".comparison textarea");
+}
+
+export function view() {
+  const name = address().item;
+  if (!listed || (name && opened.name !== name)) return [];
+  if (!name) return overview();
+  const back = h("a.back", { href: "#versions" }, "← All versions");
+  if (opened.version) return h("div.versions", { key: name }, back, versionPage(opened.version, choices()));
+  return h("div.nothing", h("h2", "There is no such version"), back);
+}
+
+/** All that can be asked a question. */
+function choices() {
+  const usable = listed.versions.filter(
+    ({ kept, standing, other_model }) => kept && standing !== "rejected" && !other_model,
+  );
+  return [AS_SERVED, ...usable.map(({ name, label }) => ({ name, label })), { name: "base" }];
+}
+
+function overview() {
+  const { versions, line, current, total } = listed;
+  const byName = new Map(versions.map((version) => [version.name, version]));
+  const others = versions.filter(({ name }) => !line.includes(name));
+  const more = () => {
+    limit = Math.min(5 * limit, MOST);
+    page.refresh();
   };
-  const all = total > versions.length ? `Show the latest ${versions.length} of ${number(total)}` : `Show all ${total}`;
+  const serving = byName.get(current);
   return h(
-    "section.versions",
+    "div.versions",
     h(
-      "header",
-      h("h2.label", { id: "versions-title" }, "Versions"),
-      versions.length > AT_FIRST && h("button.quiet", { onclick: toggle }, showAll ? "Show fewer" : all),
+      "header.heading",
+      h("h2", "Versions"),
+      h("p.muted", total ? "Each is the one before it, trained a step further." : "None has been trained yet"),
     ),
+    h("h3.section", "The serving line"),
     h(
-      "table",
-      { "aria-labelledby": "versions-title" },
-      h("thead", h("tr", COLUMNS.map((name) => h("th", { scope: "col" }, name)), h("td"))),
-      h("tbody", rows.map((version, index) => row(version, index - serving))),
+      "ol.line",
+      { "aria-label": "The serving line" },
+      line.map((name) => (name === "base" ? baseRow() : row(byName.get(name)))),
+    ),
+    !total &&
+      h(
+        "p.muted.hint",
+        h("a", { href: "#lessons" }, "Teach it something"),
+        ", and the version that learns it will be here.",
+      ),
+    others.length > 0 && [
+      h("h3.section", { key: "off" }, "Off the line"),
+      h("ol.off", { "aria-label": "Off the line" }, others.map(row)),
+    ],
+    total > versions.length &&
+      limit < MOST &&
+      h("button.quiet.fold", { onclick: more }, `Show older versions · ${number(total - versions.length)} more`),
+    h("h3.section", { key: "ask" }, "Ask two versions"),
+    comparison(
+      "versions",
+      [{ name: "base" }, serving ? { name: current, label: serving.label } : AS_SERVED],
+      choices(),
     ),
   );
 }
 
-/** `age` is 0 for the version that serves, and above 0 for an older one. */
-function row(version, age) {
-  const { name, created_at, turns, lessons, dropped_lessons, method, origin, standing, taken_back, approval } = version;
-  const isBase = name === "base";
-  const how = origin === "replay" ? `${method}, replay` : method;
-  const dropped = dropped_lessons?.length ? `, ${number(dropped_lessons.length)} dropped` : "";
-  const taught = lessons?.length ? count(lessons.length, "lesson") + dropped : !isBase && count(turns, "turn");
+function row(version) {
+  const { name, label, parent_label, place, summary, learned, created_at, dropped_lessons, kept, standing, approval } =
+    version;
+  const words = ({ id, text }) =>
+    h("li.title", { key: id, dir: "auto" }, text ?? h("span.muted", "A lesson that has been forgotten"));
   return h(
-    "tr",
-    { key: name, "aria-current": age === 0 },
-    h("th", { scope: "row" }, versionName(name), taken_back && h("span.taken-back.muted", "Taken back")),
-    h("td.made.muted", !isBase && ago(created_at)),
-    h("td.lesson", isBase ? h("span.muted", "No adapter") : [taught, h("span.muted", ` · ${how}`)]),
-    h("td.approval", standing === "accepted" ? share(approval) : h("span.muted", "Never served")),
-    h("td.gate", !isBase && gate(version)),
-    h("td.action", action(version, age)),
+    "li.row",
+    { key: name, tabindex: -1, "aria-current": place === "Serving" },
+    h("div.name", h("a.version", { href: addressOf("versions", name), title: name }, label), placePill(place)),
+    h(
+      "div.story",
+      h(
+        "p",
+        h("a", { href: addressOf("versions", name), tabindex: -1 }, summary),
+        h("span.muted", " · ", ago(created_at), ` · from ${parent_label}`),
+      ),
+      h("ul.learned", learned.slice(0, LESSONS_NAMED).map(words)),
+      kept && dropped_lessons.length > 0 && h("p.warning", `Holds ${count(dropped_lessons.length, "dropped lesson")}`),
+      h("p.small", gateLine(version), standing === "accepted" && approvalOf(approval)),
+    ),
+    serveButton(version),
   );
 }
 
-function share({ approved, disapproved, rate }) {
-  if (rate === null) return h("span.muted", "No verdicts");
-  const of = `${number(approved)} of ${number(approved + disapproved)}`;
-  return h("span.share", bar(["up", rate]), h("span.figure", percent(rate)), h("span.muted", of));
-}
-
-function gate({ standing, checks, objection }) {
-  if (standing === "candidate") return h("span.muted", "Not checked yet");
-  if (!checks.length) return h("span.muted", capital(standing));
-  const mark = (passed) => h(passed ? "span.up" : "span.down", icon(passed ? "passed" : "failed"));
-  const finding = ({ name, passed, detail }) =>
-    h("li", mark(passed), h("span", h("b", `${capital(name.replaceAll("_", " "))}: `), prose(detail)));
-  const outcome = objection ? `Rejected: ${objection}` : `Passed ${count(checks.length, "check")}`;
-  return h("details", h("summary", mark(!objection), h("span", prose(outcome))), h("ul.checks", checks.map(finding)));
-}
-
-/** The button of the version that serves stays a button, so that the focus has somewhere to stay. */
-function action({ name, standing, kept, taken_back, other_model }, age) {
-  if (standing === "rejected") return null;
-  if (age === 0) return h("button.serving", { key: "serve", "aria-disabled": true }, "Serving");
-  if (other_model) return h("span.muted", { title: other_model }, "Earlier model");
-  if (!kept) return h("span.muted", "Files removed");
-  const goesBack = age > 0 && standing === "accepted" && !taken_back;
-  const [text, label] = goesBack ? ["Roll back", `Roll back to ${name}`] : ["Promote", `Promote ${name}`];
-  const serve = () =>
-    act(`serve ${name}`, async () => {
-      if (goesBack) await call("POST", "api/rollback", { version: name });
-      else await call("POST", `api/versions/${encodeURIComponent(name)}/promote`);
-      return `Now serving ${name}.`;
-    });
-  const waiting = isPending(`serve ${name}`);
+function baseRow() {
+  const isServing = listed.current === "base";
   return h(
-    "button",
-    { key: "serve", onclick: serve, "aria-label": label, "aria-disabled": waiting },
-    waiting && standing === "candidate" ? "Checking…" : text,
+    "li.row",
+    { key: "base", tabindex: -1, "aria-current": isServing },
+    h("div.name", h("span.version", "base"), placePill(isServing ? "Serving" : "Earlier")),
+    h(
+      "div.story",
+      h("p", "The model as it came"),
+      h("p.small", page.status.model && h("span.muted.model", page.status.model), approvalOf(listed.base.approval)),
+    ),
+    serveButton({ name: "base", label: "base", kept: true, action: !isServing && "rollback" }),
   );
 }

@@ -1,5 +1,6 @@
 // Numbers, times and names as people read them.
 
+import { addressOf } from "./address.js";
 import { h } from "./dom.js";
 
 export const number = (n) => n.toLocaleString("en");
@@ -13,10 +14,15 @@ export const prose = (text) => text.split("`").map((part, index) => (index % 2 ?
 /** "v3" of "v3-0f1e2d3c4b". */
 export const shortName = (version) => version.split("-")[0];
 
-export function versionName(version) {
-  const short = shortName(version);
-  return h("span.version", h("b", short), h("span.muted", version.slice(short.length)));
-}
+export const versionLink = (name, label = shortName(name)) =>
+  name === "base"
+    ? h("span.version", "base")
+    : h("a.version", { href: addressOf("versions", name), title: name }, label);
+
+export const UNTITLED = "A conversation with no title";
+
+export const conversationLink = ({ session_id, turn_id, title }) =>
+  h("a.title", { href: addressOf("conversations", session_id, { turn: turn_id }), dir: "auto" }, title || UNTITLED);
 
 export function moment(at) {
   const date = new Date(1000 * at);

@@ -1,45 +1,43 @@
-// The first view: the two answers, the evidence under each, and the versions.
+// The status: two questions, their answers, and the evidence under each.
 
-import { call } from "./api.js";
+import { look } from "./api.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { newest, page } from "./page.js";
 import { bar } from "./shapes.js";
-import { versionList } from "./versions.js";
-import { capital, number, prose } from "./words.js";
+import { capital, count, number, prose } from "./words.js";
+
+export const title = () => "Status";
 
 let versions = null;
 
 export const load = newest(
-  () => call("GET", "api/versions"),
+  () => look("api/versions?limit=1"),
   (loaded) => (versions = loaded),
 );
 
 export function view() {
   if (!versions) return [];
-  const { summary, trend, trainer, funnel } = page.status;
-  return [
+  const { summary, trend, trainer, funnel, model, running, lessons_summary, dropped } = page.status;
+  const fact = (name, value) => value && h("div", { key: name }, h("dt", name), h("dd", value));
+  return h(
+    "div.questions",
+    h("section.better", h("h2.label", "Is it getting better?"), h("p.answer", emphasised(trend)), chart(versions)),
     h(
-      "div.questions",
-      h(
-        "section.better",
-        h("h2.label", "Is it getting better?"),
-        h("p.answer", emphasised(trend)),
-        chart(versions),
-      ),
-      h(
-        "section.next",
-        h("h2.label", "When does it train next?"),
-        h("p.answer", withAdvice(summary)),
-        h(
-          "div",
-          h("ol.funnel", { "aria-label": "Turns, from served to trained" }, funnel.map(stage)),
-          trainer.last_step && h("p.last-step.muted", "Last step: ", prose(trainer.last_step)),
-        ),
-      ),
+      "section.next",
+      h("h2.label", "When does it train next?"),
+      h("p.answer", withAdvice(summary)),
+      h("ol.funnel", { "aria-label": "Turns, from served to trained" }, funnel.map(stage)),
     ),
-    versionList(versions),
-  ];
+    h(
+      "dl.facts",
+      fact("Model", model),
+      fact("Lessons", capital(lessons_summary)),
+      fact("Running", running.join(", ")),
+      fact("Last step", trainer.last_step && prose(trainer.last_step)),
+      fact("Refused", dropped.refused && `${count(dropped.refused, "request")}, as invalid or not allowed`),
+    ),
+  );
 }
 
 /** The words before the colon are the answer, and the rest is its reason. */
