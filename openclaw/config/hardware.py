@@ -52,7 +52,8 @@ def settle(config: Config, machine: Machine) -> Config:
     fitting = largest_model(machine := machine.using(config.named_gpus))
     has_its_model = config.model.name != "auto" or bool(config.engine.url)
     can_use_cuda = not machine.why_no_cuda() and bool(fitting or has_its_model)
-    model = _fill_auto(config.model, device="cuda" if can_use_cuda else "cpu")
+    is_int8 = config.model.quantize == "int8"
+    model = _fill_auto(config.model, device="cuda" if can_use_cuda and not is_int8 else "cpu")
     cuda = model.device == "cuda"
     on_cuda = fitting if fitting and not config.engine.url else CUDA_MODEL
     model = _fill_auto(model, name=on_cuda if cuda else CPU_MODEL)

@@ -1,6 +1,6 @@
 """An estimate of memory from a model's shape alone. `auto` chooses by it, and `doctor` shows it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from openclaw.config.machine import GB, Machine
@@ -37,6 +37,8 @@ class Shape:
     experts: int = 1
     caching_layers: int | None = None
     """How many layers keep keys and values, if not all do."""
+    is_bfloat16: bool = field(default=False, compare=False)
+    """Whether its checkpoint is. On a CPU its weights then stay so, though they are used in float32."""
 
     @classmethod
     def read(cls, settings: Json) -> Self:
@@ -58,6 +60,7 @@ class Shape:
                 bool(settings.get("tie_word_embeddings")),
                 settings.get("num_experts") or settings.get("num_local_experts") or 1,
                 kinds and sum(kind not in ("linear_attention", "mamba") for kind in kinds),
+                "bfloat16" in (settings.get("dtype"), settings.get("torch_dtype")),
             )
         except KeyError as error:
             raise UserError(f"No memory estimate: the model's config.json has no {error}.") from None
@@ -97,6 +100,9 @@ class Estimate:
     def __init__(self, config: Config, shape: Shape) -> None:
         self._config = config
         self._size = 4 if config.model.dtype == "float32" else 2
+        on_cpu = config.model.device == "cpu" and config.train.backend == "local" and not config.train.is_full
+        self._weight = 2 if on_cpu and shape.is_bfloat16 else self._size
+        """Bytes of a frozen weight."""
         self._cached = (shape.caching_layers or shape.layers) * 2 * shape.kv_heads * shape.head * self._size
         """Bytes of keys and values for a token."""
         self.engine = {} if config.engine.url else _in_gb(self._engine_bytes(shape))
@@ -145,7 +151,7 @@ class Estimate:
 
     def _engine_bytes(self, shape: Shape) -> dict[str, float]:
         return {
-            "weights": shape.weights * self._size,
+            "weights": shape.weights * self._weight,
             "KV cache": self._config.model.max_context * self._cached,
         }
 
@@ -158,8 +164,8 @@ class Estimate:
             weights = 4 * trained + shape.weights * size
         else:
             trained = shape.layers * train.lora.rank * sides / ranks
-            frozen = body * (_NF4_BYTES if train.quantize == "nf4" else size) / ranks
-            weights = 4 * trained + frozen + shape.embeddings * size
+            frozen = body * (_NF4_BYTES if train.quantize == "nf4" else self._weight) / ranks
+            weights = 4 * trained + frozen + shape.embeddings * self._weight
         # For a token and a layer. LoRA's inputs are kept in float32.
         activations = 4 * (4 * shape.width + 2 * (shape.heads + shape.kv_heads) * shape.head + 4 * shape.mlp)
         kept = min(train.max_tokens, train.checkpoint_above) * shape.layers * activations

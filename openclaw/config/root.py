@@ -62,6 +62,23 @@ class Config(Section):
             )
         return self
 
+    @model_validator(mode="after")
+    def _int8_is_for_our_own_kernels(self) -> Self:
+        needs = {
+            "model.device=cpu": self.model.device in ("auto", "cpu"),
+            "model.dtype=float32": self.model.dtype in ("auto", "float32"),
+            "engine.kind=builtin": self.engine.kind in ("auto", "builtin")
+            and not (self.engine.url or self.engine.python),
+            "train.backend=local": self.train.backend == "local",
+            "train.weights=lora": not self.train.is_full,
+            "train.quantize=none": self.train.quantize != "nf4",
+        }
+        if self.model.quantize == "int8" and (
+            unmet := [need for need, is_met in needs.items() if not is_met]
+        ):
+            raise ValueError(f"model.quantize=int8 needs {' and '.join(unmet)}")
+        return self
+
     @property
     def named_gpus(self) -> set[int]:
         """Those that the settings name for the model's engines and its trainer. One that has none takes 0."""

@@ -17,6 +17,9 @@ class ModelConfig(Section):
     """Where the built-in engine and the trainer run. `auto`: CUDA if a model fits it, otherwise the CPU."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     """Precision of engine and trainer. `auto`: bfloat16 on a GPU, float16 before Ampere, float32 on a CPU."""
+    quantize: Literal["none", "int8"] = "none"
+    """`int8` rounds the weights to 8 bits, for engine and trainer alike. It runs on the CPU, and
+    [decodes faster](engines.md#on-a-cpu)."""
     max_context: int = Field(default=32768, ge=16)
     """Window of an engine that we launch, in tokens, or the model's own if that is smaller. Unless it is
     set, a small GPU may lower it."""

@@ -152,6 +152,9 @@ class EngineClient:
     async def get(self, path: str) -> Json:
         return protocol.parse(await self._call("GET", path))
 
+    async def post(self, path: str, body: Json) -> None:
+        await self._call("POST", path, body)
+
     async def load_adapter(self, name: str, path: PurePath | str) -> None:
         await self._call("POST", "/v1/load_lora_adapter", {"lora_name": name, "lora_path": str(path)})
 

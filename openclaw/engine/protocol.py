@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Any
 
 import orjson
@@ -26,6 +27,16 @@ class EngineError(Exception):
 
 class EngineUnavailable(EngineError):
     """The engine is down, or the request was held too long. The same request may succeed later."""
+
+
+class Priority(IntEnum):
+    """A request's `priority`. The built-in engine sets all others aside while it has one of `CHAT`."""
+
+    CHAT = 0
+    WARM_UP = 1
+    """A prompt that is read ahead for a chat."""
+    BACKGROUND = 2
+    """The judge's, the teacher's or the gate's."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -138,6 +138,9 @@ class Generation:
         if self._control.side or request.prefill:
             self._drop = Drop.SIDE_TURN if self._control.side else Drop.PREFILLED
             return
+        services.router.conversations.remember(
+            account.person.id, scope, prompt_ids + self._ids, self._forget_count
+        )
         placement = await placing
         turn = self._turn(placement, prompt_ids, sampling, parser)
         self._warn_of(turn)

@@ -1,9 +1,11 @@
 """Load and run the model the same way for the built-in engine and for the trainer."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import (
@@ -18,12 +20,17 @@ from transformers.utils.quantization_config import Mxfp4Config
 from openclaw.config.serving import ModelConfig
 from openclaw.errors import UserError
 from openclaw.model import support
-from openclaw.model.cpu_linear import FrozenLinear
-from openclaw.model.hub import is_multimodal, model_folder
+from openclaw.model.cpu_linear import FrozenLinear, can_compact, compact
+from openclaw.model.hub import is_multimodal, model_folder, model_settings
 
 
-def load_model(config: ModelConfig, *, nf4: bool = False, frozen: bool = True) -> PreTrainedModel:
+def load_model(
+    config: ModelConfig, *, nf4: bool = False, frozen: bool = True, may_compact: bool = False
+) -> PreTrainedModel:
     """Load the base model onto its device, in evaluation mode. `nf4` quantizes it to 4 bits.
+
+    With `may_compact`, a model that computes in float32 on a CPU holds its weights in fewer bits. So ask
+    `model.config.dtype` for the type of its activations, and not `model.dtype`.
 
     A multimodal model keeps its own class, and so the names that vLLM expects of an adapter's tensors. Only
     its text model is kept.
@@ -39,11 +46,14 @@ def load_model(config: ModelConfig, *, nf4: bool = False, frozen: bool = True) -
     has_encoders = is_multimodal(config.name)
     loader = AutoModelForImageTextToText if has_encoders else AutoModelForCausalLM
     options = _quantization(config.name, dtype, nf4=nf4)
+    compacts = may_compact and config.device == "cpu" and dtype == torch.float32 and not options
     try:
+        # Loaded in the type that they are stored in, the weights stay in the mapped file.
+        is_mapped = compacts and support.is_dense_llama(model_settings(config.name)) and _is_bfloat16(source)
         model: PreTrainedModel = loader.from_pretrained(
-            source, device_map=config.device, dtype=dtype, **options
+            source, device_map=config.device, dtype=torch.bfloat16 if is_mapped else dtype, **options
         )
-    except (ImportError, OSError, ValueError) as error:
+    except (ImportError, OSError, ValueError, SafetensorError) as error:
         raise UserError(f"Cannot load {config.name}: {error}") from error
     if has_encoders:
         _drop_encoders(model)
@@ -54,7 +64,27 @@ def load_model(config: ModelConfig, *, nf4: bool = False, frozen: bool = True) -
         elif hasattr(module, "support_avx512bf16_for_cpu"):
             # bitsandbytes would repack the weight at the first scoring, for a kernel that has no gradient.
             module.support_avx512bf16_for_cpu = False  # type: ignore[assignment]
+    if compacts:
+        _compact(model, int8=config.quantize == "int8")
     return model
+
+
+def _is_bfloat16(folder: Path) -> bool:
+    files: list[Any] = [safe_open(file, "pt") for file in folder.glob("*.safetensors")]
+    return {file.get_slice(name).get_dtype() for file in files for name in file.keys()} == {"BF16"}  # noqa: SIM118
+
+
+def _compact(model: PreTrainedModel, *, int8: bool) -> None:
+    """Keep the large matrices in few bits, and all else in float32."""
+    for module in model.modules():
+        if can_compact(module):
+            compact(module, int8=int8)
+        elif isinstance(module, nn.Embedding):
+            module.register_forward_hook(lambda _, __, rows: rows.float())
+        else:
+            for name, parameter in list(module.named_parameters(recurse=False)):
+                setattr(module, name, nn.Parameter(parameter.float(), requires_grad=False))
+    model.config.dtype = torch.float32
 
 
 def _quantization(name: str, dtype: torch.dtype, *, nf4: bool) -> dict[str, Any]:

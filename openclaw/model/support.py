@@ -6,6 +6,7 @@ from openclaw.records import Json
 
 UNPACKED = ("mxfp4", "fp8")
 """The trainer unpacks checkpoints that are quantised so, since their kernels have no backward pass."""
+_LLAMAS = {"granite", "granitemoehybrid", "llama", "mistral", "qwen2", "qwen3"}
 _PLAIN_LAYERS = {"attention", "full_attention", "sliding_attention"}
 
 
@@ -41,6 +42,17 @@ def require_plain_attention(name: str) -> None:
             f"The built-in engine cannot serve {name}, which has {feature}. Use engine.kind=vllm, or a model "
             "with plain attention, such as Llama, Qwen3 or Mistral."
         )
+
+
+def is_dense_llama(settings: Json) -> bool:
+    """Whether every layer is Llama's: RMS norms, full attention with rotary positions, and a SwiGLU."""
+    has_window = settings.get("sliding_window") and settings.get("use_sliding_window", True)
+    return (
+        settings.get("model_type") in _LLAMAS
+        and settings.get("hidden_act", "silu") == "silu"
+        and settings.get("position_embedding_type", "rope") == "rope"
+        and not (has_window or settings.get("num_local_experts") or unusual_attention(settings))
+    )
 
 
 def unusual_attention(shape: Json) -> str | None:

@@ -25,6 +25,9 @@ _NO_TELEMETRY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "VLLM_NO_USAGE_STATS": "1",
 }
+CPU_THREADS = {"GOMP_SPINCOUNT": "20000", "KMP_BLOCKTIME": "1"}
+"""A thread waits under a millisecond for the next kernel before it sleeps. Waking it for each would take a
+fifth of a token's time, and a longer wait would keep a core from the other stages."""
 
 
 def quiet_environment() -> dict[str, str]:
@@ -66,7 +69,7 @@ def _defaults(config: Config) -> dict[str, str]:
     elif (token := home / ".ray" / "auth_token").is_file():
         defaults["RAY_AUTH_TOKEN_PATH"] = str(token)
     if config.model.device == "cpu":
-        defaults["OMP_WAIT_POLICY"] = "PASSIVE"  # engine and trainer share the cores: neither may spin
+        defaults |= CPU_THREADS
     return defaults
 
 

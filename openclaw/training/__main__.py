@@ -1,14 +1,28 @@
 """The trainer stage's process: `python -m openclaw.training`."""
 
 import os
+from contextlib import suppress
+from pathlib import Path
 
 from openclaw.config import Config
 from openclaw.engine.plan import visible_gpus
 from openclaw.runtime.stage_process import run_stage
 from openclaw.store import Store
 
+_NICENESS = 15
+
+
+def give_way_to_chat() -> None:
+    """Leave the cores to the engine whenever it wants them. It holds for threads that start afterwards."""
+    os.nice(_NICENESS)
+    if os.getsid(0) == os.getpid():  # Linux may share the CPU between sessions first, each with a niceness
+        with suppress(OSError):
+            Path("/proc/self/autogroup").write_text(str(_NICENESS))
+
 
 async def main(config: Config) -> None:
+    if config.model.device == "cpu":
+        give_way_to_chat()
     os.environ.update(visible_gpus(config.train.gpus))  # before torch is imported
     from openclaw.training.loop import Trainer
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from openclaw.config import Config
-from openclaw.engine.router.client import replica_clients
+from openclaw.engine.router.client import replica_clients, warm_up
 from openclaw.gate.checks import Gate
 from openclaw.gate.lessons import LessonExam
 from openclaw.lessons.retries import find_retry
@@ -163,6 +163,8 @@ class LessonTrainer:
             # Only rehearsed, what has just been learned would be lost while an earlier lesson is mended.
             state, focus = update.state, [*course.new, *(each for each in short if each not in course.new)]
         times = {"train_s": time.monotonic() - started - gate_s, "gate_s": gate_s, "rounds": attempt + 1}
+        if not version.objection:
+            await warm_up(store, version.name)
         self._record(replace(version, metrics=version.metrics | times), holds, course, exam)
         return version.objection or None
 

@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 
 from openclaw.config import Config
-from openclaw.engine.router.client import replica_clients
+from openclaw.engine.router.client import replica_clients, warm_up
 from openclaw.gate.checks import Gate
 from openclaw.model.codec import Codec
 from openclaw.records import Check, Exclusion, JudgedTurn, Sample, Standing, Version
@@ -96,6 +96,8 @@ class TurnTrainer:
             checks=tuple(checks),
             flow_run=self._store.health.note("flow_run"),
         )
+        if not version.objection:
+            await warm_up(self._store, name)
         with self._store.ledger.transaction():
             if versions.step_is_void(parent, batch.turns):
                 self._status.skipped("a rollback, a pause or `forget` came first, and its turns wait")

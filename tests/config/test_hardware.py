@@ -153,3 +153,12 @@ def test_cards_are_read_from_nvidia_smi(tmp_path, monkeypatch, visible, names):
 def test_a_laptop_trains_at_once_on_the_cpu():
     config = settle(Config(), Machine())
     assert (config.judge.kind, config.engine.sleep, config.train.eager) == ("label", False, True)
+
+
+def test_8_bits_stay_on_the_cpu_and_refuse_what_could_not_run_them():
+    config = settle(Config.model_validate({"model": {"quantize": "int8"}}), machine(Gpu("RTX 4090", 24, 8.9)))
+    assert (config.model.device, config.model.dtype, config.engine.kind) == ("cpu", "float32", "builtin")
+    with pytest.raises(ValueError, match=r"needs engine\.kind=builtin and train\.backend=local"):
+        Config.model_validate(
+            {"model": {"quantize": "int8"}, "engine": {"kind": "vllm"}, "train": {"backend": "verl"}}
+        )

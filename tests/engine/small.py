@@ -23,15 +23,21 @@ SMALL = {
     "initializer_range": 0.2,
     "eos_token_id": None,
 }
+ALIGNED = {"vocab_size": 320, "hidden_size": 64, "head_dim": 16}
+"""Sizes that the CPU's own kernels take."""
 
 
-def save_model(folder, kind="llama", **settings):
+def save_model(folder, kind="llama", dtype="float32", **settings):
     torch.manual_seed(0)
-    AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **SMALL | settings)).save_pretrained(folder)
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(kind, **SMALL | settings))
+    for name, parameter in model.named_parameters():
+        if name.endswith(("norm.weight", ".bias")):  # as ones and zeros, they could be left out unseen
+            parameter.data += 0.2 * torch.randn_like(parameter)
+    model.to(getattr(torch, dtype)).save_pretrained(folder)
     return folder
 
 
 def engine_on(folder, dtype="float32", **limits):
     """A built-in engine whose model is called "base"."""
-    model = load_model(ModelConfig(name=str(folder), device="cpu", dtype=dtype))
+    model = load_model(ModelConfig(name=str(folder), device="cpu", dtype=dtype), may_compact=True)
     return Engine(model, str, EngineInfo("base", WINDOW, str(folder)), Limits(**limits))

@@ -1,7 +1,9 @@
 """What the built-in server does beyond the contract."""
 
 import asyncio
+import math
 import shutil
+import threading
 from collections import Counter
 from contextlib import aclosing, asynccontextmanager
 
@@ -13,13 +15,13 @@ from safetensors.torch import load_file, save_file
 from openclaw.engine.builtin.job import Completion, Sampler
 from openclaw.engine.builtin.prefix_cache import BLOCK
 from openclaw.engine.client import EngineClient, EngineError
-from openclaw.engine.protocol import completion_body
+from openclaw.engine.protocol import Priority, completion_body
 from openclaw.errors import UserError
 from openclaw.model.hub import model_folder
 from openclaw.records import Drop, Sampling
 from openclaw.store.locks import Address
 from tests.engine.reference import prompt, reply_logprobs, save_adapter
-from tests.engine.small import ENDLESS, VOCABULARY, engine_on, save_model
+from tests.engine.small import ALIGNED, ENDLESS, VOCABULARY, engine_on, save_model
 from tests.support.engines import serving
 from tests.support.models import GRANITE
 from tests.support.waiting import until
@@ -44,7 +46,9 @@ async def running(folder, **limits):
 
 def record_passes(engine):
     passes, logprobs = [], engine._model.logprobs
-    engine._model.logprobs = lambda segments: passes.append(segments) or logprobs(segments)
+    engine._model.logprobs = lambda segments, interrupt: (
+        passes.append(segments) or logprobs(segments, interrupt)
+    )
     return passes
 
 
@@ -75,6 +79,42 @@ async def assert_matches_transformers(folder, adapter, tolerance):
 async def test_an_architecture_matches_transformers(tmp_path, kind, settings):
     folder = save_model(tmp_path / "model", kind, **settings)
     await assert_matches_transformers(folder, save_adapter(folder, tmp_path / "adapter", 0), 1e-4)
+
+
+SCALED = {
+    "embedding_multiplier": 3.0,
+    "residual_multiplier": 0.5,
+    "attention_multiplier": 0.1,
+    "logits_scaling": 4.0,
+}
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "is_lean"),
+    [
+        ("llama", {"attention_bias": True, "mlp_bias": True, "tie_word_embeddings": True}, True),
+        ("llama", {"rope_parameters": {"rope_type": "yarn", "factor": 4.0, "rope_theta": 1e4}}, True),
+        ("llama", {"dtype": "float32"}, True),
+        ("llama", {"hidden_act": "gelu"}, False),
+        ("qwen2", {}, True),
+        ("qwen3", {"head_dim": 32}, True),
+        ("mistral", {"sliding_window": None}, True),
+        ("mistral", {"sliding_window": 12}, False),
+        ("gemma3_text", {"sliding_window": 12}, False),
+        ("granite", SCALED, True),
+        ("granitemoehybrid", GRANITE_LIKE | SCALED | {"layer_types": ["attention"] * 2}, True),
+    ],
+)
+async def test_compact_weights_match_transformers_in_float32(tmp_path, kind, settings, is_lean):
+    folder = save_model(tmp_path / "model", kind, **{"dtype": "bfloat16"} | ALIGNED | settings)
+    assert bool(engine_on(folder)._model._dense) == is_lean
+    await assert_matches_transformers(folder, save_adapter(folder, tmp_path / "adapter", 0), 2e-4)
+
+
+async def test_a_reply_keeps_its_numbers_where_attention_changes_kernels(tmp_path):
+    async with running(save_model(tmp_path, dtype="bfloat16", **ALIGNED)) as (_, client):
+        reply = await client.generate("base", ids(370), Sampling(max_tokens=30, seed=0))
+    assert reply.logprobs == approx(reply_logprobs(tmp_path, ids(370), reply.ids), abs=2e-4)
 
 
 @pytest.mark.slow
@@ -128,20 +168,73 @@ async def test_a_prefix_that_arrives_many_times_at_once_is_computed_once(small_m
     assert sum(len(one.ids) for segments in passes for one in segments) < 2 * 640
 
 
+def in_background(prompt_ids, sampling=GREEDY):
+    return completion_body("base", prompt_ids, sampling) | {"priority": Priority.BACKGROUND}
+
+
+@pytest.mark.parametrize("sizes", [{}, ALIGNED])
+async def test_chat_interrupts_other_work_which_then_goes_on_unharmed(tmp_path, sizes):
+    async with running(save_model(tmp_path, **sizes), patience_s=math.inf, sequences=1) as (engine, client):
+        logprobs, begun, finished = engine._model.logprobs, threading.Event(), []
+
+        def until_interrupted(segments, interrupt):
+            if not begun.is_set():
+                begun.set()
+                interrupt.wait(60)
+            result = logprobs(segments, interrupt)
+            finished.extend(len(one.ids) for one in segments)
+            return result
+
+        engine._model.logprobs = until_interrupted
+        work = asyncio.create_task(client.complete(in_background(ids(40))))
+        await until(begun.is_set)
+        await client.generate("base", ids(20, 1), GREEDY)
+        (choice,) = (await work)["choices"]
+    assert finished == [20, 1, 1, 1, 40, 1, 1, 1]
+    expected = reply_logprobs(tmp_path, ids(40), choice["token_ids"])
+    assert choice["logprobs"]["token_logprobs"] == approx(expected, abs=1e-4)
+
+
+async def test_unbroken_chat_does_not_starve_other_work(small_model):
+    async with (
+        running(small_model, patience_s=0.01, turn_s=0.001) as (_, client),
+        aclosing(client.stream("base", ids(3), ENDLESS)) as chatting,
+    ):
+        await anext(chatting)
+        answer = await client.complete(in_background(ids(40)))
+        assert (await anext(chatting)).finish_reason is None
+    assert len(answer["choices"][0]["token_ids"]) == 4
+
+
 def tokens_in_cache(engine):
     return BLOCK * sum(map(len, engine._scheduler.cache._pools.values()))
 
 
-async def test_the_cache_is_bounded_and_chat_never_evicts_the_judges_prefix(small_model):
-    question = {"logprob_token_ids": [1, 2]}
-    async with running(small_model, cache_tokens=512) as (engine, client):
-        assert await cached_tokens(client, [*ids(192), 1], **question) == 0
-        for seed, length in enumerate([300, 300, 2000, 300], 1):
-            await cached_tokens(client, ids(length, seed))
-            assert tokens_in_cache(engine) <= 512
-        assert await cached_tokens(client, [*ids(192), 2], **question) == 192
-        assert await cached_tokens(client, ids(300, 4)) == 288
-        assert await cached_tokens(client, ids(300, 1)) == 0
+async def test_the_cache_is_bounded_and_chat_judge_and_trainer_never_evict_each_other(small_model):
+    kinds = [{}, {"logprob_token_ids": [1, 2]}, {"priority": Priority.BACKGROUND}]
+    async with running(small_model, cache_tokens=512, judge_tokens=512, background_tokens=512) as (
+        engine,
+        client,
+    ):
+        for flooding in kinds:
+            for kind in kinds:
+                await cached_tokens(client, ids(200), **kind)
+            for seed, length in enumerate([300, 300, 2000, 300], 1):
+                await cached_tokens(client, ids(length, seed), **flooding)
+                assert tokens_in_cache(engine) <= 3 * 512
+            assert await cached_tokens(client, ids(300, 4), **flooding) == 288
+            for kind in kinds:
+                assert await cached_tokens(client, ids(200), **kind) == (0 if kind is flooding else 192)
+
+
+async def test_a_version_that_warms_up_does_not_evict_the_one_that_serves(small_model, small_adapters):
+    async with running(small_model, cache_tokens=320) as (engine, client):
+        await client.load_adapter("next", small_adapters[0])
+        await cached_tokens(client, ids(300))
+        await cached_tokens(client, ids(300), "next", priority=Priority.WARM_UP)
+        assert await cached_tokens(client, ids(300)) == 288
+        assert await cached_tokens(client, ids(300), "next") == 288
+        assert tokens_in_cache(engine) == 320
 
 
 async def test_unloading_frees_an_adapters_prefixes_and_its_name_starts_afresh(small_model, small_adapters):
@@ -198,10 +291,10 @@ async def test_a_request_that_breaks_the_model_fails_alone(small_model):
     async with running(small_model) as (engine, client):
         logprobs = engine._model.logprobs
 
-        def fragile(segments):
+        def fragile(segments, interrupt):
             if any(list(one.ids) == [13] * 3 for one in segments):
                 raise torch.OutOfMemoryError
-            return logprobs(segments)
+            return logprobs(segments, interrupt)
 
         engine._model.logprobs = fragile
         async with aclosing(client.stream("base", ids(5), ENDLESS)) as neighbour:

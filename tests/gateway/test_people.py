@@ -206,7 +206,6 @@ def test_equal_session_ids_and_histories_never_link(site, fields):
 def test_each_gets_their_own_version_notes_and_caches(site, engine, monkeypatch):
     first, second = site.add(), site.add()
     version = first.publish()
-    second.store.lessons.add(Draft("Give amounts in grams.", "I ask about cooking"))
     asked, tokenized, put = [user("How do I bake bread?")], [], SegmentCache.put
     monkeypatch.setattr(
         SegmentCache, "put", lambda self, key, ids: tokenized.append(key) or put(self, key, ids)
@@ -215,11 +214,14 @@ def test_each_gets_their_own_version_notes_and_caches(site, engine, monkeypatch)
     for _ in range(2):
         assert first.post(asked).headers["x-openclaw-version"] == version
     assert engine.requests[-1]["model"] == f"{first.store.person_id}:{version}"
-    assert "grams" not in engine.last_prompt
     assert second.post(asked).headers["x-openclaw-version"] == "base"
-    assert "grams" in engine.last_prompt
     assert engine.requests[-1]["cache_salt"] != engine.requests[-2]["cache_salt"]
     assert sum(key.endswith("bake bread?") for key in tokenized) == 2
+    second.store.lessons.add(Draft("Give amounts in grams.", "I ask about cooking"))
+    first.post(asked)
+    assert "grams" not in engine.last_prompt
+    second.post(asked)
+    assert "grams" in engine.last_prompt
 
 
 def test_one_persons_locked_ledger_holds_up_nobody_else(site, monkeypatch):

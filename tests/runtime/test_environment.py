@@ -32,7 +32,7 @@ def environment(store, *overrides):
 def test_stages_are_quiet_and_leave_the_home_alone(store, tmp_path, monkeypatch):
     home = tmp_path / "home"
     home.mkdir()
-    for name in ("HF_HOME", "XDG_CACHE_HOME", "OMP_WAIT_POLICY", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"):
+    for name in ("HF_HOME", "XDG_CACHE_HOME", "GOMP_SPINCOUNT", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "1")
@@ -43,14 +43,14 @@ def test_stages_are_quiet_and_leave_the_home_alone(store, tmp_path, monkeypatch)
     assert found["HF_HOME"] == str(home / ".cache" / "huggingface")
     assert found["RAY_USAGE_STATS_ENABLED"] == found["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] == "0"
     assert found["VLLM_NO_USAGE_STATS"] == found["DO_NOT_TRACK"] == "1"
-    assert found["OMP_WAIT_POLICY"] == "PASSIVE"
+    assert found["GOMP_SPINCOUNT"] == "20000"
 
 
 def test_the_users_own_choices_win(store, monkeypatch):
-    monkeypatch.setenv("OMP_WAIT_POLICY", "ACTIVE")
+    monkeypatch.setenv("GOMP_SPINCOUNT", "0")
     monkeypatch.setenv("no_proxy", "intranet.example")
     found = environment(store)
-    assert found["OMP_WAIT_POLICY"] == "ACTIVE"
+    assert found["GOMP_SPINCOUNT"] == "0"
     assert found["no_proxy"] == "intranet.example,127.0.0.1,localhost"
 
 

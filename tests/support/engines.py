@@ -52,10 +52,10 @@ def vllm_python() -> Path:
     return python
 
 
-def engine_config(data_dir, model, dtype="auto", train=None, **engine) -> Config:
+def engine_config(data_dir, model, dtype="auto", train=None, quantize="none", **engine) -> Config:
     settings = {
         "data_dir": data_dir,
-        "model": {"name": str(model), "dtype": dtype},
+        "model": {"name": str(model), "dtype": dtype, "quantize": quantize},
         "engine": engine,
         "train": train or {},
     }

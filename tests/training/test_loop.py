@@ -21,11 +21,14 @@ from transformers import AutoModelForCausalLM
 from openclaw.config import load_config
 from openclaw.engine.builtin.engine import Engine
 from openclaw.engine.client import EngineClient
+from openclaw.engine.protocol import completion_body
+from openclaw.engine.router.client import warm_up
 from openclaw.errors import UserError
-from openclaw.records import BASE, Check, Draft, Exclusion
+from openclaw.records import BASE, OWNER_NAME, Check, Draft, Exclusion, Sampling
 from openclaw.store import Store
 from openclaw.store.forgetting import forget
 from openclaw.store.versions import Versions
+from openclaw.training import turn_loop
 from openclaw.training.backends.base import Checkpoint
 from openclaw.training.backends.local import LocalBackend
 from openclaw.training.loop import Trainer
@@ -111,6 +114,28 @@ def chat_load(loop, clients=2):
             stop.set()
         for client in running_clients:
             client.result()
+
+
+def test_a_new_version_reads_a_long_conversation_before_it_serves(loop, store, monkeypatch):
+    warmed = []
+
+    async def watched(store, name):
+        await warm_up(store, name)
+        warmed.append((name, store.versions.current()))
+
+    monkeypatch.setattr(turn_loop, "warm_up", watched)
+    parent = store.versions.current()
+    rate(loop, store, messages=[{"role": "user", "content": "word " * 1100}], temperature=0)
+    [turn] = [each.turn for each in store.turns.ready(9)]
+    with trainer(loop, store) as (made, run):
+        run(made.step())
+        version = store.versions.current()
+        assert warmed == [(version, parent)]
+        engine = EngineClient(store.processes.find("engine"))
+        body = completion_body(version, turn.prompt_ids, Sampling(1)) | {"cache_salt": OWNER_NAME}
+        usage = run(engine.complete(body))["usage"]
+        run(engine.close())
+    assert usage["prompt_tokens_details"]["cached_tokens"] > 1100
 
 
 @pytest.mark.parametrize("method", ["rl", "opd", "combine", "topk_select"])

@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import threading
 from collections.abc import AsyncGenerator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
@@ -26,7 +27,8 @@ from openclaw.engine.builtin.job import (
     WeightsLabel,
     parse,
 )
-from openclaw.engine.builtin.packed import Adapter, PackedModel
+from openclaw.engine.builtin.lora import Adapter
+from openclaw.engine.builtin.packed import PackedModel
 from openclaw.engine.builtin.scheduler import Limits, Scheduler
 from openclaw.engine.http_server import Frames, Handler
 from openclaw.engine.plan import context_window
@@ -68,10 +70,11 @@ class Engine:
         self._scheduler = Scheduler(self._model, limits)
         self._thread = ThreadPoolExecutor(1, "model")
         self._has_jobs = asyncio.Event()
+        self._chat_arrived = threading.Event()
 
     @classmethod
     def load(cls, config: ModelConfig) -> Self:
-        model = load_model(config)
+        model = load_model(config, may_compact=True)
         tokenizer_file = model_folder(config.name, weights=False) / "tokenizer.json"
         decode = partial(Tokenizer.from_file(str(tokenizer_file)).decode, skip_special_tokens=False)
         info = EngineInfo(config.name, context_window(config))
@@ -112,6 +115,8 @@ class Engine:
         self._require_awake()
         self.jobs.append(job)
         self._has_jobs.set()
+        if job.is_urgent:
+            self._chat_arrived.set()
         try:
             while True:
                 result = await job.results.get()
@@ -125,7 +130,9 @@ class Engine:
 
     async def load_adapter(self, name: str, folder: Path) -> None:
         self._require_awake()
-        adapter = await asyncio.to_thread(self._model.lora.read, folder)
+        self._chat_arrived.set()  # one may be waiting for it
+        # On another thread it would start a second team of OpenMP's threads, which slows the first for good.
+        adapter = await self._on_thread(partial(self._model.lora.read, folder))
         if name in self.adapters or name == self.info.model:
             raise EngineError(f"The lora adapter '{name}' has already been loaded.", status=400)
         self.adapters[name] = adapter
@@ -161,7 +168,8 @@ class Engine:
 
     async def _step(self) -> None:
         if jobs := [job for job in self.jobs if not job.ended]:
-            for job, result in await self._on_thread(partial(self._scheduler.step, jobs)):
+            self._chat_arrived.clear()
+            for job, result in await self._on_thread(partial(self._scheduler.step, jobs, self._chat_arrived)):
                 job.results.put_nowait(result)
                 job.ended |= isinstance(result, EngineError) or result.finish_reason is not None
         for job in [job for job in self.jobs if job.ended]:

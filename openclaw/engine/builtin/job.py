@@ -13,9 +13,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, V
 from torch import Tensor
 
 from openclaw.engine.builtin.grammar import Constraint
-from openclaw.engine.builtin.packed import Adapter
-from openclaw.engine.builtin.prefix_cache import BlockKeys
-from openclaw.engine.protocol import EngineError
+from openclaw.engine.builtin.lora import Adapter
+from openclaw.engine.builtin.prefix_cache import BlockKeys, Pool
+from openclaw.engine.protocol import EngineError, Priority
 from openclaw.records import FinishReason, Json
 
 MAX_LOGPROBS = 256
@@ -64,6 +64,7 @@ class Completion(BaseModel):
     structured_outputs: StructuredOutputs | None = None
     cache_salt: str | None = Field(None, min_length=1, max_length=128)
     """Only requests with the same salt share cached prefixes."""
+    priority: Priority = Priority.CHAT
     # Not implemented. They are declared so that any other value is refused instead of ignored.
     n: Literal[1] = 1
     min_p: float = Field(0.0, ge=0, le=0)
@@ -140,7 +141,7 @@ class Job:
         """How many positions of `kv` hold their keys and values."""
         self.reused = 0
         """How many of those came from the prefix cache."""
-        self.blocks = BlockKeys(adapter, request.cache_salt or "", is_judging=bool(request.logprob_token_ids))
+        self.blocks = BlockKeys(adapter, request.cache_salt or "", _pool_of(request))
         self.prompt_logprobs: list[dict[int, float]] = []
         """For the second token of the prompt onwards, if they were asked for."""
         self.results: asyncio.Queue[Token | EngineError] = asyncio.Queue()
@@ -149,6 +150,10 @@ class Job:
         self._sampler = Sampler(request)
         self._stop_ids = {*request.stop_token_ids, *(() if request.ignore_eos else end_ids)}
         self._decode = decode
+
+    @property
+    def is_urgent(self) -> bool:
+        return self.request.priority is Priority.CHAT
 
     @property
     def scores_prompt(self) -> bool:
@@ -197,6 +202,12 @@ class Job:
         reach = 1 + max(len(stop.encode()) for stop in self.request.stop)  # a token is at least a byte
         tail = self._decode(self.ids[-min(reach, self.reply_length) :])
         return any(stop in tail for stop in self.request.stop)
+
+
+def _pool_of(request: Completion) -> Pool:
+    if request.logprob_token_ids:  # only the label judge asks for them
+        return Pool.JUDGE
+    return Pool[request.priority.name]
 
 
 def _pick_logprobs(row: Tensor, ids: list[int], top_k: int | None) -> dict[int, float]:

@@ -2,8 +2,9 @@
 
 import hashlib
 from array import array
-from collections import OrderedDict
-from collections.abc import Hashable, Sequence
+from collections import ChainMap, OrderedDict
+from collections.abc import Hashable, Mapping, Sequence
+from enum import Enum, auto
 from itertools import takewhile
 
 from torch import Tensor
@@ -14,11 +15,21 @@ BLOCK = 16
 Key = tuple[Hashable, bytes]
 
 
+class Pool(Enum):
+    """Each has its own room, so that neither chat, the judge nor the trainer evicts another's prefixes."""
+
+    CHAT = auto()
+    WARM_UP = auto()
+    """Chat takes these blocks over. Until then they must not evict those of the version that serves."""
+    JUDGE = auto()
+    BACKGROUND = auto()
+
+
 class BlockKeys:
     """The cache keys of one sequence's blocks. Each covers the adapter, the salt and the whole prefix."""
 
-    def __init__(self, adapter: Hashable, salt: str, *, is_judging: bool) -> None:
-        self.is_judging = is_judging
+    def __init__(self, adapter: Hashable, salt: str, pool: Pool) -> None:
+        self.pool = pool
         self._adapter = adapter
         self._keys: list[Key] = []
         self._hash = hashlib.sha256(hashlib.sha256(salt.encode()).digest())
@@ -32,25 +43,20 @@ class BlockKeys:
 
 
 class PrefixCache:
-    """Two LRU pools of blocks that share one size limit.
+    """An LRU cache of blocks for each pool, with room for so many tokens."""
 
-    Requests for the log-probabilities of given tokens, which the label judge sends, have their own pool.
-    Eviction takes from a pool only while it has over half of the space, so chat cannot evict the judge's
-    examples.
-    """
-
-    def __init__(self, tokens: int) -> None:
-        self._limit = tokens // BLOCK
-        self._pools: dict[bool, OrderedDict[Key, Tensor]] = {True: OrderedDict(), False: OrderedDict()}
+    def __init__(self, tokens: Mapping[Pool, int]) -> None:
+        self._tokens = tokens
+        self._pools: dict[Pool, OrderedDict[Key, Tensor]] = {pool: OrderedDict() for pool in Pool}
 
     def known(self, blocks: BlockKeys, ids: Sequence[int]) -> int:
         """How many leading tokens are cached. The last token never counts, as its logits are needed."""
-        pool = self._pools[blocks.is_judging]
+        pool = self._visible(blocks)
         return BLOCK * sum(1 for _ in takewhile(pool.__contains__, blocks.keys(ids, len(ids) - 1)))
 
     def fill(self, blocks: BlockKeys, ids: Sequence[int], kv: Tensor, filled: int) -> int:
         """Copy cached blocks into `kv` after its first `filled` positions. Returns the new filled length."""
-        pool = self._pools[blocks.is_judging]
+        pool = self._visible(blocks)
         keys = blocks.keys(ids, self.known(blocks, ids))
         for index in range(filled // BLOCK, len(keys)):
             _block(kv, index).copy_(pool[keys[index]])
@@ -58,16 +64,18 @@ class PrefixCache:
 
     def keep(self, blocks: BlockKeys, ids: Sequence[int], kv: Tensor, filled: int) -> None:
         """Cache the complete blocks among the first `filled` positions of `kv`."""
-        pool = self._pools[blocks.is_judging]
-        other = self._pools[not blocks.is_judging]
-        room = max(self._limit // 2, self._limit - len(other))
-        # Backwards, so that later blocks are evicted first: they are useless without the earlier ones.
-        for index, key in reversed(list(enumerate(blocks.keys(ids, filled)[:room]))):
+        pool = self._pools[blocks.pool]
+        warmed = self._warmed_for(blocks)
+        room = self._tokens[blocks.pool] // BLOCK
+        keys = blocks.keys(ids, filled)[:room]
+        for index, key in enumerate(keys):
             if key not in pool:
-                pool[key] = _block(kv, index).clone()
+                if len(pool) == room:
+                    pool.popitem(last=False)
+                pool[key] = warmed.pop(key) if key in warmed else _block(kv, index).clone()
             pool.move_to_end(key)
-        while len(pool) + len(other) > self._limit:
-            (pool if len(pool) > room else other).popitem(last=False)
+        for key in reversed(keys):  # later blocks are evicted first: they are useless without earlier ones
+            pool.move_to_end(key)
 
     def forget(self, adapter: Hashable) -> None:
         for pool in self._pools.values():
@@ -77,6 +85,12 @@ class PrefixCache:
     def clear(self) -> None:
         for pool in self._pools.values():
             pool.clear()
+
+    def _visible(self, blocks: BlockKeys) -> Mapping[Key, Tensor]:
+        return ChainMap(self._pools[blocks.pool], self._warmed_for(blocks))
+
+    def _warmed_for(self, blocks: BlockKeys) -> dict[Key, Tensor]:
+        return self._pools[Pool.WARM_UP] if blocks.pool is Pool.CHAT else {}
 
 
 def _block(kv: Tensor, index: int) -> Tensor:

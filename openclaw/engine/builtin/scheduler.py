@@ -1,14 +1,17 @@
 """Decide what goes into each forward pass, and run it."""
 
 import logging
+import threading
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 
+from openclaw.engine.builtin.batch import Preempted, Segment
 from openclaw.engine.builtin.job import Job, Token
-from openclaw.engine.builtin.packed import PackedModel, Segment
-from openclaw.engine.builtin.prefix_cache import BLOCK, PrefixCache
+from openclaw.engine.builtin.packed import PackedModel
+from openclaw.engine.builtin.prefix_cache import BLOCK, Pool, PrefixCache
 from openclaw.engine.protocol import EngineError
 
 log = logging.getLogger(__name__)
@@ -33,24 +36,53 @@ class Limits:
     """Keys and values of the sequences in progress, above which further ones wait."""
     cache_bytes: int = 3 << 29
     cache_tokens: int = 1 << 17
-    """The prefix cache holds the smaller of these two."""
+    """The prefix cache holds the smaller of these two for chat."""
+    judge_tokens: int = 2048
+    background_tokens: int = 1536
+    """And these for the label judge, and for the teacher and the gate."""
+    patience_s: float = 8.0
+    turn_s: float = 1.0
+    """Once chat has kept other requests waiting for the first, they get the engine for the second."""
 
 
 class Scheduler:
     """Continuous batching with chunked prefill.
 
-    Each pass decodes one token of every reply in progress, and prefills a chunk of the waiting prompts.
+    Each pass decodes one token of every reply in progress, and prefills a chunk of the waiting prompts. Chat
+    goes first and alone, since on a CPU every row of a batch slows the others.
     """
 
     def __init__(self, model: PackedModel, limits: Limits) -> None:
         self._model = model
         self._limits = limits
         self._oldest_first = False
-        self.cache = PrefixCache(min(limits.cache_tokens, limits.cache_bytes // model.bytes_per_token))
+        self._waited_s = self._turn_left_s = 0.0
+        chat = min(limits.cache_tokens, limits.cache_bytes // model.bytes_per_token)
+        others = {Pool.JUDGE: limits.judge_tokens, Pool.BACKGROUND: limits.background_tokens}
+        self.cache = PrefixCache({Pool.CHAT: chat, Pool.WARM_UP: chat} | others)
+
+    def step(self, jobs: Sequence[Job], chat_arrived: threading.Event) -> list[Result]:
+        """Run one pass over `jobs`, given in order of arrival. Returns the new tokens and any errors."""
+        urgent, others = [job for job in jobs if job.is_urgent], [job for job in jobs if not job.is_urgent]
+        if not others:
+            self._waited_s = self._turn_left_s = 0.0
+        elif self._waited_s > self._limits.patience_s:
+            self._turn_left_s = self._limits.turn_s
+        has_turn, started = self._turn_left_s > 0, time.monotonic()
+        if urgent and not has_turn:
+            results = self._pass(urgent, None)
+            self._waited_s += time.monotonic() - started
+            return results
+        try:
+            results = self._pass(others, None if has_turn else chat_arrived)
+        except Preempted:
+            return []
+        self._waited_s = 0.0
+        self._turn_left_s -= time.monotonic() - started
+        return results
 
     @torch.inference_mode()
-    def step(self, jobs: Sequence[Job]) -> list[Result]:
-        """Run one pass over `jobs`, given in order of arrival. Returns the new tokens and any errors."""
+    def _pass(self, jobs: Sequence[Job], interrupt: threading.Event | None) -> list[Result]:
         results: list[Result] = []
         batch: list[tuple[Job, Segment]] = []
         budget = self._limits.prompt_tokens
@@ -65,7 +97,7 @@ class Scheduler:
                 batch.append((job, segment))
                 budget -= len(segment.ids) if job.in_prompt else 0
         batch.sort(key=lambda pair: id(pair[0].adapter))
-        return results + self._run(batch) if batch else results
+        return results + self._run(batch, interrupt) if batch else results
 
     def _prompts_in_order(self, jobs: Sequence[Job]) -> list[Job]:
         """Alternate shortest first and oldest first, so a long prompt neither blocks others nor starves."""
@@ -102,9 +134,11 @@ class Scheduler:
         ids = job.ids[job.filled : job.filled + tokens]
         return Segment(ids, job.filled, job.kv, job.adapter, job.outputs(len(ids)))
 
-    def _run(self, batch: list[tuple[Job, Segment]]) -> list[Result]:
+    def _run(
+        self, batch: list[tuple[Job, Segment]], interrupt: threading.Event | None = None
+    ) -> list[Result]:
         try:
-            outputs = self._model.logprobs([segment for _, segment in batch])
+            outputs = self._model.logprobs([segment for _, segment in batch], interrupt)
         except _FAILURES as error:
             if len(batch) == 1:
                 return [(batch[0][0], _failure(error))]

@@ -7,6 +7,7 @@ Read in this order:
 - `replica`: one engine's state and health checks.
 - `adapters`: the names of people's versions on an engine, and the bound on those that are loaded.
 - `full_weights`, `rotation`: versions that are whole checkpoints, and which replica reloads which.
+- `warm_up`: having a new version read the conversations in progress.
 - `watchdog`: telling a hung engine from a busy one.
 - `client`: how the scorer, the trainer and the gate reach the router.
 """

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 
-from openclaw.engine.client import EngineClient, EngineUnavailable
+from openclaw.engine.client import EngineClient, EngineError, EngineUnavailable
 from openclaw.store import Store
 from openclaw.store.locks import Address
 
@@ -39,6 +39,14 @@ async def replica_clients(store: Store) -> AsyncIterator[list[EngineClient]]:
         paths = (await router.get("/replicas"))["paths"]
     async with AsyncExitStack() as stack:
         yield [await stack.enter_async_context(_client(store, path)) for path in paths]
+
+
+async def warm_up(store: Store, version: str) -> None:
+    """Have a candidate read its person's conversations in progress. If that fails, they are only slower."""
+    body = {"model": version, PERSON: store.person_id, "forget_count": store.sessions.forget_count()}
+    async with router_client(store) as router:
+        with suppress(EngineError):
+            await router.post("/warm_up", body)
 
 
 async def until_started(store: Store) -> None:

@@ -17,12 +17,13 @@ from openclaw.config import Config
 from openclaw.config.section import plain
 from openclaw.engine.client import Chunk, EngineClient, EngineUnavailable
 from openclaw.engine.http_server import LOOPBACK, Frames, Handler, bind, json_app, serve, url_of
-from openclaw.engine.protocol import completion_body
+from openclaw.engine.protocol import Priority, completion_body
 from openclaw.engine.router.adapters import VersionRefused, Weights
 from openclaw.engine.router.client import ENGINE, HUNG, PERSON, ROUTER, SPARE
 from openclaw.engine.router.replica import Hung, Replica
 from openclaw.engine.router.rotation import Rotation
 from openclaw.engine.router.routing import Dispatcher
+from openclaw.engine.router.warm_up import ActiveConversations
 from openclaw.records import BASE, OWNER_NAME, Json, Sampling
 from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.locks import Address
@@ -46,6 +47,8 @@ class Router:
         self._store = store
         self._launched = not config.engine.url
         self._is_full = config.train.is_full
+        self._has_priorities = config.engine.kind == "builtin"
+        self.conversations = ActiveConversations()
         self._dispatcher = Dispatcher(config.engine.max_hold_s)
         self._replicas = [
             Replica(find, config, store, self._dispatcher.notify) for find in _address_finders(config, store)
@@ -61,8 +64,9 @@ class Router:
                 await stack.enter_async_context(replica.client)
             stack.push_async_callback(self._stop_tasks)
             stack.enter_context(self._store.processes.announce(ROUTER, address))
-            routes = _routes(self._replicas, self._dispatcher, apart=not self._is_full)
-            self._start(serve(json_app(routes, address.key), sock))
+            background = self._with_priority(Priority.BACKGROUND)
+            routes = _routes(self._replicas, self._dispatcher, background, is_full=self._is_full)
+            self._start(serve(json_app(routes | {"POST /warm_up": self._warm_up}, address.key), sock))
             if self._is_full:
                 self._start(Rotation(self._replicas, self._dispatcher, self._store).run())
             self._clear_earlier_alerts()
@@ -95,6 +99,7 @@ class Router:
         grammar: str | None = None,
         session: str | None = None,
         person_id: str = "",
+        priority: Priority = Priority.CHAT,
     ) -> AsyncGenerator[Chunk, None]:
         """Stream a reply from a person's `version`. Requests with the same `session` go to the same replica.
 
@@ -104,10 +109,27 @@ class Router:
 
         def call(client: EngineClient, model: str) -> AsyncGenerator[Chunk, None]:
             body = completion_body(model, prompt_ids, sampling, stop_ids, grammar)
-            return client.stream_body(body | {"cache_salt": person_id or OWNER_NAME})
+            return client.stream_body(
+                body | self._with_priority(priority) | {"cache_salt": person_id or OWNER_NAME}
+            )
 
         weights = Weights(person_id, version)
         return self._dispatcher.run(self._replicas, weights, call, len(prompt_ids), session)
+
+    async def _warm_up(self, body: Json) -> Json:
+        version, person_id, window = body["model"], body[PERSON], await self.max_context()
+
+        async def read(session: str, ids: Sequence[int]) -> None:
+            options = {"session": session, "person_id": person_id, "priority": Priority.WARM_UP}
+            async for _ in self.stream(version, ids[: window - 1], Sampling(1, 0.0), **options):
+                pass
+
+        await self.conversations.warm_up(person_id, body["forget_count"], read)
+        return {}
+
+    def _with_priority(self, priority: Priority) -> Json:
+        """vLLM takes one only if it was started for that, and on a GPU a larger batch costs chat little."""
+        return {"priority": priority} if self._has_priorities and priority else {}
 
     def _clear_earlier_alerts(self) -> None:
         """Clear the alerts of further replicas, which an earlier run may have had and this one lacks."""
@@ -147,19 +169,21 @@ def _report_crash(task: asyncio.Task[None]) -> None:
         log.error("A part of the router has stopped.", exc_info=task.exception())
 
 
-def _routes(replicas: Sequence[Replica], dispatcher: Dispatcher, *, apart: bool) -> dict[str, Handler]:
-    """The router's HTTP API: an engine's, with versions as its models.
+def _routes(
+    replicas: Sequence[Replica], dispatcher: Dispatcher, fields: Json, *, is_full: bool
+) -> dict[str, Handler]:
+    """The router's HTTP API: an engine's, with versions as its models. `fields` are added to completions.
 
-    Under `/replicas/N`, the same routes reach one replica only. Unless they are `apart`, the gate is not told
-    of those: with full weights it must not reload the one that serves, and each reload is checked anyway.
+    Under `/replicas/N`, the same routes reach one replica only. With full weights the gate is not told of
+    those: it must not reload the one that serves, and each reload is checked anyway.
     """
 
     async def completions(among: Sequence[Replica], body: Json) -> Json | Frames:
         def streamed(client: EngineClient, model: str) -> AsyncGenerator[Chunk, None]:
-            return client.stream_body(body | {"model": model})
+            return client.stream_body(body | fields | {"model": model})
 
         async def whole(client: EngineClient, model: str) -> Frames:
-            yield await client.complete(body | {"model": model})
+            yield await client.complete(body | fields | {"model": model})
 
         weights, prompt = Weights(str(body.pop(PERSON, "")), str(body.get("model"))), body.get("prompt")
         if weights.person_id:
@@ -180,11 +204,11 @@ def _routes(replicas: Sequence[Replica], dispatcher: Dispatcher, *, apart: bool)
 
     async def live_paths(_: Json) -> Json:
         await dispatcher.hold_until(lambda: _live(replicas))
-        return {"paths": [path for path, replica in paths.items() if replica.is_live] if apart else [""]}
+        return {"paths": [""] if is_full else [path for path, replica in paths.items() if replica.is_live]}
 
     async def sleep(body: Json) -> Json:
         await health(body)
-        if not apart:  # a spare that has only just started has its memory, and is not yet known to be live
+        if is_full:  # a spare that has only just started has its memory, and is not yet known to be live
             await asyncio.gather(*(replica.reconcile() for replica in replicas if not replica.is_live))
         # Shielded: if the caller died now, the engine could fall asleep after a check had found it awake.
         await asyncio.shield(asyncio.gather(*(replica.sleep() for replica in _live(replicas))))

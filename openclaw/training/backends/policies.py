@@ -10,7 +10,6 @@ from peft.tuners.lora import LoraLayer
 from torch import Tensor, nn
 
 from openclaw.config import Config
-from openclaw.model.cpu_linear import frozen_linear
 from openclaw.model.hub import is_multimodal, model_folder
 from openclaw.model.loading import load_model
 from openclaw.model.merging import Merge, plain_name
@@ -28,7 +27,8 @@ class LoraPolicy(Policy):
     """The adapter covers the linear projections of the text model's layers. Without it, this is the base."""
 
     def __init__(self, config: Config) -> None:
-        base = load_model(config.model, nf4=config.train.quantize == "nf4")
+        is_whole = config.train.backend == "local"  # FSDP shards weights of one type only
+        base = load_model(config.model, nf4=config.train.quantize == "nf4", may_compact=is_whole)
         super().__init__(config, base)
         linear = (name for name, layer in base.named_modules() if isinstance(layer, nn.Linear))
         names = sorted({name.rpartition(".")[2] for name in linear if "layers." in name})
@@ -68,7 +68,8 @@ class LoraPolicy(Policy):
         return hidden_TD
 
     def _logits(self, hidden_TD: Tensor, head: nn.Linear) -> Tensor:
-        return frozen_linear(hidden_TD, head.weight, head.bias)
+        logits_TV: Tensor = head(hidden_TD)
+        return logits_TV
 
 
 class FullPolicy(Policy):
