@@ -1,4 +1,7 @@
-"""Compare a version with the base and with its predecessor on held-out questions. This runs each night."""
+"""Compare a version with the base and with its predecessor on held-out questions. This runs each night.
+
+The replies of a person's own versions are never stored, since they could repeat something that they said.
+"""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager

@@ -2,6 +2,9 @@
 
 It asks the version fixed questions and looks for symptoms of collapse in the replies: refusals, empty
 replies, loops, echoes and broken tool calls. It needs no labels: the base model sets the standard.
+
+It samples, because a greedy probe shows nothing until a fault is the likeliest reply. A clean round passes.
+Otherwise a second is drawn, and both are compared with two rounds of the base, which the ledger keeps.
 """
 
 import hashlib

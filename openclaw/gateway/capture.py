@@ -1,4 +1,7 @@
-"""The gateway's writes to the store: turns, feedback, counts and alerts."""
+"""The gateway's writes to the store: turns, feedback, counts and alerts.
+
+Feedback is attached when a request arrives, so it counts even if that request then fails.
+"""
 
 import asyncio
 import logging

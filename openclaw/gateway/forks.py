@@ -2,6 +2,10 @@
 
 A client's background call looks like the person's next message, and comes before it. So the latest answer
 stands for now, and the branch on which the person speaks next wins.
+
+The other branches are then excluded as `background`, and the verdict and lessons that came from their words
+are withdrawn. A branch on which the person has spoken, or that they rated, is never dropped. A message that
+they edited away cannot be told from a background call, and is dropped like one.
 """
 
 from openclaw.gateway.habits import Habits

@@ -1,6 +1,17 @@
 """Place a request: the session that it names, whether it is a side turn, and the reply that it continues.
 
 In doubt it continues none, because feedback on the wrong reply would teach the wrong thing.
+
+The last assistant message is matched against the replies of live sessions, and then against the unanswered
+ones of ended sessions. The first of these to find a reply decides:
+
+- A tool call id that we issued.
+- The reply with all the history before it, or with the end of that history, as after a compaction.
+- The reply in an edited history. Without a session id, chance must be ruled out: by the steps before it, or
+  by the reply's length.
+
+`rewrites` and `summaries` look further. A request that holds no reply of ours is a retry or a branch, even
+with a session id, since a new message on its own looks exactly like an edit of the first.
 """
 
 import uuid

@@ -1,4 +1,7 @@
-"""Choose the lessons that a request is shown as notes. Whatever fails here, the request is still served."""
+"""Choose the lessons that a request is shown as notes. Whatever fails here, the request is still served.
+
+If the embedder fails, only the wishes without a condition are shown, and if the store fails, none.
+"""
 
 import threading
 import time

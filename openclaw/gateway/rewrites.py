@@ -2,6 +2,8 @@
 
 The stored turn shows what the client sent then, and the history shows what it has kept. The difference is
 the client's own text.
+
+That shows only at the next message, so in a chat of one message such text needs a `client_text` pattern.
 """
 
 import re

@@ -2,6 +2,9 @@
 
 It is a logistic regression on the classifier's examples and on its features but for the embedding, which is
 what takes the time. It leans towards letting a message through, since drawing has the last word.
+
+It still misses some: it lets through 282 of the 295 model-labelled wishes and facts in
+`benchmarks/drawing/development.jsonl`, most of which were used to set it.
 """
 
 from functools import cache

@@ -2,6 +2,10 @@
 
 The package `rl_insight` builds the spans and gauges, and its own client would hand them to a Ray actor.
 Here they are collected instead, so that `export` can send them and know whether they arrived.
+
+In that dashboard a *sample* is one of our sessions, a *session* is a part of it of up to 32 turns, and a
+*trajectory* is a chain within the part. The *step* is the depth of the version that served the part's first
+turn. "Reward posted" means that a version learned from the turn.
 """
 
 import hashlib

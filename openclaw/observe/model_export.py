@@ -16,7 +16,12 @@ from openclaw.store.files import commit_path
 
 SYSTEM_PROMPT = "system_prompt.txt"
 ENOUGH_KEPT = 0.9
-"""The share of an adapter that must survive rounding. docs/export.md has the measurements behind it."""
+"""The share of an adapter that must survive rounding.
+
+That is cautious, since more of the effect survives than of the change. In `benchmarks.export_rounding`, on
+SmolLM2-135M-Instruct with two held-back prompts and one seed, bfloat16 kept 1%, 9%, 26% and 51% of the change
+after 1, 3, 4 and 6 updates, and 4%, 28%, 52% and 87% of the nats that it added to a taught reply.
+"""
 
 
 @dataclass(frozen=True)

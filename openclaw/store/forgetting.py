@@ -1,6 +1,9 @@
 """Erase conversations from everything under `data_dir`, beside a running loop and in spite of a crash.
 
 One transaction lists the turns as pending deletion. All that follows can be done again, by any process.
+
+A turn of another session goes too if a forgotten one answered it, because it holds that answer as its next
+state. The random ids of forgotten turns are kept, so that no replay takes one from a copy of a shard.
 """
 
 import shutil

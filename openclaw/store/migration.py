@@ -1,4 +1,9 @@
-"""Bring the ledger to the current format, in one transaction, and keep a copy of what it was."""
+"""Bring the ledger to the current format, in one transaction, and keep a copy of what it was.
+
+From format 1, all that exists belongs to the owner, each verdict begins its turn's history of feedback, and
+each past rollback counts as taking back. Shards are read once, and never changed. The version that serves
+becomes the root of later lessons, and the person's own corrections that it learned become suggestions.
+"""
 
 import re
 import sqlite3

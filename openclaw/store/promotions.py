@@ -2,6 +2,13 @@
 
 Promotions form a stack. Going back marks the versions that are left behind as taken back, and no later
 rollback stops at one of those. Call the methods that write inside a transaction.
+
+With v1, v2 and v3 trained in turn, these serve:
+
+- `rollback`, `rollback`: v2, then v1.
+- `promote v1`, `rollback`, `rollback`: v1; v3, since the promotion was the last change; then v2.
+- `promote v2`, `rollback`: v2, then v1. Promoting the version that a rollback would go to is that rollback.
+- `rollback v1`, `rollback`: v1, then the base.
 """
 
 import sqlite3

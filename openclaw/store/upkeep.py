@@ -1,4 +1,9 @@
-"""The store's chores, in bounded steps: erasing, retention, compaction, checksums, copies, the index."""
+"""The store's chores, in bounded steps: erasing, retention, compaction, checksums, copies, the index.
+
+A turn is usually sealed into a shard of its own. Compaction merges those, so that an agent's turns share one
+compressed copy of their prompt. Retention spares the younger turns of a chat, and does not rewrite the ledger
+as `forget` does.
+"""
 
 import time
 from itertools import takewhile

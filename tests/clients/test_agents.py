@@ -1,6 +1,9 @@
 """One conversation with each real agent, set up with exactly what `connect` prints.
 
 The gateway and the drawing of lessons are real. The engine is scripted, so that a tool call comes on cue.
+
+Each agent runs with a home of its own and a dummy key, in a network namespace from which only the gateway is
+reached. That needs Linux with `unshare`, and Node or micromamba to fetch it.
 """
 
 import json

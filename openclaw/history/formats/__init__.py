@@ -1,4 +1,15 @@
-"""The formats of chat logs. Each is known by its records, whatever the file is called."""
+"""The formats of chat logs. Each is known by its records, whatever the file is called.
+
+What each was checked against:
+
+- ChatGPT: a published conversation of March 2026, and the notes on the format in convoviz
+  (https://github.com/mohamed-chs/convoviz). No whole real export.
+- Claude: a published schema of a real export of October 2026, and convoviz's notes. No whole real export.
+- Claude Code: a log that 2.1.358 wrote, and public samples of queued messages.
+- Codex: a log that 0.177.3 wrote, `rollout/src/policy.rs` in its source, and public samples of subagents and
+  forks.
+- OpenClaw: a database that 2026.9.6 wrote, and its package's source and docs for archives and groups.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""Parse tool calls in the formats that models write. A malformed call raises `ValueError`."""
+"""Parse tool calls in the formats that models write. A malformed call raises `ValueError`.
+
+- `json`: `<tool_call>{"name": "f", "arguments": {"x": 1}}</tool_call>`
+- `xml`: `<tool_call><function=f><parameter=x>1</parameter></function></tool_call>`, typed by the schema
+- `llama`: `{"name": "f", "parameters": {"x": 1}}`, at the start of the answer or after `<|python_tag|>`
+"""
 
 import json
 import math

@@ -3,7 +3,16 @@
 A small model cannot answer "is this a complaint?", but it can continue "The user is ...". So each reward has
 a label: a set of words that would come next. The words are scored in the model's output and never searched
 for in the conversation, which may be in any language. Words and biases hold only for these exact prompts.
-docs/judges.md says how they were fitted.
+
+A reward's score is the mean log-probability of its words plus a bias, averaged over two questions. The best
+wins if it leads by a margin, and otherwise the verdict is 0. Asking the same again is -1 but says nothing of
+what to change, so it is a hint only if the added words are a complaint, or it repeats a correction.
+
+The questions about a message were fitted on 396 model-written, model-labelled messages, most of them in
+`benchmarks/judge/tuning.jsonl`, with the personas' praise and complaints. Prompts and words were chosen by
+cross-validated log loss, and the biases by logistic regression. The thresholds for repeats were chosen on
+about 90 further messages, with none held out. `benchmarks/judge/held-out.jsonl` was written before the
+fitting, and scored only after it.
 """
 
 import re

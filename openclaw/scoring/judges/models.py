@@ -1,6 +1,9 @@
 """The models that judges call: `ServedModel` on one of our engines, and `ExternalModel` at a URL.
 
 Both turn every failure into a `JudgeError`.
+
+External servers differ. One that ignores `n` is asked again for the missing votes, and an option that one
+rejects is left out from then on. Reasoning, in a field of its own or in `<think>`, is not read.
 """
 
 import asyncio

@@ -1,6 +1,10 @@
 """The reasoning judge: a capable model is sampled several times on a turn, and the answers vote.
 
 It is asked two questions, one for the reward and one for a hint.
+
+The last box of an answer counts, an unreadable vote is dropped, and a tie is 0. No hint is asked for under a
+method that uses none, or when more votes are +1 than -1, so praise is never a hint. Boxes and hint markers in
+the conversation are respelled first, so quoting one gives no verdict.
 """
 
 import re
