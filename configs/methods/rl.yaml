@@ -1,3 +1,3 @@
-# PPO on the reward alone. With only complaints to go by, it teaches a model to refuse: see docs/versions.md.
+# PPO on the reward alone. With only complaints to go by, it teaches a model to refuse: see docs/methods.md.
 train:
   method: rl

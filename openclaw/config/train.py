@@ -79,7 +79,7 @@ class TrainConfig(Section):
     method: Method = _DEFAULT_METHOD
     """The loss, and the rule for which turns it takes."""
     weights: WeightsKind = "lora"
-    """What is trained: a LoRA adapter, or [all the model's weights](full-weights.md)."""
+    """What is trained: a LoRA adapter, or [all the model's weights](hardware.md#full-weights)."""
     backend: Literal["local", "verl"] = "local"
     """`local` trains on one device, `verl` in FSDP2 workers on Ray."""
     batch_size: int | None = Field(default=None, ge=1)

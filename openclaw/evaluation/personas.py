@@ -109,7 +109,7 @@ class OwnQuestions(_Strict):
 
 
 class Persona(_Strict):
-    """A simulated person, as a YAML file describes them. docs/evaluation.md explains the keys."""
+    """A simulated person, as a YAML file describes them. docs/methods.md explains the keys."""
 
     name: _Text
     wants: _Text

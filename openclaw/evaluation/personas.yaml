@@ -1,4 +1,4 @@
-# docs/evaluation.md explains the keys. The rules only pick what a persona says next, and mark the replies.
+# docs/methods.md explains the keys. The rules only pick what a persona says next, and mark the replies.
 # Rewards come from the judge and lessons from the scorer, which read those words.
 prose:
   wants: plain prose, with no lists or bold
