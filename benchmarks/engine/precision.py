@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numba import njit, prange
 from peft import PeftModel
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, logging
 
 from benchmarks.figure import Figure
 from benchmarks.processes import apart
@@ -61,6 +61,7 @@ def trainer_scores(config, adapter, turns):
 
 @torch.no_grad()
 def plain_scores(_, adapter, turns):
+    logging.disable_progress_bar()
     model = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(GRANITE, dtype="float32"), adapter)
 
     def score(prompt, reply):
@@ -76,17 +77,28 @@ def weights_gb():
 
 def bandwidth_gb_s():
     """The best of 20 sums over a gigabyte, which each core reads as several streams."""
-    data, best = np.ones((_STREAMS, 1 << 26), np.float32), float("inf")
+    cores = torch.get_num_threads()
+    data = np.ones((cores, _STREAMS, 250_000_000 // _STREAMS // cores), np.float32)
+    best = float("inf")
     for _ in range(20):
         started = time.perf_counter()
-        _total(*data)
+        _total(data)
         best = min(best, time.perf_counter() - started)
     return data.nbytes / best / 1e9
 
 
-@njit(parallel=True, fastmath=True)
-def _total(a, b, c, d):
+@njit(parallel=True)
+def _total(data):
+    total = 0.0
+    for core in prange(len(data)):
+        total += _total_of_streams(data[core])
+    return total
+
+
+@njit(fastmath=True)
+def _total_of_streams(streams):
     total = np.float32(0)
-    for i in prange(len(a)):
-        total += a[i] + b[i] + c[i] + d[i]
+    for i in range(streams.shape[1]):
+        for stream in range(_STREAMS):
+            total += streams[stream, i]
     return total

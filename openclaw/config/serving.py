@@ -19,14 +19,14 @@ class ModelConfig(Section):
     """Precision of engine and trainer. `auto`: bfloat16 on a GPU, float16 before Ampere, float32 on a CPU."""
     quantize: Literal["none", "int8"] = "none"
     """`int8` rounds the weights to 8 bits, for engine and trainer alike. It runs on the CPU, and
-    [decodes faster](engines.md#on-a-cpu)."""
+    [decodes faster](hardware.md#on-a-cpu)."""
     max_context: int = Field(default=32768, ge=16)
     """Window of an engine that we launch, in tokens, or the model's own if that is smaller. Unless it is
     set, a small GPU may lower it."""
     chat_template: Path | None = None
     """A Jinja file to use instead of the model's own template."""
     tool_format: Literal["auto", "json", "xml", "llama", "none"] = "auto"
-    """How the model writes tool calls. `auto` finds it from the chat template; `none` refuses tools."""
+    """How the model writes tool calls. `auto` finds it from the chat template; `none` leaves tools out."""
 
 
 class EngineConfig(Section):

@@ -14,6 +14,7 @@ from openclaw.lessons.classifier import FACTS, WISHES, WORK, Act, Classifier, Se
 from openclaw.lessons.conditions import Condition, read_condition
 from openclaw.lessons.framing import Framing, has_its_own_scope
 from openclaw.lessons.prose import READ_CHARS, read_prose
+from openclaw.lessons.rules import rules_of
 from openclaw.model.embedding import Embedder
 from openclaw.records import Draft, LessonKind, LessonState
 from openclaw.text.secrets import tells_secret
@@ -206,6 +207,7 @@ class Drawer:
             head, tail = self._classify([text[:start], text[end:]])
             is_aside = not protected and head.chance(Act.REMARK, Act.PRAISE, Act.QUESTION, *WORK) > 0.7
             needs_head = wording.has(f"{_POINTS_BACK}|{_NEXT_STEP}", tail.text)
+            needs_head |= bool(rules_of(head.text)) and not wording.has(_LASTS, tail.text)
             if is_aside and tail.chance(*WISHES, *FACTS) > 0.7 and not needs_head:
                 return self._core(tail.text)
             if not when and not head.does(*WISHES, *FACTS) and has_its_own_scope(tail):

@@ -100,9 +100,9 @@ _CODE_BLOCK = re.compile(r"(```[^\n]*\n.+?)\s*```", re.DOTALL)
 @lru_cache(maxsize=1024)
 def rules_of(wish: str) -> tuple[Rule, ...]:
     """The rules that a reply must keep, as far as the wish's wording states them."""
-    readers = (_edges, _vocabulary, _language, _characters, _length, _layout)
-    wish = _with_edges_as_verbs(wish.replace("’t", "'t"))
-    return tuple(rule for read in readers for rule in read(wish))
+    wish = _with_edges_as_verbs(said := wish.replace("’t", "'t"))
+    readers = (_vocabulary, _language, _characters, _length, _layout)
+    return (*_edges(wish, is_reworded=wish != said), *(rule for read in readers for rule in read(wish)))
 
 
 def is_imposed(wish: str) -> bool:
@@ -159,7 +159,7 @@ def _with_edges_as_verbs(wish: str) -> str:
     return wish
 
 
-def _edges(wish: str) -> Iterator[Rule]:
+def _edges(wish: str, *, is_reworded: bool) -> Iterator[Rule]:
     """How a reply starts and ends."""
     start, end = (
         r"\b(?:start|begin|open|prefix)(?:n?ing)?\b",
@@ -179,7 +179,8 @@ def _edges(wish: str) -> Iterator[Rule]:
         yield Rule(lambda reply: not _starts(reply, banned), Reach.START)
     if not postscript and (match := _find(rf"{end}(?:{_WITH}| off )" + _PHRASE, wish)):
         last = _phrase(match)
-        yield Rule(lambda reply: _ends(reply, last), Reach.WHOLE, closing=f" {last}", suffices=True)
+        restated = f'End your answer with the line "{last}"' if is_reworded else ""
+        yield Rule(lambda reply: _ends(reply, last), Reach.WHOLE, restated, closing=f" {last}", suffices=True)
     elif _find(rf"{end}[^.]{{0,40}}\bquestion\b", wish):
         yield Rule(
             lambda reply: reply.rstrip().endswith("?"), Reach.WHOLE, closing=" Would you", suffices=True
@@ -246,7 +247,8 @@ def _characters(wish: str) -> Iterator[Rule]:
         if _find(r"\b(?:end|finish|close|last|after)\b", wish):
             yield Rule(_EMOJI.search, Reach.WHOLE, closing=f" {emoji}", suffices=True)
         else:
-            yield Rule(_EMOJI.search, Reach.START, opening=emoji, suffices=True)
+            restated = f"Use this format:\n{emoji} [your answer]"
+            yield Rule(_EMOJI.search, Reach.START, restated, opening=emoji, suffices=True)
     if _find(r"\b(?:bold|markdown)\b", wish, negated=True):
         yield _without(_MARKUP)
 
@@ -310,7 +312,8 @@ def _layout(wish: str) -> Iterator[Rule]:
     if _find(
         r"\b(?:only|just|nothing but)(?: \w+){0,3} (?:code|query|command)\b|\b(?:code|query)[ -]only\b", wish
     ):
-        yield Rule(_is_code, Reach.WHOLE, opening="```", ending=_first_block)
+        restated = "Reply with one code block only, starting with ```"
+        yield Rule(_is_code, Reach.WHOLE, restated, opening="```", ending=_first_block)
     if _find(r"\b(?:in|as|valid) JSON\b", wish):
         yield Rule(_is_json, Reach.WHOLE, advice="Be brief.", opening="{")
     if _find(r"\b(?:in|as|use|me) (?:a )?(?:markdown )?tables?\b", wish):

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from openclaw.engine.builtin.lora import Adapter
+from openclaw.engine.builtin.lora import Adapter, Spans
 from openclaw.model.loading import attention
 
 
@@ -48,10 +48,15 @@ class Batch:
         """The rows that need logits."""
         self._interrupt = interrupt
 
-    def spans(self) -> list[tuple[Adapter, slice]]:
-        """The rows of each run of segments with the same adapter."""
-        runs = ((adapter, [*run]) for adapter, run in groupby(self.parts, lambda part: part.segment.adapter))
-        return [(adapter, slice(run[0].rows.start, run[-1].rows.stop)) for adapter, run in runs if adapter]
+    def spans(self, *, of_wanted: bool = False) -> Spans:
+        """The rows of each run of segments with one adapter, among all rows or among the `wanted`."""
+        spans, start = [], 0
+        for adapter, run in groupby(self.parts, lambda part: part.segment.adapter):
+            end = start + sum(part.segment.outputs if of_wanted else len(part.segment.ids) for part in run)
+            if adapter:
+                spans.append((adapter, slice(start, end)))
+            start = end
+        return spans
 
     def give_way(self) -> None:
         if self._interrupt and self._interrupt.is_set():

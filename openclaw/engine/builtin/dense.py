@@ -13,13 +13,16 @@ from torch import Tensor, from_numpy, nn
 from transformers import PreTrainedModel
 
 from openclaw.engine.builtin.batch import Batch
-from openclaw.engine.builtin.lora import LoraLayers
+from openclaw.engine.builtin.lora import Spans, add_update
 from openclaw.model.cpu_linear import CompactLinear
 from openclaw.model.cpu_product import Floats, kernel_threads
 from openclaw.model.support import is_dense_llama
 
 _SHORT = 384
 """Up to this many positions, PyTorch's attention for one token costs more to call than to compute."""
+_FEW_ROWS = 4
+"""And up to this many rows, the same holds for an adapter's two products."""
+_QK_NORMS = "q_norm", "k_norm"
 _REORDER = {"reassoc", "contract"}
 """Sums may be taken in any order. Numba's `fastmath=True` would also assume that there is no NaN."""
 
@@ -38,30 +41,41 @@ class _Norm:
 
 
 class _Layer:
-    """The parts of one of Transformers' layers. Looking each up in its module would take a call."""
+    """The parts of one of Transformers' layers, which are slow to look up in their modules."""
 
     def __init__(self, layer: Any) -> None:
         attention, mlp = layer.self_attn, getattr(layer, "shared_mlp", None) or layer.mlp
-        self.attention_norm, self.mlp_norm = (
-            _Norm(layer.input_layernorm),
-            _Norm(layer.post_attention_layernorm),
-        )
-        self.qkv = attention.q_proj, attention.k_proj, attention.v_proj
-        self.qk_norms = (
-            (_Norm(attention.q_norm), _Norm(attention.k_norm)) if hasattr(attention, "q_norm") else None
-        )
         self.scale: float = attention.scaling
         self.out = attention.o_proj
+        self._attention_norm = _Norm(layer.input_layernorm)
+        self._qkv = attention.q_proj, attention.k_proj, attention.v_proj
+        self._qk_norms = [_Norm(getattr(attention, name)) for name in _QK_NORMS if hasattr(attention, name)]
+        self._mlp_norm = _Norm(layer.post_attention_layernorm)
         is_fused = hasattr(mlp, "input_linear")
-        self.gate_up = (mlp.input_linear,) if is_fused else (mlp.gate_proj, mlp.up_proj)
-        self.down = mlp.output_linear if is_fused else mlp.down_proj
+        self._gate_up = (mlp.input_linear,) if is_fused else (mlp.gate_proj, mlp.up_proj)
+        self._down = mlp.output_linear if is_fused else mlp.down_proj
+
+    def attention_inputs(self, x: Floats, cos: Floats, sin: Floats, spans: Spans) -> list[Floats]:
+        """Queries, keys and values, each [row, head, dimension]."""
+        normed = self._attention_norm(x)
+        q, k, v = [_project(each, normed, spans).reshape(len(x), -1, cos.shape[1]) for each in self._qkv]
+        if self._qk_norms:
+            q, k = self._qk_norms[0](q), self._qk_norms[1](k)
+        _rotate(q, cos, sin)
+        _rotate(k, cos, sin)
+        return [q, k, v]
+
+    def mlp(self, x: Floats, spans: Spans) -> Floats:
+        normed = self._mlp_norm(x)
+        both = [from_numpy(_project(each, normed, spans)) for each in self._gate_up]
+        gate, up = both if len(both) == 2 else both[0].chunk(2, 1)
+        return _project(self._down, nn.functional.silu(gate).mul_(up).numpy(), spans)
 
 
 class DenseDecoder:
     """Runs a compact model's layers on NumPy arrays."""
 
-    def __init__(self, model: Any, lora: LoraLayers) -> None:
-        self._lora = lora
+    def __init__(self, model: Any) -> None:
         self._embed, self._rotary, self._head = (
             model.model.embed_tokens,
             model.model.rotary_emb,
@@ -75,42 +89,39 @@ class DenseDecoder:
         )
 
     @classmethod
-    def of(cls, model: PreTrainedModel, lora: LoraLayers) -> Self | None:
+    def of(cls, model: PreTrainedModel) -> Self | None:
         """None for a model that it cannot run."""
         linear = [layer for layer in model.modules() if isinstance(layer, nn.Linear)]
         is_compact = all(isinstance(layer, CompactLinear) for layer in linear)
-        return cls(model, lora) if is_compact and is_dense_llama(model.config.to_dict()) else None
+        return cls(model) if is_compact and is_dense_llama(model.config.to_dict()) else None
 
     def logits(self, batch: Batch) -> Tensor:
         embedded = self._embed(torch.tensor(batch.ids))
         cos, sin = (each[0].numpy() for each in self._rotary(embedded, torch.tensor([batch.positions])))
         caches = [part.segment.kv.numpy() for part in batch.parts]
-        x = embedded.numpy() * self._embedding_scale
+        x, spans = embedded.numpy() * self._embedding_scale, batch.spans()
         with kernel_threads():
             for number, layer in enumerate(self._layers):
                 batch.give_way()
-                normed = layer.attention_norm(x)
-                q, k, v = [self._project(each, normed) for each in layer.qkv]
-                if layer.qk_norms:
-                    q, k = layer.qk_norms[0](q), layer.qk_norms[1](k)
-                q, k, v = [each.reshape(len(x), -1, cos.shape[1]) for each in (q, k, v)]
-                _rotate(q, cos, sin)
-                _rotate(k, cos, sin)
+                q, k, v = layer.attention_inputs(x, cos, sin, spans)
                 attended = _attend(batch, caches, number, q, k, v, layer.scale).reshape(len(x), -1)
-                _add_scaled(x, self._project(layer.out, attended), self._residual_scale)
-                _add_scaled(x, self._mlp(layer, layer.mlp_norm(x)), self._residual_scale)
-            return from_numpy(self._head.on_rows(self._norm(x[batch.wanted]) / self._logit_divisor))
+                if layer is self._layers[-1]:  # the other rows have given their keys and values
+                    x, attended, spans = x[batch.wanted], attended[batch.wanted], batch.spans(of_wanted=True)
+                _add_scaled(x, _project(layer.out, attended, spans), self._residual_scale)
+                _add_scaled(x, layer.mlp(x, spans), self._residual_scale)
+            return from_numpy(self._head.on_rows(self._norm(x) / self._logit_divisor))
 
-    def _mlp(self, layer: _Layer, x: Floats) -> Floats:
-        both = [from_numpy(self._project(each, x)) for each in layer.gate_up]
-        gate, up = both if len(both) == 2 else both[0].chunk(2, 1)
-        return self._project(layer.down, nn.functional.silu(gate).mul_(up).numpy())
 
-    def _project(self, layer: CompactLinear, x: Floats) -> Floats:
-        y = layer.on_rows(x)
-        if self._lora.changes(layer):
-            self._lora.add(layer, from_numpy(x), from_numpy(y))
-        return y
+def _project(layer: CompactLinear, x: Floats, spans: Spans) -> Floats:
+    y = layer.on_rows(x)
+    for adapter, rows in spans:
+        if layer in adapter.factors:
+            down, up = adapter.factors[layer]
+            if rows.stop - rows.start <= _FEW_ROWS:
+                _add_low_rank(x[rows], down.numpy(), up.numpy(), y[rows])
+            else:
+                add_update(from_numpy(x[rows]), down, up, from_numpy(y[rows]))
+    return y
 
 
 def _attend(
@@ -184,6 +195,18 @@ def _rotate(x: Floats, cos: Floats, sin: Floats) -> None:
                 first, second = x[row, head, i], x[row, head, half + i]
                 x[row, head, i] = first * cos[row, i] - second * sin[row, i]
                 x[row, head, half + i] = second * cos[row, i] + first * sin[row, i]
+
+
+@njit("void(f4[:, ::1], f4[:, ::1], f4[:, ::1], f4[:, ::1])", cache=True, fastmath=_REORDER)
+def _add_low_rank(x: Floats, down: Floats, up: Floats, y: Floats) -> None:
+    """It has a signature so that it is compiled now, and not in the first request with an adapter."""
+    for rank in range(len(down)):
+        for row in range(len(x)):
+            amount = np.float32(0)
+            for i in range(x.shape[1]):
+                amount += x[row, i] * down[rank, i]
+            for i in range(y.shape[1]):
+                y[row, i] += amount * up[rank, i]
 
 
 @njit(cache=True)

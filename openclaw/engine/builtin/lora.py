@@ -24,14 +24,26 @@ class Adapter:
 
     folder: Path
     factors: dict[nn.Module, tuple[Tensor, Tensor]]
-    """For each layer that it changes, `down` [in, rank] and the scaled `up` [rank, out], in float32."""
+    """For each layer that it changes, `down` [rank, in] and the scaled `up` [rank, out], in float32."""
+
+
+Spans = Sequence[tuple[Adapter, slice]]
+"""Adapters, each with the rows of a batch that are its."""
+
+
+def add_update(x: Tensor, down: Tensor, up: Tensor, y: Tensor) -> None:
+    """Add an adapter's update to `y`, which its layer gave for `x`."""
+    if y.dtype == torch.float32:
+        y.addmm_(x.mm(down.T), up)
+    else:
+        y.add_(x.float().mm(down.T).mm(up))
 
 
 class LoraLayers:
-    """Applies adapters by a hook on every linear layer."""
+    """Reads adapters for a model, and applies them in its forward pass by a hook on every linear layer."""
 
     def __init__(self, model: PreTrainedModel) -> None:
-        self._spans: Sequence[tuple[Adapter, slice]] = ()
+        self._spans: Spans = ()
         head = model.get_output_embeddings()  # type: ignore[no-untyped-call]
         self._layers = {
             name: layer
@@ -39,30 +51,21 @@ class LoraLayers:
             if isinstance(layer, nn.Linear) and layer is not head
         }
         for layer in self._layers.values():
-            layer.register_forward_hook(lambda layer, inputs, output: self.add(layer, inputs[0], output))
+            layer.register_forward_hook(self._add_updates)
 
     @contextmanager
-    def applying(self, spans: Sequence[tuple[Adapter, slice]]) -> Iterator[None]:
-        """For one pass. Each span is an adapter, and the rows that are its."""
+    def applying(self, spans: Spans) -> Iterator[None]:
         self._spans = spans
         try:
             yield
         finally:
             self._spans = ()
 
-    def changes(self, layer: nn.Module) -> bool:
-        return any(layer in adapter.factors for adapter, _ in self._spans)
-
-    def add(self, layer: nn.Module, x: Tensor, y: Tensor) -> None:
-        """Add the adapters' updates to `y`, which the layer gave for `x`."""
-        x, y = x.reshape(-1, x.shape[-1]), y.view(-1, y.shape[-1])
+    def _add_updates(self, layer: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
         for adapter, rows in self._spans:
             if layer in adapter.factors:
-                down, up = adapter.factors[layer]
-                if y.dtype == torch.float32:
-                    y[rows].addmm_(x[rows].mm(down), up)
-                else:
-                    y[rows].add_(x[rows].float().mm(down).mm(up))
+                x, y = inputs[0].reshape(-1, inputs[0].shape[-1]), output.view(-1, output.shape[-1])
+                add_update(x[rows], *adapter.factors[layer], y[rows])
 
     def read(self, folder: Path) -> Adapter:
         """Read an adapter in PEFT's format. It is refused unless every tensor matches a layer."""
@@ -87,7 +90,7 @@ class LoraLayers:
                 raise EngineError(f"The adapter does not fit this model's {name}.", status=400)
             place = layer.weight.device, torch.float32
             factors[layer] = (
-                down.T.to(*place, copy=True).contiguous(),  # a copy, because the file is only mapped
+                down.to(*place, copy=True),  # a copy, because the file is only mapped
                 (up.T.to(*place) * scale).contiguous(),
             )
         if tensors or not factors:

@@ -35,7 +35,7 @@ class PackedModel:
         self.vocab_size: int = config.vocab_size
         self.bytes_per_token = self.new_kv(1).nbytes
         self.lora = LoraLayers(model)
-        self._dense = DenseDecoder.of(model, self.lora)
+        self._dense = DenseDecoder.of(model)
         self._switch_attention()
 
     def twin(self, source: str) -> "PackedModel":
@@ -58,8 +58,7 @@ class PackedModel:
         `interrupt` is set meanwhile, it raises `Preempted`.
         """
         batch = Batch(segments, interrupt)
-        with self.lora.applying(batch.spans()):
-            logits = self._dense.logits(batch) if self._dense else self._logits(batch)
+        logits = self._dense.logits(batch) if self._dense else self._logits(batch)
         return torch.split(logits.float().log_softmax(-1).cpu(), [one.outputs for one in segments])
 
     def offload(self) -> None:
@@ -71,13 +70,14 @@ class PackedModel:
         nn.Module.to(self._model, self._device)
 
     def _logits(self, batch: Batch) -> Tensor:
-        logits: Tensor = self._model(
-            input_ids=self._tensor([batch.ids]),
-            position_ids=self._tensor([batch.positions]),
-            logits_to_keep=self._tensor(batch.wanted or [0]),
-            use_cache=False,
-            packed=batch,
-        ).logits
+        with self.lora.applying(batch.spans()):
+            logits: Tensor = self._model(
+                input_ids=self._tensor([batch.ids]),
+                position_ids=self._tensor([batch.positions]),
+                logits_to_keep=self._tensor(batch.wanted or [0]),
+                use_cache=False,
+                packed=batch,
+            ).logits
         return logits[0, : len(batch.wanted)]
 
     def _tensor(self, values: Sequence[Any]) -> Tensor:
