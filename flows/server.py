@@ -71,9 +71,7 @@ class _Server(uvicorn.Server):
                 await asyncio.to_thread(close_dead_runs)
         with self._processes.hold(READY):
             await super().main_loop()
-        if self._processes.is_held(
-            LAUNCHER
-        ):  # otherwise the runs live on, and a successor waits for the port
+        if self._processes.is_held(LAUNCHER):  # otherwise the runs live on, and a successor needs the port
             with suppress(httpx.HTTPError):
                 await asyncio.to_thread(wait_until_recorded)
 

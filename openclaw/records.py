@@ -8,7 +8,7 @@ WeightsKind = Literal["lora", "full"]
 """What a version is: an adapter for the base model, or a whole checkpoint."""
 
 BASE = "base"
-"""The name of the version that has no adapter."""
+"""The name of the model as it came, among its versions."""
 OWNER_NAME = "default"
 """The person who runs the server."""
 STRUCTURED_MARK = "structured_output"
@@ -340,7 +340,7 @@ class Check:
 
 @dataclass(frozen=True, slots=True)
 class Version:
-    """An immutable adapter, with the optimizer state that made it."""
+    """An immutable adapter or checkpoint, with the optimizer state that made it."""
 
     name: str
     parent: str

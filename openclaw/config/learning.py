@@ -2,13 +2,12 @@
 
 import re
 from datetime import datetime
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, model_validator
 
-from openclaw.config.section import Gpus, Key, OneOrMore, Section, Url
+from openclaw.config.section import AbsolutePath, Gpus, Key, OneOrMore, Section, Url
 from openclaw.records import OWNER_NAME
 
 
@@ -82,7 +81,6 @@ def _moment(value: Any) -> datetime:
 
 
 Moment = Annotated[datetime, BeforeValidator(_moment), PlainSerializer(datetime.isoformat)]
-_Source = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
 
 class ReplayConfig(Section):
@@ -90,7 +88,7 @@ class ReplayConfig(Section):
 
     person: str = Field(default=OWNER_NAME, min_length=1)
     """Whose turns and lessons are trained on, and who gets the candidate. `--person` sets it."""
-    shards: Annotated[tuple[_Source, ...], OneOrMore] = ()
+    shards: Annotated[tuple[AbsolutePath, ...], OneOrMore] = ()
     """Shard files, or folders of them. Unset, the person's own."""
     profile: str | None = Field(default=None, min_length=1)
     """The person's name in those shards, if they had another there. No other profile's turns are used."""

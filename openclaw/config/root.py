@@ -1,9 +1,9 @@
 """`Config`, which holds every group of settings."""
 
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from openclaw.config.learning import (
     DemoConfig,
@@ -14,7 +14,7 @@ from openclaw.config.learning import (
     RayConfig,
     ReplayConfig,
 )
-from openclaw.config.section import Section
+from openclaw.config.section import AbsolutePath, Section
 from openclaw.config.serving import (
     EngineConfig,
     GatewayConfig,
@@ -26,16 +26,10 @@ from openclaw.config.serving import (
 from openclaw.config.train import TeacherConfig, TrainConfig
 
 
-def _absolute(path: Path) -> Path:
-    return path.expanduser().absolute()
-
-
 class Config(Section):
     """All settings. A field's path is its dotted key, such as `train.lora.rank`."""
 
-    data_dir: Annotated[Path, AfterValidator(_absolute)] = Field(
-        default=Path("openclaw-data"), validate_default=True
-    )
+    data_dir: AbsolutePath = Field(default=Path("openclaw-data"), validate_default=True)
     """Holds the ledger, `shards/`, `versions/` and `logs/`. Created with mode 0700."""
     model: ModelConfig = ModelConfig()
     gateway: GatewayConfig = GatewayConfig()

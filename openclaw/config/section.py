@@ -1,5 +1,6 @@
 """The base class of every group of settings, and the field types that the groups share."""
 
+from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -54,6 +55,7 @@ def as_list(value: Any) -> Any:
 OneOrMore = BeforeValidator(as_list)
 """Lets a list setting be given as one value, or as several with commas between them."""
 
+AbsolutePath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 Url = Annotated[str, AfterValidator(_http_url)]
 EngineUrl = Annotated[Url, AfterValidator(_engine_url)]
 Key = Annotated[

@@ -20,6 +20,7 @@ from openclaw.engine.vllm import VllmExited, private_address, run_vllm
 from openclaw.engine.vllm_install import find_build
 from openclaw.errors import UserError
 from openclaw.model.hub import model_folder
+from openclaw.runtime.concurrency import fulfil
 from openclaw.store import STORE_ERRORS, Store
 from openclaw.store.locks import Address
 from openclaw.store.people import People
@@ -148,13 +149,5 @@ async def _first_of(*works: Awaitable[None]) -> None:
 async def _in_daemon_thread(work: Callable[[], _T]) -> _T:
     """Like `asyncio.to_thread`, but the process can exit without waiting for a long download."""
     future: Future[_T] = Future()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:  # noqa: BLE001 (the caller gets it)
-            future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=fulfil, args=(future, work), daemon=True).start()
     return await asyncio.wrap_future(future)

@@ -96,10 +96,8 @@ class PersonsVersion(Subject):
                 if not isinstance(error, EngineUnavailable) or (delay_s := next(delays, None)) is None:
                     raise UserError(f"{self._version} could not be examined. {error}") from error
                 await asyncio.sleep(delay_s)
-        parser = codec.reply_parser(prompt)
-        parser.feed(chunk.ids)
-        parser.finish()
-        return Reply(parser.message["content"], len(chunk.ids), chunk.finish_reason == "length")
+        text = codec.read_reply(prompt, chunk.ids)["content"]
+        return Reply(text, len(chunk.ids), chunk.finish_reason == "length")
 
 
 class PromptMemory(Subject):

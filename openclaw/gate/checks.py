@@ -171,9 +171,7 @@ class Survey:
 
     async def behaviour(self, engine: EngineClient, version: str) -> list[Check]:
         """Sample one round. If any symptom shows, sample a second, and compare with two of the base's."""
-        seed = 2 * int(
-            version[1:].partition("-")[0]
-        )  # other draws for each version, the same ones in each run
+        seed = 2 * int(version[1:].partition("-")[0])  # other draws for each version, the same in each run
         rounds, base = [await self._round(engine, version, seed)], []
         if any(map(any, rounds[0].faults.values())):
             rounds.append(await self._round(engine, version, seed + 1))
@@ -241,10 +239,7 @@ class Survey:
     ) -> tuple[Chunk, Message]:
         sampling = Sampling(_CALL_TOKENS if tools else _REPLY_TOKENS, _TEMPERATURE, seed=seed)
         chunk = await engine.generate(version, prompt, sampling, stop_ids=self._codec.stop_ids)
-        parser = self._codec.reply_parser(prompt, tools)
-        parser.feed(chunk.ids)
-        parser.finish()
-        return chunk, parser.message
+        return chunk, self._codec.read_reply(prompt, chunk.ids, tools)
 
     def _prompt(self, text: str, tools: list[Json]) -> list[int]:
         return self._codec.encode_prompt(

@@ -19,7 +19,14 @@ from openclaw.model.codec import Codec
 from openclaw.model.embedding import Embedder
 from openclaw.records import BASE, Check, LessonState
 from openclaw.store import Store
-from openclaw.store.version_files import ADAPTER_FILES, VERSION_NAME, damage, kind_of, read_manifest
+from openclaw.store.version_files import (
+    ADAPTER_FILES,
+    OPTIMIZER_FILES,
+    VERSION_NAME,
+    damage,
+    kind_of,
+    read_manifest,
+)
 
 EXAM_SEED = 0
 """Of the lessons' exam at a promotion. A replay uses it too, so it can tell what the gate will find."""
@@ -53,8 +60,8 @@ async def _examine_lessons(store: Store, codec: Codec, config: Config, name: str
     async with router_client(store) as router:
         root = Model(router, store.lessons.root_of(name))
         teacher = Teacher(config, store, await past_reasoning(codec, router), root, root)
-        splits = {each.id: found for each in lessons if (found := await split(each, store, scopes, teacher))}
-        curriculum = Curriculum([each for each in lessons if each.id in splits], scopes, splits)
+        splits = {each.id: await split(each, store, scopes, teacher) for each in lessons}
+        curriculum = Curriculum(lessons, scopes, splits)
         exam = LessonExam(teacher, curriculum, name, EXAM_SEED)
         checks = await exam.run(new := [each for each in curriculum.lessons if each.id not in inherited])
     if all(check.passed for check in checks):
@@ -71,7 +78,7 @@ def _check_shape(store: Store, config: Config, name: str) -> None:
         return
     try:
         saved = json.loads((folder / "adapter_config.json").read_text())
-        (folder / "optimizer.safetensors").stat()
+        (folder / OPTIMIZER_FILES["lora"]).stat()
         rank, alpha = saved["r"], saved["lora_alpha"]
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise UserError(f"{folder} is not a whole version ({error}).") from error

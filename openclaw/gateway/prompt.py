@@ -9,11 +9,11 @@ from functools import cache
 from typing import Any, TypeVar
 
 from openclaw.gateway.request import ApiError, ChatRequest, ContextOverflowError, unsupported
-from openclaw.gateway.threads import run_job
 from openclaw.lessons.notes import with_notes
 from openclaw.model.codec import MAX_UNBROKEN_BYTES, Codec, TemplateError, TooManyTokens, UnbrokenText
 from openclaw.model.codec.grammar import SchemaError
 from openclaw.records import Json, Lesson, Message
+from openclaw.runtime.concurrency import fulfil
 from openclaw.store.serial import dumps
 
 LARGE_BYTES = 2**20
@@ -158,4 +158,4 @@ class _Lane:
             self._smallest_next = not self._smallest_next
             job = min(self._waiting, key=lambda job: self._waiting[job][0] if self._smallest_next else 0)
             _, work = self._waiting.pop(job)
-        run_job(job, work)
+        fulfil(job, work)

@@ -6,16 +6,9 @@ from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from typing import Any, TypeVar
 
+from openclaw.runtime.concurrency import fulfil
+
 _T = TypeVar("_T")
-
-
-def run_job(job: Future[_T], work: Callable[[], _T]) -> None:
-    """Give `job` the outcome of `work`, unless it has been cancelled."""
-    if job.set_running_or_notify_cancel():
-        try:
-            job.set_result(work())
-        except BaseException as error:  # noqa: BLE001 (the caller gets it)
-            job.set_exception(error)
 
 
 class SerialQueue:
@@ -36,7 +29,7 @@ class SerialQueue:
 
     def _drain(self) -> None:
         while True:
-            run_job(*self._jobs[0])
+            fulfil(*self._jobs[0])
             with self._lock:
                 self._jobs.popleft()
                 if not self._jobs:

@@ -15,6 +15,6 @@ From the list to a prompt:
 
 From the list to examples:
     curriculum                     chooses the prompts, and holds some back
-    teacher                        writes the replies
+    teacher, steering              write the replies, and put them right where they break a rule
     rules, symptoms                tell whether a reply obeys, and whether it answers
 """

@@ -3,7 +3,7 @@
 import random
 import re
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 
@@ -92,18 +92,21 @@ class Split:
 class Curriculum:
     """The prompts of the lessons that a version is to hold. The same lessons always get the same ones."""
 
-    def __init__(self, lessons: Sequence[Lesson], scopes: Scopes, splits: dict[str, Split]) -> None:
-        self.lessons = list(lessons)
+    def __init__(self, lessons: Sequence[Lesson], scopes: Scopes, splits: Mapping[str, Split | None]) -> None:
+        """A lesson without a split is left out."""
+        own = {lesson: found for lesson in lessons if (found := splits[lesson.id])}
+        self.lessons = list(own)
         self._scopes = scopes
         self.survey = [*map(Prompt, scopes.survey(_SURVEYED))]
         """Held-back requests on all kinds of topic, in which the gate looks for leaks."""
-        own = [splits[lesson.id] for lesson in lessons]
-        held = {_bare(prompt.request) for each in own for prompt in each.held_inside + each.held_outside}
+        held = {
+            _bare(prompt.request) for each in own.values() for prompt in each.held_inside + each.held_outside
+        }
         held |= {prompt.request for prompt in self.survey}
 
         def usable(prompts: Iterable[Prompt], owner: Lesson) -> list[Prompt]:
             """Less the bank's requests that are held back, or that lie on the edge of another lesson."""
-            others = [lesson for lesson in lessons if lesson is not owner]
+            others = [lesson for lesson in own if lesson is not owner]
             unseen = [prompt for prompt in prompts if prompt.lesson_id or _bare(prompt.request) not in held]
             clear = [prompt for prompt in unseen if scopes.is_clear(_bare(prompt.request), others)]
             return clear if len(clear) >= len(unseen) / 2 else unseen
@@ -112,7 +115,7 @@ class Curriculum:
             lesson.id: replace(
                 each, **{part: usable(getattr(each, part), lesson) for part in ("inside", "near", "far")}
             )
-            for lesson, each in zip(lessons, own, strict=True)
+            for lesson, each in own.items()
         }
 
     def __getitem__(self, lesson: Lesson) -> Split:
@@ -214,11 +217,8 @@ def _varied(prompts: list[Prompt], settings: list[Prompt], brief: bool, count: i
     for at, prompt in enumerate(islice(cycle(prompts), count or len(prompts))):
         draw = zlib.crc32(prompt.request.encode()) + at // len(prompts)
         setting = settings[draw % len(settings)]
-        if prompt.turn_id and setting.turn_id not in (
-            None,
-            prompt.turn_id,
-        ):  # it is erased with one turn only
-            setting = settings[0]
+        if prompt.turn_id and setting.turn_id not in (None, prompt.turn_id):
+            setting = settings[0]  # an example is erased with one turn only
         briefly = _BRIEFLY[draw % len(_BRIEFLY) if prompt.request.endswith("?") else 0]
         request = f"{prompt.request} {briefly}" if brief and draw % 6 else prompt.request
         varied.append(replace(setting if setting.turn_id else prompt, request=request, before=setting.before))

@@ -59,10 +59,8 @@ class SteeredReply:
                 self.ids[:0], self.targets[:0] = opening, certain(opening)
             if (text := rule.rewrite(self._text)) != self._text:
                 self._set(text, *[stop] * self._has_ended)
-        if any(
-            rule.reach is Reach.PHRASE for rule in rules
-        ):  # another first token may be in another language
-            self.targets[:1] = certain(self.ids[:1])
+        if any(rule.reach is Reach.PHRASE for rule in rules):
+            self.targets[:1] = certain(self.ids[:1])  # another first token may be in another language
 
     async def _close(self, rule: Rule, stop: int) -> None:
         """Put the rule's closing in the place of every chance to stop."""

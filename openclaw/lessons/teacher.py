@@ -101,10 +101,7 @@ async def past_reasoning(codec: Codec, engine: EngineClient) -> Codec:
         [{"role": "user", "content": "Why is the sky blue?"}], template_args=NO_THINKING
     )
     chunk = await engine.generate(BASE, prompt, Sampling(_TO_SEE_REASONING, 0.0), stop_ids=codec.stop_ids)
-    parser = codec.reply_parser(prompt)
-    parser.feed(chunk.ids)
-    parser.finish()
-    return codec.without_reasoning() if "reasoning_content" in parser.message else codec
+    return codec.without_reasoning() if "reasoning_content" in codec.read_reply(prompt, chunk.ids) else codec
 
 
 def reach(lesson: Lesson) -> Reach:
@@ -212,10 +209,10 @@ class Teacher:
             return None
         if not reply.ids or _recites(reply.text, lesson) or not self.is_on_topic(prompt, reply):
             return False
-        plain, *noted = await gather_all(
+        plain, noted = await gather_all(
             self._logprobs(self.encode(prompt, notes), reply.ids) for notes in ([], [lesson])
         )
-        gains = [after - before for before, after in zip(plain, noted[0], strict=True)]
+        gains = [after - before for before, after in zip(plain, noted, strict=True)]
         return sum(gain for gain in gains if abs(gain) > _MOVED) >= _EFFECT
 
     def _is_an_answer(self, prompt: Prompt, reply: Reply, lessons: Sequence[Lesson]) -> bool:
@@ -272,12 +269,10 @@ class Teacher:
         return self._read(prompt, prompt_ids, ids), certain(ids)
 
     def _read(self, prompt: Prompt, prompt_ids: list[int], ids: list[int]) -> Reply:
-        parser = self._codec.reply_parser(prompt_ids, prompt.tools)
-        parser.feed(ids)
-        parser.finish()
+        message = self._codec.read_reply(prompt_ids, ids, prompt.tools)
         ended = bool(ids) and ids[-1] in self._codec.stop_ids
-        calls = [call["function"] for call in parser.message.get("tool_calls", [])]
-        return Reply(list(ids), parser.message["content"], ended, calls[0] if calls else None)
+        calls = [call["function"] for call in message.get("tool_calls", [])]
+        return Reply(list(ids), message["content"], ended, calls[0] if calls else None)
 
     async def _logprobs(self, prompt_ids: list[int], reply_ids: list[int]) -> list[float]:
         scores = await self._writer.engine.score(self._writer.name, prompt_ids + reply_ids, len(prompt_ids))

@@ -5,5 +5,5 @@
 - `embedding`: a small second model, which turns sentences into vectors for lessons.
 - `support`: whether we can train and serve it.
 - `loading`, `merging`: load its weights, and write them with what was trained. These import PyTorch.
-- `cpu_linear`: faster frozen linear layers on x86.
+- `cpu_linear`, `cpu_product`: faster frozen linear layers on a CPU, and their kernels for narrow weights.
 """

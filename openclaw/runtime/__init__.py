@@ -16,4 +16,6 @@ When a process ends, even by SIGKILL, everything to its right ends too. In readi
     prefect_server  the Prefect server that the commands on one `data_dir` share
     event_log       new versions and alerts, for the terminal and Prefect's UI
     signals         Ctrl-C and its equivalents
+    stopping        ending a loop from another process
+    concurrency     helpers for coroutines and threads
 """

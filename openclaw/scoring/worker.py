@@ -146,9 +146,7 @@ class Worker:
             return await self._judge(case)
         except JudgeError:
             raise
-        except (
-            Exception
-        ) as error:  # one person's words would otherwise stop the judge for all, at each restart
+        except Exception as error:  # or one person's words would stop the judge for all, at each restart
             log.exception("The judge crashed on a turn.")
             raise JudgeError("The judge crashed on a turn, and the scorer's log says how.") from error
 

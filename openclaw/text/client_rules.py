@@ -85,14 +85,6 @@ def matches(patterns: Patterns, text: str) -> bool:
     return any(pattern.search(text) for pattern in patterns)
 
 
-def found(finders: Finders, text: str) -> str | None:
-    """The group of the first that matches."""
-    for finder in finders:
-        if match := finder.search(text):
-            return match[1] or ""
-    return None
-
-
 def without(patterns: Patterns, text: str) -> str:
     for pattern in patterns:
         text = pattern.sub("", text).strip()
@@ -111,6 +103,7 @@ def split_summary(text: str, rules: ClientRules) -> tuple[str, str]:
 def attributed(text: str, rules: ClientRules) -> Message:
     """A user message without the client's text, in the role of whoever wrote the rest."""
     text = without(rules.client_text, text)
-    if (words := found(rules.person_text, text)) is not None:
-        return Message(role="user", content=words.strip())
+    for finder in rules.person_text:
+        if match := finder.search(text):
+            return Message(role="user", content=(match[1] or "").strip())
     return Message(role="tool" if matches(rules.tool_text, text) else "user", content=text)

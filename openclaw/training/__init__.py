@@ -1,8 +1,13 @@
-"""The trainer: judged turns in, a new version out.
+"""The trainer: lessons or judged turns in, a new version out.
 
-Read `loop` (whose turn it is), `turn_loop` (the online source of batches), `batch`, `step`, `methods` and
-`backends`, in that order. `replay` is the offline source of batches, which also rebuilds after `forget`.
-Either source hands a `Batch` to the one `Step`, and decides what becomes of its `Update`. The step asks the
-method for samples and a loss, and runs them on a backend. `teacher` and `losses` serve the methods, and
-`memory` serves `doctor`.
+In reading order:
+
+    loop                  whose turn it is. `status` reports on it
+    lesson_loop, course   the online steps on lessons, and their minibatches
+    turn_loop, batch      the online steps on turns, and their samples
+    step                  the one step, which runs a method's loss on a backend and returns an `Update`
+    methods, losses       which turns to train on, and with which loss
+    teacher               the client of a served teacher
+    backends              hold the model and compute the step
+    replay                the offline source of steps, which also rebuilds after `forget`
 """

@@ -89,9 +89,8 @@ class Course:
         for lesson in new:
             if why := await _obstacle(lesson, splits[lesson.id], teacher):
                 unfit[lesson.id] = why
-        found = {id_: each for id_, each in splits.items() if each and id_ not in unfit}
-        curriculum = Curriculum([lesson for lesson in [*held, *new] if lesson.id in found], scopes, found)
-        return cls(config, teacher, curriculum, [lesson for lesson in new if lesson.id in found], unfit)
+        fit = [lesson for lesson in new if lesson.id not in unfit]
+        return cls(config, teacher, Curriculum([*held, *fit], scopes, splits), fit, unfit)
 
     async def minibatches(
         self, focus: Sequence[Lesson], attempt: int, emphasis: Mapping[str, float] = _EVEN

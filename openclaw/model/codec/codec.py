@@ -221,5 +221,14 @@ class Codec:
             thinking=self._opens_reasoning(self.decode(prompt_ids[-_TAIL:])),
         )
 
+    def read_reply(
+        self, prompt_ids: Sequence[int], ids: Sequence[int], tools: Sequence[Json] = ()
+    ) -> Message:
+        """The message in a reply that has been generated whole."""
+        parser = self.reply_parser(prompt_ids, tools)
+        parser.feed(ids)
+        parser.finish()
+        return parser.message
+
     def _opens_reasoning(self, prompt_end: str) -> bool:
         return prompt_end.rstrip().endswith(self._tags.opening)

@@ -86,12 +86,7 @@ class ServedModel:
 
     async def _answer(self, model: str, prompt: list[int], sampling: Sampling) -> str:
         chunk = await self._client.generate(model, prompt, sampling, stop_ids=self._codec.stop_ids)
-        if chunk.finish_reason != "stop":
-            return ""
-        parser = self._codec.reply_parser(prompt)
-        parser.feed(chunk.ids)
-        parser.finish()
-        return parser.message["content"]
+        return self._codec.read_reply(prompt, chunk.ids)["content"] if chunk.finish_reason == "stop" else ""
 
     async def _fit(self, prompt: list[int], spare: int) -> tuple[str, int]:
         """The model's name, and the tokens that its window has left after the prompt."""
