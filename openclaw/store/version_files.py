@@ -31,10 +31,12 @@ class Manifest:
     model: str | None
     checksums: dict[str, str] | None
     """The SHA-256 of each other file. The first release wrote none."""
+    depth: int | None = None
+    """Nor did it write this, but its numbers were depths. No number is lower than its version's depth."""
 
     def as_candidate(self, created_at: float) -> Version:
         """The record of a version that this ledger did not see being trained."""
-        depth = int(self.name.removeprefix("v").partition("-")[0])
+        depth = self.depth or int(self.name.removeprefix("v").partition("-")[0])
         return Version(
             self.name, self.parent, depth, created_at, "unknown", 0, {}, Standing.CANDIDATE, origin="replay"
         )
@@ -44,14 +46,17 @@ def kind_of(folder: Path) -> WeightsKind:
     return "full" if (folder / "config.json").exists() else "lora"
 
 
-def write_manifest(folder: Path, name: str, parent: str, model: str | None) -> None:
+def write_manifest(folder: Path, name: str, parent: str, model: str | None, depth: int | None = None) -> None:
+    """A folder that was copied from another store keeps its depth."""
+    if copied := read_manifest(folder):
+        depth = depth or copied.depth
     checksums = {
         path.name: _checksum(path)
         for path in sorted(folder.iterdir())
         if path.is_file() and path.name != _MANIFEST
     }
     fields = {"format_version": FORMAT_VERSION, "name": name, "parent": parent, "model": model}
-    (folder / _MANIFEST).write_bytes(serial.dumps(fields | {"checksums": checksums}))
+    (folder / _MANIFEST).write_bytes(serial.dumps(fields | {"depth": depth, "checksums": checksums}))
 
 
 def read_manifest(folder: Path) -> Manifest | None:
@@ -61,7 +66,8 @@ def read_manifest(folder: Path) -> Manifest | None:
         if (found := int(fields["format_version"])) > FORMAT_VERSION:
             raise UserError(f"{folder} has format {found}, from a newer release. Upgrade openclaw-rl.")
         checksums = dict(fields["checksums"]) if "checksums" in fields else None
-        return Manifest(str(fields["name"]), str(fields["parent"]), fields.get("model"), checksums)
+        depth = int(fields.get("depth") or 0) or None
+        return Manifest(str(fields["name"]), str(fields["parent"]), fields.get("model"), checksums, depth)
     except (FileNotFoundError, NotADirectoryError, ValueError, LookupError, TypeError):
         return None
 

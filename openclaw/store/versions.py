@@ -194,13 +194,13 @@ class Versions:
         return f"v{max(depth - 1, recorded, *written) + 1}-{secrets.token_hex(5)}"
 
     @contextmanager
-    def write(self, name: str, parent: str) -> Iterator[Path]:
+    def write(self, name: str, parent: str, depth: int | None = None) -> Iterator[Path]:
         """A folder to fill, which gets that name on the way out."""
         draft = self._draft(name)
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir()
         yield draft
-        write_manifest(draft, name, parent, self._health.note("model"))
+        write_manifest(draft, name, parent, self._health.note("model"), depth)
         commit_path(draft, self.folder(name))
 
     def candidate(self) -> str | None:
@@ -212,9 +212,9 @@ class Versions:
     def write_candidate(self, parent: str) -> Iterator[tuple[str, Path]]:
         """`write` for the online trainer. If that dies before it publishes, the next removes the folder."""
         self.discard_candidate()
-        name = self.new_name(self.depth(parent) + 1)
+        name = self.new_name(depth := self.depth(parent) + 1)
         self._health.set_note(_CANDIDATE, name)
-        with self.write(name, parent) as draft:
+        with self.write(name, parent, depth) as draft:
             yield name, draft
 
     def discard_candidate(self) -> None:

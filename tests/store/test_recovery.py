@@ -144,3 +144,15 @@ def test_a_backup_that_is_copied_over_the_store_loses_no_later_correction(tmp_pa
     scan = Scan(store, withdrawn=True)
     assert scan.load([turn.turn_id])[turn.turn_id].verdict.hints == ("No lists.",)
     assert (scan.copies, store.health.alerts()) == (1, {})
+
+
+def test_a_recovered_or_copied_version_keeps_its_depth_whatever_its_number(store, tmp_path):
+    with store.versions.write("v7-0a", BASE):
+        pass
+    with store.versions.write_candidate(BASE) as (name, _):
+        pass
+    other = Store(tmp_path / "other")
+    with other.versions.write(name, BASE) as draft:
+        shutil.copytree(store.versions.folder(name), draft, dirs_exist_ok=True)
+    recover(other.data_dir)
+    assert (name[:3], other.versions.depth(name)) == ("v8-", 1)
