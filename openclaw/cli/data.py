@@ -79,7 +79,8 @@ def forget(
     except STORE_ERRORS as error:
         raise UserError(f"Forgetting is not complete ({error}). Run the same command again.") from error
 
-    console.print(f"Forgot {_amount(forgotten)}. {_affected_versions(store, forgotten)}", markup=False)
+    amount = "nothing, as no import is kept" if imported and not forgotten.turns else _amount(forgotten)
+    console.print(f"Forgot {amount}. {_affected_versions(store, forgotten)}", markup=False)
     if shown is None:
         console.print(*_erased_lines(forgotten), sep="", end="", markup=False)
     rebuilt = _rebuild(store, arguments or []) if rebuild else None
@@ -108,7 +109,8 @@ def _retrains_by_itself(store: "Store", forgotten: "Forgotten", arguments: list[
 
 def _confirm(what: str, planned: "Forgotten") -> str:
     """Show what would be erased and ask. Returns a token that limits the erasing to what was shown."""
-    question = f"Erase {what} for good? With the turns that repeat it, that is {_amount(planned)}:\n"
+    that = "With the turns that repeat it, that" if planned.turns > planned.excerpts else "That"
+    question = f"Erase {what} for good? {that} is {_amount(planned)}:\n"
     if planned.turns and not typer.confirm(
         f"{question}{''.join(_erased_lines(planned))}Logs and unfinished replays go too. Go on?", err=True
     ):
@@ -118,7 +120,8 @@ def _confirm(what: str, planned: "Forgotten") -> str:
 
 def _erased_lines(forgotten: "Forgotten") -> list[str]:
     sessions = [
-        f"  {each['session_id']!r}: {counted(each['turns'], 'turn')}\n" for each in forgotten.conversations
+        f"  {each['session_id']!r}: {counted(each['turns'], 'excerpt' if 'imported' in each else 'turn')}\n"
+        for each in forgotten.conversations
     ]
     lessons = [f"  {each['text']!r}: a lesson that came from them\n" for each in forgotten.lessons]
     files = [f"  {path!r}: a damaged file, which may hold any turn\n" for path in forgotten.damaged_files]
@@ -171,7 +174,12 @@ def _rebuild(store: "Store", arguments: list[str]) -> str:
 
 
 def _amount(forgotten: "Forgotten") -> str:
-    return f"{counted(forgotten.turns, 'turn')} in {counted(forgotten.sessions, 'session')}"
+    turns, sessions = forgotten.turns - forgotten.excerpts, forgotten.sessions - forgotten.imported_chats
+    own = f"{counted(turns, 'turn')} in {counted(sessions, 'session')}"
+    if not forgotten.excerpts:
+        return own
+    kept = f"{counted(forgotten.excerpts, 'excerpt')} of {counted(forgotten.imported_chats, 'imported chat')}"
+    return f"{own}, and {kept}" if turns else kept
 
 
 _SPAN = re.compile(r"(\d+(?:\.\d+)?) ?(h|hours?|d|days?|w|weeks?|months?|y|years?)(?: ago)?")

@@ -20,7 +20,7 @@ from openclaw.errors import UserError
 from openclaw.records import Json, Lesson
 from openclaw.store import Store, serial
 from openclaw.store.files import empty_logs
-from openclaw.store.imports import EVERY_IMPORT
+from openclaw.store.imports import EVERY_IMPORT, MENTION
 from openclaw.store.lesson_copy import copy_path, save_copy
 from openclaw.store.migration import erase_from_backups
 from openclaw.store.untracked_shards import damaged_files, erase_from_untracked, untracked_turns
@@ -41,13 +41,16 @@ class Forgotten:
     versions: list[str]
     """Those that learned from the turns or hold their lessons, and those that build on them."""
     conversations: list[Json] = field(default_factory=list)
-    """Each session that loses turns, as its `session_id` and how many `turns`."""
+    """Each session that loses turns, as its `session_id` and how many `turns`, and if so as `imported`."""
     lessons: list[Json] = field(default_factory=list)
     """Each lesson that came from those turns alone, as its `id`, `text` and `when`."""
     damaged_files: list[str] = field(default_factory=list)
     """Under `data_dir`. They go whole, since nobody can tell what they hold."""
     token: str = ""
     """Stands for exactly these turns, lessons and files."""
+    excerpts: int = 0
+    imported_chats: int = 0
+    """How many of the turns are what `import` kept, and how many of the sessions are its chats."""
 
     def amounts(self) -> Json:
         """What the command and the route answer once it is done."""
@@ -162,16 +165,21 @@ class _Choice:
 
     def outcome(self) -> Forgotten:
         turns = self._unreported() | {turn: serial.digest(session) for turn, session in self.turns.items()}
+        excerpts = [session for turn, session in turns.items() if turn.startswith(MENTION)]
+        imported = {id_: {"imported": True} for turn, id_ in self.turns.items() if turn.startswith(MENTION)}
         return Forgotten(
             sessions=len(set(turns.values())),
             turns=len(turns),
             versions=self._store.versions.taught_by(list(turns), also=self._holders),
             conversations=[
-                {"session_id": id_, "turns": n} for id_, n in Counter(self.turns.values()).items()
+                {"session_id": id_, "turns": n} | imported.get(id_, {})
+                for id_, n in Counter(self.turns.values()).items()
             ],
             lessons=[{"id": each.id, "text": each.text, "when": each.when} for each in self._lessons],
             damaged_files=self._damaged if self.turns else [],
             token=self.token(),
+            excerpts=len(excerpts),
+            imported_chats=len(set(excerpts)),
         )
 
     def token(self) -> str:

@@ -14,6 +14,8 @@ from openclaw.store.lessons import IMPORTED, Lessons
 
 EVERY_IMPORT = "import:*"
 """As a session to forget, it stands for all the imported ones."""
+MENTION = "import-"
+"""How a mention's id starts, as no turn's does."""
 _EVIDENCE_SHOWN = 20
 _IN_ORDER = "coalesce(said_at, 0), mentions.rowid"
 
@@ -166,7 +168,7 @@ class Imports:
             "said_at": place.at,
         }
         draft = mention.draft and serial.dumps(mention.draft).decode()
-        own = {"id": f"import-{secrets.token_hex(12)}", "message": message, "imported_at": time.time()}
+        own = {"id": MENTION + secrets.token_hex(12), "message": message, "imported_at": time.time()}
         self._ledger.insert("mentions", own | row | {"words": mention.words, "draft": draft})
 
 

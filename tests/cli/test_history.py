@@ -13,6 +13,7 @@ from openclaw.store.people import People
 from openclaw.store.upkeep import age_out
 from tests.history import logs
 from tests.lessons.test_book import DRAFTING, UNSURE, Chats
+from tests.support.turns import add_judged, make_turn
 
 CELSIUS = "Always give temperatures in Celsius."
 FAHRENHEIT = "Always give temperatures in Fahrenheit."
@@ -260,6 +261,20 @@ def test_forgetting_erases_the_words_and_their_lessons_and_they_stay_erased(brin
     assert states(store) == {}
     assert not any(words in stored_bytes(store) for words in (b"Celsius", b"bullet points", b"About b"))
     assert bring(*export)["suggested"] == 2
+
+
+def test_forgetting_does_not_call_what_was_imported_turns(bring, run, store):
+    def forgot(*what):
+        return " ".join(run("forget", *what, f"data_dir={store.data_dir}").out.split())
+
+    bring(chat("a", CELSIUS, 1))
+    add_judged(store, make_turn(created_at=1.0))
+    assert "Forgot 1 turn in 1 session, and 1 excerpt of 1 imported chat." in forgot("--before", "now")
+    bring(chat("b", EMOJIS))
+    said = forgot("--imported")
+    assert "Forgot 1 excerpt of 1 imported chat." in said
+    assert "'import:chatgpt:b': 1 excerpt" in said
+    assert "Forgot nothing" in forgot("--imported")
 
 
 def test_retention_erases_the_evidence_and_keeps_the_lesson(bring, command, store):
