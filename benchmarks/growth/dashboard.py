@@ -24,6 +24,7 @@ _VIEWS = {
     "Its list of versions": (["/api/status", "/api/versions?limit=20"], LIMIT_MS),
     "Its list of conversations": (["/api/status", "/api/sessions"], LIMIT_MS),
     "A search that finds nothing": (["/api/sessions?q=nowhere"], LIMIT_MS),
+    "A search too short for the index": (["/api/sessions?q=zq"], LIMIT_MS),
     "A search for words that every turn holds": (["/api/sessions?q=take+it+slowly"], LIMIT_MS),
 }
 

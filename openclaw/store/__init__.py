@@ -9,6 +9,7 @@ turns, feedback                a turn's state, and all that was said of it
 shards, shard_format           the Arrow files into which judged turns are sealed
 reading                        the one way to read a turn, in either place
 browse, search, dialogue       lists and charts, the full-text index, and what a transcript shows of a turn
+matching                       how a search compares texts, and shows a match
 versions, promotions           adapters, and which of them serves
 gate_replies                   what each version answered when the gate asked
 models                         the base model, and what is set aside when it changes

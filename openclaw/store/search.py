@@ -1,37 +1,32 @@
 """Full-text search of the conversations, on SQLite's FTS5.
 
+The index names the turns that have a search's trigrams, and their folded text then decides. A search whose
+words are all too short for a trigram reads that text from the newest turn back.
+
 Capturing a turn only queues it. The gateway's upkeep indexes whole batches, and a search takes in the rest.
 """
 
 import heapq
 import re
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
 
 from openclaw.records import Feedback
 from openclaw.store import Store, serial
 from openclaw.store.dialogue import flattened, said_before
-from openclaw.store.ledger import AMONG
+from openclaw.store.matching import Excerpt, excerpt, folded, one_line, terms_of
 from openclaw.store.reading import Words
-from openclaw.text.unicode import well_formed
 
 BATCH = 64
-LONGEST_TEXT, LONGEST_RESULT = 100_000, 8_000
-"""How many characters are indexed of a message or a reply, and of tools' results."""
+LONGEST_TEXT = 1_000_000
+"""How many characters are indexed of one message, reply or result."""
 
-_SHORTEST_PREFIX = 3
+_MADE_UP = re.compile(r"^auto-.*|(?<![0-9a-z])[0-9a-f][0-9a-f-]{11,}")
 _SHORTEST_ID = 6
-"""Less of an id would find every session whose id the gateway made."""
-_EXCERPT_WORDS, _EXCERPT, _LEAD = 24, 160, 24
-_OPEN, _CLOSE, _BREAK = "\x02", "\x03", "\u200b"
-_IGNORED = re.compile("[\x00\x02\x03\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u065f\u0670]")
-"""Our own marks, and the vowel signs that Hebrew and Arabic may write or leave out."""
-_UNSPACED = re.compile("[\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\U0001f000-\U0001faff]")
-"""Thai, Lao, Japanese, Chinese and emoji, of which each character is indexed as a word."""
-_TERM = re.compile(r'["“”]([^"“”]+)["“”]|(\S+)')
+"""Less of an id that the gateway or a client made up would find sessions by chance."""
 _UNMERGED = "search_unmerged"
 _MERGE_EVERY_S = 3600.0
 
@@ -43,13 +38,6 @@ class Hit:
     seq: int
     turn_id: str
     session_id: str
-
-
-@dataclass(frozen=True, slots=True)
-class Excerpt:
-    text: str
-    marks: list[tuple[int, int]]
-    """Where in it each match starts and ends, in characters."""
 
 
 def unindexed(store: Store) -> int:
@@ -86,19 +74,22 @@ def merge_erased(store: Store, not_before: float) -> float:
 
 
 def find(store: Store, query: str, before: int, limit: int) -> list[Hit]:
-    """The sessions that hold every word of `query` in one turn, or have it in their id. Newest first."""
+    """The sessions that hold every term of `query` in one turn, or have it in their id. Newest first."""
+    if not (terms := terms_of(query)):
+        return []
+    conditions = [("instr(folded, ?)", term) for term in terms]
+    if trigrams := _trigrams(terms):
+        conditions.append(("turn_text MATCH ?", trigrams))
     in_text = store.ledger.execute(
         "SELECT seq, turn_id, session_id FROM turn_text CROSS JOIN turns ON seq = turn_text.rowid"
-        " WHERE turn_text MATCH ? AND turn_id NOT IN pending_deletion ORDER BY turn_text.rowid DESC",
-        _expression(query),
+        f" WHERE {' AND '.join(condition for condition, _ in conditions)}"
+        " AND turn_id NOT IN pending_deletion ORDER BY turn_text.rowid DESC",
+        *(value for _, value in conditions),
     )
     by_id = store.ledger.execute(
         "SELECT seq, turn_id, session_id FROM turns WHERE turn_id NOT IN pending_deletion AND seq IN"
-        " (SELECT (SELECT max(seq) FROM turns WHERE session_id = sessions.session_id) FROM sessions"
-        " WHERE session_id = ?1 OR (length(?1) >= ?2 AND instr(lower(session_id), lower(?1))))"
-        " ORDER BY seq DESC",
-        well_formed(query).strip(),
-        _SHORTEST_ID,
+        " (SELECT (SELECT max(seq) FROM turns WHERE session_id = value) FROM json_each(?)) ORDER BY seq DESC",
+        serial.array(_named_by(store, folded(one_line(query)))),
     )
     hits: list[Hit] = []
     seen: set[str] = set()
@@ -114,16 +105,33 @@ def find(store: Store, query: str, before: int, limit: int) -> list[Hit]:
 
 def excerpts(store: Store, query: str, hits: list[Hit]) -> dict[Hit, Excerpt]:
     """The words around each match. For a session that was found by its id, that id."""
-    seqs = [hit.seq for hit in hits]
-    rows = store.ledger.execute(
-        "SELECT rowid, snippet(turn_text, -1, ?, ?, '…', ?) FROM turn_text"
-        f" WHERE turn_text MATCH ? AND rowid BETWEEN ? AND ? AND +rowid {AMONG}",
-        *(_OPEN, _CLOSE, _EXCERPT_WORDS, _expression(query)),
-        *(min(seqs, default=0), max(seqs, default=0), serial.dumps(seqs).decode()),
-    )
-    marked = dict(rows.fetchall())
-    in_id = partial(re.compile(re.escape(query.strip()), re.IGNORECASE).sub, f"{_OPEN}\\g<0>{_CLOSE}")
-    return {hit: _excerpt(marked.get(hit.seq) or in_id(_IGNORED.sub("", hit.session_id))) for hit in hits}
+    terms, found = terms_of(query), {}
+    for hit in hits:
+        row = store.ledger.execute(
+            "SELECT folded, written FROM turn_text WHERE rowid = ?", hit.seq
+        ).fetchone()
+        is_in_text = row and all(term in row["folded"] for term in terms)
+        text = zlib.decompress(row["written"]).decode() if is_in_text else one_line(hit.session_id)
+        found[hit] = excerpt(text, terms)
+    return found
+
+
+def _trigrams(terms: list[str]) -> str:
+    """As an expression of FTS5, in which nothing that was typed is syntax."""
+    trigrams = {term[at : at + 3] for term in terms for at in range(len(term) - 2)}
+    return " ".join('"{}"'.format(each.replace('"', '""')) for each in sorted(trigrams))
+
+
+def _named_by(store: Store, part: str) -> Iterator[str]:
+    """The sessions whose folded id has this part. SQLite can fold only those that are ASCII."""
+    for (session_id,) in store.ledger.execute(
+        "SELECT session_id FROM sessions"
+        " WHERE instr(lower(session_id), ?) OR length(session_id) < length(CAST(session_id AS BLOB))",
+        part,
+    ):
+        plain = folded(one_line(session_id))
+        if part == plain or part in (plain if len(part) >= _SHORTEST_ID else _MADE_UP.sub("\n", plain)):
+            yield session_id
 
 
 def _index(store: Store, order: str) -> int:
@@ -149,56 +157,26 @@ def _index(store: Store, order: str) -> int:
         for job, seq, turn_id, _ in sorted(jobs, key=lambda job: job["seq"]):
             if ledger.execute("DELETE FROM search_queue WHERE job = ?", job).rowcount and turn_id in texts:
                 ledger.execute(
-                    "REPLACE INTO turn_text (rowid, request, reply, next_state, feedback)"
-                    " VALUES (?, ?, ?, ?, ?)",
-                    seq,
-                    *texts[turn_id],
+                    "REPLACE INTO turn_text (rowid, folded, written) VALUES (?, ?, ?)", seq, *texts[turn_id]
                 )
     return len(jobs)
 
 
-def _columns(words: Words, history: list[Feedback]) -> list[str]:
+def _columns(words: Words, history: list[Feedback]) -> tuple[str, bytes]:
+    """Each thing that was said is one line, so that no phrase is found across two."""
     said = said_before(words, (), opens=words.turn_index == 0)
-    request = (each["content"] for each in said if each["role"] == "user")
-    after = words.next_state
-    columns = (
-        "\n".join(request),
-        "\n".join([words.reply["content"], *_calls(words)]),
-        after.text[: LONGEST_RESULT if after.role == "tool" else None] if after else "",
-        "\n".join(text for each in history for text in (each.text, *each.hints) if text),
-    )
-    return [_as_indexed(text[:LONGEST_TEXT]) for text in columns]
+    texts = [
+        *(each["content"] for each in said if each["role"] == "user"),
+        words.reply["content"],
+        " ".join(_calls(words)),
+        words.next_state.text if words.next_state else "",
+        *(text for each in history for text in (each.text, *each.hints)),
+    ]
+    written = "\n".join(dict.fromkeys(one_line(text[:LONGEST_TEXT]) for text in texts if text))
+    return folded(written), zlib.compress(written.encode())
 
 
 def _calls(words: Words) -> Iterator[str]:
     for call in words.reply.get("tool_calls", ()):
         yield call["function"]["name"]
         yield from (f"{name}: {value}" for name, value in flattened(call["function"]["arguments"]))
-
-
-def _as_indexed(text: str) -> str:
-    return _UNSPACED.sub(f"{_BREAK}\\g<0>{_BREAK}", _IGNORED.sub("", well_formed(text)))
-
-
-def _expression(query: str) -> str:
-    """Every word, or the start of one, and each phrase in quotes. Nothing that is typed is FTS5's syntax."""
-    terms = []
-    for phrase, word in _TERM.findall(query):
-        text = _as_indexed(phrase or word).replace('"', " ")
-        last = re.findall(r"[^\W_]+", text)[-1:]
-        terms.append(f'"{text}"' + "*" * bool(word and last and len(last[0]) >= _SHORTEST_PREFIX))
-    return " ".join(terms)
-
-
-def _excerpt(marked: str) -> Excerpt:
-    line = " ".join(marked.replace(_BREAK, "").split())
-    if (lead := line.find(_OPEN)) > _LEAD:
-        line = "…" + line[line.find(" ", lead - _LEAD, lead) + 1 or lead - _LEAD :]
-    if len(line) > _EXCERPT:
-        line = line[:_EXCERPT] + "…"
-    text, marks = "", []
-    for number, part in enumerate(re.split(f"[{_OPEN}{_CLOSE}]", line)):
-        if number % 2:
-            marks.append((len(text), len(text) + len(part)))
-        text += part
-    return Excerpt(text, marks)

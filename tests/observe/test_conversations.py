@@ -45,24 +45,76 @@ def test_search_finds_words_in_any_order_wherever_they_were_said(store, seal):
     store.feedback.give(turn.turn_id, score=-1.0, text="Use a map.")
     judged(store, [1], session_id="auto-1f2e", seal=seal)
     for query, marked in {
-        "pin lock": ["locker", "PIN"],
+        "pin lock": ["lock", "PIN"],
         "cafe": ["Café"],
         '"at the café"': ["at the Café"],
-        "(50%)?": ["50"],
+        "(50%)?": ["(50%)?"],
         "plan.txt": ["plan.txt"],
         "two": ["two"],
         "map": ["map"],
         "タワー": ["タワー"],
-        "كتب": ["كتب"],
-        "team/Ü": ["Team/Ü"],
+        "كتب": ["كَتَبَ"],
+        "team/ü": ["Team/Ü"],
+        "team": ["Team"],
     }.items():
         (found,) = sessions_page(store, query=query)["sessions"]
         match = found["match"]
         assert (found["title"], match["turn_id"]) == (" ".join(request.split()), turn.turn_id)
         assert [match["text"][start:end] for start, end in match["marks"]] == marked
-    for query in ("auto", '"café the"', "pin egg", ".*", '"', "NEAR( OR", "request: -", "\0", "\ud800"):
+    for query in (
+        "auto",
+        '"café the"',
+        "pin egg",
+        ".*",
+        '"',
+        "NEAR( OR",
+        "folded: -",
+        'a"b"c',
+        "p%n",
+        "p_n",
+        "\0",
+        "\ud800",
+    ):
         assert every_page(store, query=query) == [[]]
     assert every_page(store, query="auto-1f") == [["auto-1f2e"]]
+
+
+@pytest.mark.parametrize(
+    ("said", "query", "marked"),
+    [
+        ("Deploy to heron-2 now", "HERON-2", "heron-2"),
+        ("It fails with ECONNREFUSED", "connref", "CONNREF"),
+        ("See /srv/app/config_v2.yaml", "pp/config_v", "pp/config_v"),
+        ("Is C++ hard?", "++", "++"),
+        ('Set name="x" there', 'name="x"', 'name="x"'),
+        ("我明天去北京开会", "北京", "北京"),
+        ("我家的猫很胖", "猫", "猫"),
+        ("きのうねこを見た", "ねこ", "ねこ"),
+        ("내일 서울에 갑니다", "서울", "서울"),
+        ("ฉันชอบกินข้าวผัดมาก", "ข้าวผัด", "ข้าวผัด"),
+        ("Die Hauptstraße", "STRASSE", "straße"),
+        ("Cafe\u0301 ＡＢＣ", "abc", "ＡＢＣ"),
+        ("I don’t know", "don't", "don’t"),
+        ("one\n\t two", '"one  two"', "one two"),
+        pytest.param("ß北 " * 9000 + "needle" + " é" * 200, "eedl", "eedl", id="far in"),
+    ],
+)
+def test_search_finds_any_part_of_a_text(store, said, query, marked):
+    (turn,) = judged(store, [1], session_id="a", request=said)
+    judged(store, [1], session_id="b", request="heron 2 京北 see app, config")
+    (found,) = sessions_page(store, query=query)["sessions"]
+    match = found["match"]
+    assert match["turn_id"] == turn.turn_id
+    assert [match["text"][start:end] for start, end in match["marks"]] == [marked]
+
+
+def test_search_reaches_the_end_of_a_long_result_and_no_random_id_by_chance(store):
+    name = "web-0cafe1b2c3d4e5f6"
+    store.turns.capture(turn := make_turn(session_id=name, turn_index=store.sessions.next_index(name)))
+    store.turns.attach_next_state(turn.turn_id, NextState("tool", "ok\n" * 50_000 + "E4711"))
+    for query in ("e4711", "web", "0cafe1"):
+        assert every_page(store, query=query) == [[name]]
+    assert every_page(store, query="cafe") == [[]]
 
 
 def test_a_search_gives_each_session_once_by_its_newest_match(store):
@@ -95,16 +147,19 @@ def test_a_turn_that_changes_while_it_is_indexed_is_indexed_again(store, monkeyp
     assert every_page(store, query="map") == [["session"]]
 
 
+def index_holds(store, text):
+    return any(text.encode() in row[0] for row in store.ledger.execute("SELECT block FROM turn_text_data"))
+
+
 def test_retention_takes_the_words_out_of_the_index(store):
-    judged(store, [1], session_id="old", request="xylophonist", created_at=1.0, seal=True)
+    judged(store, [1], session_id="old", request="xylophonist ☃☃☃", created_at=1.0, seal=True)
     judged(store, [1], session_id="new", created_at=time.time(), seal=True)
     assert every_page(store, query="xylo") == [["old"]]
+    assert index_holds(store, "☃☃")
     upkeep = Upkeep(store, 30)
     while upkeep.step():
         pass
-    assert not any(
-        b"xylophonist" in block for (block,) in store.ledger.execute("SELECT block FROM turn_text_data")
-    )
+    assert not index_holds(store, "☃☃")
     assert (every_page(store, query="xylo"), every_page(store, query="egg")) == ([[]], [["new"]])
 
 

@@ -262,11 +262,11 @@ def test_no_more_goes_than_the_person_was_shown(store):
 
 
 def test_forgetting_reaches_the_search_index_and_what_lessons_were_built_from(store):
-    turn = add_judged(store, private(store), hints=["Ask a xylophonist."])
+    turn = add_judged(store, private(store), hints=["Ask a xylophonist. ☃☃☃"])
     search.catch_up(store, 0)
     store.examples.put(b"key", "xylophonist", [], turn.turn_id)
-    assert store.ledger.value("SELECT rowid FROM turn_text('xylo*')") == 1
+    assert store.ledger.value("SELECT rowid FROM turn_text('☃☃☃')") == 1
 
     forget(store, session_id="private")
 
-    assert traces(store.data_dir, "xylophonist") == []
+    assert traces(store.data_dir, "xylophonist") == traces(store.data_dir, "☃☃") == []

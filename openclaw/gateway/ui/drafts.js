@@ -21,6 +21,10 @@ export function discardAll(start = "") {
   for (const name of Object.keys(kept)) if (name.startsWith(start)) remember(name, null);
 }
 
+/** The names in use that start so, without that start. */
+export const namesAfter = (start) =>
+  Object.keys(kept).flatMap((name) => (name.startsWith(start) ? [name.slice(start.length)] : []));
+
 /** The attributes of a field that keeps its text under `name`. */
 export const draft = (name) => ({
   value: recall(name) ?? "",

@@ -3,7 +3,7 @@
 import { address } from "./address.js";
 import { call, look } from "./api.js";
 import { h } from "./dom.js";
-import { discard, recall, remember } from "./drafts.js";
+import { discard, discardAll, namesAfter, recall, remember } from "./drafts.js";
 import { justDropped, lessonCard, lessonFields } from "./lesson.js";
 import { focusOn, FORGOTTEN, isPending, newest, page, refusalOf, submitting } from "./page.js";
 import { capital, count, number, prose } from "./words.js";
@@ -29,7 +29,12 @@ export const title = () => "Lessons";
 
 export const load = newest(
   () => look("api/lessons"),
-  (loaded) => (lessons = loaded.lessons.toReversed()),
+  (loaded) => {
+    lessons = loaded.lessons.toReversed();
+    // An open editor holds the words of its lesson, which may have been forgotten from elsewhere.
+    for (const [edited] of namesAfter("edit ").map((name) => name.split(" ")))
+      if (!lessons.some(({ id }) => id === edited)) discardAll(`edit ${edited}`);
+  },
 );
 
 addEventListener(FORGOTTEN, () => (lessons = null));

@@ -3,9 +3,11 @@
 import { address, addressOf } from "./address.js";
 import { transcriptOf } from "./api.js";
 import { h } from "./dom.js";
+import { discardAll } from "./drafts.js";
 import { confirmForgetting, farewell } from "./forgetting.js";
 import { actionButton, FORGOTTEN, isPending, newest } from "./page.js";
 import { turns } from "./transcript.js";
+import { draftsOf } from "./verdict.js";
 import { ago, count, number, UNTITLED } from "./words.js";
 
 const PAGE = 20; // turns
@@ -41,8 +43,10 @@ export const load = newest(
 
 function keep(shown, pages) {
   Object.assign(shown, { gone: pages.includes(null), session: pages.at(-1) });
-  if (shown.gone) shown.pages.clear();
-  else for (const each of pages) shown.pages.set(each.offset, each);
+  if (shown.gone) {
+    shown.pages.clear();
+    discardAll(draftsOf(shown.id));
+  } else for (const each of pages) shown.pages.set(each.offset, each);
 }
 
 export function arrive() {

@@ -6,11 +6,12 @@ import { number } from "./words.js";
 const FOLD_AT = 1500;
 const FENCED = /^( {0,3}```[^`\n]*\n[^]*?(?:^ {0,3}```+[ \t]*(?:\n|(?![^]))|(?![^])))/m;
 const INLINE = /(`[^`\n]+`)/;
-const UNSPACED = "\\p{sc=Han}\\p{sc=Hiragana}\\p{sc=Katakana}\\p{sc=Thai}\\p{sc=Lao}";
-const WORD = new RegExp(`([${UNSPACED}]|(?:(?![${UNSPACED}])[\\p{L}\\p{N}\\p{M}])+)`, "u");
-const SHORTEST_PREFIX = 3;
+const TERM = /["“”]([^"“”]+)["“”]|(\S+)/g;
+const IGNORED = /[\0\u0300-\u036f\u0591-\u05bd\u05c1\u05c2\u0640\u064b-\u065f\u0670\ufe0f]/g;
 
-const plain = (word) => word.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
+/** One character as the gateway's search compares it. */
+const fold = (character) =>
+  character.normalize("NFKD").toUpperCase().toLowerCase().replace(IGNORED, "").replace("’", "'");
 const alternate = (parts, even, odd) => parts.map((part, index) => part && (index % 2 ? odd(part) : even(part)));
 
 /** `query` is a search, whose words are marked. */
@@ -21,12 +22,10 @@ export const codeText = (words, query = "") => folded(["", words], query);
 export function excerpt({ text: words, marks }) {
   const [characters, cuts] = [[...words], [0, ...marks.flat()]];
   const parts = cuts.map((cut, index) => characters.slice(cut, cuts[index + 1]).join(""));
-  return alternate(
-    parts,
-    (part) => part,
-    (part) => h("mark", part),
-  );
+  return highlighted(parts);
 }
+
+const highlighted = (parts) => parts.map((part, index) => (index % 2 ? h("mark", part) : part));
 
 function inline(words, query) {
   return alternate(
@@ -36,23 +35,29 @@ function inline(words, query) {
   );
 }
 
-function matcher(query) {
-  const terms = query
-    .split(WORD)
-    .filter((_, index) => index % 2)
-    .map(plain);
-  return (word) =>
-    terms.some((term) => (term.length < SHORTEST_PREFIX ? plain(word) === term : plain(word).startsWith(term)));
+/** A pattern for each word of a search, and for each phrase in quotes. */
+function patternsOf(query) {
+  const terms = [...query.matchAll(TERM)].map(([, phrase, word]) => [...(phrase ?? word)].map(fold).join("").trim());
+  const escaped = terms.filter(Boolean).map((term) => term.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+  return escaped.map((term) => new RegExp(term.replace(/\s+/g, "\\s+"), "g"));
 }
 
 function marked(words, query) {
   if (!query) return words;
-  const [matches, pieces] = [matcher(query), [""]];
-  for (const [index, part] of words.split(WORD).entries()) {
-    if (index % 2 && matches(part)) pieces.push(h("mark", part), "");
-    else pieces[pieces.length - 1] += part;
+  const [characters, known] = [[...words], new Map()];
+  const folds = characters.map((each) => known.get(each) ?? known.set(each, fold(each)).get(each));
+  const plain = folds.join("");
+  const found = new Uint8Array(plain.length);
+  for (const pattern of patternsOf(query))
+    for (const match of plain.matchAll(pattern)) found.fill(1, match.index, match.index + match[0].length);
+  let [parts, at] = [[""], 0];
+  for (const [index, character] of characters.entries()) {
+    const [end, wasFound] = [at + folds[index].length, parts.length % 2 === 0];
+    if (end > at && found.subarray(at, end).includes(1) !== wasFound) parts.push("");
+    parts[parts.length - 1] += character;
+    at = end;
   }
-  return pieces;
+  return highlighted(parts);
 }
 
 /** `parts` are prose and code by turns. The rest of a long text is folded, unless a search found something there. */

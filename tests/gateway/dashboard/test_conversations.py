@@ -176,6 +176,17 @@ def test_a_conversation_and_its_search_have_an_address_and_a_draft_outlasts_all(
     refresh(page)
     expect(page.locator(".finder")).to_contain_text("No conversation holds those words.")
     expect(page.locator(".reader")).to_contain_text("There is no such conversation.")
+    assert "Half a thou" not in page.evaluate("JSON.stringify(sessionStorage)")
+
+
+def test_a_transcript_marks_the_parts_of_words_that_the_search_found(me, page, visit):
+    me.chat([user("Is heron-2 (C++) on the\nHauptstraße? 我去北京 🍕 كَتَبَ")])
+    visit("conversations")
+    page.get_by_label("Search").fill('ron-2 (c++ "the haupt" SSE 北京 كتب')
+    marks = ["ron-2", "(C++", "the Haupt", "ße", "北京", "كَتَبَ"]
+    expect(page.locator(".session mark")).to_have_text(marks)
+    page.locator(".session").click()
+    expect(page.locator(".turn mark")).to_have_text(marks)
 
 
 def test_direction_is_by_paragraph_and_code_and_values_are_exact(me, page, visit):

@@ -183,3 +183,12 @@ def test_the_serving_line_is_plain_after_a_rollback(me, page, visit):
     expect(page.get_by_text("I cannot.")).to_be_visible()
     go(page, "Lessons")
     expect(page.locator(".lesson .pill")).to_have_text(["Suggested", "Learned"])
+
+
+def test_an_open_editor_keeps_no_words_of_a_lesson_that_was_forgotten_elsewhere(me, page, visit):
+    me.store.lessons.add(Draft("Call me Biscuit."), corrected(me, "private", "Hello"))
+    visit()
+    button(page, "Edit").click()
+    me.http.delete("/api/sessions/private").raise_for_status()
+    expect(page.locator(".lesson")).to_have_count(0)
+    assert "Biscuit" not in page.evaluate("JSON.stringify(sessionStorage)")

@@ -1,7 +1,9 @@
 -- The full-text index. A row's rowid is its turn's seq.
 -- A deleted row's words stay in the index until it is merged, which forgetting and retention see to.
 CREATE VIRTUAL TABLE turn_text USING fts5 (
-    request, reply, next_state, feedback, tokenize = 'unicode61 remove_diacritics 2'
+    folded,                              -- all that was said in the turn, as a search compares it
+    written UNINDEXED,                   -- the same as it was written, compressed, for excerpts
+    tokenize = 'trigram case_sensitive 1', detail = none, columnsize = 0
 );
 
 -- The turns whose words the index has yet to take in. One that changes gets a new job.
