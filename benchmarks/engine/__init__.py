@@ -89,14 +89,15 @@ def ours(quantize, adapter):
 
 
 async def together(client, model, prompts, tokens):
-    started, first_s = time.perf_counter(), []
+    started, replies, firsts = time.perf_counter(), [[] for _ in prompts], []
 
-    async def reply(prompt_ids):
-        body, ids = completion_body(model, prompt_ids, Sampling(tokens, TEMPERATURE, seed=0)), []
+    async def write(prompt_ids, reply):
+        body = completion_body(model, prompt_ids, Sampling(tokens, TEMPERATURE, seed=0))
         async for chunk in client.stream_body(body | {"ignore_eos": True}):
-            first_s.extend([] if ids else [time.perf_counter() - started])
-            ids += chunk.ids
-        return ids
+            reply += chunk.ids
+            if reply == chunk.ids:
+                firsts.append((time.perf_counter() - started, sum(map(len, replies))))
 
-    replies = await asyncio.gather(*map(reply, prompts))
-    return Timed(replies, max(first_s), time.perf_counter() - started)
+    await asyncio.gather(*map(write, prompts, replies))
+    first_s, by_first = firsts[-1]
+    return Timed(replies, first_s, time.perf_counter() - started, by_first)

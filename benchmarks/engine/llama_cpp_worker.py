@@ -1,14 +1,16 @@
-"""Time llama.cpp through its C API. It runs in the rival's environment: `python llama_cpp_worker.py FILE`.
+"""Time llama.cpp through its C API. It runs in the rival's environment.
+
+    python llama_cpp_worker.py FILE THREADS
 
 Each line of input is `{"prompts": [[id, …], …], "tokens": N}`, and is answered by a line with the replies and
-the seconds to their first and last tokens. The settings are llama.cpp's defaults, on all cores. It decodes
+the seconds to their first and last tokens. The settings are llama.cpp's defaults. It decodes
 greedily and has no server in front, both of which favour it.
 """
 
 import json
-import os
 import sys
 import time
+from functools import lru_cache
 
 import llama_cpp as api
 import numpy as np
@@ -16,12 +18,18 @@ import numpy as np
 _BATCH = 2048
 
 
-def generate(model, prompts, tokens):
+@lru_cache
+def context_for(sequences, length):
+    """It is kept, so that its memory is touched for the first time in one round only."""
     settings = api.llama_context_default_params()
-    settings.n_threads = settings.n_threads_batch = len(os.sched_getaffinity(0))
-    settings.n_seq_max = len(prompts)
-    settings.n_ctx = len(prompts) * (max(map(len, prompts)) + tokens + 256)
-    context = api.llama_init_from_model(model, settings)
+    settings.n_threads = settings.n_threads_batch = int(sys.argv[2])
+    settings.n_seq_max, settings.n_ctx = sequences, sequences * (length + 256)
+    return api.llama_init_from_model(model, settings)
+
+
+def generate(prompts, tokens):
+    context = context_for(len(prompts), max(map(len, prompts)) + tokens)
+    api.llama_memory_clear(api.llama_get_memory(context), False)
     vocabulary = api.llama_vocab_n_tokens(api.llama_model_get_vocab(model))
     batch = api.llama_batch_init(_BATCH, 0, 1)
 
@@ -47,12 +55,11 @@ def generate(model, prompts, tokens):
         decode([(n, len(ids) + step, replies[n][-1], True) for n, ids in enumerate(prompts)])
     last_s = time.perf_counter() - started
     api.llama_batch_free(batch)
-    api.llama_free(context)
-    return {"replies": replies, "first_s": first_s, "last_s": last_s}
+    return {"replies": replies, "first_s": first_s, "last_s": last_s, "by_first": len(prompts)}
 
 
 if __name__ == "__main__":
     api.llama_backend_init()
-    loaded = api.llama_model_load_from_file(sys.argv[1].encode(), api.llama_model_default_params())
+    model = api.llama_model_load_from_file(sys.argv[1].encode(), api.llama_model_default_params())
     for line in sys.stdin:
-        print(json.dumps(generate(loaded, **json.loads(line))), flush=True)
+        print(json.dumps(generate(**json.loads(line))), flush=True)

@@ -1,13 +1,17 @@
 """llama.cpp, compiled for this machine on first use, which takes about five minutes and a C++ compiler."""
 
 import json
+import os
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
+
 from openclaw.model.hub import model_folder
+from openclaw.runtime.environment import CPU_THREADS
 from tests.support.engines import cached_python
 from tests.support.models import GRANITE
 
@@ -22,11 +26,13 @@ class Timed:
     replies: list[list[int]]
     first_s: float
     last_s: float
+    by_first: int
+    """The tokens that had come by `first_s`."""
 
     @property
     def tokens_per_s(self) -> float:
         """Of decoding, in all."""
-        return sum(len(reply) - 1 for reply in self.replies) / (self.last_s - self.first_s)
+        return (sum(map(len, self.replies)) - self.by_first) / (self.last_s - self.first_s)
 
 
 Contender = Callable[[list[list[int]], int], Timed]
@@ -42,10 +48,12 @@ def llama_cpp(kind: str) -> Iterator[Contender]:
         folder, draft = model_folder(GRANITE, weights=True), file.with_suffix(".tmp")
         subprocess.run([python, "-P", _HERE / "gguf_file.py", folder, kind, draft], check=True)
         draft.rename(file)
-    command = [python, "-P", _HERE / "llama_cpp_worker.py", file]
+    command = [python, "-P", _HERE / "llama_cpp_worker.py", file, str(torch.get_num_threads())]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    environment = {name: value for name, value in os.environ.items() if name not in CPU_THREADS}
     with (
         file.with_suffix(".log").open("w") as log,
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log) as worker,
+        subprocess.Popen(command, **pipes, stderr=log, env=environment) as worker,
     ):
 
         def generate(prompts: list[list[int]], tokens: int) -> Timed:

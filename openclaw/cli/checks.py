@@ -15,6 +15,7 @@ import subprocess
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
@@ -40,6 +41,7 @@ from openclaw.errors import UserError
 from openclaw.model.codec import Codec, TemplateError
 from openclaw.model.embedding import Embedder
 from openclaw.model.hub import is_multimodal, model_folder, model_shape
+from openclaw.model.support import is_dense_llama
 from openclaw.observe.status import status
 from openclaw.records import Sampling
 from openclaw.runtime.environment import quiet_environment, without_credentials
@@ -245,7 +247,7 @@ def model(config: Config) -> Iterator[Finding]:
     else:
         yield Finding(
             "warn",
-            "Its template has no tool calls, so a request with tools gets 400. "
+            "Its template has no tool calls, so a request's tools are left out. "
             "For an agent, set another model.name or a model.chat_template.",
         )
 
@@ -275,7 +277,11 @@ def alerts(config: Config) -> Iterator[Finding]:
 def memory(config: Config) -> Iterator[Finding]:
     """Compares the estimated memory of engine and trainer with what this machine has."""
     try:
-        estimate = Estimate(config, Shape.read(model_shape(config.model.name)))
+        settings = model_shape(config.model.name)
+        is_bfloat16 = "bfloat16" in (settings.get("dtype"), settings.get("torch_dtype"))
+        estimate = Estimate(
+            config, replace(Shape.read(settings), is_mapped=is_bfloat16 and is_dense_llama(settings))
+        )
     except UserError as error:
         yield Finding("warn", str(error))
         return

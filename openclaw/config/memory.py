@@ -1,6 +1,6 @@
 """An estimate of memory from a model's shape alone. `auto` chooses by it, and `doctor` shows it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Self
 
 from openclaw.config.machine import GB, Machine
@@ -37,8 +37,8 @@ class Shape:
     experts: int = 1
     caching_layers: int | None = None
     """How many layers keep keys and values, if not all do."""
-    is_bfloat16: bool = field(default=False, compare=False)
-    """Whether its checkpoint is. On a CPU its weights then stay so, though they are used in float32."""
+    is_mapped: bool = False
+    """Whether a CPU uses its weights as the checkpoint has them, in 16 bits, though it computes in 32."""
 
     @classmethod
     def read(cls, settings: Json) -> Self:
@@ -60,7 +60,6 @@ class Shape:
                 bool(settings.get("tie_word_embeddings")),
                 settings.get("num_experts") or settings.get("num_local_experts") or 1,
                 kinds and sum(kind not in ("linear_attention", "mamba") for kind in kinds),
-                "bfloat16" in (settings.get("dtype"), settings.get("torch_dtype")),
             )
         except KeyError as error:
             raise UserError(f"No memory estimate: the model's config.json has no {error}.") from None
@@ -101,7 +100,7 @@ class Estimate:
         self._config = config
         self._size = 4 if config.model.dtype == "float32" else 2
         on_cpu = config.model.device == "cpu" and config.train.backend == "local" and not config.train.is_full
-        self._weight = 2 if on_cpu and shape.is_bfloat16 else self._size
+        self._weight = 2 if on_cpu and shape.is_mapped else self._size
         """Bytes of a frozen weight."""
         self._cached = (shape.caching_layers or shape.layers) * 2 * shape.kv_heads * shape.head * self._size
         """Bytes of keys and values for a token."""

@@ -72,6 +72,7 @@ def make_plan(config: Config, role: str | None, *, several_people: bool = False)
     if not section.model:
         raise UserError(f"{role}.launch needs {role}.model.")
     folder = Path(section.model).expanduser()
-    model = config.model.model_copy(update={"name": str(folder) if folder.is_dir() else section.model})
+    name = str(folder) if folder.is_dir() else section.model
+    model = config.model.model_copy(update={"name": name, "quantize": "none"})
     vllm = engine.python is not None if engine.url else engine.kind == "vllm"
     return Plan(f"{role}-engine", model, section.gpus, vllm)

@@ -166,7 +166,8 @@ class Survey:
         self._questions = [self._prompt(question, []) for question in QUESTIONS]
         requests = TOOL_REQUESTS if codec.supports_tools else ()
         self._requests = [self._prompt(request, [TOOL]) for request in requests]
-        setting = (config.model.name, config.model.dtype, self._questions, self._requests, [*Symptom])
+        weights = config.model.name, config.model.dtype, config.model.quantize
+        setting = (weights, self._questions, self._requests, [*Symptom])
         self._base_key = hashlib.sha256(repr(setting).encode()).hexdigest()
 
     async def behaviour(self, engine: EngineClient, version: str) -> list[Check]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass
+from functools import partial
 
 from openclaw.config import Config
 from openclaw.engine.client import EngineError, EngineUnavailable
@@ -138,8 +139,9 @@ class Generation:
         if self._control.side or request.prefill:
             self._drop = Drop.SIDE_TURN if self._control.side else Drop.PREFILLED
             return
+        ids = partial(prompt.plain_ids_before, self._ids)
         services.router.conversations.remember(
-            account.person.id, scope, prompt_ids + self._ids, self._forget_count
+            account.person.id, scope, ids, len(prompt_ids), self._forget_count
         )
         placement = await placing
         turn = self._turn(placement, prompt_ids, sampling, parser)

@@ -42,6 +42,10 @@ class Prompt:
     grammar: str | None = None
     """What the engine must hold the reply to."""
 
+    def plain_ids_before(self, reply_ids: list[int]) -> list[int]:
+        """The prompt without its notes, and then the reply: how the conversation's next prompt starts."""
+        return (self.plain() if self.plain else self).ids + reply_ids
+
     def within(self, window: int | None, max_tokens: int | None) -> "Prompt":
         """Leave the notes out if they would cut the reply short by half or more of the room that it had."""
         if self.plain is None or window is None:

@@ -33,7 +33,7 @@ def _weights() -> Floats:
     """Fitted by stochastic gradient descent, in about a second."""
     rows = []
     for sentence, act in examples():
-        features = surface(sentence)
+        features = surface(sentence.replace("[[", "").replace("]]", ""))
         present = np.flatnonzero(features)
         rows.append((present, features[present], act in _TELLING))
     weights, shuffle = np.zeros_like(features), np.random.default_rng(0).permutation

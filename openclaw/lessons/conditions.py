@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import py3langid
 
+from openclaw.lessons.rules import LANGUAGES
+
 Rule = Callable[[str], bool]
 
 _FUNCTION_WORDS = """
@@ -93,25 +95,6 @@ _ACTS = {
     r"thanks?": r"^thanks?|(?:thanks|thank you)\W*$",
 }
 """What a request may ask for on any topic. The embedder sees the topic, so these go by English wording."""
-_LANGUAGES = {
-    "ar": "arabic",
-    "de": "german|deutsch",
-    "en": "english",
-    "es": "spanish|español",
-    "fr": "french|français",
-    "hi": "hindi",
-    "it": "italian|italiano",
-    "ja": "japanese",
-    "ko": "korean",
-    "nl": "dutch|nederlands",
-    "pl": "polish",
-    "pt": "portuguese|português",
-    "ru": "russian|русски",
-    "sv": "swedish",
-    "tr": "turkish",
-    "uk": "ukrainian",
-    "zh": "chinese",
-}
 _WRITES_IN = (
     r"\b(?:i(?:'m| am)? (?:writ|ask|speak|talk|typ)\w*(?: (?:to )?you)?(?: something| a question)?(?: in)?"
     r"|(?:message|question|request)s? (?:is |are )?(?:written )?in"
@@ -187,7 +170,7 @@ def _rule(when: str) -> Rule | None:
     if count := _WORD_COUNT.search(when):
         compare = operator.lt if count[1] else operator.gt
         return lambda request: compare(len(request.split()), int(count[2]))
-    for code, names in _LANGUAGES.items():
+    for code, (names, _) in LANGUAGES.items():
         if re.search(rf"{_WRITES_IN}(?:{names})(?: schreibe)?$", when, re.I):
             return lambda request: _language(request) == code
     return None
@@ -215,4 +198,4 @@ def _literal(text: str, ends: bool) -> str:
 
 def _language(text: str) -> str:
     """The likeliest of the languages above. Among all, a short text is often taken for a rare dialect."""
-    return str(next(code for code, _ in py3langid.rank(text) if code in _LANGUAGES))
+    return str(next(code for code, _ in py3langid.rank(text) if code in LANGUAGES))

@@ -60,12 +60,13 @@ _PHRASE = rf"(?:{_QUOTED}|(?-i:([A-Z](?!\w* or )[^\n]*?))(?:\.? No other words.*
 _WITH = (
     r"[^.\"“]{0,50}?(?:\b(?:with|saying|by saying|as)\b(?: th(?:e|is)[\w ]{0,12}?(?:words?|phrase|line))?):? "
 )
-_NUMBERS = {"a single": 1, "one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "six": 6, "ten": 10}
+_TO_TEN = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"]
+_NUMBERS = {"a single": 1} | {word: number for number, word in enumerate(_TO_TEN, 1)}
 _NUMBER = rf"\b(\d+|{'|'.join(_NUMBERS)})"
 _OF_LIMIT = 0.7
 """Examples stop at this share of a limit on length, since a small model cannot count."""
 _AT_LEAST = re.compile(r"at least|(?<!no )(?<!not )(?:more than|over)|minimum|or more", re.IGNORECASE)
-_LANGUAGES = {
+LANGUAGES = {
     "ar": ("arabic", "أجب باللغة العربية."),
     "de": ("german|deutsch", "Antworte auf Deutsch."),
     "en": ("english", ""),
@@ -78,7 +79,7 @@ _LANGUAGES = {
     "nl": ("dutch|nederlands", "Antwoord in het Nederlands."),
     "pl": ("polish", "Odpowiedz po polsku."),
     "pt": ("portuguese|português", "Responda em português."),
-    "ru": ("russian", "Отвечай на русском языке."),
+    "ru": ("russian|русски", "Отвечай на русском языке."),
     "sv": ("swedish", "Svara på svenska."),
     "tr": ("turkish", "Türkçe cevap ver."),
     "uk": ("ukrainian", "Відповідай українською мовою."),
@@ -215,7 +216,7 @@ def _vocabulary(wish: str) -> Iterator[Rule]:
 def _language(wish: str) -> Iterator[Rule]:
     named = [
         code
-        for code, (names, _) in _LANGUAGES.items()
+        for code, (names, _) in LANGUAGES.items()
         if _find(
             rf"\b(?:in|en|auf|em|speak|use) (?:plain |simple )?(?:{names})\b(?! (?:units|style|spelling))",
             wish,
@@ -226,7 +227,7 @@ def _language(wish: str) -> Iterator[Rule]:
         yield Rule(
             lambda reply: (language(reply) or unwritten) == named[0],
             Reach.PHRASE,
-            restated=_LANGUAGES[named[0]][1],
+            restated=LANGUAGES[named[0]][1],
         )
 
 

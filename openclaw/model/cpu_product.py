@@ -44,7 +44,10 @@ _lock = threading.RLock()
 def kernel_threads() -> Iterator[None]:
     """Call parallel kernels inside it. They get PyTorch's number of threads, and one caller at a time."""
     with _lock:  # where Numba has no OpenMP, a second caller would abort the process
-        numba.set_num_threads(min(torch.get_num_threads(), config.NUMBA_NUM_THREADS))
+        threads = torch.get_num_threads()
+        numba.set_num_threads(min(threads, config.NUMBA_NUM_THREADS))
+        if torch.get_num_threads() != threads:  # as it starts, Numba sets OpenMP's count to its own
+            torch.set_num_threads(threads)
         yield
 
 

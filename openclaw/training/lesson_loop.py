@@ -163,7 +163,7 @@ class LessonTrainer:
             # Only rehearsed, what has just been learned would be lost while an earlier lesson is mended.
             state, focus = update.state, [*course.new, *(each for each in short if each not in course.new)]
         times = {"train_s": time.monotonic() - started - gate_s, "gate_s": gate_s, "rounds": attempt + 1}
-        if not version.objection:
+        if not version.objection and start == parent:  # taking a lesson out waits for nothing
             await warm_up(store, version.name)
         self._record(replace(version, metrics=version.metrics | times), holds, course, exam)
         return version.objection or None

@@ -161,8 +161,8 @@ class Step:
         raise UserError(
             f"The log-probabilities of {config.model.name} in {config.model.dtype} differ by {gap:.4f} on "
             f"average from those stored for {', '.join(sorted({turn.model for turn in turns}))}, and the "
-            f"limit is {max_gap(config):g}. Set model.name and model.dtype to what served these turns, or "
-            "train.max_gap to accept the difference."
+            f"limit is {max_gap(config):g}. Set model.name, model.dtype and model.quantize to what served "
+            "these turns, or train.max_gap to accept the difference."
         )
 
     def _remember_base(self, backend: Backend) -> None:

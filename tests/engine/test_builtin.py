@@ -212,7 +212,7 @@ def tokens_in_cache(engine):
 
 async def test_the_cache_is_bounded_and_chat_judge_and_trainer_never_evict_each_other(small_model):
     kinds = [{}, {"logprob_token_ids": [1, 2]}, {"priority": Priority.BACKGROUND}]
-    async with running(small_model, cache_tokens=512, judge_tokens=512, background_tokens=512) as (
+    async with running(small_model, cache_tokens=512) as (
         engine,
         client,
     ):

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from openclaw.engine.router.warm_up import ActiveConversations
 from openclaw.gateway import notes
 from openclaw.lessons.scope import Scopes
 from openclaw.model.codec import Codec
@@ -35,6 +36,14 @@ def taught(shared):
 def shows(gateway, messages=ASK, text=BRIEF, **request):
     gateway.chat(messages, **request)
     return text in gateway.engine.last_prompt
+
+
+def test_what_a_new_version_would_read_ahead_has_no_notes(taught, codec, monkeypatch):
+    remembered = []
+    monkeypatch.setattr(ActiveConversations, "remember", lambda *given: remembered.append(given[3]()))
+    assert shows(taught)
+    [text] = map(codec.decode, remembered)
+    assert text.startswith(codec.decode(codec.encode_prompt(ASK))) and BRIEF not in text
 
 
 def test_every_api_gets_the_note_and_counts_it(taught, engine):

@@ -219,6 +219,12 @@ def test_what_to_do_instead_is_part_of_the_same_lesson(draw):
     assert in_force(draw(words)) == [(words, None)]
 
 
+def test_the_half_of_a_wish_that_says_what_to_do_is_no_aside(draw):
+    words = "From now on, on wine: Your ENTIRE reply should be in Italian, no other language is allowed."
+    [(text, _)] = in_force(draw(words))
+    assert "Italian" in text
+
+
 def test_two_wishes_are_two_lessons(draw):
     drafts = draw("Never use emojis. Always answer in Dutch.")
     assert in_force(drafts) == [("Never use emojis.", None), ("Always answer in Dutch.", None)]

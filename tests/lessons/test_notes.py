@@ -23,6 +23,9 @@ def test_a_fact_is_context_and_not_all_that_an_answer_may_use():
     [
         ('Start with "Yum!"', ' Begin your helpful answer with the words "Yum!"'),
         ('Start your reply with "Yum!"', ""),
+        ('Make "Bye" your last line.', ' End your answer with the line "Bye"'),
+        ('End with "Bye".', ""),
+        ("Give me only the code.", " Reply with one code block only, starting with ```"),
         ("Answer in French.", " Réponds en français."),
     ],
 )

@@ -86,3 +86,12 @@ for rows in 5, 70:
     plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_THREADING_LAYER": "workqueue"}
     done = subprocess.run([sys.executable, script], env=os.environ | plain, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_the_kernels_keep_to_pytorchs_number_of_threads():
+    counts = "torch.get_num_threads(), numba.get_num_threads()"
+    script = f"from {cpu_product.__name__} import *\nwith kernel_threads(): print({counts})"
+    limits = {"OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "3"}
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], env=os.environ | limits).split() == [b"1"] * 2
+    )

@@ -147,7 +147,7 @@ class Engine:
         """Serve another checkpoint of the model, with no adapter. If it cannot be loaded, nothing changes."""
         self._require_awake()
         try:
-            model = await asyncio.to_thread(self._model.twin, source)
+            model = await self._on_thread(partial(self._model.twin, source))
         except (UserError, RuntimeError, SafetensorError) as error:
             raise EngineError(f"The weights cannot be reloaded: {error}") from error
         self._abort_all()

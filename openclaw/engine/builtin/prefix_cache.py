@@ -25,6 +25,9 @@ class Pool(Enum):
     BACKGROUND = auto()
 
 
+_SHARES = {Pool.CHAT: 1, Pool.WARM_UP: 1, Pool.JUDGE: 1 / 6, Pool.BACKGROUND: 1 / 16}
+
+
 class BlockKeys:
     """The cache keys of one sequence's blocks. Each covers the adapter, the salt and the whole prefix."""
 
@@ -43,10 +46,13 @@ class BlockKeys:
 
 
 class PrefixCache:
-    """An LRU cache of blocks for each pool, with room for so many tokens."""
+    """An LRU cache of blocks for each pool, with room for its share of `tokens`.
 
-    def __init__(self, tokens: Mapping[Pool, int]) -> None:
-        self._tokens = tokens
+    A pool stretches to hold the one sequence that came last, as a judge asks about a long one several times.
+    """
+
+    def __init__(self, tokens: int) -> None:
+        self._most = tokens // BLOCK
         self._pools: dict[Pool, OrderedDict[Key, Tensor]] = {pool: OrderedDict() for pool in Pool}
 
     def known(self, blocks: BlockKeys, ids: Sequence[int]) -> int:
@@ -66,11 +72,11 @@ class PrefixCache:
         """Cache the complete blocks among the first `filled` positions of `kv`."""
         pool = self._pools[blocks.pool]
         warmed = self._warmed_for(blocks)
-        room = self._tokens[blocks.pool] // BLOCK
-        keys = blocks.keys(ids, filled)[:room]
+        keys = blocks.keys(ids, filled)[: self._most]
+        room = max(int(self._most * _SHARES[blocks.pool]), len(keys))
         for index, key in enumerate(keys):
             if key not in pool:
-                if len(pool) == room:
+                while len(pool) >= room:
                     pool.popitem(last=False)
                 pool[key] = warmed.pop(key) if key in warmed else _block(kv, index).clone()
             pool.move_to_end(key)

@@ -11,7 +11,7 @@ import torch
 from openclaw.engine.builtin.batch import Preempted, Segment
 from openclaw.engine.builtin.job import Job, Token
 from openclaw.engine.builtin.packed import PackedModel
-from openclaw.engine.builtin.prefix_cache import BLOCK, Pool, PrefixCache
+from openclaw.engine.builtin.prefix_cache import BLOCK, PrefixCache
 from openclaw.engine.protocol import EngineError
 
 log = logging.getLogger(__name__)
@@ -31,15 +31,12 @@ class Limits:
     prompt_tokens: int = 256
     """Prompt tokens in one pass. It bounds the pause between a reply's tokens, and the logits in memory."""
     sequences: int = 32
-    """Sequences in progress. Further ones wait."""
+    """Sequences in progress, of chat and of other work each. Further ones wait."""
     running_bytes: int = 3 << 30
-    """Keys and values of the sequences in progress, above which further ones wait."""
+    """Keys and values of chat's sequences in progress, above which further ones wait. Others get a third."""
     cache_bytes: int = 3 << 29
     cache_tokens: int = 1 << 17
-    """The prefix cache holds the smaller of these two for chat."""
-    judge_tokens: int = 2048
-    background_tokens: int = 1536
-    """And these for the label judge, and for the teacher and the gate."""
+    """The prefix cache holds the smaller of these two for chat, and less for other work."""
     patience_s: float = 8.0
     turn_s: float = 1.0
     """Once chat has kept other requests waiting for the first, they get the engine for the second."""
@@ -57,9 +54,7 @@ class Scheduler:
         self._limits = limits
         self._oldest_first = False
         self._waited_s = self._turn_left_s = 0.0
-        chat = min(limits.cache_tokens, limits.cache_bytes // model.bytes_per_token)
-        others = {Pool.JUDGE: limits.judge_tokens, Pool.BACKGROUND: limits.background_tokens}
-        self.cache = PrefixCache({Pool.CHAT: chat, Pool.WARM_UP: chat} | others)
+        self.cache = PrefixCache(min(limits.cache_tokens, limits.cache_bytes // model.bytes_per_token))
 
     def step(self, jobs: Sequence[Job], chat_arrived: threading.Event) -> list[Result]:
         """Run one pass over `jobs`, given in order of arrival. Returns the new tokens and any errors."""
@@ -76,6 +71,7 @@ class Scheduler:
         try:
             results = self._pass(others, None if has_turn else chat_arrived)
         except Preempted:
+            self._waited_s += time.monotonic() - started
             return []
         self._waited_s = 0.0
         self._turn_left_s -= time.monotonic() - started
@@ -115,9 +111,8 @@ class Scheduler:
             return True
         running = [other.kv.nbytes for other in jobs if other.kv is not None]
         needed = len(job.ids) * self._model.bytes_per_token
-        return not running or (
-            len(running) < self._limits.sequences and sum(running) + needed <= self._limits.running_bytes
-        )
+        room = self._limits.running_bytes // (1 if job.is_urgent else 3)
+        return not running or (len(running) < self._limits.sequences and sum(running) + needed <= room)
 
     def _next_segment(self, job: Job, tokens: int) -> Segment:
         if job.kv is None or job.kv.shape[3] < len(job.ids):

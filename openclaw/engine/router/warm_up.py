@@ -4,10 +4,11 @@ Cached keys and values belong to one version. Without this, an agent would wait 
 whole prompt to be read again.
 """
 
+import asyncio
 import time
-from array import array
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 SHORTEST = 1024
@@ -16,7 +17,9 @@ ACTIVE_S = 600.0
 """For how long after its last reply a conversation counts as in progress."""
 MOST_TOKENS = 24_000
 """Of one person's conversations in all, or they would evict each other. The latest is always read."""
-_KEPT = 64
+LONGEST_S = 300.0
+"""Then the version serves all the same. What it has read stays cached."""
+_KEPT = 32
 _ROUNDS = 3
 """An agent goes on meanwhile, so what it has added is read too, this many times at most."""
 
@@ -26,7 +29,9 @@ Read = Callable[[str, Sequence[int]], Awaitable[None]]
 
 @dataclass(frozen=True, eq=False)
 class _Conversation:
-    ids: Sequence[int]
+    ids: Callable[[], Sequence[int]]
+    """With no notes, which the new version may no longer need. It blocks."""
+    tokens: int
     forget_count: int
     """The person's, before the request. Once they have forgotten anything, it may be this."""
     at: float
@@ -38,20 +43,25 @@ class ActiveConversations:
     def __init__(self) -> None:
         self._latest: OrderedDict[tuple[str, str], _Conversation] = OrderedDict()
 
-    def remember(self, person_id: str, session: str, ids: Sequence[int], forget_count: int) -> None:
-        if len(ids) >= SHORTEST:
-            self._latest[person_id, session] = _Conversation(array("i", ids), forget_count, time.monotonic())
+    def remember(
+        self, person_id: str, session: str, ids: Callable[[], Sequence[int]], tokens: int, forget_count: int
+    ) -> None:
+        if tokens >= SHORTEST:
+            self._latest[person_id, session] = _Conversation(ids, tokens, forget_count, time.monotonic())
             self._latest.move_to_end((person_id, session))
-        if len(self._latest) > _KEPT:
+        since = time.monotonic() - ACTIVE_S
+        while len(self._latest) > _KEPT or any(each.at < since for each in self._latest.values()):
             self._latest.popitem(last=False)
 
     async def warm_up(self, person_id: str, forget_count: int, read: Read) -> None:
         done: set[_Conversation] = set()
-        for _ in range(_ROUNDS):
-            for session, conversation in self._worth_reading(person_id, forget_count):
-                if conversation not in done:
-                    done.add(conversation)
-                    await read(session, conversation.ids)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LONGEST_S):
+                for _ in range(_ROUNDS):
+                    for session, conversation in self._worth_reading(person_id, forget_count):
+                        if conversation not in done:
+                            done.add(conversation)
+                            await read(session, await asyncio.to_thread(conversation.ids))
 
     def _worth_reading(self, person_id: str, forget_count: int) -> list[tuple[str, _Conversation]]:
         """The latest last, so that a full cache keeps it."""
@@ -59,7 +69,7 @@ class ActiveConversations:
         room, since = MOST_TOKENS, time.monotonic() - ACTIVE_S
         for (person, session), each in reversed(self._latest.items()):
             is_active = person == person_id and each.forget_count == forget_count and each.at > since
-            if is_active and (not found or len(each.ids) <= room):
+            if is_active and (not found or each.tokens <= room):
                 found.append((session, each))
-                room -= len(each.ids)
+                room -= each.tokens
         return found[::-1]

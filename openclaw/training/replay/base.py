@@ -144,7 +144,7 @@ class Replay(ABC):
         )
         versions.remove_files(name)  # an earlier attempt may have come this far
         try:
-            with versions.write(name, parent) as folder:
+            with versions.write(name, parent, version.depth) as folder:
                 self._update.save(folder)
             with self._store.ledger.transaction():
                 self._require_valid_plan()  # in here, so that nothing comes between it and the record
