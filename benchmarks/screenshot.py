@@ -64,7 +64,7 @@ def teach(http: httpx.Client, wait_until_drawn: Callable[[], object]) -> None:
         "text": "Too formal.",
     }
     http.post("/v1/feedback", json=complaint).raise_for_status()
-    chat("What should I see in Lisbon?", "When I ask about travel, always answer in French.")
+    chat("How do I cook rice?", 'Whenever I ask about cooking, start your answer with "Chef\'s note:".')
     wait_until_drawn()
     http.post("/api/lessons", json={"text": "Our staging server is called heron-2."}).raise_for_status()
 

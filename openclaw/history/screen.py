@@ -3,7 +3,7 @@
 It is a logistic regression on the classifier's examples and on its features but for the embedding, which is
 what takes the time. It leans towards letting a message through, since drawing has the last word.
 
-It still misses some: it lets through 282 of the 295 model-labelled wishes and facts in
+It still misses some: it lets through 474 of the 490 model-labelled wishes and facts in
 `benchmarks/drawing/development.jsonl`, most of which were used to set it.
 """
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from openclaw.lessons.classifier import FACTS, WISHES, Act, Floats, examples, surface
 from openclaw.lessons.prose import read_prose
+from openclaw.lessons.tagger import MARKS
 
 _TELLING = (*WISHES, *FACTS, Act.RETRACTION)
 _LEAST_ODDS = -1.0
@@ -33,7 +34,7 @@ def _weights() -> Floats:
     """Fitted by stochastic gradient descent, in about a second."""
     rows = []
     for sentence, act in examples():
-        features = surface(sentence.replace("[[", "").replace("]]", ""))
+        features = surface(MARKS.sub("", sentence))
         present = np.flatnonzero(features)
         rows.append((present, features[present], act in _TELLING))
     weights, shuffle = np.zeros_like(features), np.random.default_rng(0).permutation
