@@ -29,6 +29,11 @@ class EngineUnavailable(EngineError):
     """The engine is down, or the request was held too long. The same request may succeed later."""
 
 
+def is_transient(error: EngineError) -> bool:
+    """Whether the server is down, busy or failing, as opposed to refusing the request."""
+    return isinstance(error, EngineUnavailable) or error.status in (408, 429) or (error.status or 0) >= 500
+
+
 class Priority(IntEnum):
     """A request's `priority`. The built-in engine sets all others aside while it has one of `CHAT`."""
 

@@ -51,9 +51,13 @@ class EventLog:
     def _serving_changes(self) -> Iterator[Event]:
         if (name := self._store.versions.current()) != self._serving:
             self._serving = name
-            version = self._store.versions.get(name)
-            trained = f", trained on {version.turns} turn{'s' * (version.turns != 1)}" if version else ""
-            yield Event("version", f"Now serving {name}{trained}.")
+            yield Event("version", f"Now serving {name}{self._what_it_holds(name)}.")
+
+    def _what_it_holds(self, name: str) -> str:
+        if lessons := len(self._store.lessons.held_by(name)):
+            return f", which holds {lessons} lesson{'s' * (lessons != 1)}"
+        version = self._store.versions.get(name)
+        return f", trained on {version.turns} turn{'s' * (version.turns != 1)}" if version else ""
 
     def _alert_changes(self) -> Iterator[Event]:
         before, self._alerts = self._alerts, self._store.health.alerts()

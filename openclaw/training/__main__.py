@@ -8,6 +8,7 @@ from openclaw.config import Config
 from openclaw.engine.plan import visible_gpus
 from openclaw.runtime.stage_process import run_stage
 from openclaw.store import Store
+from openclaw.training.status import announce
 
 _NICENESS = 15
 
@@ -24,10 +25,11 @@ async def main(config: Config) -> None:
     if config.model.device == "cpu":
         give_way_to_chat()
     os.environ.update(visible_gpus(config.train.gpus))  # before torch is imported
-    from openclaw.training.loop import Trainer
-
     store = Store(config.data_dir)
     with store.processes.hold("trainer"):
+        announce(store.health, config.train, starting=True)  # first, or it seems off while torch is imported
+        from openclaw.training.loop import Trainer
+
         trainer = Trainer(config, store)
         try:
             await trainer.open()

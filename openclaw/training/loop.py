@@ -40,7 +40,6 @@ class Trainer:
     """Trains and publishes versions for all the people of `store`. The caller holds the `trainer` lock."""
 
     def __init__(self, config: Config, store: Store) -> None:
-        announce(store.health, config.train, starting=True)
         self._config = config
         self._people = People(store)
         self._rota = Rota(self._people)

@@ -7,12 +7,12 @@ from typing import Literal, TypeVar
 
 from openclaw.config.train import TrainConfig
 from openclaw.engine.client import EngineError, EngineUnavailable
+from openclaw.engine.protocol import is_transient
 from openclaw.errors import UserError
 from openclaw.records import Json, Version
 from openclaw.store import Store
 from openclaw.store.health import TRAINER_SETTINGS, Health
 from openclaw.store.people import People
-from openclaw.training.step import is_transient
 
 log = logging.getLogger(__name__)
 

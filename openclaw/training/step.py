@@ -20,7 +20,6 @@ from typing import Protocol, TypeVar
 import torch
 
 from openclaw.config import Config
-from openclaw.engine.client import EngineError, EngineUnavailable
 from openclaw.engine.probe import PLAIN_EFFECT, Probe, ProbeScores, max_gap
 from openclaw.engine.router.client import engine_asleep, until_started
 from openclaw.errors import UserError
@@ -69,11 +68,6 @@ class Retry(Protocol):
     """Runs a call to the `engine` or the `teacher`. Each source of batches decides how long to retry it."""
 
     async def __call__(self, server: str, call: Callable[[], Awaitable[_T]], /) -> _T: ...
-
-
-def is_transient(error: EngineError) -> bool:
-    """Whether the server is down, busy or failing, as opposed to refusing the request."""
-    return isinstance(error, EngineUnavailable) or error.status in (408, 429) or (error.status or 0) >= 500
 
 
 class Step:

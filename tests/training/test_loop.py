@@ -7,6 +7,8 @@ import asyncio
 import errno
 import itertools
 import shutil
+import subprocess
+import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -523,3 +525,9 @@ def test_in_low_precision_an_engine_that_skips_layers_is_found_before_any_step(
     with trainer(loop, store, "model.dtype=bfloat16", "engine.kind=vllm") as (made, run), outcome:
         assert not run(made.step())
     assert folders(store) == before
+
+
+def test_the_trainer_can_say_that_it_is_starting_before_it_has_imported_torch():
+    script = "import sys; from openclaw.config import Config; from openclaw.training import status; "
+    script += "Config().train.traits; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -12,6 +12,7 @@ from typing import Self, TypeVar
 from openclaw.config import Config
 from openclaw.engine.client import EngineError
 from openclaw.engine.probe import ProbeScores
+from openclaw.engine.protocol import is_transient
 from openclaw.errors import UserError
 from openclaw.model.codec import Codec
 from openclaw.records import BASE, Json, Standing, Turn, Version
@@ -20,7 +21,7 @@ from openclaw.store.replay_work import ReplayWork
 from openclaw.store.scan import Scan
 from openclaw.training.backends.base import Checkpoint, Means
 from openclaw.training.replay.plan import nothing_to_train_on
-from openclaw.training.step import Step, Update, is_transient, load_version
+from openclaw.training.step import Step, Update, load_version
 
 _T = TypeVar("_T")
 _COMMIT_SHARE = 0.1
