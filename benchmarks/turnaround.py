@@ -49,7 +49,8 @@ def alone(loop):
     )
     while is_learning(loop, 1):
         time.sleep(1)
-    yield Figure("From that wish to a version that holds it", time.perf_counter() - said, reply_s, "s")
+    learned_s = time.perf_counter() - said
+    yield Figure("From that wish to a version that holds it", learned_s, reply_s, "s", at_most=14)
 
 
 def amid_chat(loop):
