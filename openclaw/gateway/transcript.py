@@ -7,12 +7,12 @@ of tool arguments, their own additions, and the breaks between neighbouring mess
 
 import hashlib
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
 from openclaw.records import Message, NextState, Turn
+from openclaw.store.dialogue import THOUGHT
 from openclaw.store.replies import Mark
 from openclaw.store.serial import prefix_digests
 from openclaw.text.client_rules import ClientRules, attributed, matches, split_summary, without
@@ -22,7 +22,7 @@ STEP_BYTES = 8
 _MOST_CLIENT_LINES = 8
 """How many assistant messages of the client's own may follow our reply."""
 _SLICE = 2**16
-_THOUGHT = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
+
 _canonical_json = json.JSONEncoder(sort_keys=True).encode
 
 
@@ -224,7 +224,7 @@ def _results(step: Iterable[Message]) -> NextState | None:
 
 
 def _visible(message: Message) -> str:
-    return _THOUGHT.sub("", message["content"]) if message["role"] == "assistant" else message["content"]
+    return THOUGHT.sub("", message["content"]) if message["role"] == "assistant" else message["content"]
 
 
 def without_space(text: str) -> str:

@@ -12,7 +12,7 @@ from openclaw.store.reading import Words
 if TYPE_CHECKING:
     from openclaw.text.client_rules import ClientRules
 
-_THOUGHT = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
+THOUGHT = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
 
 
 def said_before(words: Words, stored: Collection[str], *, opens: bool) -> list[Message]:
@@ -33,7 +33,7 @@ def said_before(words: Words, stored: Collection[str], *, opens: bool) -> list[M
 
 def squeezed(text: str) -> str:
     """Without reasoning and white space, which clients change when they send a reply back."""
-    return "".join(_THOUGHT.sub("", text).split())
+    return "".join(THOUGHT.sub("", text).split())
 
 
 def flattened(value: Any, path: str = "") -> Iterator[tuple[str, str]]:

@@ -49,9 +49,7 @@ class ActiveConversations:
         if tokens >= SHORTEST:
             self._latest[person_id, session] = _Conversation(ids, tokens, forget_count, time.monotonic())
             self._latest.move_to_end((person_id, session))
-        since = time.monotonic() - ACTIVE_S
-        while len(self._latest) > _KEPT or any(each.at < since for each in self._latest.values()):
-            self._latest.popitem(last=False)
+        self._expire()
 
     async def warm_up(self, person_id: str, forget_count: int, read: Read) -> None:
         done: set[_Conversation] = set()
@@ -65,11 +63,17 @@ class ActiveConversations:
 
     def _worth_reading(self, person_id: str, forget_count: int) -> list[tuple[str, _Conversation]]:
         """The latest last, so that a full cache keeps it."""
+        self._expire()
         found: list[tuple[str, _Conversation]] = []
-        room, since = MOST_TOKENS, time.monotonic() - ACTIVE_S
+        room = MOST_TOKENS
         for (person, session), each in reversed(self._latest.items()):
-            is_active = person == person_id and each.forget_count == forget_count and each.at > since
-            if is_active and (not found or each.tokens <= room):
+            is_theirs = person == person_id and each.forget_count == forget_count
+            if is_theirs and (not found or each.tokens <= room):
                 found.append((session, each))
                 room -= each.tokens
         return found[::-1]
+
+    def _expire(self) -> None:
+        since = time.monotonic() - ACTIVE_S
+        while self._latest and (len(self._latest) > _KEPT or next(iter(self._latest.values())).at <= since):
+            self._latest.popitem(last=False)
