@@ -48,11 +48,6 @@ def print_text(line: str, style: str | None = None, end: str = "\n") -> None:
     console.out(harmless, style=style, end=end, highlight=False)
 
 
-def counted(n: int, noun: str) -> str:
-    """Such as "1 turn" or "2 turns"."""
-    return f"{n} {noun}{'s' * (n != 1)}"
-
-
 def local_time(timestamp: float) -> str:
     return time.strftime("%Y-%m-%d %H:%M", time.localtime(timestamp))
 

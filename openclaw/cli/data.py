@@ -19,7 +19,6 @@ from openclaw.cli.common import (
     JsonFlag,
     PersonOption,
     console,
-    counted,
     open_store,
     print_json,
     print_text,
@@ -28,6 +27,7 @@ from openclaw.cli.common import (
 )
 from openclaw.errors import UserError
 from openclaw.records import BASE
+from openclaw.text.counting import counted
 
 if TYPE_CHECKING:
     from openclaw.store import Store

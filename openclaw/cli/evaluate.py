@@ -22,13 +22,13 @@ from openclaw.cli.common import (
     JsonFlag,
     PersonOption,
     console,
-    counted,
     existing_store,
     flow_settings,
     print_json,
 )
 from openclaw.errors import UserError
 from openclaw.records import Exclusion, Json, Verdict
+from openclaw.text.counting import counted
 
 if TYPE_CHECKING:
     from openclaw.config import Config

@@ -13,7 +13,6 @@ from openclaw.cli.common import (
     JsonFlag,
     PersonOption,
     console,
-    counted,
     print_json,
     print_text,
     report_error,
@@ -22,6 +21,7 @@ from openclaw.cli.common import (
 from openclaw.cli.lessons import show_lessons
 from openclaw.errors import UserError
 from openclaw.records import Json
+from openclaw.text.counting import counted
 
 if TYPE_CHECKING:
     from openclaw.history.run import OnProgress

@@ -14,7 +14,6 @@ from openclaw.cli.common import (
     JsonFlag,
     PersonOption,
     console,
-    counted,
     local_time,
     open_store,
     print_json,
@@ -24,6 +23,7 @@ from openclaw.cli.common import (
 from openclaw.cli.data import is_setting, save
 from openclaw.errors import UserError
 from openclaw.records import Json, LessonKind, LessonState
+from openclaw.text.counting import counted
 from openclaw.text.unicode import well_formed
 
 if TYPE_CHECKING:

@@ -8,7 +8,6 @@ import typer
 from openclaw.cli.common import (
     JsonFlag,
     console,
-    counted,
     find_data_dir,
     local_time,
     print_json,
@@ -16,6 +15,7 @@ from openclaw.cli.common import (
     store_in,
 )
 from openclaw.errors import UserError
+from openclaw.text.counting import counted
 
 if TYPE_CHECKING:
     from openclaw.store.people import People, Person

@@ -12,13 +12,13 @@ from openclaw.cli.common import (
     JsonFlag,
     PersonOption,
     console,
-    counted,
     local_time,
     open_store,
     print_json,
     print_text,
 )
 from openclaw.errors import UserError
+from openclaw.text.counting import counted
 
 if TYPE_CHECKING:
     from openclaw.records import Json

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 import typer
 from rich.text import Text
 
-from openclaw.cli.common import Arguments, JsonFlag, PersonOption, console, counted, open_store, print_json
+from openclaw.cli.common import Arguments, JsonFlag, PersonOption, console, open_store, print_json
 from openclaw.records import Json
+from openclaw.text.counting import counted
 
 if TYPE_CHECKING:
     from openclaw.store import Store
@@ -55,7 +56,7 @@ def _show(document: Json) -> None:
         "Lessons": document["lessons_summary"],
         "Running": ", ".join(document["running"]) or "nothing",
         "Last step": document["trainer"]["last_step"],
-        "Replayed": replayed and f"{replayed:,} turn{'s' * (replayed != 1)}",
+        "Replayed": replayed and counted(replayed, "turn"),
         "Refused": refused and f"{counted(refused, 'request')}, as invalid or not allowed",
         "Linked": _tally(document["links"]),
         "Left out": _tally(document["left_out"]),

@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from openclaw.cli.common import console, counted, local_time, print_text
+from openclaw.cli.common import console, local_time, print_text
 from openclaw.cli.lessons import show_words
 from openclaw.records import BASE, Json
+from openclaw.text.counting import counted
 
 if TYPE_CHECKING:
     from openclaw.store import Store

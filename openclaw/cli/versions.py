@@ -17,7 +17,6 @@ from openclaw.cli.common import (
     JsonFlag,
     PersonOption,
     console,
-    counted,
     flow_settings,
     open_store,
     print_json,
@@ -27,6 +26,7 @@ from openclaw.cli.common import (
 from openclaw.cli.version_text import show_version, show_versions
 from openclaw.errors import UserError
 from openclaw.records import BASE, OWNER_NAME, Json
+from openclaw.text.counting import counted
 
 if TYPE_CHECKING:
     from openclaw.config import Config

@@ -19,6 +19,7 @@ from openclaw.evaluation.personas import Persona, Question, Questions
 from openclaw.evaluation.servers import Chat, Refused, Reply
 from openclaw.evaluation.subjects import Subject, user
 from openclaw.records import Json, Message
+from openclaw.text.counting import counted
 
 PRAISE = ("Perfect, thanks!", "Great, that's just how I like it.", "Thank you, that helps.")
 
@@ -137,7 +138,7 @@ class Conversation:
         notes = ["no answer"] * (not self.first.answered)
         if rewrites:
             outcome = "" if self.exchanges[-1].liked else " in vain"
-            notes.append(f"{rewrites} rewrite{'s' * (rewrites > 1)}{outcome}")
+            notes.append(f"{counted(rewrites, 'rewrite')}{outcome}")
         question = shorten(self.first.question, 40, placeholder=" …")
         said = shorten(self.said[0], 72, placeholder=" …")
         return f"{self.number:>3} {mark} {question:<40} “{said}”" + (

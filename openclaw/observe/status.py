@@ -16,6 +16,7 @@ from openclaw.store.lessons import MOST_IN_FORCE
 from openclaw.store.people import People
 from openclaw.store.turns import TurnCounts
 from openclaw.text.commands import addressed_to
+from openclaw.text.counting import counted
 
 STAGES = ("engine", "gateway", "scorer", "trainer")
 _LESSONS_WAITING = ("waiting_to_be_drawn", "waiting_to_be_trained", "waiting_to_be_removed")
@@ -207,10 +208,6 @@ def _duration(seconds: float) -> str:
 
 def _turns(n: int, kind: str = "") -> str:
     return counted(n, f"{kind}turn")
-
-
-def counted(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'s' * (n != 1)}"
 
 
 WHY: dict[str, str] = {

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from openclaw.records import Standing, Version
 from openclaw.store import Store
+from openclaw.text.counting import counted
 
 _WINDOW = 20
 
@@ -55,9 +56,9 @@ class EventLog:
 
     def _what_it_holds(self, name: str) -> str:
         if lessons := len(self._store.lessons.held_by(name)):
-            return f", which holds {lessons} lesson{'s' * (lessons != 1)}"
+            return f", which holds {counted(lessons, 'lesson')}"
         version = self._store.versions.get(name)
-        return f", trained on {version.turns} turn{'s' * (version.turns != 1)}" if version else ""
+        return f", trained on {counted(version.turns, 'turn')}" if version else ""
 
     def _alert_changes(self) -> Iterator[Event]:
         before, self._alerts = self._alerts, self._store.health.alerts()
