@@ -12,7 +12,6 @@ from openclaw.cli.common import (
     Arguments,
     JsonFlag,
     PersonOption,
-    counted,
     existing_store,
     print_json,
     print_text,
@@ -22,6 +21,7 @@ from openclaw.cli.common import (
 from openclaw.cli.versions import warn_of_what_was_taken_back
 from openclaw.errors import UserError
 from openclaw.records import BASE
+from openclaw.text.counting import counted
 
 if TYPE_CHECKING:
     from openclaw.config import Config
@@ -146,7 +146,7 @@ def export_model(
     prompt = done.path / model_export.SYSTEM_PROMPT if done.notes else None
     if prompt:
         print_text(
-            f"Not in the weights: {counted(len(done.notes), 'lesson')}. Use {prompt} as a system prompt."
+            f"Still in need of a note: {counted(len(done.notes), 'lesson')}. Use {prompt} as a system prompt."
         )
     for lesson in done.notes:
         print_text(f"  {lesson.id} {lesson.text!r}" + (f", when: {lesson.when!r}" if lesson.when else ""))

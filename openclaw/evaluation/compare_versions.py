@@ -87,14 +87,15 @@ class VersionComparison:
 
     def conclude(self, marks: dict[str, Marks]) -> Json:
         """The report, from each version's marks. For the live version, it also sets or clears the alert."""
-        tested, *references = self.versions
+        (tested, *references), store = self.versions, _evaluated_store(self._config)
         worse = [
             {"measure": measure, "than": reference.version}
             for measure, own in marks[tested.version].items()
             for reference in references
             if is_clearly_worse(own, marks[reference.version][measure])
+            and not (measure.startswith("persona:") and _lets_go(store, reference.version, tested.version))
         ]
-        store, verdict = _evaluated_store(self._config), _verdict(self.versions, worse, marks)
+        verdict = _verdict(self.versions, worse, marks)
         if tested.role == "live" and worse:
             store.health.alert(
                 EVALUATION_ALERT,
@@ -118,6 +119,14 @@ class VersionComparison:
                 for compared in self.versions
             ],
         }
+
+
+def _lets_go(store: Store, before: str, after: str) -> bool:
+    """Whether a lesson was dropped or got its note back, so the weights alone need not obey it."""
+    learned, kept = (
+        store.lessons.held_by(each) - store.lessons.held_with_note(each) for each in (before, after)
+    )
+    return not learned <= kept
 
 
 def evaluated_folder(config: Config) -> Path:

@@ -6,6 +6,7 @@ Did the new lessons take, do the earlier ones hold, and is everything outside th
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from openclaw.gate.checks import TOOL, TOOL_REQUESTS
 from openclaw.lessons.curriculum import Curriculum
 from openclaw.lessons.rules import Reach
 from openclaw.lessons.symptoms import language
@@ -23,8 +24,9 @@ _FIRST_LOOK = 2
 _TOLERATED = 2
 """How many more replies than the teacher's may fail to answer, or change their language, and a
 twentieth of them beyond that."""
-_LEAKS = 2
-"""How many may leak a lesson. Four of those prompts are the closest to its scope that the bank has."""
+_LEAKS, _WIDE_LOOK = 2, 16
+"""How many may leak a lesson, of at least so many. Of fewer, one may. Four of those prompts are the closest
+to its scope that the bank has."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,7 @@ class LessonExam:
             *(self._obedience("holds", lesson) for lesson in earlier),
             *(self._leaks(lesson) for lesson in self._curriculum.lessons if self.tallies[lesson.id].outside),
             *await self._answers(),
+            *await self._calls_under_notes(),
         ]
 
     def needs_practice(self) -> list[Lesson]:
@@ -96,9 +99,14 @@ class LessonExam:
         """Whether too few of the replies inside its scope obeyed."""
         return not self.tallies[lesson.id].reaches(TOOK if lesson in self._new else HOLDS)
 
-    def shows_promise(self) -> bool:
-        """Whether each new lesson was obeyed at least a third of the time."""
-        return all(self.tallies[lesson.id].reaches(1 / 3) for lesson in self._new)
+    def confuses(self, lesson: Lesson) -> bool:
+        """Whether it is both ignored inside its scope and applied outside."""
+        return self.ignores(lesson) and self._has_leaked(lesson)
+
+    def shows_promise(self, lesson: Lesson) -> bool:
+        """Whether it came near enough to passing that one more round may do."""
+        tally = self.tallies[lesson.id]
+        return tally.reaches(HOLDS) and len(tally.leaks) <= 2 * _LEAKS
 
     def findings(self, lesson: Lesson) -> Findings:
         """How well a new lesson took, with a reply before and after."""
@@ -112,7 +120,8 @@ class LessonExam:
         return replace(found, obeyed=tally.obeyed, asked=tally.asked)
 
     def _has_leaked(self, lesson: Lesson) -> bool:
-        return len(self.tallies[lesson.id].leaks) > _LEAKS
+        tally = self.tallies[lesson.id]
+        return len(tally.leaks) > (_LEAKS if tally.outside >= _WIDE_LOOK else 1)
 
     async def _try_new(self, lesson: Lesson) -> None:
         split, tally = self._curriculum[lesson], self.tallies[lesson.id]
@@ -134,7 +143,7 @@ class LessonExam:
         if not early:
             return
         sampling = Sampling(teacher.tokens(max(map(reach, early))), _TEMPERATURE, seed=self._seed)
-        replies = await gather_all(teacher.ask(self._version, each, sampling) for each in curriculum.survey)
+        replies = await gather_all(self._reply(each, sampling) for each in curriculum.survey)
         for lesson in early:
             outside = [
                 Trial(prompt, reply, await teacher.obeys(prompt, reply, lesson))
@@ -182,10 +191,12 @@ class LessonExam:
     async def _ask(self, prompt: Prompt, extent: Reach) -> Reply:
         # Longer than an example, for a version that obeys only as far as it was trained.
         tokens = min(2 * self._teacher.tokens(extent) + 4, self._teacher.tokens(Reach.WHOLE))
-        sampling = Sampling(tokens, _TEMPERATURE, seed=self._seed)
-        reply = await self._teacher.ask(self._version, prompt, sampling)
+        reply = await self._reply(prompt, Sampling(tokens, _TEMPERATURE, seed=self._seed))
         self._replies.append((prompt, reply, extent))
         return reply
+
+    async def _reply(self, prompt: Prompt, sampling: Sampling) -> Reply:
+        return await self._teacher.ask(self._version, prompt, sampling, self._curriculum.notes(prompt))
 
     async def _expected(self, prompt: Prompt, extent: Reach) -> Reply:
         return (await self._teacher.example(prompt, self._curriculum.fitting(prompt), extent)).reply
@@ -193,6 +204,7 @@ class LessonExam:
     def _obedience(self, name: str, lesson: Lesson) -> Check:
         tally = self.tallies[lesson.id]
         detail = f"it obeyed lesson {lesson.id} in {tally.obeyed} of {tally.asked} held-back replies"
+        detail += ", with its note" * (lesson.id in self._curriculum.noted)
         replies = tuple(
             _kept(each.prompt, each.reply, not each.obeys) for each in tally.inside if each.obeys is not None
         )
@@ -235,6 +247,28 @@ class LessonExam:
             Check("answers", silent <= allowed, unanswered, replies=answered),
             Check("language", foreign <= allowed, wrong_language, replies=spoken),
         ]
+
+    async def _calls_under_notes(self) -> list[Check]:
+        """The general checks show no note, and a model that was trained to follow one might call no tool."""
+        teacher, curriculum = self._teacher, self._curriculum
+        noted = [each for each in curriculum.lessons if each.id in curriculum.noted]
+        notes = [each for each in noted if each in self._new or not each.when]
+        if not (notes and teacher.supports_tools):
+            return []
+        prompts = [Prompt(request, tools=(TOOL,)) for request in TOOL_REQUESTS]
+
+        async def replies(model: str) -> list[Reply]:
+            sampling = Sampling(teacher.tokens(Reach.SOME), 0.0)
+            return await gather_all(teacher.ask(model, prompt, sampling, notes) for prompt in prompts)
+
+        ours = await replies(self._version)
+        failed = sum(not reply.call for reply in ours)
+        expected = sum(not reply.call for reply in await replies(teacher.root_name)) if failed > 1 else 0
+        detail = f"under its notes it failed {failed} of {len(prompts)} tool calls"
+        kept = tuple(
+            _kept(prompt, reply, not reply.call) for prompt, reply in zip(prompts, ours, strict=True)
+        )
+        return [Check("noted_calls", failed <= expected + 1, detail, replies=kept)]
 
 
 def _kept(prompt: Prompt, reply: Reply, faulty: bool) -> GateReply:

@@ -3,7 +3,7 @@
 import random
 import re
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, islice
 
@@ -92,10 +92,18 @@ class Split:
 class Curriculum:
     """The prompts of the lessons that a version is to hold. The same lessons always get the same ones."""
 
-    def __init__(self, lessons: Sequence[Lesson], scopes: Scopes, splits: Mapping[str, Split | None]) -> None:
+    def __init__(
+        self,
+        lessons: Sequence[Lesson],
+        scopes: Scopes,
+        splits: Mapping[str, Split | None],
+        noted: Collection[str] = (),
+    ) -> None:
         """A lesson without a split is left out."""
         own = {lesson: found for lesson in lessons if (found := splits[lesson.id])}
         self.lessons = list(own)
+        self.noted = frozenset(noted)
+        """The ids of the lessons that keep their note. The version is to follow it, and need do no more."""
         self._scopes = scopes
         self.survey = [*map(Prompt, scopes.survey(_SURVEYED))]
         """Held-back requests on all kinds of topic, in which the gate looks for leaks."""
@@ -126,6 +134,13 @@ class Curriculum:
         if prompt.tools:
             return [lesson for lesson in self.lessons if prompt.retry and lesson.id == prompt.lesson_id]
         return self._scopes.fitting(_bare(prompt.request), self.lessons)
+
+    def notes(self, prompt: Prompt) -> list[Lesson]:
+        """The notes that the version is shown with this prompt: those that fit, as in the gateway."""
+        noted = [lesson for lesson in self.lessons if lesson.id in self.noted]
+        if prompt in TOOL_PROMPTS[1::2]:  # whatever it asks for, no note may keep it from calling a tool
+            return noted[-1:]
+        return self._scopes.fitting(_bare(prompt.request), noted)
 
 
 async def split(lesson: Lesson, store: Store, scopes: Scopes, teacher: Teacher) -> Split | None:

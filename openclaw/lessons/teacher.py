@@ -43,7 +43,7 @@ _EFFECT = 4.0
 
 @dataclass(frozen=True)
 class Prompt:
-    """A request in its context, as the student sees it."""
+    """A request in its context, without notes."""
 
     request: str
     before: tuple[Message, ...] = ()
@@ -121,6 +121,7 @@ class Teacher:
         self._store = store
         self._codec = codec
         self.supports_tools = codec.supports_tools
+        self.root_name = root.name
         self._root = root
         self._writer = writer
         self._embedder = Embedder.load(config.lessons.embedder)
@@ -131,8 +132,8 @@ class Teacher:
         return min(_TOKENS.get(extent, most), most)
 
     def encode(self, prompt: Prompt, notes: Sequence[Lesson] = (), *, in_system: bool = False) -> list[int]:
-        messages = prompt.messages
-        noted = with_system_notes(messages, notes) if in_system else with_notes(messages, -1, notes)
+        messages, request = prompt.messages, len(prompt.before)
+        noted = with_system_notes(messages, notes) if in_system else with_notes(messages, request, notes)
         return self._codec.encode_prompt(noted, prompt.tools, template_args=NO_THINKING)
 
     async def example(
@@ -167,9 +168,11 @@ class Teacher:
         self._store.examples.put(key, kept, {*ids, *filter(None, [prompt.lesson_id])}, prompt.turn_id)
         return Example(prompt_ids, reply, targets, sound)
 
-    async def ask(self, version: str, prompt: Prompt, sampling: Sampling) -> Reply:
-        """A version's reply to a prompt with no notes."""
-        ids = self.encode(prompt)
+    async def ask(
+        self, version: str, prompt: Prompt, sampling: Sampling, notes: Sequence[Lesson] = ()
+    ) -> Reply:
+        """A version's reply to a prompt."""
+        ids = self.encode(prompt, notes)
         chunk = await self._root.engine.generate(version, ids, sampling, stop_ids=self._codec.stop_ids)
         return self._read(prompt, ids, chunk.ids)
 

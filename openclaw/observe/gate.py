@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from openclaw.records import Check, GateReply, Json, Lesson, Standing, Version
+from openclaw.text.counting import counted
 
 _TITLES = {
     "took": ("It learned the lesson", "It did not learn the lesson"),
@@ -15,6 +16,7 @@ _TITLES = {
     "repetition": ("It does not repeat itself", "It repeats itself"),
     "echo": ("It does not echo the question", "It echoes the question"),
     "tool_calls": ("It can still call tools", "It can no longer call tools"),
+    "noted_calls": ("It still calls tools under a note", "A note keeps it from calling tools"),
     "drift": ("It still writes much as the base does", "It has moved too far from how the base writes"),
     "engine": ("The engine serves what was trained", "The engine does not serve what was trained"),
 }
@@ -36,7 +38,7 @@ def gate_verdict(version: Version) -> Json:
     total, shown = len(version.checks), sum(check.conclusive for check in version.checks)
     if shown < total:
         return {"outcome": "unchecked", "summary": f"Passed {shown} of {total} checks, and failed none"}
-    return {"outcome": "passed", "summary": f"Passed {total} check{'s' * (total != 1)}"}
+    return {"outcome": "passed", "summary": f"Passed {counted(total, 'check')}"}
 
 
 def findings(

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from openclaw.observe.status import counted
 from openclaw.observe.titles import titles
 from openclaw.records import Json, Lesson, LessonKind, LessonState
 from openclaw.store import Store
 from openclaw.store.browse import first_holders, lesson_source
+from openclaw.text.counting import counted
 
 _CONVERSATIONS = 3
 
@@ -19,7 +19,8 @@ def lessons_document(store: Store) -> Json:
 
 def described(store: Store, lessons: Sequence[Lesson]) -> list[Json]:
     """Each lesson's fields, with where it came from and why it is in its state."""
-    held, hindrance = store.lessons.held_by(store.versions.current()), _hindrance(store)
+    serving, hindrance = store.versions.current(), _hindrance(store)
+    held, noted = store.lessons.held_by(serving), store.lessons.held_with_note(serving)
     holders, in_training = first_holders(store), _in_training(store) if not hindrance else None
     sources = [lesson_source(store, lesson) for lesson in lessons]
     named = titles(store, {each["session_id"] for source in sources for each in _conversations(source)})
@@ -29,10 +30,10 @@ def described(store: Store, lessons: Sequence[Lesson]) -> list[Json]:
             "source": source,
             "origin": _origin(lesson, source),
             "conversations": [each | {"title": named[each["session_id"]]} for each in _conversations(source)],
-            "learned_in": holders.get(lesson.id) if lesson.id in held else None,
+            "learned_in": holders.get(lesson.id) if lesson.id in held - noted else None,
             "why": "It is being trained now."
             if lesson.id == in_training
-            else _why(lesson, source, lesson.id in held, hindrance),
+            else _why(store, lesson, source, lesson.id in held, hindrance),
         }
         for lesson, source in zip(lessons, sources, strict=True)
     ]
@@ -73,7 +74,7 @@ def _hindrance(store: Store) -> str | None:
     return None if store.processes.is_held("trainer") else "no trainer is running"
 
 
-def _why(lesson: Lesson, source: Json, is_held: bool, hindrance: str | None) -> str:
+def _why(store: Store, lesson: Lesson, source: Json, is_held: bool, hindrance: str | None) -> str:
     detail = f": {lesson.findings.detail}" if lesson.findings and lesson.findings.detail else ""
     detail = detail.replace(f"lesson {lesson.id}", "the lesson")
     match lesson.state:
@@ -96,5 +97,7 @@ def _why(lesson: Lesson, source: Json, is_held: bool, hindrance: str | None) -> 
         return "It has an end, so it stays a note. Drop it when it is over."
     if lesson.findings and lesson.findings.given_up:
         return f"{'It does nothing' if is_retry else 'It stays a note'}, since training did not take{detail}."
+    if store.lessons.is_trained(lesson.id):
+        return f"It stays a note, which the weights need and were trained to follow{detail}."
     waiting = "It waits to be trained" if is_retry else "It is a note until it is trained"
     return f"{waiting}, and {hindrance}." if hindrance else f"{waiting}{detail}."

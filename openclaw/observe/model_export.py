@@ -36,7 +36,7 @@ class Exported:
     kept: float
     """The share of the version's change that the checkpoint's own type keeps."""
     notes: list[Lesson]
-    """In force, and not in the weights."""
+    """In force, and not obeyed by the weights alone."""
     warnings: list[str]
 
 
@@ -113,6 +113,8 @@ def _warnings(store: Store, name: str) -> list[str]:
         lesson = store.lessons.get(lesson_id)
         what = f"which is {lesson.state}: {lesson.text!r}" if lesson else "which has been forgotten."
         warnings.append(f"{name} still holds lesson {lesson_id}, {what}")
+    if noted := store.lessons.in_force_among(store.lessons.held_with_note(name)):
+        warnings.append(f"{name} was trained on the words of these notes too: {', '.join(sorted(noted))}.")
     if store.versions.holds_forgotten(name):
         warnings.append(f"{name} learned from a conversation that has since been forgotten.")
     if (version := store.versions.get(name)) and version.standing != Standing.ACCEPTED:

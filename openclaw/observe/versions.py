@@ -10,6 +10,7 @@ from openclaw.records import BASE, Json, Standing, Version
 from openclaw.store import Store, browse
 from openclaw.store.browse import Approval
 from openclaw.store.gate_replies import kept_replies
+from openclaw.text.counting import counted
 
 _POINTS = 120
 _SMOOTHING = 8
@@ -74,7 +75,9 @@ class _Registry:
             "parent_label": self._label(version.parent),
             "place": self._place(version),
             "action": self._action(version),
-            "summary": _summary(version, learned, unlearned),
+            "summary": _summary(
+                version, learned, unlearned, self._store.lessons.held_with_note(version.name)
+            ),
             "learned": learned,
             "unlearned": unlearned,
             "gate": gate_verdict(version),
@@ -119,14 +122,16 @@ class _Registry:
         return "rollback" if version.name in self.line else "promote"
 
 
-def _summary(version: Version, learned: list[Json], unlearned: list[Json]) -> str:
+def _summary(version: Version, learned: list[Json], unlearned: list[Json], with_note: set[str]) -> str:
     """What its step did. It holds nobody's words."""
     verb = "tried to learn" if version.standing is Standing.REJECTED else "learned"
-    parts = [
-        f"{what} {len(lessons)} lesson{'s' * (len(lessons) != 1)}"
-        for what, lessons in ((verb, learned), ("left out", unlearned))
-        if lessons
-    ]
+    notes = sum(lesson["id"] in with_note for lesson in learned)
+    done = (
+        (verb, len(learned) - notes, "lesson"),
+        (f"{verb} to follow", notes, "note"),
+        ("left out", len(unlearned), "lesson"),
+    )
+    parts = [f"{what} {counted(count, noun)}" for what, count, noun in done if count]
     if parts:
         return " and ".join(parts).capitalize()
     if version.method == "unknown":

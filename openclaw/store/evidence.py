@@ -187,7 +187,7 @@ class Evidence:
         If the weights that replied were thought to hold it, its note comes back.
         """
         replied = self._ledger.value("SELECT policy_version FROM turns WHERE turn_id = ?", turn_id)
-        failed = lesson.state is LessonState.LEARNED and lesson.id in self._lessons.held_by(replied)
+        failed = self._lessons.is_trained(lesson.id) and lesson.id in self._lessons.held_by(replied)
         findings = lesson.findings
         if not (failed or (findings and findings.given_up)):
             return
@@ -198,7 +198,7 @@ class Evidence:
             lesson.id,
         ).fetchall()[0]
         if findings:
-            detail = "you had to say it again after it was learned" if failed else findings.detail
+            detail = "you had to say it again after it was trained" if failed else findings.detail
             given_up = retrials > _MOST_RETRIALS
             self._lessons.record_findings(lesson.id, replace(findings, detail=detail, given_up=given_up))
 

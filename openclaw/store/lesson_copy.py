@@ -52,8 +52,9 @@ def restore_copy(store: "Store", versions: list[str]) -> int:
     for version in copy["versions"]:
         if (name := version["name"]) in versions:
             ledger.execute("UPDATE versions SET root = ? WHERE name = ?", version["root"], name)
-            for lesson_id in version["lessons"]:
-                ledger.insert("version_lessons", {"version": name, "lesson_id": lesson_id})
+            for lesson_id, with_note in version["lessons"].items():
+                row = {"version": name, "lesson_id": lesson_id, "with_note": with_note}
+                ledger.insert("version_lessons", row)
     return len(missing)
 
 
@@ -67,7 +68,11 @@ def _read_ledger(store: "Store") -> Json:
         versions = store.ledger.execute("SELECT name, root FROM versions WHERE kept AND root IS NOT NULL")
         return {
             "lessons": [dict(row) | {"said_in": json.loads(row["said_in"])} for row in lessons],
-            "versions": [
-                dict(row) | {"lessons": sorted(store.lessons.held_by(row["name"]))} for row in versions
-            ],
+            "versions": [dict(row) | {"lessons": _held(store, row["name"])} for row in versions],
         }
+
+
+def _held(store: "Store", version: str) -> dict[str, bool]:
+    """For each of a version's lessons, whether it needs the note."""
+    with_note = store.lessons.held_with_note(version)
+    return {lesson_id: lesson_id in with_note for lesson_id in sorted(store.lessons.held_by(version))}

@@ -1,7 +1,7 @@
 """The lessons: what a person wants from now on, which of them are in force, and which versions hold them.
 
-The list is the truth, and the weights follow it. A lesson is `learned` while the serving version holds it, so
-that state is never stored.
+The list is the truth, and the weights follow it. A lesson is `learned` while the serving version holds it and
+needs no note for it, so that state is never stored.
 """
 
 import secrets
@@ -29,11 +29,14 @@ IMPORTED = "import"
 
 _ALIVE = "state != 'dropped' AND replaced_by IS NULL"
 _IN_FORCE = "state = 'noted' AND replaced_by IS NULL"
-_HELD = "id IN (SELECT lesson_id FROM version_lessons WHERE version = {})"
-_SERVED = _HELD.format("(SELECT version FROM promotions ORDER BY seq DESC LIMIT 1)")
+_SERVING = "(SELECT version FROM promotions ORDER BY seq DESC LIMIT 1)"
+_TRAINED = f"NOT doubted AND id IN (SELECT lesson_id FROM version_lessons WHERE version = {_SERVING})"
+_LEARNED = (
+    "NOT doubted AND id IN (SELECT lesson_id FROM version_lessons WHERE version = {} AND NOT with_note)"
+)
 _STATE = (
     f"CASE WHEN NOT ({_ALIVE}) THEN 'dropped'"
-    f" WHEN state = 'noted' AND NOT doubted AND {_SERVED} THEN 'learned' ELSE state END"
+    f" WHEN state = 'noted' AND {_LEARNED.format(_SERVING)} THEN 'learned' ELSE state END"
 )
 
 
@@ -78,7 +81,7 @@ class Lessons:
 
     def notes(self, version: str) -> list[Lesson]:
         """Those that belong in the prompt when `version` answers."""
-        condition = f"{_IN_FORCE} AND kind != 'retry' AND (doubted OR NOT {_HELD.format('?')})"
+        condition = f"{_IN_FORCE} AND kind != 'retry' AND NOT ({_LEARNED.format('?')})"
         rows, (last_rows, lessons) = self._rows(condition, version), self._last_notes
         if rows != last_rows:  # every request asks, and they seldom change
             self._last_notes = rows, (lessons := list(map(_lesson, rows)))
@@ -86,8 +89,12 @@ class Lessons:
 
     def untrained(self) -> list[Lesson]:
         """The noted wishes and retries that the trainer has yet to learn, and has not given up on."""
-        noted = self._where(f"{_IN_FORCE} AND (doubted OR NOT {_SERVED})")
+        noted = self._where(f"{_IN_FORCE} AND NOT ({_TRAINED})")
         return [lesson for lesson in noted if lesson.is_trainable]
+
+    def is_trained(self, lesson_id: str) -> bool:
+        """Whether it is in force and the serving version is thought to obey it, with its note or without."""
+        return bool(self._rows(f"id = ? AND {_IN_FORCE} AND {_TRAINED}", lesson_id))
 
     def trainable(self) -> list[Lesson]:
         """All in force that the weights could hold, whether or not the serving version does."""
@@ -235,6 +242,11 @@ class Lessons:
         rows = self._ledger.execute("SELECT lesson_id FROM version_lessons WHERE version = ?", version)
         return {lesson_id for (lesson_id,) in rows}
 
+    def held_with_note(self, version: str) -> set[str]:
+        """Those among them that it obeys only when it is shown their note."""
+        query = "SELECT lesson_id FROM version_lessons WHERE version = ? AND with_note"
+        return {lesson_id for (lesson_id,) in self._ledger.execute(query, version)}
+
     def holders(self, lesson_ids: Collection[str]) -> set[str]:
         """The versions that hold any of these."""
         query = f"SELECT version FROM version_lessons WHERE lesson_id {AMONG}"
@@ -275,7 +287,7 @@ class Lessons:
         """Whether a lesson waits to be trained into the serving version, or out of it."""
         if self._ledger.value("SELECT 1 FROM pending_deletion"):  # `forget` has yet to finish
             return False
-        serving = self._ledger.value("SELECT version FROM promotions ORDER BY seq DESC LIMIT 1")
+        serving = self._ledger.value(f"SELECT {_SERVING}")
         return bool(self.untrained() or self.stale_in(serving) or self.saw_forgotten(serving))
 
     def follow_switch(self, leaving: str, serving: str, *, taken_back: bool) -> None:

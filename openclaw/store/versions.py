@@ -228,11 +228,13 @@ class Versions:
         turn_ids: Collection[str] = (),
         *,
         lessons: Collection[str] | None = None,
+        with_notes: Collection[str] = (),
         root: str = BASE,
     ) -> None:
         """Record a version, and the turns that a replay made it from. That alone does not serve it.
 
-        A version that was trained on `lessons` names all that it holds, and the `root` beneath them.
+        A version that was trained on `lessons` names all that it holds, and the `root` beneath them. It
+        holds some only `with_notes`.
         """
         row = asdict(version) | {"taken_back": None, "root": None if lessons is None else root}
         row |= {"metrics": serial.dumps(version.metrics).decode(), "checks": checks_json(version.checks)}
@@ -248,7 +250,8 @@ class Versions:
                 ],
             )
             for lesson_id in set(lessons or ()):
-                self._ledger.insert("version_lessons", {"version": version.name, "lesson_id": lesson_id})
+                held = {"version": version.name, "lesson_id": lesson_id, "with_note": lesson_id in with_notes}
+                self._ledger.insert("version_lessons", held)
                 self._ledger.execute_many(  # with an empty range of revisions: no verdict was trained on
                     "INSERT OR IGNORE INTO version_turns (turn_id, version, revision) VALUES (?, ?, -1)",
                     [(turn_id, version.name) for turn_id in self._lessons.evidence(lesson_id)],
@@ -267,6 +270,7 @@ class Versions:
         turns: Sequence[JudgedTurn],
         *,
         lessons: Collection[str] | None = None,
+        with_notes: Collection[str] = (),
         root: str | None = None,
     ) -> None:
         """The commit point of a step: the version, the pointer and the data position move together.
@@ -276,7 +280,8 @@ class Versions:
         with self._ledger.transaction():
             new = {lesson.id for lesson in self._lessons.untrained()}.intersection(lessons or ())
             said_in = {turn_id for lesson_id in new for turn_id in self._lessons.evidence(lesson_id)}
-            self.add(version, lessons=lessons, root=root or self._lessons.root_of(version.parent))
+            root = root or self._lessons.root_of(version.parent)
+            self.add(version, lessons=lessons, with_notes=with_notes, root=root)
             revisions = dict.fromkeys(said_in) | {judged.turn.turn_id: judged.revision for judged in turns}
             self._ledger.execute_many(
                 "REPLACE INTO version_turns (turn_id, version, since, revision)"

@@ -5,7 +5,8 @@ The online loop and a replay both use a `Course`. It stores nothing but the teac
 
 import math
 import random
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain, cycle, islice, zip_longest
 from typing import NamedTuple, Self, TypeVar
@@ -82,6 +83,7 @@ class Course:
         teacher: Teacher,
         held: Sequence[Lesson],
         new: Sequence[Lesson],
+        noted: Collection[str] = (),
     ) -> Self:
         """Find each lesson's prompts, and leave out the new ones that there is no way to train."""
         splits = {lesson.id: await split(lesson, store, scopes, teacher) for lesson in [*held, *new]}
@@ -90,7 +92,7 @@ class Course:
             if why := await _obstacle(lesson, splits[lesson.id], teacher):
                 unfit[lesson.id] = why
         fit = [lesson for lesson in new if lesson.id not in unfit]
-        return cls(config, teacher, Curriculum([*held, *fit], scopes, splits), fit, unfit)
+        return cls(config, teacher, Curriculum([*held, *fit], scopes, splits, noted), fit, unfit)
 
     async def minibatches(
         self, focus: Sequence[Lesson], attempt: int, emphasis: Mapping[str, float] = _EVEN
@@ -171,7 +173,7 @@ class Course:
             self.teacher.example(each.prompt, self.curriculum.fitting(each.prompt), each.extent)
             for each in distinct.values()
         )
-        examples = dict(zip(distinct, written, strict=True))
+        examples = dict(zip(distinct, map(self._as_shown, distinct.values(), written), strict=True))
         return [
             _sample(example, each, self.curriculum.fitting(each.prompt))
             for each in wanted
@@ -179,6 +181,11 @@ class Course:
             and (example.reply.call or each.prompt not in TOOL_PROMPTS)
             and len(example.prompt_ids) + len(example.reply.ids) <= self._config.max_tokens
         ]
+
+    def _as_shown(self, wanted: _Wanted, example: Example) -> Example:
+        """With the notes in its prompt that the version will still be shown."""
+        notes = self.curriculum.notes(wanted.prompt)
+        return replace(example, prompt_ids=self.teacher.encode(wanted.prompt, notes)) if notes else example
 
 
 async def _obstacle(lesson: Lesson, prompts: Split | None, teacher: Teacher) -> str | None:

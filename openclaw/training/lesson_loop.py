@@ -14,19 +14,25 @@ from openclaw.gate.lessons import LessonExam
 from openclaw.lessons.retries import find_retry
 from openclaw.lessons.scope import Scopes
 from openclaw.model.codec import TemplateError
-from openclaw.records import Check, Draft, Exclusion, Findings, Lesson, LessonState, Standing, Version
+from openclaw.records import (
+    Check,
+    Draft,
+    Exclusion,
+    Findings,
+    Lesson,
+    LessonState,
+    Standing,
+    Version,
+)
 from openclaw.store import Store
 from openclaw.store.lessons import LessonRefused
 from openclaw.training.course import Course
+from openclaw.training.rounds import MOST_ROUNDS, Round, next_round
 from openclaw.training.status import TrainerStatus
 from openclaw.training.step import NoUpdateError, Step, Update, load_version
 
 log = logging.getLogger(__name__)
 
-ROUNDS = 4
-"""How often a step trains on, and asks the gate again, before it gives up."""
-_IF_IGNORED, _IF_LEAKING = 2.0, 0.4
-"""In the next round a lesson's examples count for this much against its anchors, by how it fell short."""
 _PAGE = 16
 _NO_EXAMPLE = "no example of it both obeys the other lessons and fits in train.max_tokens"
 
@@ -133,43 +139,46 @@ class LessonTrainer:
     async def _run_course(self, parent: str, start: str, held: list[Lesson], new: list[Lesson]) -> str | None:
         store, config, started = self._store, self._config, time.monotonic()
         teacher = await self._step.lesson_teacher(store, store.lessons.root_of(parent))
-        plan = partial(Course.plan, config.train, store, self._scopes, teacher, held, new)
+        noted = store.lessons.held_with_note(parent) & {lesson.id for lesson in new}
+        noted |= store.lessons.held_with_note(start)
+        plan = partial(Course.plan, config.train, store, self._scopes, teacher, held, new, noted)
         course = await self._status.retry("engine", plan)
         if new and not course.new:
             self._status.skipped(why := course.unfit[new[0].id])
             return why
-        state, focus, gate_s = load_version(store, start, config), course.new, 0.0
-        emphasis: dict[str, float] = {}
-        holds = [*held, *course.new]  # also one that has no examples left to rehearse
-        for attempt in range(ROUNDS):
+        first = now = Round(load_version(store, start, config), course.new, frozenset(noted))
+        holds, gate_s = [*held, *course.new], 0.0  # also one that has no examples left to rehearse
+        for number in range(MOST_ROUNDS):
             self._require_valid(parent, holds)
-            self._status.enter("training")
-            batches = await self._status.retry(
-                "engine", partial(course.minibatches, focus, attempt, emphasis)
-            )
-            if focus and not (batches or attempt):
-                raise NoUpdateError(Exclusion.NO_SIGNAL, _NO_EXAMPLE)
-            update = await self._step.run_minibatches(batches, state)
+            update = await self._train_round(course, now)
             self._require_valid(parent, holds)
             self._status.enter("publishing")
             examined = time.monotonic()
-            version, exam = await self._examine(parent, update, course, attempt)
+            version, exam = await self._examine(parent, update, course, number)
             gate_s += time.monotonic() - examined
-            log.info("Round %d: %s", attempt + 1, "; ".join(check.detail for check in version.checks))
-            if not (version.objection and course.new) or (attempt and not exam.shows_promise()):
+            log.info("Round %d: %s", number + 1, "; ".join(check.detail for check in version.checks))
+            following = version.objection and course.new and next_round(first, now, update.state, exam)
+            if not following:
                 break
-            short = exam.needs_practice()
-            emphasis = {each.id: _IF_IGNORED if exam.ignores(each) else _IF_LEAKING for each in short}
-            # Only rehearsed, what has just been learned would be lost while an earlier lesson is mended.
-            state, focus = update.state, [*course.new, *(each for each in short if each not in course.new)]
-        times = {"train_s": time.monotonic() - started - gate_s, "gate_s": gate_s, "rounds": attempt + 1}
+            now = following
+        times = {"train_s": time.monotonic() - started - gate_s, "gate_s": gate_s, "rounds": number + 1}
         if not version.objection and start == parent:  # taking a lesson out waits for nothing
             await warm_up(store, version.name)
         self._record(replace(version, metrics=version.metrics | times), holds, course, exam)
         return version.objection or None
 
+    async def _train_round(self, course: Course, now: Round) -> Update:
+        self._status.enter("training")
+        course.curriculum.noted = now.noted
+        batches = await self._status.retry(
+            "engine", partial(course.minibatches, now.focus, now.attempt, now.emphasis)
+        )
+        if now.focus and not (batches or now.attempt):
+            raise NoUpdateError(Exclusion.NO_SIGNAL, _NO_EXAMPLE)
+        return await self._step.run_minibatches(batches, now.state)
+
     async def _examine(
-        self, parent: str, update: Update, course: Course, attempt: int
+        self, parent: str, update: Update, course: Course, number: int
     ) -> tuple[Version, LessonExam]:
         """Write the update as a candidate, and run the checks of its lessons and then the general ones."""
         versions = self._store.versions
@@ -178,7 +187,7 @@ class LessonTrainer:
         depth = versions.depth(parent) + 1
 
         async def examine() -> tuple[list[Check], LessonExam]:
-            exam = LessonExam(course.teacher, course.curriculum, name, seed=depth * ROUNDS + attempt)
+            exam = LessonExam(course.teacher, course.curriculum, name, seed=depth * MOST_ROUNDS + number)
             checks = await exam.run(course.new) if self._config.gate.enabled else []
             if all(check.passed for check in checks):
                 async with replica_clients(self._store) as replicas:
@@ -204,13 +213,16 @@ class LessonTrainer:
         store = self._store
         with store.ledger.transaction():
             self._require_valid(version.parent, holds)
-            for lesson in course.new:
-                store.lessons.record_findings(lesson.id, exam.findings(lesson))
+            noted = course.curriculum.noted
+            noted_again = set() if version.objection else noted - store.lessons.held_with_note(version.parent)
+            for lesson in course.curriculum.lessons:
+                if lesson in course.new or lesson.id in noted_again:
+                    store.lessons.record_findings(lesson.id, exam.findings(lesson))
             if version.objection:
                 store.versions.add(replace(version, standing=Standing.REJECTED, kept=False))
                 self._status.rejected(version.objection)
             else:
-                store.versions.publish(version, [], lessons=[each.id for each in holds])
+                store.versions.publish(version, [], lessons=[each.id for each in holds], with_notes=noted)
                 self._status.published(version)
         store.versions.prune(self._config.retention.versions, self._config.retention.full_gb)
 

@@ -10,6 +10,8 @@ from openclaw.errors import UserError
 from openclaw.evaluation.compare_versions import ComparedVersion, VersionComparison
 from openclaw.evaluation.reports import table_of
 from openclaw.evaluation.servers import live_gateway
+from openclaw.records import Draft
+from openclaw.store import Store
 from openclaw.store.people import People
 from tasks.evaluate import publish
 from tests.evaluation.scripted_gateway import ANSWERS, REFUSAL
@@ -115,3 +117,14 @@ def test_planning_creates_no_data_dir(tmp_path):
         ComparedVersion("base", "live")
     ]
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("has_its_note_back", [False, True])
+def test_weights_that_lose_a_style_are_worse_unless_its_note_is_back(tmp_path, has_its_note_back):
+    store = Store(tmp_path)
+    lesson = store.lessons.add(Draft("No lists."))
+    learned = publish_lessons(store, lesson)
+    live = publish_lessons(store, lesson, with_notes=[lesson.id] * has_its_note_back)
+    marks = {name: {"persona:prose": [name == learned] * 20} for name in ("base", learned, live)}
+    report = VersionComparison(load_config([f"data_dir={tmp_path}"])).conclude(marks)
+    assert bool(report["worse"]) != has_its_note_back

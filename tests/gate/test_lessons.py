@@ -11,6 +11,7 @@ from openclaw.records import Draft
 from openclaw.training.course import Course
 from tests.support.scripted_model import ScriptedModels, answer
 
+CALL = '<tool_call>\n{"name": "get_weather", "arguments": {"city": "Lima"}}\n</tool_call>'
 GERMAN = "Das kommt ganz darauf an, wie viel Zeit Sie haben und was Sie am Ende erreichen wollen."
 
 
@@ -76,6 +77,23 @@ def test_a_lesson_that_is_ignored_lost_or_leaked_is_rejected_and_practised(exami
 )
 def test_a_version_that_obeys_but_no_longer_answers_is_rejected(examine, reply, check):
     assert check in examine(lambda opening, request: f"{opening} {reply.format(request)}")[0]
+
+
+@pytest.mark.parametrize(("under_the_note", "passes"), [(CALL, True), ("Chef: It is sunny.", False)])
+def test_a_version_must_still_call_tools_under_a_note(
+    store, codec, tiny_model, scopes, under_the_note, passes
+):
+    def script(otherwise):
+        return lambda request, prompt: otherwise if "get_weather" in prompt else good("Chef:", request)
+
+    lesson = store.lessons.add(Draft('Start with "Chef:".'))
+    models = ScriptedModels(codec)
+    teacher = models.teacher(store, tiny_model)
+    course = asyncio.run(Course.plan(TrainConfig(), store, scopes, teacher, [], [lesson], [lesson.id]))
+    models.scripts = {"base": script(CALL), "v1": script(under_the_note)}
+    checks = asyncio.run(LessonExam(teacher, course.curriculum, "v1", seed=0).run([lesson]))
+    assert [check.passed for check in checks if check.name == "noted_calls"] == [passes]
+    assert lesson.text in models.prompts[-1]
 
 
 def test_a_request_on_which_the_teacher_cannot_obey_either_does_not_count(store, codec, tiny_model, scopes):

@@ -206,6 +206,14 @@ def test_a_lesson_that_must_be_said_again_gets_its_note_back_and_two_more_tries(
     assert store.lessons.notes(publish_lessons(store, lesson))  # a version that only rehearses it
 
 
+def test_a_note_that_was_trained_and_must_be_said_again_is_trained_again(chats, store):
+    lesson = chats.book.teach(CELSIUS)
+    publish_lessons(store, lesson, with_notes=[lesson.id])
+    assert not store.lessons.training_due()
+    chats.follow_up("a", CELSIUS)
+    assert store.lessons.training_due()
+
+
 def test_the_same_and_the_opposite_are_found_among_many_lessons(chats, store):
     celsius = chats.book.teach(CELSIUS)
     for number in range(15):

@@ -101,7 +101,7 @@ def lose_ledger(store):
 def test_a_recovery_brings_the_lessons_back_as_suggestions(store):
     said, taught = said_in(store, "chat", "No lists."), store.lessons.add(Draft("Be brief.", "I am at work"))
     dropped = store.lessons.add(Draft("Shout."))
-    version = publish_lessons(store, said, dropped)
+    version = publish_lessons(store, said, dropped, with_notes=[said.id])
     store.lessons.drop(dropped.id)
     lose_ledger(store)
 
@@ -113,6 +113,7 @@ def test_a_recovery_brings_the_lessons_back_as_suggestions(store):
         (taught.id, "I am at work", "suggested"),
     ]
     assert store.lessons.root_of(version) == BASE and store.lessons.stale_in(version) == {said.id, dropped.id}
+    assert store.lessons.held_with_note(version) == {said.id}
     assert [lesson["id"] for lesson in forget(store, session_id="chat").lessons] == [said.id]
 
 

@@ -8,10 +8,12 @@ from types import SimpleNamespace
 import pytest
 
 from openclaw.config import load_config
+from openclaw.lessons.rules import Reach
 from openclaw.lessons.scope import Scopes
 from openclaw.lessons.teacher import Teacher
 from openclaw.model.codec import TemplateError
-from openclaw.records import BASE, Draft, Findings, LessonKind
+from openclaw.observe.lessons import lessons_document
+from openclaw.records import BASE, Draft, Findings, LessonKind, LessonState
 from openclaw.store.forgetting import forget
 from openclaw.training import lesson_loop
 from openclaw.training.status import TrainerStatus
@@ -19,21 +21,26 @@ from tests.support.scripted_model import ScriptedModels
 from tests.support.turns import add_judged, publish_lessons
 
 AHOY = Draft('Start with "Ahoy".')
+CHEF = Draft('Start with "Chef:".', "I ask about cooking")
 
 
 @pytest.fixture
 def step(store, codec, tiny_model, embedder, monkeypatch):
-    """Runs one step, and calls `meanwhile` where the weights would be trained."""
+    """Runs one step, calls `meanwhile` where the weights would be trained, and returns the rounds."""
     monkeypatch.setattr(lesson_loop, "load_version", lambda *_: None)
     monkeypatch.setattr(lesson_loop, "replica_clients", lambda _: nullcontext())
 
     def run(*settings, meanwhile=lambda: None):
+        rounds = []
+
         async def lesson_teacher(*_):
             return ScriptedModels(codec).teacher(store, tiny_model)
 
-        async def run_minibatches(*_):
+        async def run_minibatches(batches, state):
             meanwhile()
-            return SimpleNamespace(state=None, metrics={}, save=lambda _: None)
+            prompts = [codec.decode(sample.prompt_ids) for batch in batches for sample in batch]
+            rounds.append(SimpleNamespace(prompts=prompts, state=state))
+            return SimpleNamespace(state=len(rounds), metrics={}, save=lambda _: None)
 
         async def examine(*_):
             return []
@@ -49,6 +56,7 @@ def step(store, codec, tiny_model, embedder, monkeypatch):
         gate, status = SimpleNamespace(examine=examine), TrainerStatus(store)
         trainer = lesson_loop.LessonTrainer(config, store, backend, gate, status, Scopes(embedder))
         assert asyncio.run(trainer.step())
+        return rounds
 
     return run
 
@@ -119,12 +127,69 @@ def test_a_lesson_that_was_ignored_counts_for_more_in_the_next_round_and_is_then
         emphases.append(emphasis)
         return await minibatches(course, focus, attempt, emphasis)
 
-    async def plain(teacher, version, prompt, sampling):
+    async def plain(teacher, version, prompt, sampling, notes):
         return (await teacher.example(prompt, [])).reply
 
     monkeypatch.setattr(lesson_loop.Course, "minibatches", watched)
     monkeypatch.setattr(Teacher, "ask", plain)
     ahoy = store.lessons.add(AHOY)
     step("gate.enabled=true")
-    assert emphases == [{}, {ahoy.id: 2.0}]
+    assert emphases == [{}, {ahoy.id: 2.0}] * 2  # without its note, and with it
     assert store.versions.current() == BASE and store.lessons.get(ahoy.id).findings.given_up
+
+
+@pytest.fixture
+def needs_the_note(monkeypatch):
+    """Every version obeys the notes that it is shown, and nothing else."""
+
+    async def ask(teacher, version, prompt, sampling, notes):
+        return (await teacher.example(prompt, notes, Reach.SOME)).reply
+
+    monkeypatch.setattr(Teacher, "ask", ask)
+
+
+@pytest.mark.usefixtures("needs_the_note")
+def test_a_lesson_that_the_weights_cannot_hold_alone_keeps_its_note_and_is_trained_with_it(store, step):
+    chef = store.lessons.add(CHEF)
+    rounds = step("gate.enabled=true")
+    assert [each.state for each in rounds] == [None, 1, None]  # the last starts over
+    shown = [sum(CHEF.text in prompt for prompt in each.prompts) for each in rounds]
+    assert shown[:2] == [0, 0] and 0 < shown[2] < len(rounds[2].prompts)
+    version, [entry] = store.versions.current(), lessons_document(store)["lessons"]
+    assert store.lessons.held_with_note(version) == {chef.id} and not store.lessons.training_due()
+    assert [lesson.id for lesson in store.lessons.notes(version)] == [chef.id]
+    assert (entry["state"], entry["learned_in"]) == (LessonState.NOTED, None)
+    assert "trained to follow" in entry["why"] and "8 of 8" in entry["why"]
+    store.lessons.drop(chef.id)
+    step()
+    assert store.versions.current() == BASE
+
+
+@pytest.mark.usefixtures("needs_the_note")
+def test_an_earlier_lesson_that_is_lost_gets_its_note_back_and_does_not_block_the_next(store, step):
+    chef = store.lessons.add(CHEF)
+    publish_lessons(store, chef)
+    penny = store.lessons.add(Draft('Start with "Penny:".', "I ask about personal finance"))
+    step("gate.enabled=true")
+    assert store.lessons.held_with_note(store.versions.current()) == {chef.id, penny.id}
+
+
+def test_a_note_is_kept_and_rehearsed_when_other_lessons_come_and_go(store, step):
+    dropped, chef = store.lessons.add(replace(AHOY, text="No lists.")), store.lessons.add(CHEF)
+    publish_lessons(store, dropped, chef, with_notes=[chef.id])
+    added = Draft('Start with "Penny:".', "I ask about personal finance")
+    for change in (lambda: store.lessons.drop(dropped.id), lambda: store.lessons.add(added)):
+        change()
+        [trained] = step()
+        assert store.lessons.held_with_note(store.versions.current()) == {chef.id}
+        assert any(CHEF.text in prompt for prompt in trained.prompts)
+        assert not any(added.text in prompt for prompt in trained.prompts)
+
+
+def test_a_note_that_came_back_with_a_later_lesson_goes_again_with_it(store, step):
+    chef, later = store.lessons.add(CHEF), store.lessons.add(AHOY)
+    publish_lessons(store, chef)
+    publish_lessons(store, chef, later, with_notes=[chef.id])
+    store.lessons.drop(later.id)
+    step()
+    assert store.lessons.get(chef.id).state is LessonState.LEARNED

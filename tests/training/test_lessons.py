@@ -17,6 +17,7 @@ from openclaw.records import BASE, Draft
 from openclaw.store import Store
 from openclaw.training.loop import Trainer
 from tests.support.loop import cli, running
+from tests.support.turns import publish_lessons
 from tests.support.waiting import eventually
 from tests.training.replay.stored import replay, tensors
 
@@ -124,6 +125,13 @@ def test_a_replay_trains_the_lessons_in_force_and_promotion_examines_them(loop, 
     with pytest.raises(UserError, match=f"rejected {name}: it obeyed lesson {ahoy.id} in 0 of"):
         asyncio.run(promote(store, codec, config, name))
     assert store.versions.current() == BASE
+
+
+def test_a_replay_keeps_the_note_of_a_lesson_that_needs_it(loop, store):
+    ahoy = say(loop, store, AHOY)
+    publish_lessons(store, ahoy, with_notes=[ahoy.id])
+    name = replay(load_config([*loop.arguments, "gate.enabled=false"]))["version"]
+    assert store.lessons.held_with_note(name) == {ahoy.id}
 
 
 @pytest.mark.slow

@@ -50,6 +50,8 @@ class Position:
     """Why each unreadable shard could not be read."""
     unfit: dict[str, str] = field(default_factory=dict)
     """For each chosen lesson that there is no way to train, why."""
+    noted: list[str] = field(default_factory=list)
+    """The lessons that keep their note, since the loop had found that they need it."""
     practice: list[str] | None = None
     """The lessons that fell short after the latest round. None until that has been examined."""
     version: str | None = None

@@ -52,6 +52,9 @@ class LessonReplay(Replay):
         position, epochs = self._position, self._config.replay.epochs
         progress(self._progress(position.steps, max(epochs, position.steps), "rounds"))
         self._require_valid_plan()
+        if not position.steps:
+            sources = self._config.replay.start, self._store.versions.current()
+            position.noted = [id_ for each in sources for id_ in self._store.lessons.held_with_note(each)]
         course = await self._plan_course(step)
         if not position.steps:
             position.unfit = course.unfit
@@ -69,7 +72,8 @@ class LessonReplay(Replay):
             progress(self._progress(position.steps, max(epochs, position.steps), "rounds"))
 
     def _add(self, version: Version, turn_ids: list[str]) -> None:
-        self._store.versions.add(version, lessons=self._inherited.union(self._trained()), root=self._root)
+        held = self._inherited.union(self._trained())
+        self._store.versions.add(version, lessons=held, with_notes=self._position.noted, root=self._root)
 
     def _trained(self) -> list[str]:
         return [id_ for id_ in self._syllabus.lesson_ids if id_ not in self._position.unfit]
@@ -79,9 +83,10 @@ class LessonReplay(Replay):
         held = [each for each in store.lessons.in_force() if each.id in self._inherited and each not in new]
         scopes = Scopes(Embedder.load(self._config.lessons.embedder))
         teacher = await step.lesson_teacher(store, self._root)
-        return await retry(
-            "engine", partial(Course.plan, self._config.train, store, scopes, teacher, held, new)
+        plan = partial(
+            Course.plan, self._config.train, store, scopes, teacher, held, new, self._position.noted
         )
+        return await retry("engine", plan)
 
     async def _count_turns(self, step: Step) -> None:
         """A turn counts as trained if a lesson from it is. Only those are held to the agreement check."""

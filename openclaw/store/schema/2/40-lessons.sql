@@ -62,6 +62,7 @@ CREATE INDEX versions_by_root ON versions (root);
 CREATE TABLE version_lessons (
     version TEXT NOT NULL,
     lesson_id TEXT NOT NULL,
+    with_note INTEGER NOT NULL DEFAULT 0, -- it was trained to follow the lesson's note, and still needs that
     PRIMARY KEY (version, lesson_id)
 ) WITHOUT ROWID;
 
