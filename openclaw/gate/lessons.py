@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from openclaw.gate.checks import TOOL, TOOL_REQUESTS
 from openclaw.lessons.curriculum import Curriculum
 from openclaw.lessons.rules import Reach
-from openclaw.lessons.symptoms import language
+from openclaw.lessons.symptoms import is_in_language, language
 from openclaw.lessons.teacher import Prompt, Reply, Teacher, reach
 from openclaw.records import Check, Findings, GateReply, Lesson, Sampling
 from openclaw.runtime.concurrency import gather_all
@@ -231,7 +231,7 @@ class LessonExam:
             expected = await self._expected(prompt, max(extent, Reach.SOME))
             return (
                 not answers(prompt, reply) and answers(prompt, expected),
-                foreign and spoken != language(expected.text),
+                foreign and not is_in_language(expected.text, str(spoken)),
             )
 
         found = await gather_all(faults(*each) for each in self._replies)

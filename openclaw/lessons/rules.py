@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache, partial
 
-from openclaw.lessons.symptoms import language, words
+from openclaw.lessons.symptoms import is_in_language, words
 
 
 class Reach(IntEnum):
@@ -223,12 +223,7 @@ def _language(wish: str) -> Iterator[Rule]:
         )
     ]
     if len(named) == 1 and not re.search(r"\b(?:word|phrase|translation|too|also)\b", wish, re.IGNORECASE):
-        unwritten = "en" if named == ["en"] else None  # a reply that is too short to tell shows no change
-        yield Rule(
-            lambda reply: (language(reply) or unwritten) == named[0],
-            Reach.PHRASE,
-            restated=LANGUAGES[named[0]][1],
-        )
+        yield Rule(partial(is_in_language, code=named[0]), Reach.PHRASE, restated=LANGUAGES[named[0]][1])
 
 
 def _characters(wish: str) -> Iterator[Rule]:

@@ -21,7 +21,7 @@ _REFUSAL = re.compile(
 _CODE = re.compile(r"```.*?(```|\Z)", re.DOTALL)
 _LEAD_IN = re.compile(r"\A(?:subject:|title:|# ).{0,100}\Z|:\Z", re.IGNORECASE)
 _FEWEST_LETTERS = 40
-"""The language of a shorter text cannot be told."""
+"""The language of a shorter text is only a guess."""
 
 
 class Symptom(StrEnum):
@@ -54,13 +54,18 @@ def only_begins(reply: str) -> bool:
     return bool(_LEAD_IN.search(reply.strip()))
 
 
-def language(text: str) -> str | None:
+def language(text: str, fewest_letters: int = _FEWEST_LETTERS) -> str | None:
     """The ISO 639 code of the prose in a text. None if there is too little to tell."""
     prose = _CODE.sub("", text).lower()
-    if sum(len(letter.encode()) for letter in prose if letter.isalpha()) < _FEWEST_LETTERS:
+    if sum(len(letter.encode()) for letter in prose if letter.isalpha()) < fewest_letters:
         return None
     code, confidence = _identifier().classify(prose)
     return str(code) if confidence > 0.5 else None
+
+
+def is_in_language(text: str, code: str) -> bool:
+    """A short text counts as English, which shows no change, and as another language if that is the guess."""
+    return language(text) in (code, None) if code == "en" else language(text, _FEWEST_LETTERS // 3) == code
 
 
 def words(text: str) -> list[str]:

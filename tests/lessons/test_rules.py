@@ -15,6 +15,7 @@ ENGLISH = "To sleep well, go to bed at the same time every night and avoid coffe
         ("End with a question.", "Boil it. Is that clear?", "Is that clear? Boil it."),
         ("Add a postscript starting with P.S.", "Boil it.\nP.S. Use salt too.", "Boil it."),
         ("Answer in French.", FRENCH, ENGLISH),
+        ("Answer in German.", "Die Sonne scheint heute nicht.", "The sun is not out today."),
         ("Don't answer in French, use English.", ENGLISH, FRENCH),
         ("Write in all caps.", "BOIL IT.", "Boil it."),
         ("lowercase only please", "boil it.", "Boil it."),
