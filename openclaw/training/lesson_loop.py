@@ -111,8 +111,11 @@ class LessonTrainer:
         start = self._last_clean(parent, learned)
         held = [lesson for lesson in learned if lesson.id in lessons.held_by(start)]
         new_again = [lesson for lesson in learned if lesson not in held and lesson.is_trainable]
-        if not (held or new_again) or await self._learn(parent, start, held, new_again):
-            with self._store.ledger.transaction():  # the others are notes again, and are learned one by one
+        if new_again and not await self._learn(parent, start, held, new_again):
+            return
+        # The later lessons are notes again, and are learned one by one.
+        if not held or await self._learn(parent, start, held, []):
+            with self._store.ledger.transaction():
                 self._require_valid(parent, [])
                 self._store.versions.return_to_root()
                 self._status.skipped(f"{root} serves again, without what was dropped or forgotten")
@@ -188,7 +191,8 @@ class LessonTrainer:
 
         async def examine() -> tuple[list[Check], LessonExam]:
             exam = LessonExam(course.teacher, course.curriculum, name, seed=depth * MOST_ROUNDS + number)
-            checks = await exam.run(course.new) if self._config.gate.enabled else []
+            # With nothing new these weights have passed before, and only chance could fail them now.
+            checks = await exam.run(course.new) if self._config.gate.enabled and course.new else []
             if all(check.passed for check in checks):
                 async with replica_clients(self._store) as replicas:
                     checks = await self._gate.examine(replicas, name) + checks

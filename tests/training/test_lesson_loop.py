@@ -193,3 +193,18 @@ def test_a_note_that_came_back_with_a_later_lesson_goes_again_with_it(store, ste
     store.lessons.drop(later.id)
     step()
     assert store.lessons.get(chef.id).state is LessonState.LEARNED
+
+
+@pytest.mark.parametrize("later", [[], [AHOY]], ids=["the last", "before one that now fails"])
+def test_dropping_a_lesson_never_costs_the_ones_that_were_learned_before_it(store, step, monkeypatch, later):
+    async def plain(teacher, version, prompt, sampling, notes):
+        return (await teacher.example(prompt, [], Reach.SOME)).reply
+
+    monkeypatch.setattr(Teacher, "ask", plain)
+    chef, dropped = store.lessons.add(CHEF), store.lessons.add(Draft("No lists."))
+    publish_lessons(store, chef)
+    publish_lessons(store, chef, dropped, *map(store.lessons.add, later))
+    store.lessons.drop(dropped.id)
+    step("gate.enabled=true")
+    assert store.lessons.held_by(store.versions.current()) == {chef.id}
+    assert [each.text for each in store.lessons.untrained()] == [each.text for each in later]
