@@ -123,10 +123,7 @@ class VersionComparison:
 
 def _lets_go(store: Store, before: str, after: str) -> bool:
     """Whether a lesson was dropped or got its note back, so the weights alone need not obey it."""
-    learned, kept = (
-        store.lessons.held_by(each) - store.lessons.held_with_note(each) for each in (before, after)
-    )
-    return not learned <= kept
+    return not store.lessons.learned_by(before) <= store.lessons.learned_by(after)
 
 
 def evaluated_folder(config: Config) -> Path:

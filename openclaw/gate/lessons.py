@@ -250,8 +250,7 @@ class LessonExam:
 
     async def _calls_under_notes(self) -> list[Check]:
         """The general checks show no note, and a model that was trained to follow one might call no tool."""
-        teacher, curriculum = self._teacher, self._curriculum
-        noted = [each for each in curriculum.lessons if each.id in curriculum.noted]
+        teacher, noted = self._teacher, self._curriculum.noted_lessons
         notes = [each for each in noted if each in self._new or not each.when]
         if not (notes and teacher.supports_tools):
             return []

@@ -135,12 +135,15 @@ class Curriculum:
             return [lesson for lesson in self.lessons if prompt.retry and lesson.id == prompt.lesson_id]
         return self._scopes.fitting(_bare(prompt.request), self.lessons)
 
+    @property
+    def noted_lessons(self) -> list[Lesson]:
+        return [lesson for lesson in self.lessons if lesson.id in self.noted]
+
     def notes(self, prompt: Prompt) -> list[Lesson]:
         """The notes that the version is shown with this prompt: those that fit, as in the gateway."""
-        noted = [lesson for lesson in self.lessons if lesson.id in self.noted]
         if prompt in TOOL_PROMPTS[1::2]:  # whatever it asks for, no note may keep it from calling a tool
-            return noted[-1:]
-        return self._scopes.fitting(_bare(prompt.request), noted)
+            return self.noted_lessons[-1:]
+        return self._scopes.fitting(_bare(prompt.request), self.noted_lessons)
 
 
 async def split(lesson: Lesson, store: Store, scopes: Scopes, teacher: Teacher) -> Split | None:

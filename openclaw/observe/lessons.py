@@ -20,7 +20,7 @@ def lessons_document(store: Store) -> Json:
 def described(store: Store, lessons: Sequence[Lesson]) -> list[Json]:
     """Each lesson's fields, with where it came from and why it is in its state."""
     serving, hindrance = store.versions.current(), _hindrance(store)
-    held, noted = store.lessons.held_by(serving), store.lessons.held_with_note(serving)
+    held, learned = store.lessons.held_by(serving), store.lessons.learned_by(serving)
     holders, in_training = first_holders(store), _in_training(store) if not hindrance else None
     sources = [lesson_source(store, lesson) for lesson in lessons]
     named = titles(store, {each["session_id"] for source in sources for each in _conversations(source)})
@@ -30,7 +30,7 @@ def described(store: Store, lessons: Sequence[Lesson]) -> list[Json]:
             "source": source,
             "origin": _origin(lesson, source),
             "conversations": [each | {"title": named[each["session_id"]]} for each in _conversations(source)],
-            "learned_in": holders.get(lesson.id) if lesson.id in held - noted else None,
+            "learned_in": holders.get(lesson.id) if lesson.id in learned else None,
             "why": "It is being trained now."
             if lesson.id == in_training
             else _why(store, lesson, source, lesson.id in held, hindrance),

@@ -247,6 +247,10 @@ class Lessons:
         query = "SELECT lesson_id FROM version_lessons WHERE version = ? AND with_note"
         return {lesson_id for (lesson_id,) in self._ledger.execute(query, version)}
 
+    def learned_by(self, version: str) -> set[str]:
+        """Those that it holds and needs no note for."""
+        return self.held_by(version) - self.held_with_note(version)
+
     def holders(self, lesson_ids: Collection[str]) -> set[str]:
         """The versions that hold any of these."""
         query = f"SELECT version FROM version_lessons WHERE lesson_id {AMONG}"

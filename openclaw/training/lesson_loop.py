@@ -14,16 +14,7 @@ from openclaw.gate.lessons import LessonExam
 from openclaw.lessons.retries import find_retry
 from openclaw.lessons.scope import Scopes
 from openclaw.model.codec import TemplateError
-from openclaw.records import (
-    Check,
-    Draft,
-    Exclusion,
-    Findings,
-    Lesson,
-    LessonState,
-    Standing,
-    Version,
-)
+from openclaw.records import Check, Draft, Exclusion, Findings, Lesson, LessonState, Standing, Version
 from openclaw.store import Store
 from openclaw.store.lessons import LessonRefused
 from openclaw.training.course import Course
