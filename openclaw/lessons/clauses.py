@@ -150,6 +150,7 @@ _FRAME = re.compile(
 """Words before a condition that ask for nothing themselves."""
 _PREDICATE = re.compile(r"(?:ha(?:s|ve) to|should|must|needs|gets) (?!you\b|i\b)", re.I)
 """The rest of a sentence whose subject only looked like a condition: "Any poem, long or short, must…"."""
+_ENDS_IN_A_VERB = re.compile(r"(?<!the )(?<!your )(?<!each )\b(?:answer|reply|respond|end|start)$", re.I)
 _ANOTHER_ORDER = re.compile(rf", (?:{_ORDER}) ", re.I)
 _BETWEEN_COMMAS = re.compile(rf"^(?!(?:{_WHEN}|{_FOR}) )[^,]+, (?P<when>(?:{_WHEN}) [^,]+), \w", re.I)
 
@@ -173,7 +174,7 @@ def split_condition(sentence: str) -> tuple[str, str | None]:
             continue
         if _is_anywhere(when):
             return split_condition(trimmed(text)) if pattern in _LEADING else (sentence, None)
-        if pattern in _TRAILING and re.search(r"(?i)\b(?:answer|reply|respond|end|start)$", text):
+        if pattern in _TRAILING and _ENDS_IN_A_VERB.search(text):
             break
         return trimmed(text), when
     for pattern in _WITHIN:
@@ -234,7 +235,8 @@ _NAMED = re.compile(
     r"(?: of mine| (?:that )?i (?:ask|have))? (?:about|on|regarding)"
     r"|for anything|for everything|^anything (?:about|on)"
     r"|(?:i|we)(?:'\w+)? (?:\w+ ){0,2}ask(?:ing)? (?:\w+ ){0,3}about)"
-    r" [^,:;.!?]+?(?= quite | a lot| often|[,:;.!?]|$)"
+    rf" [^,:;.!?]+?(?:(?:, (?!(?:{_ORDER})\b)[\w-]+(?: [\w-]+)??)+,? (?:or|and) [\w -]+?)?"
+    r"(?= quite | a lot| often|[,:;.!?]|$)"
     rf"|\b(?:for|on|about|to|handle) {_ALL}[\w+#]+ (?:questions|topics)|\b\w+[- ]related",
     re.I,
 )

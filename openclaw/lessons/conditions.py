@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import py3langid
 
 from openclaw.lessons.rules import LANGUAGES
+from openclaw.lessons.wording import FROM_NOW_ON
 
 Rule = Callable[[str], bool]
 
@@ -21,6 +22,7 @@ _FUNCTION_WORDS = """
     relating concerning concerns regarding matter matters stuff issue issues task tasks talk talking talks
     discuss discussing mention mentions mentioning bring help helping answer answers answering reply replies
     replying respond responding responses tell say make tips describe doing looking providing provide
+    come mine now later
     wenn falls immer es um geht ich du dich dir mich mir wir nach zu zum zur bei beim für über von mit der die
     das den dem ein eine einen einem etwas frage fragen thema themen mein meine meinen meinem meiner ist und
     quand lorsque si je j tu te vous on le la les l un une de du des d sur pour dans à au aux il agit parle
@@ -40,7 +42,8 @@ _WORD = re.compile(r"\w+(?:\+\+|#)?")
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|i?ed|i?es|e|y)$")
 _SHORT_SYLLABLE = re.compile(r"[^aeiou]+[aeiou][^aeiouwxy]")
 _FRAME = re.compile(
-    r"(?i)\b(?:my|the) (?:message|prompt)s?\b|\bwrit\w+ (?:to )?you\b|(?<=\w)fragen\b|에 (?:대해|대한|관한).*"
+    rf"(?i){FROM_NOW_ON}|\b(?:look\w* after|tak\w+ care of|deal\w* with)\b"
+    r"|\b(?:my|the) (?:message|prompt)s?\b|\bwrit\w+ (?:to )?you\b|(?<=\w)fragen\b|에 (?:대해|대한|관한).*"
     "|如果|每当|当|我们?|问题?|关于|有关|相关|的时候|的话|的|时|について|に関する|の?質問(?:した|する)?|聞いた|とき|時|場合|には|では|[はの]$"
 )
 _OR = re.compile(r"[,;/、，]|或者?|\b(?:or|and|oder|und|ou|et|o|y|или|и)\b", re.I)

@@ -141,6 +141,12 @@ def test_a_wish_is_one_lesson_in_the_persons_own_words(draw, words, text, when):
         ("Put the year in brackets. Same goes for opera in general, not just now.", "the year", "opera"),
         ("Any sonnet you write me, today or later, has to have a title.", "a title", "sonnet"),
         ("My aunt trusts these blindly. Could all your herb answers end with a source?", "a source", "herb"),
+        ("From now on put an emoji in the reply if I'm asking about tea.", "an emoji", "tea"),
+        (
+            "Every time the subject is darts, pool or snooker, this applies. Never use numbered lists.",
+            "numbered lists",
+            "darts, pool or snooker",
+        ),
     ],
 )
 def test_a_scope_is_found_however_it_is_worded(draw, words, text, subject):
