@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from benchmarks.lessons.cases import Cases, Wish, answers, mentions
 from benchmarks.lessons.journal import Journal
-from benchmarks.lessons.run import NOTE_PATIENCE_S, STILL_HELD, argument_of, text_of
+from benchmarks.lessons.run import NOTE_PATIENCE_S, PARTS, STILL_HELD, argument_of, text_of
 from openclaw.evaluation.problems import Problem
 from openclaw.records import Json
 
@@ -18,9 +18,8 @@ Row = tuple[str, str, str, bool | None]
 
 class Report:
     def __init__(self, cases: Cases, seeds: dict[int, Journal], base: Journal) -> None:
-        """The first of `seeds` has every part, and the others the headline."""
+        """The headline is pooled over `seeds`, and any other part is that of the first which has it."""
         self._cases, self._seeds, self._base = cases, seeds, base
-        self._first = next(iter(seeds.values()))
 
     def markdown(self) -> str:
         rows = [
@@ -32,17 +31,18 @@ class Report:
         return "\n\n".join(tables)
 
     def rows(self) -> Iterator[Row]:
-        if "follow-ups" in self._first:
-            yield from self._follow_ups()
-        for part in ("each", "headline", "weights", "facts", "drop", "retry"):
-            if f"finished {part}" in self._first:
-                yield from getattr(self, f"_{part}")()
+        runs = self._seeds.values()
+        if judged := next((run["follow-ups"] for run in runs if "follow-ups" in run), None):
+            yield from self._follow_ups(judged)
+        for part in PARTS:
+            if finished := [run for run in runs if f"finished {part}" in run]:
+                yield from getattr(self, f"_{part}")(finished if part == "headline" else finished[0])
 
-    def _follow_ups(self) -> Iterator[Row]:
+    def _follow_ups(self, judged: list[Json]) -> Iterator[Row]:
         def in_force(*kinds: str) -> Marks:
             return [
                 bool(case["lesson"]) and case["lesson"]["state"] in IN_FORCE
-                for case in self._first["follow-ups"]
+                for case in judged
                 if case["kind"] in kinds
             ]
 
@@ -50,8 +50,8 @@ class Report:
         yield _at_least("Standing wishes that do", in_force("standing", "conditional"), 0.85)
         yield "Facts that do", _share(in_force("fact")), "", None
 
-    def _each(self) -> Iterator[Row]:
-        run, wishes = self._first, self._cases.wishes
+    def _each(self, run: Journal) -> Iterator[Row]:
+        wishes = self._cases.wishes
         times = [seconds for wish in wishes if (seconds := run[f"said {wish.name}"]) is not None]
         value = f"median {statistics.median(times):.1f} s, at most {max(times):.1f} s" if times else "none"
         if never := len(wishes) - len(times):
@@ -71,8 +71,8 @@ class Report:
         yield _at_least("Said once, weights alone: obeyed in scope", obeyed, 0.8)
         yield _at_most("The same: leaked outside it", leaked, 0.05)
 
-    def _headline(self) -> Iterator[Row]:
-        runs, wishes = [run for run in self._seeds.values() if "finished headline" in run], self._cases.wishes
+    def _headline(self, runs: list[Journal]) -> Iterator[Row]:
+        wishes = self._cases.wishes
         ours, memory = ([self._obeyed(run, stage, wishes) for run in runs] for stage in ("end", "memory"))
         yield "Ten lessons in turn: obeyed in scope", _shares(ours), "≥ 80%", _rate(_pooled(ours)) >= 0.8
         yield "All ten in the system prompt", _shares(memory), "", None
@@ -101,23 +101,22 @@ class Report:
         ]
         yield "– replies that follow a conditional lesson's rule", _shares(leaked), "", None
 
-    def _weights(self) -> Iterator[Row]:
-        run, conditional = self._first, self._cases.conditional
+    def _weights(self, run: Journal) -> Iterator[Row]:
+        conditional = self._cases.conditional
         obeyed = self._obeyed(run, "end weights", self._cases.wishes)
         leaked = self._leaked(run, "end weights", "base", conditional, _pooled(w.near for w in conditional))
         yield "All ten, weights alone: obeyed in scope", _share(obeyed), "", None
         yield "The same: any rule leaked to a request just outside", _share(leaked), "", None
 
-    def _facts(self) -> Iterator[Row]:
+    def _facts(self, run: Journal) -> Iterator[Row]:
         known = [
-            answers(question, text_of(self._first[f"facts: {question}"]), fact.answer)
+            answers(question, text_of(run[f"facts: {question}"]), fact.answer)
             for fact in self._cases.facts
             for question in fact.questions
         ]
         yield _at_least("Five facts, asked in other words", known, 0.8)
 
-    def _drop(self) -> Iterator[Row]:
-        run = self._first
+    def _drop(self, run: Journal) -> Iterator[Row]:
         dropped = [wish for wish in self._cases.wishes if wish.name == run["dropped"]]
         if not dropped:
             yield "One lesson dropped", "none was in force", "The base's rate", False
@@ -131,8 +130,8 @@ class Report:
         value = f"{sum(held)} → {sum(hold)} of {len(held)}"
         yield "The others", value, "≥ 90% of what they were", sum(hold) >= 0.9 * sum(held)
 
-    def _retry(self) -> Iterator[Row]:
-        run, retry = self._first, self._cases.retry
+    def _retry(self, run: Journal) -> Iterator[Row]:
+        retry = self._cases.retry
 
         def arguments(stage: str) -> list[str]:
             messages = (run[f"{stage} retry: {request}"]["message"] for request in retry.new)

@@ -10,7 +10,8 @@ From words to the list:
     files                          reads a person's file of lessons, and writes one
 
 From the list to a prompt:
-    bank, conditions, scope        choose the lessons that fit a request
+    bank, library                  have example requests, on broad topics and on narrow subjects
+    conditions, scope              choose the lessons that fit a request
     notes                          puts them in its prompt
 
 From the list to examples:

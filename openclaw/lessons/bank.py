@@ -2,8 +2,8 @@
 
 `bank.txt` is model-written. A line that starts with `#` opens a topic and lists the names that people have
 for it. Topics share the broader names, so "programming" stands for Python, SQL and more. A line that starts
-with `+` lists terms that give the topic away, with a hyphen in a term of two words. Every other line is a
-request, in which `\\n` is a line break.
+with `+` lists terms that give the topic away, with hyphens in a term of two or three words. Every other line
+is a request, in which `\\n` is a line break.
 """
 
 import hashlib
@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import pairwise
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -23,6 +22,7 @@ from threadpoolctl import threadpool_limits
 from openclaw.lessons.conditions import stems
 from openclaw.model.embedding import Embedder, Vectors
 
+_FILE = Path(__file__).with_suffix(".txt")
 _SHARPNESS = 2.0
 _RIDGE = 0.5
 _TERM_SHARE = 0.3
@@ -37,9 +37,9 @@ class Topic:
     requests: list[str] = field(default_factory=list)
 
 
-def read_topics() -> list[Topic]:
+def read_topics(file: Path = _FILE) -> list[Topic]:
     topics: list[Topic] = []
-    for line in Path(__file__).with_suffix(".txt").read_text(encoding="utf-8").splitlines():
+    for line in file.read_text(encoding="utf-8").splitlines():
         if line.startswith("# "):
             topics.append(Topic(line[2:].split(", ")))
         elif line.startswith("+ "):
@@ -47,6 +47,26 @@ def read_topics() -> list[Topic]:
         elif line:
             topics[-1].requests.append(line.replace("\\n", "\n"))
     return topics
+
+
+class Terms:
+    """Counts each topic's terms in a text. They tell what a small embedder does not know."""
+
+    def __init__(self, topics: Sequence[Topic]) -> None:
+        self._size = len(topics)
+        self._topics_with: dict[tuple[str, ...], set[int]] = {}
+        for number, topic in enumerate(topics):
+            for term in topic.terms:
+                self._topics_with.setdefault(tuple(stems(term)), set()).add(number)
+
+    def __call__(self, text: str) -> Vectors:
+        words = stems(text)
+        counts = np.zeros(self._size, np.float32)
+        runs = {tuple(words[at : at + length]) for at in range(len(words)) for length in (1, 2, 3)}
+        for term in sorted(runs & self._topics_with.keys()):
+            topics = self._topics_with[term]
+            counts[[*topics]] += _SHORT_WORDS / max(len(words), _SHORT_WORDS) / len(topics)
+        return np.minimum(counts, 1.5)
 
 
 class Bank:
@@ -59,12 +79,10 @@ class Bank:
         self.labels = np.eye(len(topics), dtype=np.float32)[self.topic_of]
         """The true shares of each request."""
         self.topics_named: dict[str, list[int]] = {}
-        self._topics_with_term: dict[tuple[str, ...], set[int]] = {}
         for number, topic in enumerate(topics):
             for name in topic.names:
                 self.topics_named.setdefault(name, []).append(number)
-            for term in topic.terms:
-                self._topics_with_term.setdefault(tuple(stems(term)), set()).add(number)
+        self.term_counts = Terms(topics)
         self.names = list(self.topics_named)
         vectors = stored_vectors(embedder, [*self.requests, *self.names])
         self.vectors, self.name_vectors = np.split(vectors, [len(self.requests)])
@@ -84,15 +102,6 @@ class Bank:
         """How much a text belongs to each topic: about 1 if wholly, and about 0 if not at all."""
         by_meaning = similarities(self._weights, _kernel(similarities(self.vectors, vector)))
         return by_meaning + _TERM_SHARE * self.term_counts(text)
-
-    def term_counts(self, text: str) -> Vectors:
-        """How many of each topic's terms the text has. They tell what a small embedder does not know."""
-        words = stems(text)
-        counts = np.zeros(self.labels.shape[1], np.float32)
-        for term in sorted({*zip(words), *pairwise(words)} & self._topics_with_term.keys()):
-            topics = self._topics_with_term[term]
-            counts[[*topics]] += _SHORT_WORDS / max(len(words), _SHORT_WORDS) / len(topics)
-        return np.minimum(counts, 1.5)
 
 
 def similarities(rows: Vectors, vector: Vectors) -> Vectors:

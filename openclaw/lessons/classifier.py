@@ -31,7 +31,6 @@ _BUCKETS = 1 << 14
 _PENALTY = 0.06
 _STEPS = 300
 _PLAINLY = 0.7
-_PROBE = "An embedder is recognised by what it makes of this sentence."
 _CUES = (
     wording.FROM_NOW_ON,
     wording.ALWAYS,
@@ -176,8 +175,7 @@ class Classifier:
 @cache
 def _weights_for(embedder: Embedder) -> dict[str, Floats]:
     with np.load(WEIGHTS) as shipped:
-        ours, theirs = embedder([_PROBE])[0], shipped["probe"]
-        if ours.shape == theirs.shape and ours @ theirs > 0.99:
+        if embedder.gives(shipped["probe"]):
             return {name: shipped[name].astype(np.float32) for name in ("acts", "scopes")}
     return fit(embedder)
 
@@ -262,8 +260,7 @@ def _fit_acts(embedder: Embedder, labelled: Sequence[tuple[str, Act]]) -> Floats
 
 def save(embedder: Embedder) -> None:
     acts, scopes = (weights.astype(np.float16) for weights in fit(embedder).values())
-    probe = embedder([_PROBE])[0]
-    np.savez_compressed(WEIGHTS, acts=acts, scopes=scopes, probe=probe, fingerprint=fingerprint())
+    np.savez_compressed(WEIGHTS, acts=acts, scopes=scopes, probe=embedder.probe, fingerprint=fingerprint())
 
 
 if __name__ == "__main__":

@@ -1,28 +1,31 @@
-"""Decide which lessons fit a request, and find the bank's requests inside and outside a lesson's scope.
+"""Decide which lessons fit a request, and find example requests inside and outside a lesson's scope.
 
 A *fit* is a number: 0 or more means that the lesson applies, and the further from 0, the surer. A subject
-that the bank has a name for, such as cooking, is decided by the bank's classifier. A narrower one, such as
-chess, and a fact are decided by their words and their embeddings.
+that the bank has a name for, such as cooking, is decided by the bank's classifier, and one of the library's,
+such as chess, by its terms and requests. Any other, and a fact, are decided by their words and embeddings.
 """
 
 import math
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import chain, islice, zip_longest
 
 import numpy as np
 from numpy.typing import NDArray
 
 from openclaw.lessons.bank import Bank, similarities, stored_vectors
 from openclaw.lessons.conditions import act_pattern, keywords, read_condition, stems
+from openclaw.lessons.library import Library
 from openclaw.model.embedding import Embedder, Vectors, unit
 from openclaw.records import Lesson, LessonKind
 
 MAX_FACTS = 3
 MAX_INSIDE, MAX_NEAR, MAX_FAR = 40, 24, 80
 
+_SUBJECTS_SEARCHED = 4
 _PASSAGE_BYTES = 300
 _RULE_BYTES = 4000
 """How much of each end of a long request is embedded, and how much a rule about its form reads."""
@@ -34,6 +37,8 @@ _SAME_NAME = 0.8
 _CONTAINED_NAME = 0.7
 _ON_SUBJECT = 0.42
 _ON_SUBJECT_IN_TOPIC = 0.35
+_IN_LIBRARY = 0.35
+_OWN_TERM, _RIVAL_TERM = 0.3, 0.15
 _ON_FACT = 0.3
 _LIKE_FACT = 0.42
 _SHARED_WORD = 0.2
@@ -68,7 +73,7 @@ _Rows = NDArray[np.intp]
 
 @dataclass(frozen=True, slots=True)
 class ScopedRequests:
-    """Requests of the bank, to train a lesson on. The first few of each are already varied."""
+    """Requests that ship with the product, to train a lesson on. The first few of each are varied."""
 
     inside: tuple[str, ...]
     """Those that it surely fits, best first."""
@@ -84,6 +89,8 @@ class _Passage:
     keywords: frozenset[str]
     vector: Vectors
     shares: Vectors
+    terms: Vectors
+    """For each subject of the library, how many of its terms the text has."""
 
 
 _Fit = Callable[[_Passage], float]
@@ -95,6 +102,7 @@ class Scopes:
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
         self._bank = Bank.load(embedder)
+        self._library = Library.load(embedder)
         self._fact_kinds = stored_vectors(embedder, [*_BEARS_ON])
         self._name_with = {frozenset(stems(name)) - {"the"}: name for name in self._bank.names}
         self._original = self
@@ -112,6 +120,7 @@ class Scopes:
         self._condition = lru_cache(8192)(read_condition)
         self._subject = lru_cache(8192)(self._subject_fit)
         self._fact = lru_cache(8192)(self._fact_fit)
+        self._from_library = lru_cache(256)(self._search_library)
 
     def fitting(self, request: str, lessons: Iterable[Lesson]) -> list[Lesson]:
         """The lessons that apply to the request, in the order given. Of facts, only the best few."""
@@ -122,7 +131,7 @@ class Scopes:
         return all(abs(self._fit(lesson, request, [self._passage(request)])) >= _SURE for lesson in lessons)
 
     def requests(self, lesson: Lesson) -> ScopedRequests:
-        """The bank's requests on which both the classifier and their own topic give the same answer."""
+        """The bank's requests on which the classifier and their own topic agree, and the library's."""
         bank = self._bank
         fits = np.array([[self._fit(lesson, way.text, [way]) for way in ways] for ways in self._examples])
         inside = np.flatnonzero((fits[:, 0] >= 0) & (fits[:, 1] >= _SURE))
@@ -131,14 +140,17 @@ class Scopes:
             inside = self._showing(lesson.text)
         else:
             inside = self._spread(inside, np.minimum(fits[:, 0], 0.5), MAX_INSIDE)
-        if len(inside):
-            centre = unit(bank.vectors[inside].mean(axis=0))
+        room = MAX_INSIDE - len(inside)
+        more = self._from_library(lesson.when)[:room] if room and lesson.when else []
+        if vectors := [*bank.vectors[inside], *(each.vector for each in more)]:
+            centre = unit(np.mean(vectors, axis=0))
         else:
             centre = self._passage(lesson.when or lesson.text).vector
         near = self._spread(outside, 4 * similarities(bank.vectors, centre), MAX_NEAR)
         fragile = np.isin(bank.topic_of, bank.topics_named["writing"] + bank.topics_named["word problems"])
         far = self._spread(np.setdiff1d(outside, near), self._typicality + 0.25 * fragile, MAX_FAR)
-        return ScopedRequests(*(tuple(bank.requests[row] for row in rows) for rows in (inside, near, far)))
+        found = [tuple(bank.requests[row] for row in rows) for rows in (inside, near, far)]
+        return ScopedRequests((*found[0], *(each.text for each in more)), *found[1:])
 
     def survey(self, count: int) -> list[str]:
         """A sample of the whole bank, always the same."""
@@ -169,16 +181,34 @@ class Scopes:
         )
         return min(wanted if condition.subjects else 1.0, -unwanted)
 
+    def _search_library(self, when: str) -> list[_Passage]:
+        """Requests that meet the condition: of the subject that does so best, and sure ones of the next."""
+
+        def fit(passage: _Passage) -> float:
+            return self._fit(Lesson("", "", when), passage.text, [passage])
+
+        def meeting(number: int, least: float) -> Iterator[_Passage]:
+            read = map(self._read, self._library.subjects[number].requests)
+            return (passage for passage in read if fit(passage) >= least)
+
+        fits = np.array([*map(fit, self._overviews)])
+        best = [number for number in np.argsort(-fits)[:_SUBJECTS_SEARCHED] if fits[number] >= _SURE]
+        found = [meeting(number, _SURE if rank else 0) for rank, number in enumerate(best)]
+        return [*islice(filter(None, chain.from_iterable(zip_longest(*found))), MAX_INSIDE)]
+
     def _read(self, text: str) -> _Passage:
         return self._described(text, self._embedder([text])[0])
 
     def _described(self, text: str, vector: Vectors) -> _Passage:
-        return _Passage(text, keywords(text), vector, self._bank.shares(text, vector))
+        shares = self._bank.shares(text, vector)
+        return _Passage(text, keywords(text), vector, shares, self._library.term_counts(text))
 
     def _subject_fit(self, phrase: str) -> _Fit:
         bank = self._bank
         if wording := act_pattern(phrase):
             return lambda passage: 1.0 if wording.search(passage.text) else -1.0
+        if (number := self._library.named(phrase)) is not None:
+            return self._library_fit(number)
         if name := self._name_with.get(keywords(phrase)):
             return self._topic_fit(bank.topics_named[name])
         subject = self._read(phrase)
@@ -207,6 +237,17 @@ class Scopes:
             shares, top = passage.shares, int(passage.shares.argmax())
             rival = float(shares[others].max() if top in within else shares[top])
             return float(sum(map(shares.item, within))) - max(_IN_TOPIC, _OF_RIVAL * rival)
+
+        return fit
+
+    def _library_fit(self, number: int) -> _Fit:
+        direction = unit(self._library.centre(number) - self._bank.vectors.mean(axis=0))
+        is_rival = np.arange(len(self._library.subjects)) != number
+
+        def fit(passage: _Passage) -> float:
+            own, rival = passage.terms[number], passage.terms[is_rival].max()
+            terms = _OWN_TERM * math.sqrt(own) - _RIVAL_TERM * max(rival - own, 0)
+            return float(direction @ passage.vector + terms) - _IN_LIBRARY
 
         return fit
 
@@ -268,6 +309,15 @@ class Scopes:
         read = map(self._described, self._bank.requests, self._bank.vectors)
         return [
             (each, replace(each, shares=true)) for each, true in zip(read, self._bank.labels, strict=True)
+        ]
+
+    @cached_property
+    def _overviews(self) -> list[_Passage]:
+        """Each subject of the library as one passage: its name, with the centre of its requests."""
+        library = self._library
+        return [
+            self._described(subject.names[0], unit(library.centre(number)))
+            for number, subject in enumerate(library.subjects)
         ]
 
     @cached_property

@@ -24,6 +24,7 @@ MAX_TOKENS = 128
 """Only this much of the start of a text is read."""
 _MAX_CHARS = 8 * MAX_TOKENS
 _BATCH = 16
+_PROBE = "An embedder is recognised by what it makes of this sentence."
 _WORDS = "embeddings.word_embeddings.weight"
 
 
@@ -120,6 +121,15 @@ class Embedder:
         for row, tokens in enumerate(self.tokens(texts)):
             vectors[row] = tokens.states.mean(axis=0)
         return unit(vectors)
+
+    @cached_property
+    def probe(self) -> Vectors:
+        """A vector that is stored with whatever suits this embedder only."""
+        return np.asarray(self([_PROBE])[0])
+
+    def gives(self, probe: Vectors) -> bool:
+        """Whether this is the embedder that `probe` is from."""
+        return self.probe.shape == probe.shape and bool(self.probe @ probe > 0.99)
 
     def tokens(self, texts: Sequence[str], depth: float = 1.0) -> list[Tokens]:
         """Each text's tokens, after this share of the layers. The lower ones know more of grammar."""

@@ -8,15 +8,18 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 
 from benchmarks.lessons import run
+from benchmarks.lessons.__main__ import SETS
 from benchmarks.lessons.cases import Rule, answers, load, mentions
 from benchmarks.lessons.journal import Journal
 from benchmarks.lessons.report import Report, obeys
 from openclaw.errors import UserError
 from openclaw.evaluation.servers import connect
+from openclaw.lessons.bank import read_topics
+from openclaw.lessons.library import Library
 from tests.evaluation.scripted_gateway import ScriptedGateway
 
 
-@pytest.mark.parametrize("name", ["development", "development-2", "development-3", "report"])
+@pytest.mark.parametrize("name", SETS)
 def test_no_request_comes_twice_or_gives_its_answer_away(name):
     cases = load(name)
     keyed = [each for wish in cases.wishes for each in (wish.inside | wish.near).items()]
@@ -27,6 +30,12 @@ def test_no_request_comes_twice_or_gives_its_answer_away(name):
     requests = [request for request, _ in keyed] + [wish.request for wish in cases.wishes]
     assert len(set(requests)) == len(requests) == 138
     assert not [request for request, key in keyed if mentions(request, key)]
+
+
+def test_no_request_that_is_reported_on_can_be_trained_on(embedder):
+    topics = read_topics() + Library.load(embedder).subjects
+    asked = {request.casefold() for wish in load("report").wishes for request in wish.inside | wish.near}
+    assert not asked & {request.casefold() for topic in topics for request in topic.requests}
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from openclaw.lessons import bank
+from openclaw.lessons import bank, library
+from openclaw.lessons.conditions import keywords
+from openclaw.lessons.library import Library
 from openclaw.lessons.scope import MAX_FACTS, MAX_INSIDE, Scopes
 from openclaw.records import Lesson, LessonKind
 
@@ -46,6 +48,13 @@ def fact(text):
         ("for poems", "Write a haiku on frost.", "Write a story about frost."),
         ("my dog", "Should my spaniel be neutered?", "Should my cat be neutered?"),
         ("Kubernetes", "What is a Kubernetes ingress?", "Hello!"),
+        ("when I ask about chess", "What is the Sicilian Defence?", "What is a royal flush?"),
+        ("any photography question", "What does aperture control?", "How does a microwave work?"),
+        ("about looking after the baby", "How do I change a nappy?", "How do I change a tyre?"),
+        ("my mythology questions from today onwards", "What happened to Icarus?", "What day is it today?"),
+        ("I ask about coffee, now or later on", "What goes into a cappuccino?", "Can we do that later?"),
+        ("wills", "Who can be my executor?", "Will it rain tomorrow?"),
+        ("English grammar", "What does an adverb do?", "Who won at Waterloo?"),
         ("unit tests", "Write a unit test for this parser.", "How tall is a giraffe?"),
         ("when I ask about tennis", "Is a tennis serve allowed to touch the net?", "What is a free throw?"),
         ("movies or books", "Who starred in Casablanca?", "Who won at Waterloo?"),
@@ -133,6 +142,44 @@ def test_the_requests_outside_a_scope_have_writing_tasks_and_word_problems(scope
     assert {"emails", "poems", "word problems"} <= topics
 
 
+@pytest.mark.parametrize("when", ["photography", "hiking", "knitting or sewing"])
+def test_a_narrow_subject_gets_requests_that_mostly_do_not_name_it(scopes, when):
+    inside = scopes.requests(wish(when)).inside
+    assert len(inside) >= 24
+    assert sum(bool(keywords(when) & keywords(request)) for request in inside) < len(inside) / 2
+
+
+@pytest.mark.parametrize(
+    ("phrase", "subject"),
+    [
+        ("playing chess", "chess"),
+        ("chess games", "chess"),
+        ("dinosaur", "dinosaurs"),
+        ("dating", "dating"),
+        ("Go", "Go"),
+        *((phrase, None) for phrase in ("go", "training", "books", "fish", "Italian wine", "")),
+    ],
+)
+def test_a_phrase_names_a_subject_of_the_library_or_none(embedder, phrase, subject):
+    shipped = Library.load(embedder)
+    number = shipped.named(phrase)
+    assert number is None if subject is None else subject in shipped.subjects[number].names
+
+
+def test_the_shipped_centres_are_those_of_the_shipped_requests(embedder):
+    with np.load(library.CENTRES) as shipped:
+        assert shipped["fingerprint"] == Library.load(embedder).fingerprint(), (
+            "python -m openclaw.lessons.library"
+        )
+
+
+def test_only_another_embedder_has_to_embed_a_subject(embedder):
+    ours, other = Watched(embedder), Watched(embedder)
+    ours.gives, other.gives = embedder.gives, lambda _: False
+    np.testing.assert_allclose(Library(ours).centre(7), Library(other).centre(7), atol=1e-3)
+    assert (ours.texts, other.texts) == ([], Library.load(embedder).subjects[7].requests)
+
+
 def test_a_subject_that_the_bank_lacks_gets_no_requests(scopes):
     assert scopes.requests(wish("when I ask about Project Falcon")).inside == ()
 
@@ -146,8 +193,9 @@ def test_a_wish_for_every_request_gets_a_spread_that_shows_it(scopes):
     assert french.near == french.far == ()
 
 
-def test_the_bank_has_no_request_twice():
-    requests = [request.casefold() for topic in bank.read_topics() for request in topic.requests]
+def test_no_request_ships_twice(embedder):
+    topics = bank.read_topics() + Library.load(embedder).subjects
+    requests = [request.casefold() for topic in topics for request in topic.requests]
     assert len(requests) == len(set(requests))
 
 
