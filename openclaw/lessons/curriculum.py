@@ -20,7 +20,7 @@ HELD_BACK = 8
 """Prompts inside a lesson's scope that the gate asks, and that are never trained on."""
 
 _SURVEYED = 24
-_ENOUGH_REQUESTS = 28
+_ENOUGH_REQUESTS = 24
 """With fewer, the model learns the requests and not their topic."""
 _FEWEST_REQUESTS = 8
 _OWN_REQUESTS = 3
@@ -87,6 +87,9 @@ class Split:
     far: list[Prompt]
     held_inside: list[Prompt]
     held_outside: list[Prompt]
+    needs_note: bool = False
+    """The teacher had to write requests for it. Those are so alike that a model can pass the gate on them
+    and miss the scope, so they cannot show that the weights do without the note."""
 
 
 class Curriculum:
@@ -166,7 +169,7 @@ async def _split_wish(lesson: Lesson, turns: list[Turn], scopes: Scopes, teacher
     own = [prompt for turn in said_of if fits(prompt := _abridged(turn, lesson))]
     bank = scopes.requests(lesson)
     inside, near, far = ([*map(Prompt, requests)] for requests in (bank.inside, bank.near, bank.far))
-    if len(inside) < _ENOUGH_REQUESTS:
+    if is_scarce := len(inside) < _ENOUGH_REQUESTS:
         inside += filter(fits, await _more_like([*own[:1], *inside], lesson, teacher))
     if len(inside) < _FEWEST_REQUESTS:
         return None
@@ -180,6 +183,7 @@ async def _split_wish(lesson: Lesson, turns: list[Turn], scopes: Scopes, teacher
         far=_varied([prompt for prompt in far if prompt not in far[1::20]], settings, brief),
         held_inside=_varied(held, settings, brief, HELD_BACK),
         held_outside=_varied(near[1::6] + far[1::20], settings, brief),
+        needs_note=is_scarce,
     )
 
 

@@ -92,6 +92,7 @@ class Course:
             if why := await _obstacle(lesson, splits[lesson.id], teacher):
                 unfit[lesson.id] = why
         fit = [lesson for lesson in new if lesson.id not in unfit]
+        noted = {*noted, *(each.id for each in fit if (found := splits[each.id]) and found.needs_note)}
         return cls(config, teacher, Curriculum([*held, *fit], scopes, splits, noted), fit, unfit)
 
     async def minibatches(

@@ -140,7 +140,7 @@ class LessonTrainer:
         if new and not course.new:
             self._status.skipped(why := course.unfit[new[0].id])
             return why
-        first = now = Round(load_version(store, start, config), course.new, frozenset(noted))
+        first = now = Round(load_version(store, start, config), course.new, course.curriculum.noted)
         holds, gate_s = [*held, *course.new], 0.0  # also one that has no examples left to rehearse
         for number in range(MOST_ROUNDS):
             self._require_valid(parent, holds)

@@ -8,9 +8,10 @@ from types import SimpleNamespace
 import pytest
 
 from openclaw.config import load_config
+from openclaw.lessons import curriculum
 from openclaw.lessons.rules import Reach
 from openclaw.lessons.scope import Scopes
-from openclaw.lessons.teacher import Teacher
+from openclaw.lessons.teacher import Prompt, Teacher
 from openclaw.model.codec import TemplateError
 from openclaw.observe.lessons import lessons_document
 from openclaw.records import BASE, Draft, Findings, LessonKind, LessonState
@@ -59,6 +60,17 @@ def step(store, codec, tiny_model, embedder, monkeypatch):
         return rounds
 
     return run
+
+
+def test_a_lesson_whose_requests_the_teacher_had_to_write_never_loses_its_note(store, step, monkeypatch):
+    async def more_like(*_):
+        return [Prompt(f"When is stage {number} of Project Falcon due?") for number in range(30)]
+
+    monkeypatch.setattr(curriculum, "_more_like", more_like)
+    falcon = store.lessons.add(Draft('Start with "Falcon:".', "I ask about Project Falcon"))
+    [only] = step()
+    assert any(falcon.text in prompt for prompt in only.prompts)
+    assert store.lessons.held_with_note(store.versions.current()) == {falcon.id}
 
 
 def test_a_lesson_with_no_examples_left_is_still_held_and_can_be_dropped(store, step):

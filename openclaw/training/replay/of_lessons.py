@@ -56,6 +56,7 @@ class LessonReplay(Replay):
             sources = self._config.replay.start, self._store.versions.current()
             position.noted = [id_ for each in sources for id_ in self._store.lessons.held_with_note(each)]
         course = await self._plan_course(step)
+        position.noted = sorted(course.curriculum.noted)
         if not position.steps:
             position.unfit = course.unfit
             await self._count_turns(step)
