@@ -98,6 +98,6 @@ def _why(store: Store, lesson: Lesson, source: Json, is_held: bool, hindrance: s
     if lesson.findings and lesson.findings.given_up:
         return f"{'It does nothing' if is_retry else 'It stays a note'}, since training did not take{detail}."
     if store.lessons.is_trained(lesson.id):
-        return f"It stays a note, which the weights need and were trained to follow{detail}."
+        return f"It stays a note, which the model was trained to follow{detail}."
     waiting = "It waits to be trained" if is_retry else "It is a note until it is trained"
     return f"{waiting}, and {hindrance}." if hindrance else f"{waiting}{detail}."
