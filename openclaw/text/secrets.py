@@ -21,7 +21,9 @@ _LABEL = (
     r"|(?:api|access|account|auth|private|signing|encryption|license|master)[_ -]?key)"
 )
 _ASSIGNED = rf"(?:{_QUOTE}|\*\*)?\]?(?P<sign> {{0,8}}(?::=|=>|[:=](?![:=]))(?:\*\*)? {{0,8}})"
-_IN_PROSE = r"(?: (?:for|to|of|on)(?: [^\s:]{1,40}+){1,3}?)?(?: is| was|:)(?: now)?:? "
+_IN_PROSE = (
+    r"(?: (?:for|to|of|on)(?: [^\s:]{1,40}+){1,3}?)?(?: is| was|:|, (?:it's|it is|which is))(?: now)?:? "
+)
 
 _PRIVATE_KEY = (
     r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----(?P<bare>(?:[^-]++|-(?!----))*+)"
@@ -53,7 +55,8 @@ _TOLD = re.compile(
     r"|(?:door|gate|alarm|safe|access|security|recovery) code|(?:card|passport|social security) number"
     r"|mot de passe|kennwort|contraseña|senha|wachtwoord|hasło|пароль)"
     r"(?:(?: (?:for|to|of|on|du|de|für|del|da|от)(?: [^\s:]{1,40}+){1,3}?)?"
-    r"(?: (?:is|was|est|ist|lautet|es|è|é|to(?= \S*\d)|это|[-–—])|'s| ?[:=]) | (?=[^\s\d]{0,40}+\d{2}))"
+    r"(?: (?:is|was|est|ist|lautet|es|è|é|to(?= \S*\d)|это|[-–—])|'s| ?[:=]"
+    r"|[,.?] (?:it['’]?s|it is|which is)(?= \S*\d)) | (?=[^\s\d]{0,40}+\d{2}))"
     r"|密码[是为:：]|パスワードは|비밀번호는 )"
     r"(?!(?:not|never|wrong|incorrect|required|stored|kept|saved|in|an?|the|too)\b)\S",
     re.IGNORECASE,

@@ -35,6 +35,7 @@ SECRETS = [
     ("Server=db;Uid=sa;Pwd={};", "Tr0ub4dor"),
     ("mysql --password {} shop", "hunter22"),
     ("My password is {}.", "hunter2"),
+    ("Use my password, it's {}", "Gr33n-Heron-52"),
     ("The password for the router is {}, I think.", "Tr0ub4dor&3"),
     ("**Password:** `{}`", "swordfish"),
 ]
