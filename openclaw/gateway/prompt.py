@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 from openclaw.gateway.request import ApiError, ChatRequest, ContextOverflowError, unsupported
-from openclaw.lessons.notes import with_notes
+from openclaw.lessons.notes import with_bare_notes, with_notes
 from openclaw.model.codec import MAX_UNBROKEN_BYTES, Codec, TemplateError, TooManyTokens, UnbrokenText
 from openclaw.model.codec.grammar import SchemaError
 from openclaw.records import Json, Lesson, Message
@@ -93,7 +93,7 @@ def _with_schema(messages: list[Message], schema: Json | None, index: int | None
     if schema is None:
         return messages
     wish = f"Write your final answer as JSON that fits this schema: {dumps(schema).decode()}"
-    return with_notes(messages, index, [Lesson("", wish)])
+    return with_bare_notes(messages, index, [Lesson("", wish)])
 
 
 def _ids(codec: Codec, request: ChatRequest, window: int | None) -> list[int]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from openclaw.config import Config
 from openclaw.engine.client import EngineClient
-from openclaw.lessons.notes import with_notes, with_system_notes
+from openclaw.lessons.notes import with_bare_notes, with_notes, with_system_notes
 from openclaw.lessons.retries import Retry
 from openclaw.lessons.rules import Reach, Rule, is_imposed, rules_of
 from openclaw.lessons.steering import SteeredReply, Targets, certain, shared_length
@@ -131,10 +131,9 @@ class Teacher:
         most = self._config.train.fresh_tokens
         return min(_TOKENS.get(extent, most), most)
 
-    def encode(self, prompt: Prompt, notes: Sequence[Lesson] = (), *, in_system: bool = False) -> list[int]:
-        messages, request = prompt.messages, len(prompt.before)
-        noted = with_system_notes(messages, notes) if in_system else with_notes(messages, request, notes)
-        return self._codec.encode_prompt(noted, prompt.tools, template_args=NO_THINKING)
+    def encode(self, prompt: Prompt, notes: Sequence[Lesson] = ()) -> list[int]:
+        """The prompt as the gateway would serve it."""
+        return self._encode(prompt, with_notes(prompt.messages, len(prompt.before), notes))
 
     async def example(
         self, prompt: Prompt, lessons: Sequence[Lesson], extent: Reach = Reach.START
@@ -213,10 +212,19 @@ class Teacher:
         if not reply.ids or _recites(reply.text, lesson) or not self.is_on_topic(prompt, reply):
             return False
         plain, noted = await gather_all(
-            self._logprobs(self.encode(prompt, notes), reply.ids) for notes in ([], [lesson])
+            self._logprobs(self._instructed(prompt, notes), reply.ids) for notes in ([], [lesson])
         )
         gains = [after - before for before, after in zip(plain, noted, strict=True)]
         return sum(gain for gain in gains if abs(gain) > _MOVED) >= _EFFECT
+
+    def _instructed(self, prompt: Prompt, notes: Sequence[Lesson], *, in_system: bool = False) -> list[int]:
+        """The teacher's prompt. A reply of its own that answers the note is only thrown away."""
+        if in_system:
+            return self._encode(prompt, with_system_notes(prompt.messages, notes))
+        return self._encode(prompt, with_bare_notes(prompt.messages, len(prompt.before), notes))
+
+    def _encode(self, prompt: Prompt, messages: Sequence[Message]) -> list[int]:
+        return self._codec.encode_prompt(messages, prompt.tools, template_args=NO_THINKING)
 
     def _is_an_answer(self, prompt: Prompt, reply: Reply, lessons: Sequence[Lesson]) -> bool:
         """Whether a reply under notes answers the request, and not the notes, in words of its own."""
@@ -234,7 +242,7 @@ class Teacher:
         in_system = config.teacher.hint_in == "system" or (config.teacher.hint_in == "auto" and attempt == 1)
         if notes and not in_system:
             notes[0] = replace(notes[0], text=f"{_FRAME} {notes[0].text}")
-        shown = self.encode(prompt, notes, in_system=in_system)
+        shown = self._instructed(prompt, notes, in_system=in_system)
         seed = zlib.crc32(repr((shown, attempt, config.train.seed)).encode())
 
         async def generate(start: list[int], count: int) -> list[tuple[int, dict[int, float]]]:

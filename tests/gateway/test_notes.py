@@ -99,7 +99,7 @@ def test_a_prompt_with_room_to_spare_is_encoded_once(taught, monkeypatch):
 
     monkeypatch.setattr(Codec, "encode_prompt", counted)
     taught.chat(ASK)
-    assert [words for words in asked if ASKED in words] == [f"{ASKED}\n\n{BRIEF}"]
+    assert [words for words in asked if ASKED in words] == [f"{ASKED}\n\n{BRIEF}\n\n{ASKED}"]
 
 
 def test_the_note_goes_once_the_serving_version_holds_the_lesson(taught):
@@ -132,7 +132,8 @@ def test_a_tool_loop_keeps_its_prefix_and_is_captured_exactly(taught, engine, co
     assert second.prompt_ids[: len(first)] == first
     assert engine.last_prompt.count(BRIEF) == 1
     turn = taught.turn(answer["id"])
-    assert before.replace(f"\n\n{BRIEF}", "") == codec.decode(codec.encode_prompt(messages, turn.tools))
+    added = f"\n\n{BRIEF}\n\nRead the file a."
+    assert before.replace(added, "") == codec.decode(codec.encode_prompt(messages, turn.tools))
     assert (turn.prompt_ids, turn.messages, turn.request) == (first, messages, "Read the file a.")
     assert second.parent_id == turn.turn_id
     assert taught.store.shown.turns_of([taught.lesson]) >= {turn.turn_id, second.turn_id}
@@ -282,7 +283,7 @@ def test_an_unknown_lesson_is_not_found(taught):
     [(-3, None, False), (0, 1, False), (2, 5, False), (2, 2, True), (40, 9999, True), (40, None, True)],
 )
 def test_notes_never_crowd_out_the_reply(start, engine, codec, spare, max_tokens, noted):
-    engine.window = len(codec.encode_prompt([user(f"{ASKED}\n\n{BRIEF}")])) + spare
+    engine.window = len(codec.encode_prompt([user(f"{ASKED}\n\n{BRIEF}\n\n{ASKED}")])) + spare
     gateway = start()
     gateway.store.lessons.add(Draft(BRIEF))
     assert shows(gateway, reply="A", max_tokens=max_tokens) is noted
