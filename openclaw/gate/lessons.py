@@ -11,12 +11,14 @@ from openclaw.lessons.curriculum import Curriculum
 from openclaw.lessons.rules import Reach
 from openclaw.lessons.symptoms import is_in_language, language
 from openclaw.lessons.teacher import Prompt, Reply, Teacher, reach
-from openclaw.records import Check, Findings, GateReply, Lesson, Sampling
+from openclaw.records import Check, Findings, GateReply, Lesson, LessonKind, Sampling
 from openclaw.runtime.concurrency import gather_all
 
 TOOK = 0.75
 HOLDS = 0.6
 """The share of held-back replies that must obey a new lesson, and an earlier one."""
+TOOK_ALONE = 0.8
+"""The same for a new wish that would lose its note, with which it is seldom missed."""
 
 _TEMPERATURE = 0.6
 _FIRST_LOOK = 2
@@ -97,7 +99,10 @@ class LessonExam:
 
     def ignores(self, lesson: Lesson) -> bool:
         """Whether too few of the replies inside its scope obeyed."""
-        return not self.tallies[lesson.id].reaches(TOOK if lesson in self._new else HOLDS)
+        if lesson not in self._new:
+            return not self.tallies[lesson.id].reaches(HOLDS)
+        is_alone = lesson.kind is LessonKind.WISH and lesson.id not in self._curriculum.noted
+        return not self.tallies[lesson.id].reaches(TOOK_ALONE if is_alone else TOOK)
 
     def confuses(self, lesson: Lesson) -> bool:
         """Whether it is both ignored inside its scope and applied outside."""

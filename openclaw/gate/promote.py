@@ -61,7 +61,8 @@ async def _examine_lessons(store: Store, codec: Codec, config: Config, name: str
         root = Model(router, store.lessons.root_of(name))
         teacher = Teacher(config, store, await past_reasoning(codec, router), root, root)
         splits = {each.id: await split(each, store, scopes, teacher) for each in lessons}
-        curriculum = Curriculum(lessons, scopes, splits, store.lessons.held_with_note(name))
+        noted = store.lessons.held_with_note(name)
+        curriculum = Curriculum(lessons, scopes, splits, noted, store.lessons.given_up())
         exam = LessonExam(teacher, curriculum, name, EXAM_SEED)
         checks = await exam.run(new := [each for each in curriculum.lessons if each.id not in inherited])
     if all(check.passed for check in checks):

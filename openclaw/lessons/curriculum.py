@@ -5,6 +5,7 @@ import re
 import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import cycle, islice
 
 from openclaw.lessons.retries import Retry, find_retry, with_other_values
@@ -101,12 +102,14 @@ class Curriculum:
         scopes: Scopes,
         splits: Mapping[str, Split | None],
         noted: Collection[str] = (),
+        given_up: Sequence[Lesson] = (),
     ) -> None:
-        """A lesson without a split is left out."""
+        """A lesson without a split is left out. The wishes that were `given_up` stay notes, untrained."""
         own = {lesson: found for lesson in lessons if (found := splits[lesson.id])}
         self.lessons = list(own)
         self.noted = frozenset(noted)
         """The ids of the lessons that keep their note. The version is to follow it, and need do no more."""
+        self._given_up = [lesson for lesson in given_up if lesson not in own]
         self._scopes = scopes
         self.survey = [*map(Prompt, scopes.survey(_SURVEYED))]
         """Held-back requests on all kinds of topic, in which the gate looks for leaks."""
@@ -124,7 +127,10 @@ class Curriculum:
 
         self._splits = {
             lesson.id: replace(
-                each, **{part: usable(getattr(each, part), lesson) for part in ("inside", "near", "far")}
+                each,
+                inside=usable(each.inside, lesson),
+                near=usable(each.near, lesson),
+                far=usable(each.far, lesson),
             )
             for lesson, each in own.items()
         }
@@ -143,10 +149,17 @@ class Curriculum:
         return [lesson for lesson in self.lessons if lesson.id in self.noted]
 
     def notes(self, prompt: Prompt) -> list[Lesson]:
-        """The notes that the version is shown with this prompt: those that fit, as in the gateway."""
+        """The notes that the version is shown with this prompt: those that fit, as in the gateway.
+
+        It must follow a note beside those that were given up, so they are shown there. Elsewhere they are
+        not, since no example obeys them, and the model would learn to ignore them altogether.
+        """
         if prompt in TOOL_PROMPTS[1::2]:  # whatever it asks for, no note may keep it from calling a tool
             return self.noted_lessons[-1:]
-        return self._scopes.fitting(_bare(prompt.request), self.noted_lessons)
+        fitting = partial(self._scopes.fitting, _bare(prompt.request))
+        if not (notes := fitting(self.noted_lessons)):
+            return []
+        return sorted([*notes, *fitting(self._given_up)], key=lambda lesson: lesson.created_at)
 
 
 async def split(lesson: Lesson, store: Store, scopes: Scopes, teacher: Teacher) -> Split | None:

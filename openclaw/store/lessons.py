@@ -100,6 +100,11 @@ class Lessons:
         """All in force that the weights could hold, whether or not the serving version does."""
         return [lesson for lesson in self.in_force() if lesson.is_trainable]
 
+    def given_up(self) -> list[Lesson]:
+        """The wishes in force that the trainer could not teach, even with their note."""
+        wishes = (lesson for lesson in self.in_force() if lesson.kind is LessonKind.WISH)
+        return [lesson for lesson in wishes if lesson.findings and lesson.findings.given_up]
+
     def rolled_back(self, since: float = 0.0) -> set[str]:
         """The ids of the suggestions that a version held which was taken back, at that time or later."""
         rows = self._ledger.execute(

@@ -93,7 +93,8 @@ class Course:
                 unfit[lesson.id] = why
         fit = [lesson for lesson in new if lesson.id not in unfit]
         noted = {*noted, *(each.id for each in fit if (found := splits[each.id]) and found.needs_note)}
-        return cls(config, teacher, Curriculum([*held, *fit], scopes, splits, noted), fit, unfit)
+        curriculum = Curriculum([*held, *fit], scopes, splits, noted, store.lessons.given_up())
+        return cls(config, teacher, curriculum, fit, unfit)
 
     async def minibatches(
         self, focus: Sequence[Lesson], attempt: int, emphasis: Mapping[str, float] = _EVEN

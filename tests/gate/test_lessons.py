@@ -7,7 +7,7 @@ import pytest
 from openclaw.config.train import TrainConfig
 from openclaw.gate.lessons import LessonExam
 from openclaw.lessons.scope import Scopes
-from openclaw.records import Draft
+from openclaw.records import Draft, Findings
 from openclaw.training.course import Course
 from tests.support.scripted_model import ScriptedModels, answer
 
@@ -109,3 +109,30 @@ def test_a_request_on_which_the_teacher_cannot_obey_either_does_not_count(store,
     exam = LessonExam(teacher, course.curriculum, "v1", seed=0)
     asyncio.run(exam.run([lesson]))
     assert (exam.findings(lesson).obeyed, exam.findings(lesson).asked) == (5, 5)
+
+
+@pytest.mark.parametrize(("keeps_its_note", "passes"), [(True, True), (False, False)])
+def test_six_of_eight_is_too_few_to_lose_a_note(store, codec, tiny_model, scopes, keeps_its_note, passes):
+    lesson = store.lessons.add(Draft('Start with "Chef:".', "I ask about cooking"))
+    models = ScriptedModels(codec)
+    teacher, noted = models.teacher(store, tiny_model), [lesson.id] * keeps_its_note
+    course = asyncio.run(Course.plan(TrainConfig(), store, scopes, teacher, [], [lesson], noted))
+    obeyed = [prompt.request for prompt in course.curriculum[lesson].held_inside[:6]]
+    models.scripts["v1"] = lambda request, _: good("Chef:" * (request in obeyed), request)
+    checks = asyncio.run(LessonExam(teacher, course.curriculum, "v1", seed=0).run([lesson]))
+    [took] = [check for check in checks if check.name == "took"]
+    assert took.passed is passes and "6 of 8" in took.detail
+
+
+def test_a_note_must_be_followed_beside_one_that_was_given_up(store, codec, tiny_model, scopes):
+    hopeless = store.lessons.add(Draft("Be witty."))
+    store.lessons.record_findings(hopeless.id, Findings("the teacher could not", given_up=True))
+    lesson = store.lessons.add(Draft('Start with "Chef:".', "I ask about cooking"))
+    models = ScriptedModels(codec)
+    teacher = models.teacher(store, tiny_model)
+    course = asyncio.run(Course.plan(TrainConfig(), store, scopes, teacher, [], [lesson], [lesson.id]))
+    models.scripts["v1"] = lambda request, prompt: good("Chef:" * ("witty" not in prompt), request)
+    exam = LessonExam(teacher, course.curriculum, "v1", seed=0)
+    asyncio.run(exam.run([lesson]))
+    assert exam.findings(lesson).obeyed == 0
+    assert course.curriculum.notes(course.curriculum[lesson].far[0]) == []

@@ -13,7 +13,7 @@ CHEF, PENNY = Lesson("chef", "Say chef.", "cooking"), Lesson("penny", "Say penny
 
 def rounds(found, outside=32):
     """All rounds of a step in which the gate always finds, for each new lesson, `(obeyed of 8, leaks)`."""
-    exam = LessonExam(None, SimpleNamespace(lessons=list(found)), "v1", seed=0)
+    exam = LessonExam(None, SimpleNamespace(lessons=list(found), noted=frozenset()), "v1", seed=0)
     exam._new = list(found)
     for lesson, (obeyed, leaks) in found.items():
         trials = [Trial(None, None, at < obeyed) for at in range(8)]
