@@ -5,12 +5,13 @@ Every result is a stretch of the input, word for word.
 
 import re
 
+from openclaw.lessons.rules import rules_of
 from openclaw.lessons.wording import ALWAYS, BY_THE_WAY, FROM_NOW_ON, any_of, blank_quotes, has, without
 
 _FILLER = any_of(
     r"no+|nope|nah|yes|yeah|ok(?:ay)?|oh|ugh|hey|hi|hello|hmm+|well|wait|look|listen|sorry|seriously|again"
-    r"|honestly|great|good|nice|cool|perfect|thanks|thank you|thx|wrong|one (?:more )?thing(?: though)?"
-    r"|new rule|(?:every|each) time|always"
+    r"|honestly|great|good|nice|cool|perfect|thanks|thank you|thx|wrong"
+    r"|(?:one (?:more )?|quick )thing(?: though| before i forget)?|new rule|(?:every|each) time|always"
     r"|in general|non|nein|merci|danke|gracias|grazie|obrigad[oa]|não|nee|нет|спасибо",
     "不对|谢谢|いいえ|ありがとう",
 )
@@ -60,12 +61,17 @@ _REQUESTS = (
 _PIECE = r"(?:e-?mail|letter|poem|essay|script|snippet|recipe|translation|review|report|post)s?|stor(?:y|ies)"
 _ORDER = (
     r"always|never|please|pl[sz]|just|only|don'?t|do not|give|use|list|answer|reply|respond|start|begin"
-    r"|end|finish|add|include|keep|show|put|tell|remind|skip|be|make|mention|say|explain|write|assume|avoid"
+    r"|end|finish|add|include|keep|show|put|tell|remind|skip|be|make|mention|say|explain|write|type|assume|avoid"
     r"|stick|feel free"
     r"|i (?:just |always )?(?:want|prefer|need|only|like)|i'd|you (?:should|must|can)"
 )
 _VERB = r"(?!(?:about|of|for|to|in|on|at|with|from|and|or|is|\w+ing) )\w+ (?:me|it|them|an?|the|your)|no"
 """Any other order, known by the object that follows it."""
+_NO_COMMA = re.compile(
+    rf"(?:please )?(?P<when>(?:{_WHEN}|for|in|on) \S+(?: \S+)*?)(?<! to)(?<! you)(?<! i)(?<! a)(?<! the)"
+    rf"(?<! and)(?<! or)(?<! about)(?<! me) (?P<text>(?:{_ORDER}) .+)",
+    re.I,
+)
 _LEADING = [
     re.compile(pattern, re.I)
     for pattern in (
@@ -74,8 +80,7 @@ _LEADING = [
         rf"(?:please |only )?(?P<when>(?:{_WHEN}|{_FOR}) [^,:]+?(?:(?:, [\w-]+)+,? (?:or|and) [\w -]+?)?)"
         r"(?:, (?:and|which|as) (?:i|we) [^,]+(?=,))?"
         r"(?:[,:،] | [-–—] |—| then )(?:then )?(?P<text>.+)",
-        rf"(?:please )?(?P<when>(?:{_WHEN}|for|in|on) \S+(?: \S+)*?)(?<! to)(?<! you)(?<! i)(?<! a)(?<! the)"
-        rf"(?<! and)(?<! or)(?<! about)(?<! me) (?P<text>(?:{_ORDER}) .+)",
+        _NO_COMMA.pattern,
         rf"(?P<when>(?:{_WHEN}) (?:\S+ ){{1,4}}?(?:about|for)(?: \S+)+?) (?P<text>(?:{_VERB}) .+)",
         r"(?P<when>.+?(?:的时候|时|的话|问题|ときは|時は|場合は|には|では|たら))[，、,] ?(?P<text>.+)",
         r"(?P<when>.+?(?:때는?|질문에는|보면|[ıiuü]mda|[ıiuü]mde|sorularında)),? (?P<text>.+)",
@@ -166,6 +171,8 @@ def split_condition(sentence: str) -> tuple[str, str | None]:
         if not (found := pattern.fullmatch(blanked)):
             continue
         text, when = (sentence[slice(*found.span(name))] for name in ("text", "when"))
+        if runs_on := _run_on(sentence, found):
+            return runs_on
         if _NO_CONDITION.match(found["when"]) or re.fullmatch(r"(?i)please\W*", text):
             break
         if _only_points(text) or _PREDICATE.match(text):
@@ -181,6 +188,20 @@ def split_condition(sentence: str) -> tuple[str, str | None]:
         if (found := pattern.search(blanked)) and not _is_anywhere(found["when"]):
             return sentence, sentence[slice(*found.span("when"))]
     return sentence, None
+
+
+def _run_on(sentence: str, found: re.Match[str]) -> tuple[str, str] | None:
+    """The wish and its condition, if what seemed the condition goes on to the wish with no comma."""
+    start, end = found.span("when")
+    if not (inner := _NO_COMMA.fullmatch(found.string, start, end)):
+        return None
+    order, when = (sentence[slice(*inner.span(name))] for name in ("text", "when"))
+    if not (has("^(?:please|always|never) ", order) or rules_of(order)) or _is_anywhere(when):
+        return None
+    is_leading = end <= found.start("text")
+    if not (is_leading or found["text"].endswith(" so")):
+        return None
+    return trimmed(sentence[inner.start("text") :]), when
 
 
 _SUBJECT = r"(?:i|it|they|we|that|you)(?:'?(?:m|s|re|ve|ll|d))?|my|our"

@@ -22,6 +22,7 @@ from openclaw.text.secrets import tells_secret
 LONGEST_LESSON = 500
 """Characters in a lesson's text, and in its condition."""
 
+_POSSIBLE = 0.3
 _LIKELY = 0.4
 _SURE = 0.55
 _VERY_SURE = 0.8
@@ -54,6 +55,10 @@ _COMPLAINT = wording.any_of(
 _READS_AS_ORDER = wording.any_of(
     r"^(?!.*(?:,|\b(?:too|and|stop|hate|don'?t)\b|[.!] ))you (?:always|never|keep)"
 )
+_OWN_HABIT = (
+    r"^i (?:always|never|rarely|seldom|hardly ever) (?!want|need|prefer|like|expect|wish|use)[^,;.!]*\W*$"
+)
+"""Such as "I never get to the end of your replies", which asks for nothing."""
 _PRESENTS = wording.any_of(r"^here(?:'s| is| are| comes) (?:the|my|our|his|her|another|what)")
 _ABOUT_THE_WORK = wording.any_of(
     r"^(?:it|they) (?:should|must|needs?|has to)"
@@ -202,7 +207,7 @@ class Drawer:
         """The sentence without a complaint or thanks before the lesson, or a new request on either side."""
         text = clauses.trimmed(sentence)
         wish, when = clauses.split_condition(text)
-        protected = text.index(wish) if when and text.startswith(when) else 0
+        protected = text.index(wish) if when and text.find(when) < text.find(wish) else 0
         for start, end in [gap for gap in wording.clause_breaks(text) if gap[0] >= protected][:3]:
             head, tail = self._classify([text[:start], text[end:]])
             is_aside = not protected and head.chance(Act.REMARK, Act.PRAISE, Act.QUESTION, *WORK) > 0.7
@@ -293,6 +298,8 @@ def _state_of_fact(message: _Message, index: int) -> LessonState | None:
     sentence = message.sentences[index]
     chance = sentence.chance(*FACTS)
     others = [each for each in message.sentences if each is not sentence]
+    if any(each.does(Act.VAGUE) for each in message.sentences[index + 1 : index + 2]):  # "Remember that."
+        return _state(chance >= _POSSIBLE, False)
     if sentence.chance(Act.MEMO) < _SURE and not _is_vouched_for(message, index):
         if message.has_material or (message.is_first and any(e.does(*WORK, Act.QUESTION) for e in others)):
             return None
@@ -325,6 +332,8 @@ def _vague(message: _Message, index: int) -> Draft | None:
     """Words such as "always do that" make the lesson beside them last. Alone, they are only suggested."""
     start, near = max(index - 1, 0), message.sentences[max(index - 2, 0) : index + 3]
     if message.is_first or any(each.does(*WISHES, *FACTS) for each in near):
+        return None
+    if message.sentences[start].chance(*FACTS) >= _POSSIBLE:
         return None
     text = " ".join(each.text for each in message.sentences[start : index + 1])
     return Draft(text, state=LessonState.SUGGESTED)
@@ -385,13 +394,11 @@ def _joined(first: Draft, second: Draft) -> Draft:
 def _without_complaints(drafts: list[Draft]) -> list[Draft]:
     """A complaint is a poor note. "You always add a summary" would even ask for what it complains of."""
     wishes = [draft for draft in drafts if draft.kind is LessonKind.WISH]
-    complaints = [draft for draft in wishes if wording.has(_COMPLAINT, draft.text)]
+    complaints = [draft for draft in wishes if wording.has(f"{_COMPLAINT}|{_OWN_HABIT}", draft.text)]
     if any(draft.state is LessonState.NOTED and draft not in complaints for draft in wishes):
         return [draft for draft in drafts if draft not in complaints]
-    return [
-        replace(draft, state=LessonState.SUGGESTED) if wording.has(_READS_AS_ORDER, draft.text) else draft
-        for draft in drafts
-    ]
+    misleading = [draft for draft in wishes if wording.has(f"{_READS_AS_ORDER}|{_OWN_HABIT}", draft.text)]
+    return [replace(draft, state=LessonState.SUGGESTED) if draft in misleading else draft for draft in drafts]
 
 
 def _as_suggestion(sentences: list[Sentence], words: str) -> list[Draft]:

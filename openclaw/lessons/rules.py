@@ -88,6 +88,14 @@ LANGUAGES = {
 }
 """Each language's names, and the request to answer in it."""
 
+_PUNCTUATION = {
+    r"commas?\b": (",", ""),
+    "exclamation": ("!", "."),
+    "em[ -]?dash": ("—", ", "),
+    r"(?<!semi-)colons?\b": (r":(?=[\s*]|$)", "."),
+    "semi-?colon": (";", ","),
+}
+"""Marks that a wish may ban, and what takes their place."""
 _ITEM = re.compile(r"^\s*(?:[-*•+]|\d+[.)])\s|[:.] +1\. ", re.MULTILINE)
 _BARE_ITEM = re.compile(r"^ *(?:[-*•+]|\d+[.)]) (?!.*[.!?] *$)", re.MULTILINE)
 """An item with no full stop, which counts as a sentence too."""
@@ -155,7 +163,11 @@ def _with_edges_as_verbs(wish: str) -> str:
     def as_verb(found: re.Match[str]) -> str:
         return f"{'start' if found['edge'].lower() in ('first', 'opening') else 'end'} with {found['phrase']}"
 
-    for pattern in (rf"{phrase} (?:as |be )?{place}", rf"{place}[^.\"“]{{0,40}}? (?:be|is|to):? {phrase}"):
+    for pattern in (
+        rf"{phrase} (?:as |be )?{place}",
+        rf"{place}[^.\"“]{{0,40}}? (?:be|is|to):? {phrase}",
+        rf"\bmake {place} {phrase}",
+    ):
         wish = re.sub(pattern, as_verb, wish, flags=re.IGNORECASE)
     return wish
 
@@ -229,11 +241,14 @@ def _language(wish: str) -> Iterator[Rule]:
 def _characters(wish: str) -> Iterator[Rule]:
     """Letter case, punctuation and emojis."""
     capitals = r"\ball[ -]cap(?:s|itals?)\b|\bupper[ -]?case\b|\bin capital(?:s| letters)\b"
-    if _find(r"\blower[ -]?case\b", wish):
+    no_capitals = (
+        r"\b(?:no|without|(?:n't|never|not) use(?: any)?) capital(?:s| letters)\b(?! (?:for|in|on)\b)"
+    )
+    if _find(rf"\blower[ -]?case\b|{no_capitals}", wish):
         yield Rule(str.islower, Reach.PHRASE, "write it all in lowercase.", rewrite=str.lower, suffices=True)
     elif _find(capitals, wish) and not re.search(r"\bwords\b", wish):
         yield Rule(str.isupper, Reach.PHRASE, "WRITE IT ALL IN UPPERCASE.", rewrite=str.upper, suffices=True)
-    for name, marks, other in [("commas?", ",", ""), ("exclamation", "!", "."), (r"em[ -]?dash", "—", ", ")]:
+    for name, (marks, other) in _PUNCTUATION.items():
         if _find(rf"\b{name}", wish, negated=True):
             yield _without(re.compile(marks), other)
     if _find(r"\bemojis?\b", wish, negated=True):

@@ -32,6 +32,8 @@ ALWAYS = any_of(
 )
 BY_THE_WAY = any_of(
     r"btw|by the way|fyi|for (?:the record|reference|your information)|just so you know|so you know"
+    r"|before i forget|for (?:context|next time)|worth (?:knowing|remembering)(?: about me)?(?=[,:.!]|$)"
+    r"|something to (?:know|remember|keep in mind)(?: about me)?(?=[,:])"
     r"|(?:please )?(?:remember|note|keep in mind|bear in mind|don'?t forget)"
     r"(?: that(?= \w)|(?=[,:]| (?:i|my|we|our)\b))|remember to"
     r"|au fait|pour info|übrigens|por cierto|a proposito|a propósito|aliás|trouwens"

@@ -52,6 +52,22 @@ def test_the_shipped_weights_were_fitted_on_the_shipped_sentences():
             'start with "Well, well."',
             "When I ask about tea",
         ),
+        (
+            "when i'm asking about cycling type everything in lowercase, no capitals at all",
+            "type everything in lowercase, no capitals at all",
+            "when i'm asking about cycling",
+        ),
+        (
+            "I get nervous, so whenever it's a money question please always put an emoji in your answer.",
+            "please always put an emoji in your answer.",
+            "whenever it's a money question",
+        ),
+        (
+            "Could you, whenever I ask about wine, name a cheap one?",
+            "name a cheap one?",
+            "whenever I ask about wine",
+        ),
+        ("When I ask about front end code, be brief.", "be brief.", "When I ask about front end code"),
         ("Always use grams when I ask for a recipe.", "Always use grams", "when I ask for a recipe"),
         ("Always answer tax questions in German.", "Always answer tax questions in German.", "tax questions"),
         ("A rule for every poem from now on. Give it a title.", "Give it a title.", "for every poem"),
@@ -207,6 +223,21 @@ def test_a_wish_for_one_reply_is_not_in_force(draw):
 
 def test_a_fact_in_passing_is_a_lesson(draw):
     assert draw("btw my cat is called Olive") == [Draft("my cat is called Olive", kind=LessonKind.FACT)]
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["The man who has my spare key is called Ansel. Don't lose that.", "For next time, my bike is a Trek."],
+)
+def test_a_fact_that_is_offered_to_be_kept_is_in_force_after_a_draft_too(draw, words):
+    [draft] = draw(words, request=DRAFTING)
+    assert (draft.kind, draft.state) == (LessonKind.FACT, LessonState.NOTED)
+
+
+def test_a_report_of_ones_own_habit_is_no_note(draw):
+    habit = "I never make it to the bottom of your replies."
+    assert in_force(draw(habit)) == []
+    assert in_force(draw(f"{habit} From now on, be brief.")) == [("be brief.", None)]
 
 
 def test_a_wish_about_them_says_what_they_are_or_is_not_in_force(draw):
