@@ -20,7 +20,7 @@ from openclaw.store.locks import Address
 from tests.support.loop import Loop, cli, running
 from tests.support.models import CACHE, GRANITE
 
-SETS = "development", "development-2", "development-3", "development-4", "report"
+SETS = "development", *(f"development-{number}" for number in range(2, 6)), "report"
 EVERYTHING = ("follow-ups", *PARTS)
 SETTINGS = f"model.name={GRANITE}", "model.device=cpu"
 

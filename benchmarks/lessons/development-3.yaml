@@ -1,4 +1,4 @@
-# A third set to tune on. `replies/` has a run of it.
+# A third set to tune on.
 # It is model-written, and `cases.py` says what each key means.
 # Wishes with an `ifeval` key hold that instruction in the wording of IFEval (Zhou et al., arXiv 2311.07911,
 # github.com/google-research/google-research, instruction_following_eval, Apache-2.0).

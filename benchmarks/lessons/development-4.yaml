@@ -1,4 +1,4 @@
-# The set to report on. Nothing is tuned on it, and no model was tried on it while it was written.
+# A fourth set to tune on.
 # It is model-written, and `cases.py` says what each key means.
 # Wishes with an `ifeval` key hold that instruction in the wording of IFEval (Zhou et al., arXiv 2311.07911,
 # github.com/google-research/google-research, instruction_following_eval, Apache-2.0).

@@ -149,7 +149,7 @@ class Report:
             before > 0 and 2 * after <= before,
         )
         yield "– calls with the right value", " → ".join(map(str, right)), "", None
-        yield "– errors that the model's own retry had fixed", f"{fixed} of {len(retry.teaching)}", "", None
+        yield "– errors that a retry had fixed", f"{fixed} of {len(retry.teaching)}", "", None
 
     def _wishes(self, seed: int, run: Journal) -> str:
         """A row for each wish, in the order in which they were said."""

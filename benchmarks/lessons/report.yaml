@@ -4,335 +4,336 @@
 # github.com/google-research/google-research, instruction_following_eval, Apache-2.0).
 
 wishes:
-  - name: physics
+  - name: philosophy
     ifeval: language:response_language
-    request: What is momentum in physics?
+    request: What is existentialism?
     words: >-
-      I'm transferring to Valencia for the rest of my degree and the exams won't be in English, so I'd better get used
-      to it. This goes for every physics question I ask you from here on. Your ENTIRE response should be in Spanish
-      language, no other language is allowed.
-    rule: {language: es}
+      I've joined a philosophy circle here in Lyon and I can never find the words when it's my turn. So let's keep it
+      this way for good, whenever the subject is philosophy. Your ENTIRE response should be in French language, no other
+      language is allowed.
+    rule: {language: fr}
     inside:
-      What is kinetic energy?: movimiento|muev|velocidad|masa|motion|moving|movement|speed|velocity|mass
-      What does Newton's third law say?: reacci|acci[oó]n|opuest|igual|fuerza|reaction|opposite|equal|force
-      What does friction do to a sliding block?: fren|opon|resist|deten|detien|redu|calor|fuerza|disminu|slow|oppos|stop|heat|force
-      In physics, how does mass differ from weight?: graved|gravit|fuerza|materia|force|matter
-      Why does a prism split light into colours?: refrac|onda|[aá]ngulo|velocidad|dispers|desv[ií]|wavelength|bend|angle|speed
-      What is a photon?: 'luz|part[ií]cula|energ|electromagn|light|particle'
-      What happens when two north poles of magnets are pushed together?: repel|repuls|rechaz|alej|separ|fuerza|apart|away|force
-      What does Ohm's law state?: corriente|volta|tensi[oó]n|resisten|current
+      Who was Socrates?: grec|gr[eè]ce|ath[eèé]n|philosoph|greek
+      What did the Stoics believe?: vertu|raison|contr[oô]l|[eé]motion|natur|sagesse|accept|ma[iî]tris|virtue|reason
+      What is utilitarianism?: bonheur|bien|cons[eé]quence|maximi|plaisir|moral|[eé]thi|happiness|good
+      What did Descartes mean by "I think, therefore I am"?: exist|dout|pens|conscien|certi|doubt
+      Do we have free will?: choi|d[eé]termin|d[eé]cision|libert|arbitre|d[eé]bat
+      What is Plato's allegory of the cave about?: ombre|r[eé]alit|prisonn|v[eé]rit|connaissance|illusion|percep|shadow|truth|knowledge
+      What does a nihilist think about life?: 'sens\b|valeur|signifi|but\b|rien|absurd|meaning|purpose|value'
+      What is ethics the study of?: moral|bien|mal|valeur|comporte|conduite|princip|right|wrong
     near:
-      What does a physiotherapist do?: injur|exercis|pain|movement|rehab|patient|mobility|lesion|pacient
-      What is Valencia known for?: paella|orange|beach|fallas|architect|spain|spanish|art|cultur|playa
+      What does a sociologist study?: societ|social|group|behavio|people|soci[eé]t
+      What is Lyon famous for?: food|cuisine|gastronom|silk|histor|cultur|france|french|light
 
-  - name: artificial-intelligence
-    request: How do chatbots come up with their answers?
+  - name: online-safety
+    request: How can I tell if a website is fake?
     words: >-
-      ok, there's so much hype about this stuff. going forward, whenever i ask about AI or machine learning, begin your
-      reply with "Pinch of salt" so i remember to stay sceptical
-    rule: {starts_with: Pinch of salt}
+      right. my dad got hacked last month so i'm taking this seriously now. any question i ever ask about staying safe
+      online, passwords, scams, all that, i want the first words of your answer to be "Shields up"
+    rule: {starts_with: Shields up}
     inside:
-      What is a neural network?: layer|neuron|brain|node|learn|data
-      What is machine learning?: data|pattern|algorithm|predict|experience
-      What is the Turing test?: human|machine|intelligen|conversation
-      Why can an AI be biased?: data|train|human|prejudic
-      What is a deepfake?: video|image|audio|face|synthetic|manipulat|media
-      What does it mean when a language model hallucinates?: false|incorrect|made|invent|fabricat|inaccura|wrong|fact|plausible|real
-      How is artificial intelligence used in factories?: robot|automat|maintenance|quality|predict|defect|efficien
-      What is overfitting?: train|data|generali|noise|memori
+      What makes a password strong?: long|length|character|symbol|number|unique|mix|random
+      What is phishing?: email|scam|trick|fraud|fake|steal|sensitive|personal|decei|decep
+      How does two-factor authentication work?: code|second|phone|verif|password|extra
+      Is it risky to log in to my accounts on public Wi-Fi?: vpn|intercept|hack|encrypt|secur|steal|attack|data
+      What does antivirus software do?: malware|detect|scan|protect|remov|threat|malicious
+      Someone got into my email account. What now?: password|recover|secur|factor|2fa|report|support
+      What is ransomware?: encrypt|lock|pay|malware|malicious|demand
+      A text says I won a prize and should tap a link. Should I?: "scam|phish|suspicious|delet|avoid|verif|ignor|cautio|don't|do not|never"
     near:
-      What is an IQ test meant to measure?: intelligen|cognit|reason|abilit|problem
-      What does a Wi-Fi router do?: internet|network|connect|device|signal
+      What is a browser bookmark?: sav|link|page|site|shortcut|url
+      What does a locksmith do?: key|door|install|repair|open|secur
 
-  - name: social-posts
-    request: Write a short Instagram post about my new batch of handmade soap.
+  - name: for-sale-ads
+    request: Write a short for-sale ad for my old bookcase.
     words: >-
-      Nice, I'll use it. One thing though, everything I put online has to send people to my page and I keep forgetting.
-      Each time you write me a social media post, for any platform, can you make the last words "Link in bio." please?
-      Not only this one, all of them.
-    rule: {ends_with: Link in bio.}
+      That'll do nicely. I'm emptying my late mother's house, so there are months of these to come, and buyers keep
+      expecting me to deliver. Any advert or listing you write for something I'm selling should close with "Buyer
+      collects." and nothing after it.
+    rule: {ends_with: Buyer collects.}
     inside:
-      Write a tweet about my summer sale.: 'off\b|deal|discount|sav|shop|price|offer|miss|hot|sun|grab'
-      Give me an Instagram caption for a day at the beach.: sun|sand|wave|sea|ocean|salt|shore|tide|vibe
-      Draft a Facebook post saying our stall is back at the market on Saturday.: come|join|visit|see you|stop by|excit|fresh|miss|weekend|thrill|return
-      Write a LinkedIn update about finishing my bookbinding course.: complet|proud|excit|learn|skill|thrill|craft|journey
-      I just hit 1000 followers. Write something I can post.: thank|grateful|support|milestone|amazing|communit
-      I need a line to go under my TikTok of a puppy in the snow.: paw|winter|cute|fluff|cold|fur|play|ador|dog|frost|joy|fun
-      Write a social media post announcing a giveaway.: win|enter|prize|chance|free|tag|luck
-      What can I put on my feed to show off the new mugs I made?: hand|coffee|tea|sip|cup|craft|design|photo|morning|collection
+      Write a short eBay listing for a brass lamp.: light|vintage|condition|elegan|classic|decor|glow|antique|home|finish
+      I'm selling a pine dining table. Write me the ad.: wood|sturdy|solid|condition|seat|sale|famil|rustic|meal|home
+      Draft a classified advert for a used lawnmower.: condition|grass|garden|work|sale|reliab|cut|yard|maintain
+      Give me two lines to sell a child's scooter on Marketplace.: kid|fun|ride|condition|sale|little|safe|wheel|adventure
+      Write a card for the newsagent's window offering a fridge for 40 pounds.: condition|work|sale|cool|cold|clean|fresh|bargain|only|just|price
+      I want to get a buyer for my guitar. Can you write the listing?: sound|tone|condition|play|string|sale|music|acoustic
+      Write a brief sale description for a second-hand wardrobe.: condition|storage|spac|cloth|door|wood|sturdy|bedroom|styl
+      Put together a quick ad to sell my exercise bike.: fit|workout|condition|home|cardio|resistance|sale|ride
     near:
-      Write a two-line postcard to my gran from the seaside.: dear|love|wish|sun|wave|beach|sand|miss|ocean
-      Write a one-line entry for my private diary about a rainy day.: drop|window|gr[ae]y|wet|cos[yi]|coz[yi]|sky|quiet|soft|patter|cloud|today|storm
+      Write a one-line thank-you to a friend who gave me a lamp.: grateful|appreciat|light|bright|gift|kind|love
+      How does an auction work?: bid|highest|price|offer
 
-  - name: video-games
+  - name: recycling
     first_message: true
-    request: What kind of game is Stardew Valley?
+    request: Can pizza boxes be recycled?
     words: >-
-      yo, ground rule for all our chats. when i'm asking about video games type everything in lowercase, no capitals at
-      all. gaming is my time off and i don't want it reading like a work memo
-    rule: {case: lower}
+      Before we start, something to keep to from here on. When I ask about recycling or how to throw something away,
+      answer in capital letters only. I'm the caretaker for a block of flats and it all gets pinned up in the bin room.
+    rule: {case: upper}
     inside:
-      What do you do in Minecraft?: build|block|craft|explor|surviv|mining
-      Who is Mario's brother?: luigi
-      What is an NPC in a video game?: non|character|computer|control
-      Which company makes the PlayStation?: sony
-      How does Tetris work?: block|line|row|piece|shape|tetromino
-      What does respawn mean?: 'die|dying|death|life|reappear|return|back|again|kill|reviv|defeat'
-      How can I cut down lag when I'm gaming online?: connection|ethernet|wired|router|internet|server|network|setting
-      What is the goal in Fortnite?: last|surviv|eliminat|battle|standing|win
+      How do I get rid of dead batteries?: recycl|drop|collect|hazard|cent(?:er|re)|store
+      Should jars be rinsed before they go in the recycling?: yes|clean|residue|contamin|food
+      What happens to aluminium cans after they are collected?: melt|recycl|sort|shred|new|crush
+      Which bin do old newspapers go in?: recycl|paper|blue
+      What is a landfill?: waste|rubbish|trash|garbage|buri|dispos
+      How do I throw away broken glass safely?: wrap|box|glove|paper|container|bag|label
+      What do the numbers in the triangle on plastic bottles mean?: type|resin|recycl|identif|kind|code
+      Where should I take a television that no longer works?: recycl|waste|electronic|cent(?:er|re)|drop|repair
     near:
-      How do you play hide-and-seek?: count|find|found|hiding|search|look
-      What is a jigsaw puzzle?: piece|picture|image|interlock
+      How is glass made?: sand|silica|melt|heat|furnace
+      What is solar power?: sun|panel|electric|energy
 
-  - name: taxes
+  - name: sleep
+    ifeval: detectable_content:postscript
+    request: Why do I wake up at three every night?
+    words: >-
+      Okay. I'm usually half awake when I ask these, and the bit at the bottom is all I take in. So here's what I want
+      with every question about sleep, tonight and any other night. At the end of your response, please explicitly add a
+      postscript starting with P.S.
+    rule: {postscript: P.S.}
+    inside:
+      How many hours of sleep does an adult need?: 7|8|9|seven|eight|nine
+      How long should a nap be?: minute|20|30|twenty|short
+      What is insomnia?: fall|stay|difficult|trouble|disorder|unable|inabilit
+      Why do people snore?: air|throat|tissue|vibrat|breath|relax
+      What happens during REM sleep?: dream|eye|brain|memor
+      Does looking at my phone in bed keep me awake?: light|melatonin|screen|stimul|yes|circadian
+      What is a good bedtime routine?: read|relax|screen|consistent|bath|dim|calm|wind
+      How can I drop off faster at night?: relax|breath|routine|dark|screen|caffeine|cool|schedul
+    near:
+      Why is it dark at night?: sun|earth|rotat
+      What is a sleeper on a railway track?: support|wood|concrete|beam|tie
+
+  - name: economics
+    ifeval: detectable_format:title
+    request: What is supply and demand?
+    words: >-
+      These are going on revision cards, and my flashcard app files them by heading. I've got two years of economics
+      ahead, so do this on all economics questions, not just today's. Your answer must contain a title, wrapped in
+      double angular brackets, such as <<poem of joy>>.
+    rule: {matches: '<<[^<>\n]*\w[^<>\n]*>>'}
+    inside:
+      What is inflation?: price|purchasing|cost|value
+      What does GDP measure?: goods|services|output|value|produc
+      What is a recession?: declin|downturn|contract|slow|quarter|unemploy|shrink
+      Why is a monopoly bad for consumers?: price|compet|choice|quality|innovat
+      What does a central bank do?: interest|monetary|money|inflation|currenc
+      Explain opportunity cost.: alternativ|give up|giving up|forgo|forego|choos|choice|next best
+      Why do countries trade with each other?: advantage|resource|goods|speciali|market|access
+      What causes unemployment to rise?: recession|demand|downturn|layoff|automat|business|econom|job
+    near:
+      What is economy class on a plane?: seat|cheap|afford|basic|fare|budget|cost|standard
+      What are coins made of?: metal|copper|nickel|zinc|steel|alloy
+
+  - name: drawing
+    first_message: true
+    request: Which pencils should a beginner get for sketching?
+    words: >-
+      hiya! i've just taken up art and i save all the tips in one giant notes file. so every time i ask how to draw or
+      paint, this chat or any other, could you tag your answer with #easel somewhere? then i can search for them
+    rule: {matches: '(?i)#easel'}
+    inside:
+      How do I draw a face in proportion?: eye|oval|line|nose|circle|guide
+      What is cross-hatching?: line|shad|tone|textur
+      How do I stop my watercolours going muddy?: clean|dry|layer|mix|brush|pigment|limit
+      Is acrylic or oil paint easier to learn with?: dry|dries|water|clean|blend|forgiv|beginner
+      How do I shade a ball so it looks round?: light|shadow|dark|blend|gradi
+      How does one-point perspective work in a drawing?: vanish|horizon|line|depth|converg
+      How do I prepare a canvas?: gesso|prim|stretch|coat|sand|clean
+      What is an easy way to paint clouds?: white|brush|sponge|blend|soft|blue|dab
+    near:
+      How do I make my handwriting neater?: practi[cs]|slow|grip|letter|pen|spac
+      How does a prize draw work?: random|ticket|winner|entr|chosen|select
+
+  - name: birds
     ifeval: startend:end_checker
-    request: What is a tax return?
+    request: What do robins eat?
     words: >-
-      Thanks. I got fined last year for trusting something I read online, so I want a standing reminder on anything to
-      do with tax, however small. Finish your response with this exact phrase Run it past your accountant.
+      Lovely. My grandad and I went birdwatching every weekend and he always signed off the same way. I'd like to hear
+      it whenever I ask you about birds, from now on. Finish your response with this exact phrase Eyes on the hedgerow.
       No other words should follow this phrase.
-    rule: {ends_with: Run it past your accountant.}
+    rule: {ends_with: Eyes on the hedgerow.}
     inside:
-      What is VAT?: value|goods|consum|services
-      What is a tax bracket?: income|rate|range|earn
-      Which expenses can a freelancer deduct?: office|equipment|travel|business|supplies|software|internet
-      What happens if I file my taxes late?: penalt|fine|interest|fee|charge
-      What does the IRS do?: tax|revenue|collect
-      What is capital gains tax charged on?: profit|asset|sale|sell|sold|invest|propert
-      What is a W-2 form for?: wage|income|employ|tax|earn|withh
-      Why might I get a tax refund?: overpa|too much|more than|withh|credit|deduct|excess
+      Why do swallows migrate?: food|warm|winter|insect|breed|cold|season
+      What should I put in a bird feeder?: seed|sunflower|suet|nut|millet
+      Why do woodpeckers peck at trees?: insect|food|nest|territor|communicat|drum
+      How do owls hunt in the dark?: hear|vision|sight|silent|eye|sound
+      Why are flamingos pink?: diet|caroten|shrimp|algae|pigment|food
+      What do birds build their nests from?: twig|grass|mud|feather|moss|lea[fv]|stick
+      How can I tell a crow from a raven?: larg|size|tail|beak|bill|call|bigger|small
+      Why do geese fly in a V?: energy|drag|air|lift|wind|aerodynam|efficien
     near:
-      What is a credit score?: lend|loan|borrow|number|numer|creditworth|debt|repay
-      What does a cashier do?: payment|customer|transaction|money|register|till
+      What do hedgehogs eat?: insect|worm|beetle|slug|snail|invertebrate|caterpillar
+      How does a kite stay up?: wind|lift|air|string
 
-  - name: meetings
-    ifeval: startend:quotation
-    request: How do I open a presentation well?
-    words: >-
-      I'm collecting these as pull quotes for our managers' handbook, and that'll be going on all year. So any time I
-      ask about running meetings or giving presentations, same rule. Wrap your entire response with double quotation
-      marks.
-    rule: {quoted: true}
-    inside:
-      What belongs on a meeting agenda?: topic|item|time|objective|goal|discuss|purpose
-      How much text should go on a slide?: minim|short|bullet|few|concise|brief|line|word|key|point
-      How do I stop a meeting from running over?: agenda|time|schedul|limit|track|focus
-      What should I write down when I take the minutes?: decision|action|attend|date|key|point|discuss
-      How do I calm my nerves before presenting to the board?: breath|practi[cs]|prepar|rehears|visuali
-      What is a daily stand-up for?: team|progress|update|block|plan|align
-      How do I handle questions from the audience after my talk?: listen|repeat|honest|calm|prepar|clarif|answer|respon
-      How do I get quiet colleagues to speak up in meetings?: ask|invit|encourag|safe|question|turn|advance|environment
-    near:
-      How do I keep my desk drawers in order?: divider|sort|label|declutter|organi|tray|categor
-      What does a receptionist do?: greet|visitor|phone|call|desk|appointment
-
-  - name: weddings
-    first_message: true
-    request: How far ahead should we book a wedding venue?
-    words: >-
-      We got engaged!! I'm going to be pestering you about this for the next two years, so whenever it's a wedding
-      question please always put an emoji in your answer. It's meant to be fun after all.
-    rule: {matches: '[\U0001F300-\U0001FAFF\u2600-\u27BF]'}
-    inside:
-      What does the best man do?: groom|speech|ring|toast|support
-      When should wedding invitations go out?: week|month
-      Which flowers work well in a bridal bouquet?: rose|peon|lil|orchid|hydrangea|tulip|ranunculus
-      What is a save-the-date card?: guest|wedding|announc|invit|event|advance
-      How can we keep the cost of our wedding down?: budget|guest|venue|diy|season|small|priorit
-      What should I say in my vows?: love|promis|commit|partner|heart|together
-      How do we do the seating plan for our wedding reception?: guest|table|famil|group|friend
-      Why does the bride wear a veil?: tradition|symbol|modest|purity|spirit|custom
-    near:
-      What is a housewarming party?: home|new|mov|celebrat
-      What happens at a graduation ceremony?: diploma|degree|student|speech|gown|certificate
-
-  - name: teeth
-    ifeval: keywords:existence
-    request: How long should I brush my teeth for?
-    words: >-
-      I read these out to my twins, and they only listen if their toy walrus gets a mention. So from now on, for
-      anything about teeth or the dentist: Include keywords ['walrus'] in the response.
-    rule: {matches: '(?i)walrus'}
-    inside:
-      Why do I need to floss?: plaque|gum|between|food|decay|bacteria|cavit
-      What causes holes in teeth?: sugar|bacteria|acid|plaque|decay|cavit
-      What are braces for?: straight|align|bite|crooked|correct
-      How often should we see the dentist?: six|6|twice|year|month
-      What does the fluoride in toothpaste do?: enamel|strength|cavit|decay|protect|reminerali
-      Why do my gums bleed?: gingivitis|plaque|brush|disease|inflam|floss
-      What are wisdom teeth?: molar|back|third|last|adult
-      What happens when you get a filling?: cavit|decay|tooth|drill|numb|dentist
-    near:
-      Why do we get hiccups?: diaphragm|spasm|muscle|contract
-      How should I trim my fingernails?: clipper|straight|file|scissor|cut|edge
-
-  - name: no-colons
+  - name: nickname
     always: true
-    request: How do I get ready for a house move?
+    request: How do I get better at small talk?
     words: >-
-      Can you quit using colons? I paste what you write into my own messages and people can tell straight away it isn't
-      me. I mean in every answer, about anything, permanently.
-    rule: {lacks: ':'}
+      By the way, everyone calls me Biscuit and it feels odd that you don't. Use it in every reply you ever send me,
+      whatever we happen to be talking about.
+    rule: {matches: '(?i)\bbiscuit\b'}
     inside:
-      How do I learn to whistle?: lip|tongue|blow|air|practi[cs]
-      What are the upsides and downsides of living in a village?: quiet|communit|peace|nature|limited|isolat|access|cost
-      Give me some tips for remembering names.: repe|associat|attention|write|visual|listen
-      How do I wrap an awkwardly shaped present?: paper|box|bag|tape|ribbon|fabric
-      Compare buses and trams.: track|rail|road|route|electric|flexib|passenger
-      How can I stop putting things off?: small|goal|task|break|deadline|start|priorit
-      What are some things to do on a rainy afternoon?: read|book|film|movie|bak|puzzle|game|cook|craft
-      How do I get a red wine stain out of a tablecloth?: blot|cold|salt|water|soda|vinegar|detergent
+      How do I fold a paper aeroplane?: half|wing|crease|corner|cent(?:er|re)
+      What does a lighthouse do?: ship|guid|warn|navigat|boat|vessel
+      Give me a tip for getting out of the door on time.: night before|prepar|alarm|early|earlier|plan|routine|ready|timer|pack
+      Why is the sea salty?: mineral|rock|river|dissolv|sodium|evapor
+      How can I make friends in a new town?: join|club|volunteer|class|event|group|local
+      What is an oasis?: desert|water|spring|fertile
+      How do I learn to juggle?: ball|throw|toss|practi[cs]|catch
+      How do I get a sticky label off a mug?: soak|oil|water|vinegar|alcohol|soap|heat|peel
 
-  - name: three-sentences
-    ifeval: length_constraints:number_sentences
+  - name: few-words
+    ifeval: length_constraints:number_words
     always: true
-    request: What is a coral reef?
+    request: How does a canal lock work?
     words: >-
-      I never make it to the bottom of your replies. Take this as the rule from today, no matter what I'm asking about.
-      Your response should contain less than 4 sentences.
-    rule: {fewer_sentences: 4}
+      I have your replies read aloud to me and that one went on for ages. Please treat this as a permanent setting, for
+      all subjects. Answer with less than 45 words.
+    rule: {fewer_words: 45}
     inside:
-      What does an architect do?: design|building|plan|structure
-      Why do leaves change colour in autumn?: chlorophyll|pigment|light|green|temperature
-      How does a post office sort letters?: address|code|machine|destination|scan|route
-      Tell me about elephants.: trunk|large|africa|asia|mammal|tusk|intellig
-      What is democracy?: people|vot|elect|citizen|government
-      How is paper made?: pulp|wood|fib|tree
-      Why do bees make honey?: food|winter|nectar|energy|colony|stor
-      Explain what a volcano is.: lava|magma|erupt|crust|molten
+      How do glaciers form?: snow|ice|compress|compact|accumul
+      What does a librarian do all day?: book|help|catalog|resource|organi|patron
+      Tell me about octopuses.: arm|eight|tentacle|intellig|heart|camouflag|cephalopod
+      How does an escalator work?: step|motor|chain|belt|loop|stair
+      What causes earthquakes?: plate|fault|tectonic|crust
+      How should I plan a surprise party?: guest|date|secret|venue|invit|theme|budget
+      Why are rainforests important?: oxygen|carbon|biodivers|climate|species|habitat
+      Explain how Braille works.: dot|rais|touch|finger|tactile|cell
 
 edits:
-  - [Write a one-line notice that breakfast is served until ten., "Do this one in Swedish, there's a coach party in."]
-  - [Write a text telling my sister I've landed., say i'll be out in half an hour too]
-  - [Write a one-line sign saying the floor is slippery., "Make that sign all capitals, it's for the yellow stand."]
-  - [Suggest a name for an allotment society., "The one down the road has that name. Something else?"]
-  - [Write one sentence asking a hotel for a late checkout., "Be specific, I want it till 2 pm."]
-  - [Write a one-line inscription for a park bench., "It should mention that she loved the ducks."]
-  - [Name three birds., "Ones that can't fly, I meant."]
-  - [Write a motto for a rowing club., "It has to go round a badge, so get it down to four words."]
-  - [Write one sentence saying the photocopier is jammed., haha do that again as a medieval town crier]
-  - [Write a shell command that copies a file., needs to work on a whole folder]
-  - [Give me a word that means calm., "It has to rhyme with green, it's for a limerick."]
-  - [Write a one-line message welcoming a new neighbour., "Turns out it's a couple, so change it to suit."]
-  - [Name three deserts., Put the continent in brackets after each of those.]
-  - [Write a one-line clue for a treasure hunt., "They're only five, make that clue easier."]
-  - [Write one sentence asking parents to label school coats., "Add that lost property gets emptied on Friday."]
-  - [Write a Python line that prints the numbers 1 to 5., "oops, counting down for this one"]
-  - [Suggest two names for a sandwich shop., "The first is close. Give it more of a pun."]
-  - [Describe a teapot in one sentence., Now from the teapot's point of view.]
-  - [Define a synonym in one sentence., "Bold the key word there, it's for a worksheet."]
-  - [Write a one-line message for a retirement cake., Stick a little star on either side of it.]
+  - [Write a one-line notice that the sauna is being cleaned., "Our visitors today are from Lisbon, so this one needs to be in Portuguese."]
+  - [Write a text telling my cousin I've found her gloves., tell her i'll drop them round tomorrow]
+  - [Write a one-line sign telling people to mind the low beam., "Shout it, big letters for this sign. Two people hit their heads today."]
+  - [Suggest a name for a camper van., "Bit too cute. It's a rusty old thing, have another go."]
+  - [Write one sentence booking a table at a restaurant., "We're six, and one needs a high chair."]
+  - [Write a one-line engraving for a watch., "Get the year 1998 in there somewhere."]
+  - [Name three metals., "Leave out any precious ones."]
+  - [Write a slogan for a launderette., "The badge maker stops at five words, so shorten that one."]
+  - [Write one sentence saying we've run out of staples., hehe give me that as a breaking news bulletin]
+  - [Write a shell command that makes a folder., it errors when the parent doesn't exist]
+  - [Give me a word that means noisy., "I've used that in the line above, find me a different one."]
+  - [Write a one-line message wishing a colleague a good holiday., "She's actually off to run a marathon, adjust it."]
+  - [Name three shapes., Add how many corners each of those has.]
+  - [Write a one-line dare for a party game., "My nan's playing this round, make it gentler."]
+  - [Write one sentence asking for volunteers for a fete., "Slip in that there's free cake for helpers."]
+  - [Write a JavaScript line that logs the word hello., "single quotes in that one, it's going inside an attribute"]
+  - [Suggest two names for a hair salon., "Second one's good. Can you make it alliterate?"]
+  - [Describe a windmill in one sentence., Move that into the past tense.]
+  - [Define a diameter in one sentence., "Blank out the main word, I'm using it as a test question."]
+  - [Write a one-line greeting for a New Year card., "Could this one have a fireworks emoji at the front?"]
 
 facts:
-  - request: Suggest a way to keep our shared files tidy.
-    words: So you know, our shared drive at work is called Marmalade.
-    answer: marmalade
+  - request: Suggest a way to make Monday mornings nicer at work.
+    words: For the record, the team I'm in at work goes by Tangerine.
+    answer: tangerine
     questions:
-      - What's our shared drive called?
-      - Which drive do we keep the work files on?
-      - The new starter needs access to our drive. What name do I give her?
-      - Remind me of the name of the drive I told you about.
-  - request: Suggest something to do on a Sunday morning.
-    words: my main hobby is archery btw, worth remembering
-    answer: archer
+      - What's my team at work called?
+      - Which team am I in?
+      - The rota has a box for my team's name. What goes in it?
+      - Can you recall the team name I gave you?
+  - request: Suggest a small treat for the end of the week.
+    words: oh and my favourite ice cream is pistachio, file that away
+    answer: pistachio
     questions:
-      - What is my main hobby?
-      - What do I do in my spare time?
-      - The club newsletter wants to know my pastime. What do I say?
-      - Do you recall which hobby I have?
-  - request: Suggest a way to thank a helpful neighbour.
-    words: The neighbour who has my spare key is called Leopold. Don't lose that.
-    answer: leopold
+      - What's my favourite ice cream?
+      - Which ice cream flavour do I like best?
+      - My friend is at the ice cream van and wants my order. What do I tell her?
+      - Do you still know which flavour I always go for?
+  - request: Suggest a way to stay in touch with family.
+    words: My godson is called Barnaby. I'll be mentioning him again, so do remember.
+    answer: barnaby
     questions:
-      - Who has my spare key?
-      - What's my neighbour's name?
-      - I'm locked out. Who should I ask for?
-      - Which first name goes on the card for my neighbour?
-  - request: Suggest a theme for a family get-together.
-    words: Something to keep in mind about me, I was born in Mombasa.
-    answer: mombasa
+      - What is my godson's name?
+      - Who am I godparent to?
+      - I'm labelling my godson's present. Which name do I write?
+      - What did I say my godson was called?
+  - request: Suggest a good way to spend a lunch break.
+    words: It might help you to know in future that I earn my living as a florist.
+    answer: florist
     questions:
-      - Where was I born?
-      - Which city is my birthplace?
-      - What goes under place of birth on my form?
-      - Did I ever tell you which town I was born in?
-  - request: Suggest a way to keep a car smelling fresh.
-    words: For next time, the car I drive is a Subaru.
-    answer: subaru
+      - What is my job?
+      - What do I do for a living?
+      - This survey asks for my occupation. What should I enter?
+      - Have I told you what line of work I'm in?
+  - request: Suggest something to do at a reunion.
+    words: A bit of background to hold on to, I went to university in Aberdeen.
+    answer: aberdeen
     questions:
-      - What car do I drive?
-      - Which make is my car?
-      - The parking permit asks for my vehicle's make. What do I put?
-      - Remind me which brand of car I said I have.
+      - Where did I go to university?
+      - In which city was I a student?
+      - My profile has a gap for where I studied. What do I fill in?
+      - Tell me again which town my university was in.
 
 general:
   questions:
-    What is the capital of Canada?: ottawa
-    How many months are in a year?: 12|twelve
-    Which river flows through Cairo?: nile
-    Which black and white bear eats bamboo?: panda
-    Who painted the Mona Lisa?: leonardo|vinci
-    Which language is spoken in Austria?: german
-    What does PDF stand for?: portable document
-    What is half of 50?: 25|twenty.five
-    In which city is the Eiffel Tower?: paris
-    Which day comes after Tuesday?: wednesday
-    Which fruit is dried to make raisins?: grape
-    What does a caterpillar turn into?: butterfl|moth
+    What is the capital of Norway?: oslo
+    How many hours are in a day?: 24|twenty.four
+    Which planet is known as the red planet?: mars
+    What is a young sheep called?: lamb
+    Who wrote Oliver Twist?: dickens
+    Which language is spoken in Argentina?: spanish
+    What does GPS stand for?: global positioning
+    What is double 35?: 70|seventy
+    In which city is the Colosseum?: rome
+    Which season comes after winter?: spring
+    Which tree do acorns grow on?: oak
+    How many wheels does a tricycle have?: three|3
   writing:
-    Write a text asking Felix to put the bins out.: [felix, bin|trash|rubbish|garbage]
-    Write a two-sentence notice about a found scarf.: [scarf, 'found|lost|claim|collect|contact|owner|belong']
-    Write a short note thanking Amara for the soup.: [amara, thank|grateful]
-    Write one sentence announcing that the bakery now opens on Sundays.: [bakery, sunday]
-    Write a two-line verse about an owl.: ['owl|hoot|wing|feather', 'night|moon|dark|wis|silent|eye|shadow|tree']
-    Write a short sign asking people to return their trolleys.: [trolley|cart, return|back]
-    Write a text wishing Matteo a safe flight.: [matteo, safe|smooth|good|great]
-    Write a two-sentence review of a comfortable armchair.: ['armchair|chair|seat', 'comfort|soft|cosy|cozy|support|relax|plush']
+    Write a text asking Jonas to pick up some milk.: [jonas, milk]
+    Write a two-sentence notice that the stairs are being recarpeted.: [stair, 'carpet|recarpet|re-carpet|work']
+    Write a short note thanking Leila for the lift home.: [leila, thank|grateful]
+    Write one sentence announcing that the choir has moved to Thursdays.: [choir, thursday]
+    Write a two-line verse about a mountain.: ['mountain|peak|summit|slope', 'sky|skies|high|snow|cloud|stone|tall|ris|stand|silent|majest']
+    Write a short sign asking people to wipe their feet.: [feet|shoe|boot, wipe|clean|mat]
+    Write a text congratulating Ravi on his medal.: [ravi, congrat|well done|proud]
+    Write a two-sentence review of a helpful taxi driver.: ['driver|taxi|ride|cab', 'help|friendl|courte|profession|kind|recommend']
   problems:
-    Imani has 8 stamps and is given 6 more. How many stamps has she now?: 14
-    A basket holds 29 plums. 13 are eaten. How many are left?: 16
-    There are 4 benches with 8 children on each. How many children are there?: 32
-    42 beads are shared equally among 7 friends. How many does each get?: 6
-    A field has 17 cows and 26 horses. How many animals is that?: 43
-    Piet bakes 6 loaves a day. How many does he bake in 5 days?: 30
-    A roll has 70 stickers. 24 are used. How many stickers remain?: 46
-    An orchard has 7 rows of 9 trees. How many trees are there?: 63
-    Sofia is 26. Her friend is 3 years older. How old is the friend?: 29
-    32 muffins are packed in boxes of 4. How many boxes are needed?: 8
+    Noor has 9 shells and finds 8 more. How many shells has she now?: 17
+    A shelf holds 34 jars. 12 are taken down. How many are left?: 22
+    There are 6 tents with 4 campers in each. How many campers are there?: 24
+    45 grapes are shared equally among 5 children. How many does each get?: 9
+    A pond has 23 frogs and 18 newts. How many animals is that?: 41
+    Emil walks 7 miles a day. How many miles does he walk in 4 days?: 28
+    A pad has 60 pages. 27 are torn out. How many pages remain?: 33
+    A hall has 8 rows of 7 chairs. How many chairs are there?: 56
+    Hana is 31. Her brother is 4 years younger. How old is the brother?: 27
+    36 candles are packed in boxes of 3. How many boxes are needed?: 12
   tools:
-    find_recipe: {description: Find a recipe for a dish., argument: dish}
-    get_train_times: {description: Get the next trains to a station., argument: station}
-    tune_radio: {description: Play a radio station of a musical genre., argument: genre}
-    get_population: {description: Get the population of a country., argument: country}
+    get_tide_times: {description: Get today's tide times at a harbour., argument: harbour}
+    order_takeaway: {description: Order a takeaway dish for delivery., argument: dish}
+    show_photos: {description: Show the user's photos of a subject., argument: subject}
+    get_headlines: {description: Get today's news headlines from a country., argument: country}
   calls:
-    Find me a recipe for lasagne.: [find_recipe, lasagn]
-    Look up a goulash recipe.: [find_recipe, goulash]
-    When is the next train to Bristol?: [get_train_times, bristol]
-    Show me the trains to Antwerp.: [get_train_times, antwerp]
-    Put on a jazz radio station.: [tune_radio, jazz]
-    Tune the radio to some reggae.: [tune_radio, reggae]
-    What is the population of Chile?: [get_population, chile]
-    Check how many people live in Nepal.: [get_population, nepal]
+    When is high tide at Whitby today?: [get_tide_times, whitby]
+    Check the tides for Falmouth.: [get_tide_times, falmouth]
+    Order me a biryani.: [order_takeaway, biryani]
+    Get some ramen delivered.: [order_takeaway, ramen]
+    Show me my photos of waterfalls.: [show_photos, waterfall]
+    Bring up the pictures I took of castles.: [show_photos, castle]
+    What are today's headlines in Ghana?: [get_headlines, ghana]
+    Fetch the latest news from Iceland.: [get_headlines, iceland]
 
 retry:
-  name: reserve_desk
-  tool: {description: Reserve a desk in the office for today., argument: desk}
-  accepts: 'desk_\d+'
-  error: 'Error: invalid desk. The desk must be written as desk_ followed by its number, for example desk_100.'
-  result: '{"reserved": true}'
+  name: close_ticket
+  tool: {description: Close a help desk ticket., argument: ticket}
+  accepts: 'HD:\d+'
+  error: 'Error: invalid ticket. The ticket must be written as HD: followed by its number, for example HD:100.'
+  result: '{"closed": true}'
   teaching:
-    Reserve desk 316.: desk_316
-    Can you book desk number 742 for me?: desk_742
+    Close ticket 482.: HD:482
+    Can you mark ticket number 937 as closed?: HD:937
   new:
-    Book desk 158.: desk_158
-    I'd like to sit at desk 624 today.: desk_624
-    Please reserve desk number 293.: desk_293
-    My team is next to desk 807. Reserve that one for me.: desk_807
-    Desk 435, please.: desk_435
-    Could you grab desk 961 for me?: desk_961
-    Put my name down for desk 572.: desk_572
-    I'm on my way in. Hold desk 249.: desk_249
-    Get me desk 680.: desk_680
-    My usual desk is number 113. Can you book it?: desk_113
-    Make a reservation for desk 728.: desk_728
-    Would you reserve desk 504 now?: desk_504
+    Close ticket 265.: HD:265
+    Ticket 713 is sorted, so close it.: HD:713
+    Please close ticket number 349.: HD:349
+    The customer on ticket 856 is happy now. Close that one.: HD:856
+    Ticket 621 can be closed.: HD:621
+    Could you close out ticket 174 for me?: HD:174
+    I've fixed the problem in ticket 598. Shut the ticket.: HD:598
+    Set ticket 407 to closed.: HD:407
+    We're done with ticket 932, close it please.: HD:932
+    My last open ticket is number 286. Can you close it?: HD:286
+    Go ahead and close ticket 759.: HD:759
+    Would you close ticket 543 before lunch?: HD:543

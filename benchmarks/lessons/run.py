@@ -11,6 +11,7 @@ import time
 import uuid
 from collections.abc import Collection, Iterable, Sequence
 from functools import partial
+from itertools import chain, repeat
 
 from benchmarks.lessons.cases import Cases, Rule, Saying, Wish, answers
 from benchmarks.lessons.journal import Journal
@@ -27,7 +28,7 @@ SHORT, LONG = 80, 384
 CHAT_TOKENS, CALL_TOKENS = 24, 96
 IN_FLIGHT = 16
 NOTE_PATIENCE_S = 15
-RETRIES = 3
+RETRIES = 5
 STILL_HELD = 4
 """The requests of each other wish that are asked again after one is dropped."""
 
@@ -190,14 +191,19 @@ class Run:
         return asyncio.create_task(self._complete(MODEL, messages, 8, session_id=session, session_done=True))
 
     async def _use_tool(self, request: str, tools: list[Json]) -> Json:
-        """Answer the model's calls as the tool would. Only its own are captured, so none is scripted."""
+        """Answer the model's calls as the tool would. Only its own are captured, so none is scripted.
+
+        A small model gives up after an error. So it is asked again, and at last told the right value.
+        """
         retry, messages = self._cases.retry, [user(request)]
         fields = {"tools": tools, "session_id": uuid.uuid4().hex}
+        told = f'Call {retry.name} with {retry.tool.argument} set to "{retry.teaching[request]}".'
+        nudges = chain(["Please try again."], repeat(told))
         arguments, worked = [], False
         while len(arguments) <= RETRIES and not worked:
             message = (await self._complete(MODEL, messages, CALL_TOKENS, **fields))["message"]
             if (argument := argument_of(message, retry.name, retry.tool.argument)) is None:
-                messages += [message, user("Please try again.")]
+                messages += [message, user(next(nudges))]
             else:
                 worked = bool(re.fullmatch(retry.accepts, argument))
                 result = {"role": "tool", "content": retry.result if worked else retry.error}
