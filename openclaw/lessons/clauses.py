@@ -61,8 +61,8 @@ _REQUESTS = (
 _PIECE = r"(?:e-?mail|letter|poem|essay|script|snippet|recipe|translation|review|report|post)s?|stor(?:y|ies)"
 _ORDER = (
     r"always|never|please|pl[sz]|just|only|don'?t|do not|give|use|list|answer|reply|respond|start|begin"
-    r"|end|finish|add|include|keep|show|put|tell|remind|skip|be|make|mention|say|explain|write|type|assume|avoid"
-    r"|stick|feel free"
+    r"|end|finish|add|include|keep|show|put|tell|remind|skip|be|make|mention|say|explain|write|assume|avoid"
+    r"|stick|feel free|type(?= (?:everything|it|in|your|all)\b)"
     r"|i (?:just |always )?(?:want|prefer|need|only|like)|i'd|you (?:should|must|can)"
 )
 _VERB = r"(?!(?:about|of|for|to|in|on|at|with|from|and|or|is|\w+ing) )\w+ (?:me|it|them|an?|the|your)|no"

@@ -186,6 +186,11 @@ def test_a_note_holds_the_words_that_it_points_to_and_no_preamble(draw, words, t
     assert [(draft.text, draft.state) for draft in draw(words)] == [(text, state)]
 
 
+def test_type_in_a_subject_does_not_start_the_wish(drawer):
+    draft = drawer.taught("when I ask about Python type hints be brief")
+    assert (draft.text, draft.when) == ("be brief", "when I ask about Python type hints")
+
+
 def test_a_subject_that_is_named_only_to_go_beyond_it_is_no_scope(draw):
     words = "Number your points. Not only for recipes, I'd like that for everything."
     assert in_force(draw(words)) == [("Number your points.", None)]
